@@ -1,0 +1,30 @@
+PYTHON ?= python3
+VENV ?= .venv
+OUT ?= runs/quickstart
+BIN := $(VENV)/bin
+
+.PHONY: quickstart test lint opengl
+
+quickstart: opengl
+	$(BIN)/invar quickstart --out "$(OUT)"
+
+test: $(VENV)/.dev opengl
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+opengl: $(VENV)/.all
+	@$(BIN)/python -m invar.sim.install_gl
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "invar needs Python 3.11 or later. Run: make PYTHON=python3.11 $(MAKECMDGOALS)"; exit 1; }
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.all $(VENV)/.dev: $(VENV)/.%: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --editable '.[$*]'
+	@touch $@

@@ -1,0 +1,34 @@
+# INVAR as published, for GPUs. The paper gives the backbone, 2 clean crops against 8 randomized
+# ones, the prototypes, centering and sharpening. It gives no other value here: those follow
+# DINOv2 and DINOv3, and the split of the 8 crops is our guess.
+
+render:
+  pairs: 6300000
+
+pretrain:
+  backbone: timm/vit_small_plus_patch16_dinov3.lvd1689m
+  steps: 25000  # about one pass over 6.3M pairs
+  batch_size: 256
+  views:
+    teacher: {count: 2, size: 224, scale: [0.32, 1.0]}
+    student:
+      - {count: 2, size: 224, scale: [0.32, 1.0]}
+      - {count: 6, size: 96, scale: [0.05, 0.32]}
+  loss:
+    prototype:
+      prototypes: 65536
+      hidden: 2048
+      bottleneck: 256
+      student_temperature: 0.1
+      teacher_temperature: [0.04, 0.07]
+      centre_momentum: 0.9
+  teacher:
+    momentum: 0.994
+  optim:
+    lr: 5.0e-5
+    head_lr: 1.0e-3
+    layer_decay: 0.9
+    weight_decay: 0.04
+    clip_norm: 3.0
+  log_every: 20
+  checkpoint_every: 1000

@@ -1,0 +1,20 @@
+"""A vision encoder for robot learning that ignores lighting, materials and backgrounds."""
+
+from typing import TYPE_CHECKING, Any
+
+from invar.errors import InvarError
+
+if TYPE_CHECKING:
+    from invar.encoder import Encoder, Features, load
+
+__version__ = "0.1.0"
+__all__ = ["Encoder", "Features", "InvarError", "load"]
+
+
+def __getattr__(name: str) -> Any:
+    # Deferred, so that render workers and `invar --help` never import torch.
+    if name in __all__:
+        from invar import encoder
+
+        return getattr(encoder, name)
+    raise AttributeError(f"module 'invar' has no attribute {name!r}")

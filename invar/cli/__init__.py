@@ -1,0 +1,47 @@
+"""The `invar` command: argument parsing and printing."""
+
+import errno
+import os
+import sys
+import time
+from collections.abc import Sequence
+
+from invar.cli.arguments import parse
+from invar.errors import InvarError
+
+INTERRUPTED = 130
+_DISK_FIXES = {
+    errno.ENOSPC: "Free some space, and run the same command again to resume.",
+    errno.EDQUOT: "Free some space, and run the same command again to resume.",
+    errno.EFBIG: "Raise the limit on file size, and run the same command again to resume.",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    try:
+        args = parse(sys.argv[1:] if argv is None else argv)
+        from invar.cli import commands  # after parsing, so that --help is quick
+
+        getattr(commands, args.run)(args)
+    except InvarError as error:
+        _fail(str(error))
+    except BrokenPipeError:  # such as `invar inspect CORPUS | head`
+        sys.exit(1)
+    except OSError as error:
+        fix = _DISK_FIXES.get(error.errno or 0, "Check the path and its permissions.")
+        _fail(f"{error.filename or 'A file'}: {error.strerror or error}. {fix}")
+    except KeyboardInterrupt:
+        if _is_first_rank():
+            print("\nInterrupted. Run the same command again to resume.", file=sys.stderr)
+        sys.exit(INTERRUPTED)
+
+
+def _is_first_rank() -> bool:
+    return os.environ.get("LOCAL_RANK", "0") == "0"
+
+
+def _fail(message: str) -> None:
+    if not _is_first_rank():
+        # If every rank has this error, the launcher stops the others once the first has said it.
+        time.sleep(10)
+    sys.exit(f"invar: {message}")

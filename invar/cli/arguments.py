@@ -1,0 +1,155 @@
+"""Every command and flag. Nothing heavy is imported here."""
+
+import argparse
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from invar import __version__
+from invar.errors import InvarError, suggest
+
+ANY_FIELD = "Any other field of the recipe is a flag too, such as {}."
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(allow_abbrev=False, **options)
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}. See `{self.prog} --help`.\n")
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    """Flags that set a recipe's fields are gathered in `overrides`, to be checked with it."""
+    args, rest = _parser().parse_known_args(argv)
+    if hasattr(args, "config"):
+        named = {name: getattr(args, name) for name in getattr(args, "fields", ())}
+        args.overrides = {k: v for k, v in named.items() if v is not None} | _overrides(rest)
+    elif rest:
+        flags = re.findall(r"--[\w-]+", args.parser.format_usage())
+        raise InvarError(
+            f"'{rest[0]}' is not an argument here. {suggest(rest[0], ['--help', *flags])}"
+        )
+    return args
+
+
+def _overrides(words: list[str]) -> dict[str, str]:
+    overrides = {}
+    while words:
+        word = words.pop(0)
+        name, equals, value = word.partition("=")
+        if not (equals or name.startswith("--")):
+            raise InvarError(
+                f"'{word}' is not a flag. Set a field with --NAME VALUE, and quote lists."
+            )
+        if not equals:
+            if not words or words[0].startswith("--"):
+                raise InvarError(f"{word} needs a value after it.")
+            value = words.pop(0)
+        overrides[name.removeprefix("--").replace("-", "_")] = value
+    return overrides
+
+
+def _path(text: str) -> Path:
+    if not text:
+        raise argparse.ArgumentTypeError("the path is empty")
+    return Path(text).expanduser()
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number above 0")
+    return int(text)
+
+
+def _command(
+    group: Any, name: str, summary: str, epilog: str | None = None
+) -> argparse.ArgumentParser:
+    parser = group.add_parser(name, help=summary, description=summary.capitalize(), epilog=epilog)
+    parser.set_defaults(run=name.replace("-", "_"), parser=parser)
+    return parser
+
+
+def _recipe(parser: argparse.ArgumentParser, out: str, **fields: tuple[str, str]) -> None:
+    parser.add_argument(
+        "--config", required=True, help="a recipe (quickstart, paper) or a YAML file"
+    )
+    parser.add_argument(
+        "--out", required=True, type=_path, metavar=out, help="new, or one to resume"
+    )
+    for name, (metavar, meaning) in fields.items():
+        parser.add_argument(f"--{name.replace('_', '-')}", metavar=metavar, help=meaning)
+    parser.set_defaults(fields=tuple(fields))
+
+
+def _parser() -> argparse.ArgumentParser:
+    root = _Parser(prog="invar", description="Train a vision encoder that ignores appearance.")
+    root.add_argument("--version", action="version", version=f"invar {__version__}")
+    commands = root.add_subparsers(required=True, metavar="COMMAND")
+
+    epilog = ANY_FIELD.format("--render.pairs 1000 or --pretrain.steps 200")
+    parser = _command(commands, "quickstart", "render, pretrain, export, score and report", epilog)
+    parser.add_argument(
+        "--out", type=_path, default="runs/quickstart", metavar="DIR", help="default: %(default)s"
+    )
+    parser.add_argument("--config", default="quickstart", help="a recipe or a YAML file")
+
+    epilog = ANY_FIELD.format("--draws 2 or --cameras '[front, wrist]'")
+    parser = _command(commands, "render", "render clean and randomized pairs into a corpus", epilog)
+    _recipe(
+        parser,
+        "CORPUS",
+        pairs=("N", "pairs over all three splits"),
+        workers=("N", "processes; default: one for each core"),
+        seed=("N", "decides every state and every appearance"),
+        mjcf=("FILE", "your own scene"),
+        states=("FILE", "its recorded qpos, as .npy, .npz or .csv; default: sampled poses"),
+    )
+
+    parser = _command(commands, "inspect", "verify a corpus and draw a contact sheet")
+    parser.add_argument("corpus", type=_path, metavar="CORPUS")
+    parser.add_argument(
+        "--sheet", type=_path, metavar="FILE", help="default: CORPUS/contact-sheet.png"
+    )
+
+    epilog = ANY_FIELD.format("--optim.lr 1e-4 or --backbone NAME")
+    parser = _command(commands, "pretrain", "fine-tune a backbone on a corpus", epilog)
+    parser.add_argument("--data", required=True, type=_path, metavar="CORPUS")
+    _recipe(
+        parser,
+        "RUN",
+        steps=("N", "optimiser steps"),
+        checkpoint_every=("N", "steps between checkpoints"),
+    )
+
+    parser = _command(commands, "export", "write an encoder's folder")
+    parser.add_argument("source", metavar="RUN_OR_ENCODER", help="a run, or what invar.load takes")
+    parser.add_argument("--out", required=True, type=_path, metavar="ENCODER")
+
+    parser = _command(commands, "eval", "measure an encoder beside its backbone")
+    probes = parser.add_subparsers(required=True, metavar="PROBE")
+    parser = _command(probes, "patch-matching", "match clean patches to randomized ones")
+    parser.add_argument("--encoder", required=True, help="whatever invar.load takes")
+    parser.add_argument("--data", required=True, type=_path, metavar="CORPUS")
+    parser.add_argument(
+        "--split",
+        choices=("train", "val", "test"),
+        default="test",
+        help="default: test; tune on val",
+    )
+    parser.add_argument(
+        "--pairs",
+        type=_count,
+        default=2000,
+        metavar="N",
+        help="score at most this many; default: %(default)s",
+    )
+    parser.add_argument(
+        "--backbone", help="compare with this; default: the one it was trained from"
+    )
+    parser.add_argument("--device", help="default: cuda if there is one, else cpu")
+    parser.add_argument("--json", type=_path, metavar="FILE", help="also write the figures here")
+
+    _command(commands, "doctor", "check this machine, and say how to fix it")
+    return root

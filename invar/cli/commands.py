@@ -1,0 +1,110 @@
+"""A function for each command. Each imports only what it needs, after checking that it is there."""
+
+import sys
+from argparse import Namespace
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from invar.cli import tables
+from invar.errors import InvarError, require_extras
+
+
+def quickstart(args: Namespace) -> None:
+    require_extras("sim", "train", "eval")
+    from invar.config import SECTIONS, load
+    from invar.generate import RenderConfig
+    from invar.pretrain import PretrainConfig
+    from invar.quickstart import quickstart
+
+    overrides: dict[str, dict[str, Any]] = {section: {} for section in SECTIONS}
+    for name, value in args.overrides.items():
+        section, _, field = name.partition(".")
+        if section not in SECTIONS or not field:
+            raise InvarError(
+                f"--{name} is not a flag of the quickstart. Name a field with its section, such as "
+                "--render.pairs or --pretrain.steps."
+            )
+        overrides[section][field] = value
+    rendering = load(RenderConfig, "render", args.config, overrides["render"])
+    training = load(PretrainConfig, "pretrain", args.config, overrides["pretrain"])
+    tables.patch_matching(quickstart(rendering, training, args.out))
+    print(f"Report:  {args.out / 'report.html'}")
+    print(f"Encoder: invar.load({str(args.out / 'encoder')!r})")
+
+
+def render(args: Namespace) -> None:
+    require_extras("sim")
+    from invar.config import load
+    from invar.generate import RenderConfig, render_corpus
+
+    config = load(RenderConfig, "render", args.config, args.overrides)
+    tables.corpus(render_corpus(config, args.out))
+
+
+def inspect(args: Namespace) -> None:
+    from invar.corpus import Corpus
+    from invar.corpus.inspect import draw_contact_sheet, verify
+    from invar.corpus.manifest import REPAIR
+
+    corpus = Corpus.read(args.corpus)
+    if args.sheet and args.sheet.exists():
+        raise InvarError(f"{args.sheet} already exists. Give --sheet a new file, or delete it.")
+    findings = verify(corpus)
+    tables.corpus(corpus)
+    tables.mix(findings.mix)
+    if findings.whole:
+        sheet = args.sheet or corpus.folder / "contact-sheet.png"
+        try:
+            draw_contact_sheet(replace(corpus, shards=findings.whole), sheet)
+            print(f"Contact sheet: {sheet}")
+        except OSError as error:  # a read-only corpus can still be sound
+            print(f"No contact sheet: {sheet}: {error.strerror}. Give --sheet another place.")
+    if findings.problems:
+        problems = "".join(f"\n  {problem}" for problem in findings.problems)
+        raise InvarError(f"{corpus.folder} is damaged:{problems}\n{REPAIR}")
+    print("Every shard matches its checksum, and every sample decodes.")
+
+
+def pretrain(args: Namespace) -> None:
+    require_extras("train")
+    from invar.config import load
+    from invar.pretrain import PretrainConfig, pretrain
+
+    pretrain(load(PretrainConfig, "pretrain", args.config, args.overrides), args.data, args.out)
+
+
+def export(args: Namespace) -> None:
+    if ((run := Path(args.source).expanduser()) / "run.json").exists():
+        require_extras("train")
+        from invar.pretrain import export
+
+        export(run, args.out)
+    else:
+        from invar.encoder.loading import load_backbone
+        from invar.encoder.saving import save_encoder
+
+        save_encoder(load_backbone(args.source), args.out)
+    print(f"Encoder: invar.load({str(args.out)!r})")
+
+
+def patch_matching(args: Namespace) -> None:
+    from invar.corpus import Corpus
+
+    corpus = Corpus.open(args.data)
+    from invar.probes.patch_matching import patch_matching
+    from invar.probes.subjects import load_subjects
+
+    subjects = load_subjects(args.encoder, args.backbone, args.device)
+    tables.patch_matching(patch_matching(*subjects, corpus, args.split, args.pairs, args.json))
+
+
+def doctor(_: Namespace) -> None:
+    from invar.doctor import examine
+
+    healthy = True
+    for finding in examine():
+        tables.finding(finding.subject, finding.works, finding.detail)
+        healthy &= finding.works
+    if not healthy:
+        sys.exit(1)

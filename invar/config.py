@@ -1,0 +1,170 @@
+"""Recipes: YAML files and command-line overrides, parsed by pydantic into typed dataclasses."""
+
+import dataclasses
+import typing
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, TypeVar, dataclass_transform
+
+import pydantic
+import yaml
+
+from invar.errors import InvarError, first_line, suggest
+
+SECTIONS = ("render", "pretrain")
+MAX_RECIPE_BYTES = 100_000
+
+T = TypeVar("T")
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("it should be a number")
+    return value
+
+
+Whole = Annotated[int, pydantic.BeforeValidator(_not_boolean), pydantic.Field(ge=0, lt=2**63)]
+Count = Annotated[Whole, pydantic.Field(ge=1)]
+NonNegative = Annotated[float, pydantic.BeforeValidator(_not_boolean), pydantic.Field(ge=0)]
+Positive = Annotated[NonNegative, pydantic.Field(gt=0)]
+Share = Annotated[NonNegative, pydantic.Field(le=1)]
+Pixels = Annotated[Whole, pydantic.Field(ge=16, le=2048)]
+
+
+@dataclass_transform(kw_only_default=True, frozen_default=True)
+def settings(cls: type[T]) -> type[T]:
+    """Make a frozen, keyword-only dataclass that validates its fields."""
+    rules = pydantic.ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+    return typing.cast(
+        type[T], pydantic.dataclasses.dataclass(cls, config=rules, kw_only=True, frozen=True)
+    )
+
+
+def recipes() -> dict[str, Path]:
+    """The shipped recipes: inside the package once installed, beside it in a clone."""
+    package = Path(__file__).parent
+    folder = package / "recipes" if (package / "recipes").is_dir() else package.parent / "configs"
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+def load(cls: type[T], section: str, recipe: str, overrides: Mapping[str, Any] | None = None) -> T:
+    """One section of a recipe (a name or a path), with overrides such as {"optim.lr": "1e-4"}."""
+    sections = _read_recipe(recipe, Path(), ())
+    if section not in sections:
+        raise InvarError(f"{recipe} has no '{section}:' section. Add one, or 'base: quickstart'.")
+    values = sections[section]
+    for name, value in (overrides or {}).items():
+        value = _parse_yaml(value, f"--{name}") if _is_structured(value) else value
+        for key in reversed(name.split(".")):
+            value = {key: value}
+        values = _merge(values, value)
+    return parse(cls, values)
+
+
+def parse(cls: type[T], values: Mapping[str, Any]) -> T:
+    try:
+        return pydantic.TypeAdapter(cls).validate_python(values)
+    except pydantic.ValidationError as error:
+        # A misspelt field also shows as a missing one, and the misspelling is the cause.
+        problem = min(error.errors(), key=lambda item: item["type"].startswith("missing"))
+        raise InvarError(_explain(cls, problem)) from None
+
+
+def dump(config: Any) -> dict[str, Any]:
+    return pydantic.TypeAdapter(type(config)).dump_python(config, mode="json")
+
+
+def essentials(config: Any) -> dict[str, Any]:
+    """The fields that decide the result, and so must not change on resume."""
+    return {name: value for name, value in dump(config).items() if name not in config.MAY_CHANGE}
+
+
+def _is_structured(value: Any) -> bool:
+    # Other text goes to pydantic as typed, so that a name such as "no" or "a: b" survives.
+    return isinstance(value, str) and (value == "null" or value.startswith(("[", "{")))
+
+
+def _read_recipe(recipe: str, folder: Path, seen: tuple[Path, ...]) -> dict[str, Any]:
+    path = recipes().get(recipe) or folder / Path(recipe).expanduser()
+    if not path.is_file():
+        raise InvarError(f"'{recipe}' is no recipe and no YAML file. {suggest(recipe, recipes())}")
+    if path.resolve() in seen:
+        raise InvarError(f"{path} is its own base. Remove the loop of 'base:' lines.")
+    if path.stat().st_size > MAX_RECIPE_BYTES:
+        raise InvarError(f"{path} is over {MAX_RECIPE_BYTES // 1000} kB. Is it the right file?")
+    content = _parse_yaml(path.read_bytes(), str(path))
+    if not isinstance(content, dict):
+        raise InvarError(f"{path} should hold sections named {' or '.join(SECTIONS)}.")
+    base = content.pop("base", None)
+    for name, fields in content.items():
+        if name not in SECTIONS:
+            raise InvarError(
+                f"{path} has an unknown section '{name}'. {suggest(name, (*SECTIONS, 'base'))} "
+                "Fields go inside a section."
+            )
+        if not isinstance(fields, dict | None):
+            raise InvarError(f"In {path}, '{name}:' should hold indented 'field: value' lines.")
+    inherited = _read_recipe(str(base), path.parent, (*seen, path.resolve())) if base else {}
+    return _merge(inherited, {name: fields or {} for name, fields in content.items()})
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses a repeated key, which YAML would silently let the later line win."""
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        names = [key.value for key, _ in node.value]
+        for index, (key, _) in enumerate(node.value):
+            if key.value in names[:index]:
+                problem = f"'{key.value}' is set twice"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+        return super().construct_mapping(node, deep)
+
+
+# YAML 1.1 reads 010 as 8 and 1:30 as 90. Pydantic reads the text as people mean it.
+_Loader.add_constructor("tag:yaml.org,2002:int", lambda loader, node: node.value)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
+
+
+def _parse_yaml(text: str | bytes, source: str) -> Any:
+    try:
+        return yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        hint = "Indent with spaces." if "\\t" in str(error.problem) else "Correct that line."
+        raise InvarError(f"{source}{line} is not valid YAML: {error.problem}. {hint}") from None
+    except (yaml.YAMLError, RecursionError) as error:
+        raise InvarError(
+            f"{source} is not YAML text ({first_line(error)}). Save it as UTF-8."
+        ) from None
+
+
+def _merge(base: Any, changes: Any) -> Any:
+    if not (isinstance(base, dict) and isinstance(changes, dict)):
+        return changes
+    return base | {key: _merge(base.get(key), value) for key, value in changes.items()}
+
+
+def _explain(cls: type, problem: Mapping[str, Any]) -> str:
+    location = problem["loc"]
+    name = ".".join(map(str, location))
+    if problem["type"] in ("unexpected_keyword_argument", "invalid_key"):
+        return f"There is no field '{name}'. {suggest(location[-1], _names(cls, location[:-1]))}"
+    if problem["type"].startswith("missing"):
+        return f"'{name}' is missing. Set it in the recipe."
+    if problem["type"] == "dataclass_type":
+        return f"'{name}' is a group of fields. Set one of: {', '.join(_names(cls, location))}."
+    reason = problem["msg"].removeprefix("Value error, ").replace("Input", "it", 1)
+    if not name or isinstance(problem["input"], dict):
+        return f"{name or 'The settings'}: {reason}."
+    shown = repr(problem["input"]) if not isinstance(problem["input"], list) else "that list"
+    return f"'{name}' cannot be {shown[:80]}: {reason[0].lower()}{reason[1:]}."
+
+
+def _names(cls: Any, location: tuple[int | str, ...]) -> list[str]:
+    """The fields of the group at `location`, such as ("views", "student", 0)."""
+    for key in location:
+        if isinstance(key, str):
+            cls = typing.get_type_hints(cls)[key]
+            while not dataclasses.is_dataclass(cls):  # inside `X | None` or `tuple[X, ...]`
+                cls = typing.get_args(cls)[0]
+    return [field.name for field in dataclasses.fields(cls)]

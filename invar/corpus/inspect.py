@@ -1,0 +1,89 @@
+"""Checking every byte of a corpus, and a picture of what is in it."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from invar.corpus.manifest import SPLITS, Corpus
+from invar.corpus.sample import Sample
+from invar.corpus.shard import Shard
+from invar.errors import InvarError
+from invar.files import atomic
+from invar.progress import track
+
+SHEET_COLUMNS = 8
+TILE, GAP, CAPTION = 192, 4, 22
+ROLE_COLOURS = {"scenery": (52, 56, 64), "robot": (240, 140, 50), "object": (70, 170, 230)}
+
+
+@dataclass
+class Findings:
+    problems: list[str]
+    whole: list[Shard] = field(default_factory=list)
+    mix: dict[str, Counter[str]] = field(default_factory=dict)  # pairs by robot, task and camera
+
+
+def verify(corpus: Corpus) -> Findings:
+    """Hash every shard and decode every sample."""
+    findings = Findings(
+        list(corpus.problems()), mix={k: Counter() for k in ("robot", "task", "camera")}
+    )
+    with track("Checking", sum(shard.count for shard in corpus.shards)) as advance:
+        for shard in corpus.shards:
+            damage = shard.damage(corpus.folder, hash_it=True) or _read_all(corpus, shard, findings)
+            if not damage:
+                findings.whole.append(shard)
+            elif damage not in findings.problems:
+                findings.problems.append(damage)
+            advance(shard.count)
+    return findings
+
+
+def _read_all(corpus: Corpus, shard: Shard, findings: Findings) -> str | None:
+    for index in range(shard.count):
+        try:
+            sample = shard.read(corpus.folder, index)
+            views = [sample.clean(), *map(sample.randomized, range(max(sample.draws, 1)))]
+            if len({view.size for view in views} | {sample.mask().shape[::-1]}) > 1:
+                return f"the images of {sample.key} differ in size"
+            record = sample.record
+        except InvarError as error:
+            return str(error)
+        findings.mix["robot"][record["robot"]] += 1
+        findings.mix["task"][record["task"]] += 1
+        findings.mix["camera"][record["camera"]["name"]] += 1
+    return None
+
+
+def mask_picture(sample: Sample) -> Image.Image:
+    """A colour for each role, and a shade for each part."""
+    mask = sample.mask()
+    palette = np.zeros((int(mask.max()) + 1, 3), np.uint8)
+    for id_, part in sample.record["mask_ids"].items():
+        palette[int(id_)] = np.multiply(
+            ROLE_COLOURS[part["role"]], 1 - 0.4 * (int(id_) * 0.618 % 1)
+        )
+    return Image.fromarray(palette[mask])
+
+
+def draw_contact_sheet(corpus: Corpus, path: Path) -> None:
+    """For each split, a row each of clean views, randomized views and masks."""
+    splits = [split for split in SPLITS if corpus.count(split)]
+    block = CAPTION + 3 * (TILE + GAP)
+    sheet = Image.new("RGB", (GAP + SHEET_COLUMNS * (TILE + GAP), len(splits) * block), "white")
+    pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(13)
+    for row, split in enumerate(splits):
+        for column, sample in enumerate(corpus.samples(split, SHEET_COLUMNS)):
+            left, top = GAP + column * (TILE + GAP), row * block
+            caption = f"{split}: {sample.record['camera']['name']}"
+            pen.text((left, top + 4), caption[:28], "black", font)
+            for line, image in enumerate(
+                (sample.clean(), sample.randomized(), mask_picture(sample))
+            ):
+                image.thumbnail((TILE, TILE))
+                sheet.paste(image, (left, top + CAPTION + line * (TILE + GAP)))
+    with atomic(path) as partial:
+        sheet.save(partial, "JPEG" if path.suffix.lower() in (".jpg", ".jpeg") else "PNG")

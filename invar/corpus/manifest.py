@@ -1,0 +1,104 @@
+"""A corpus on disk: the manifest, which gathers the sidecars, and reading through it."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from invar.corpus.sample import Sample
+from invar.corpus.shard import Shard
+from invar.errors import InvarError
+from invar.files import Format, write_json
+
+SPLITS = ("train", "val", "test")
+MANIFEST = "manifest.json"
+FORMAT = Format("corpus", 1, ("config", "source", "planned_pairs", "shards"))
+REPAIR = "Run the `invar render` command that made it again: it renders only what is missing."
+
+
+@dataclass(frozen=True)
+class Corpus:
+    folder: Path
+    config: dict[str, Any]
+    source: dict[str, Any]  # what the states came from, and what drew them
+    planned_pairs: int
+    shards: list[Shard]
+
+    @classmethod
+    def read(cls, folder: Path) -> "Corpus":
+        """The corpus as its manifest describes it, whole or not."""
+        if not (folder / MANIFEST).is_file():
+            state = "does not exist" if not folder.exists() else f"has no {MANIFEST}"
+            raise InvarError(
+                f"{folder} is not a corpus: it {state}. Check the path, or make one with "
+                f"`invar render --config quickstart --out {folder}`."
+            )
+        manifest = FORMAT.read(folder / MANIFEST)
+        try:
+            shards = [Shard.from_json(entry) for entry in manifest["shards"]]
+        except (KeyError, TypeError):
+            raise InvarError(f"{folder / MANIFEST} lists its shards wrongly. Restore it.") from None
+        return cls(
+            folder, manifest["config"], manifest["source"], manifest["planned_pairs"], shards
+        )
+
+    @classmethod
+    def open(cls, folder: Path) -> "Corpus":
+        """The corpus, after a quick check that all of it is there."""
+        corpus = cls.read(folder)
+        if problem := next(corpus.problems(), None):
+            raise InvarError(f"The corpus {folder} cannot be used: {problem}. {REPAIR}")
+        return corpus
+
+    def write_manifest(self) -> None:
+        manifest = {
+            "config": self.config,
+            "source": self.source,
+            "planned_pairs": self.planned_pairs,
+            "pairs": {split: self.count(split) for split in SPLITS},
+            "rejected": dict(self.rejected),
+            "shards": [asdict(shard) for shard in self.shards],
+        }
+        write_json(self.folder / MANIFEST, FORMAT.stamp(manifest))
+
+    def problems(self) -> Iterator[str]:
+        """Whatever is missing or the wrong size. This reads no shard."""
+        if (count := sum(shard.count for shard in self.shards)) < self.planned_pairs:
+            yield f"it is unfinished, with {count} of {self.planned_pairs} pairs"
+        for shard in self.shards:
+            if damage := shard.damage(self.folder, hash_it=False):
+                yield damage
+
+    def split(self, split: str) -> list[Shard]:
+        return [shard for shard in self.shards if shard.split == split]
+
+    def count(self, split: str) -> int:
+        return sum(shard.count for shard in self.split(split))
+
+    @property
+    def rejected(self) -> Counter[str]:
+        """Views that were drawn but not written, by reason."""
+        return sum((Counter(shard.stats["rejected"]) for shard in self.shards), Counter())
+
+    @property
+    def fingerprint(self) -> str:
+        """Names the content, wherever the folder is."""
+        hashes = "".join(sorted(shard.sha256 for shard in self.shards))
+        return hashlib.sha256(hashes.encode()).hexdigest()[:16]
+
+    def spread(self, split: str, limit: int) -> list[tuple[Shard, int]]:
+        """The places of at most `limit` samples, evenly spaced through a split."""
+        shards = self.split(split)
+        starts = np.cumsum([0] + [shard.count for shard in shards])
+        count = min(limit, starts[-1])
+        positions = np.arange(count) * starts[-1] // max(count, 1)
+        owners = np.searchsorted(starts, positions, side="right") - 1
+        return [(shards[i], int(at - starts[i])) for i, at in zip(owners, positions, strict=True)]
+
+    def samples(self, split: str, limit: int) -> Iterator[Sample]:
+        for shard, index in self.spread(split, limit):
+            yield shard.read(self.folder, index)

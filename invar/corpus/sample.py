@@ -1,0 +1,107 @@
+"""One sample: the files that share a key, and the images in them."""
+
+import io
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from invar.errors import InvarError, first_line
+
+IMAGE_TYPES = ("jpg", "jpeg", "png")
+FOREGROUND_ROLES = ("robot", "object")
+
+
+@dataclass(frozen=True)
+class Pair:
+    """A rendered state, before it is encoded."""
+
+    clean: np.ndarray  # (H, W, 3) uint8
+    randomized: list[np.ndarray]  # (H, W, 3) uint8, one for each draw
+    mask: np.ndarray  # (H, W) uint16
+    record: dict[str, Any]
+
+    def encode(self, key: str, quality: int) -> "Sample":
+        views = {"clean": self.clean} | {f"rand{i}": view for i, view in enumerate(self.randomized)}
+        files = {
+            f"{name}.jpg": _save(view, "JPEG", quality=quality) for name, view in views.items()
+        }
+        files["seg.png"] = _save(self.mask, "PNG")
+        files["json"] = json.dumps(self.record, separators=(",", ":")).encode()
+        return Sample(key, files)
+
+
+@dataclass(frozen=True)
+class Sample:
+    key: str
+    files: dict[str, bytes]  # by what follows the key, such as "clean.jpg"
+
+    @property
+    def draws(self) -> int:
+        """How many randomized views there are."""
+        return sum(name.startswith("rand") for name in self.files)
+
+    @cached_property
+    def record(self) -> dict[str, Any]:
+        try:
+            return json.loads(self.files.get("json", b"{}"))
+        except ValueError as error:
+            raise self._damaged("json", error) from None
+
+    @property
+    def episode(self) -> str:
+        return str(self.record.get("episode", self.key))
+
+    def clean(self) -> Image.Image:
+        return self._image("clean").convert("RGB")
+
+    def randomized(self, draw: int = 0) -> Image.Image:
+        return self._image(f"rand{draw}").convert("RGB")
+
+    def mask(self) -> np.ndarray:
+        return np.asarray(self._image("seg"))
+
+    def pixels_of(self, *roles: str) -> np.ndarray:
+        """(H, W) bool: where the mask shows a part with one of these roles."""
+        parts = self.record.get("mask_ids", {})
+        return np.isin(self.mask(), [int(id_) for id_ in parts if parts[id_]["role"] in roles])
+
+    def _image(self, view: str) -> Image.Image:
+        name = next(
+            (f"{view}.{kind}" for kind in IMAGE_TYPES if f"{view}.{kind}" in self.files), ""
+        )
+        if not name:
+            raise InvarError(f"Sample {self.key} has no '{view}' image. Run `invar inspect`.")
+        try:
+            image = Image.open(io.BytesIO(self.files[name]), formats=("JPEG", "PNG"))
+            image.load()
+        except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+            raise self._damaged(name, error) from None
+        return image
+
+    def _damaged(self, name: str, error: Exception) -> InvarError:
+        return InvarError(
+            f"{self.key}.{name} is damaged ({first_line(error)}). Run `invar inspect`."
+        )
+
+
+def centre_square(image: Image.Image, size: int) -> np.ndarray:
+    """The largest square in the middle of `image`, resized to `size` pixels."""
+    return square(image, size, 0.5)
+
+
+def square(image: Image.Image, size: int, along: float) -> np.ndarray:
+    """The largest square at a share `along` of the long side, resized to `size` pixels."""
+    side = min(image.size)
+    left, top = (along * (length - side) for length in image.size)
+    box = (left, top, left + side, top + side)
+    return np.array(image.resize((size, size), Image.Resampling.BILINEAR, box))
+
+
+def _save(pixels: np.ndarray, kind: str, **options: Any) -> bytes:
+    buffer = io.BytesIO()
+    Image.fromarray(pixels).save(buffer, kind, **options)
+    return buffer.getvalue()

@@ -1,0 +1,110 @@
+"""One tar of samples and its sidecar. A shard exists once its sidecar does.
+
+The standard library reads and writes the tars, because importing webdataset imports torch.
+"""
+
+import io
+import tarfile
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from invar.corpus.sample import Sample
+from invar.errors import InvarError
+from invar.files import Format, atomic, sha256, write_json
+
+SIDECAR = Format("shard", 1, ("name", "split", "count", "bytes", "sha256", "stats", "offsets"))
+
+
+@dataclass(frozen=True)
+class Shard:
+    name: str
+    split: str
+    count: int
+    bytes: int
+    sha256: str
+    stats: dict[str, Any]
+
+    def tar(self, folder: Path) -> Path:
+        return folder / f"{self.name}.tar"
+
+    def sidecar(self, folder: Path) -> Path:
+        return folder / f"{self.name}.json"
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any]) -> "Shard":
+        return cls(**{name: content[name] for name in cls.__dataclass_fields__})
+
+    def read(self, folder: Path, index: int) -> Sample:
+        """Read one sample, by seeking to the offset that the sidecar gives."""
+        start, end = _offsets(self.sidecar(folder), self.sha256)[index : index + 2]
+        with self.tar(folder).open("rb") as handle:
+            handle.seek(start)
+            content = handle.read(end - start)
+        key, files = "", {}
+        with (
+            suppress(tarfile.TarError),
+            tarfile.open(fileobj=io.BytesIO(content), mode="r:") as tar,
+        ):
+            for member in tar:
+                key, _, name = member.name.partition(".")
+                files[name.lower()] = content[member.offset_data :][: member.size]
+        if not files:
+            raise InvarError(
+                f"{self.tar(folder)} is damaged at sample {index}. Run `invar inspect {folder}`."
+            )
+        return Sample(key, files)
+
+    def damage(self, folder: Path, *, hash_it: bool) -> str | None:
+        """What is wrong with this shard on disk, or None."""
+        tar = self.tar(folder)
+        for path in (tar, self.sidecar(folder)):
+            if not path.is_file():
+                return f"{path.name} is missing"
+        if (size := tar.stat().st_size) != self.bytes:
+            return f"{tar.name} has {size} bytes instead of {self.bytes}"
+        if hash_it:
+            if sha256(tar) != self.sha256:
+                return f"{tar.name} does not match its checksum"
+            if _sidecar_differs(self, folder):
+                return f"{self.sidecar(folder).name} does not match its shard"
+        return None
+
+
+def write_shard(
+    folder: Path, name: str, split: str, samples: Iterable[Sample], stats: dict[str, Any]
+) -> Shard:
+    """Write the tar, whole or not at all, then its sidecar. `stats` is read after `samples`."""
+    path = folder / f"{name}.tar"
+    offsets = [0]
+    with atomic(path) as partial, tarfile.open(partial, "w", format=tarfile.USTAR_FORMAT) as tar:
+        for sample in samples:
+            for suffix, content in sample.files.items():
+                member = tarfile.TarInfo(f"{sample.key}.{suffix}")
+                member.size = len(content)
+                tar.addfile(member, io.BytesIO(content))
+            offsets.append(tar.offset)
+    shard = Shard(name, split, len(offsets) - 1, path.stat().st_size, sha256(path), stats)
+    write_json(shard.sidecar(folder), SIDECAR.stamp(asdict(shard) | {"offsets": offsets}))
+    return shard
+
+
+@lru_cache(maxsize=256)
+def _offsets(sidecar: Path, _sha256: str) -> list[int]:
+    return SIDECAR.read(sidecar)["offsets"]
+
+
+def _sidecar_differs(shard: Shard, folder: Path) -> bool:
+    try:
+        sidecar = SIDECAR.read(shard.sidecar(folder))
+    except InvarError:
+        return True
+    starts: dict[str, int] = {}
+    with tarfile.open(shard.tar(folder)) as tar:
+        for member in tar:
+            starts.setdefault(member.name.partition(".")[0], member.offset)
+        offsets = [*starts.values(), tar.offset]
+    return Shard.from_json(sidecar) != shard or sidecar["offsets"] != offsets

@@ -1,0 +1,70 @@
+"""The model card and the licence that travel with an encoder."""
+
+import json
+from pathlib import Path
+
+from invar.encoder.vit import Backbone, patch_size
+
+DINOV3_LICENCE = "https://ai.meta.com/resources/models-and-libraries/dinov3-license"
+_TRAINING = """
+## Training
+
+{steps} steps on {pairs} simulated pairs. `config.json` holds the whole recipe.
+
+## Limits
+
+It was trained to ignore colour and texture, so it may not tell apart objects that differ only in
+those. It saw no real images, and may do worse on them than its backbone.
+"""
+
+
+def licence_text(backbone: Backbone) -> str:
+    if backbone.licence_text:
+        return backbone.licence_text
+    if backbone.licence == "apache-2.0":
+        return Path(__file__).with_name("apache-2.0.txt").read_text(encoding="utf-8")
+    where = DINOV3_LICENCE if "dinov3" in backbone.architecture else "the backbone's own page"
+    return (
+        f"These weights derive from {backbone.name}, and its licence ({backbone.licence}) covers "
+        f"them.\nIts text did not come with the backbone. Before you share this folder, replace "
+        f"this file with the text from {where}.\n"
+    )
+
+
+def model_card(backbone: Backbone) -> str:
+    training = backbone.training
+    origin = training["backbone"] if training else backbone.name
+    credit = "\nBuilt with DINOv3.\n" if "dinov3" in backbone.architecture else ""
+    if training:
+        summary = "fine-tuned by invar so that clean and randomized renders of one state look alike"
+        details = _TRAINING.format(steps=training["steps"], pairs=training["corpus"]["pairs"])
+    else:
+        summary, details = "unchanged", ""
+    licence = json.dumps("other" if "dinov3" in backbone.licence else backbone.licence)
+    return f"""---
+library_name: timm
+pipeline_tag: image-feature-extraction
+license: {licence}
+tags: [robotics, sim-to-real, invar]
+---
+
+# invar encoder
+
+`{origin}` ({backbone.architecture}), {summary}.
+{credit}
+## Use
+
+```python
+import invar
+
+encoder = invar.load("FOLDER")
+features = encoder(frames)  # uint8 RGB of any size; features.cls, features.patches
+```
+
+Without invar, `timm.create_model("local-dir:FOLDER", pretrained=True)` opens it. Give that model
+ImageNet-normalised frames whose sides are multiples of {patch_size(backbone.vit)}.
+{details}
+## Licence
+
+The backbone's ({backbone.licence}). See `LICENSE`.
+"""

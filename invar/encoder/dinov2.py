@@ -1,0 +1,44 @@
+"""DINOv2 weights as Meta publishes them for transformers, renamed for timm."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from invar.errors import InvarError
+
+ARCHITECTURES = {
+    384: "vit_small_patch14_dinov2",
+    768: "vit_base_patch14_dinov2",
+    1024: "vit_large_patch14_dinov2",
+}
+_RENAMES = {
+    "embeddings.cls_token": "cls_token",
+    "embeddings.position_embeddings": "pos_embed",
+    "embeddings.patch_embeddings.projection": "patch_embed.proj",
+    "encoder.layer": "blocks",
+    "attention.output.dense": "attn.proj",
+    "layer_scale": "ls",
+    "lambda1": "gamma",
+    "layernorm": "norm",
+}
+
+
+def architecture(config: dict[str, Any]) -> str:
+    if config.get("hidden_size") not in ARCHITECTURES:
+        raise InvarError("Of DINOv2 in this layout, invar reads small, base and large. Use timm's.")
+    return ARCHITECTURES[config["hidden_size"]]
+
+
+def to_timm(weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    renamed = {}
+    for name, tensor in weights.items():
+        if ".attention.query." in name:
+            parts = [weights[name.replace("query", part)] for part in ("query", "key", "value")]
+            name, tensor = name.replace("attention.attention.query", "attn.qkv"), torch.cat(parts)
+        elif ".attention.attention." in name or name.endswith("mask_token"):
+            continue
+        for old, new in _RENAMES.items():
+            name = name.replace(old, new)
+        renamed[name] = tensor
+    return renamed

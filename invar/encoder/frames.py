@@ -1,0 +1,101 @@
+"""The input contract: which frames are taken, and how they become pixels for a ViT."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from invar.errors import InvarError
+
+MAX_SIDE = 2048
+# Resampling and augmentation overshoot a little. A wrong range overshoots by far more.
+RANGE_SLACK = 0.15
+
+Range = tuple[float, float]
+
+
+def check_range(input_range: Any) -> Range | None:
+    if input_range is None:
+        return None
+    try:
+        low, high = map(float, input_range)
+    except (TypeError, ValueError):
+        low = high = 0
+    if not -np.inf < low < high < np.inf:
+        raise InvarError(f"input_range is {input_range!r}. Give (low, high), such as (0, 1).")
+    return low, high
+
+
+def channels_first(frames: Any) -> Tensor:
+    """(..., 3, H, W), in the type that it came in."""
+    if not isinstance(frames, Tensor):
+        frames = _from_numpy(frames)
+    shape = tuple(frames.shape)
+    if len(shape) < 3 or 3 not in (shape[-1], shape[-3]):
+        raise InvarError(
+            f"Frames have shape {shape}, but must be RGB: (..., H, W, 3) or (..., 3, H, W). "
+            "Drop an alpha channel, or repeat a grey one three times."
+        )
+    frames = frames.movedim(-1, -3) if shape[-1] == 3 else frames
+    height, width = frames.shape[-2:]
+    if not (min(height, width) >= 1 and max(height, width) <= MAX_SIDE):
+        raise InvarError(f"Frames are {height}x{width}. Resize them to 1 to {MAX_SIDE} px a side.")
+    return frames
+
+
+def to_unit_range(frames: Tensor, input_range: Range | None) -> Tensor:
+    if frames.dtype == torch.uint8:
+        return frames.float() / 255
+    if not frames.is_floating_point():
+        raise InvarError(f"Frames are {frames.dtype}. Convert them to uint8, from 0 to 255.")
+    if input_range is None:
+        raise InvarError(
+            "Frames are floats, whose range cannot be guessed. Pass uint8, or declare it: "
+            "invar.load(..., input_range=(0, 1)). Do not normalise them; the encoder does."
+        )
+    low, high = input_range
+    frames = frames.float()
+    if frames.numel():
+        _check_values(*torch.stack(frames.aminmax()).tolist(), low, high)
+    return (frames - low) / (high - low)
+
+
+def fit_to_grid(pixels: Tensor, patch_size: int) -> Tensor:
+    """Resize (B, 3, H, W) so that each side is the nearest multiple of the patch size."""
+    size = [
+        max(1, (side + patch_size // 2) // patch_size) * patch_size for side in pixels.shape[2:]
+    ]
+    if size == list(pixels.shape[2:]):
+        return pixels
+    return functional.interpolate(pixels, size, mode="bilinear", antialias=True)
+
+
+def _from_numpy(frames: Any) -> Tensor:
+    try:
+        if isinstance(frames, list | tuple) and frames and isinstance(frames[0], Tensor):
+            return torch.stack(list(frames))
+        if hasattr(frames, "convert"):  # a PIL image, which knows its own mode
+            frames = frames.convert("RGB")
+        # Flipped views and read-only buffers are copied, since torch takes neither.
+        array = np.require(frames, requirements=["C", "W"])
+        return torch.from_numpy(array if min(array.strides, default=0) >= 0 else array.copy())
+    except (TypeError, ValueError, RuntimeError):
+        raise InvarError(
+            f"Frames of type {type(frames).__name__} do not make one array of numbers. Pass a "
+            "NumPy array or a tensor, and encode frames of different sizes separately."
+        ) from None
+
+
+def _check_values(least: float, most: float, low: float, high: float) -> None:
+    if not np.isfinite(least + most):
+        raise InvarError("Frames hold NaN or infinity. Check the code that produces them.")
+    slack = RANGE_SLACK * (high - low)
+    outside = least < low - slack or most > high + slack
+    unit_as_bytes = high >= 255 and 0 <= least < most <= 1
+    if outside or unit_as_bytes:
+        raise InvarError(
+            f"Frames run from {least:.3g} to {most:.3g}, which contradicts input_range="
+            f"({low:g}, {high:g}). Correct input_range, and do not normalise frames yourself."
+        )

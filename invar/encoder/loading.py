@@ -1,0 +1,151 @@
+"""From a name to weights. Only JSON and safetensors are read, so loading runs no stored code."""
+
+import os
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import timm
+import torch
+from huggingface_hub import hf_hub_download
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+
+from invar.encoder import dinov2
+from invar.encoder.encoder import Encoder
+from invar.encoder.frames import Range
+from invar.encoder.saving import CONFIG, FORMAT, LICENCE, WEIGHTS
+from invar.encoder.vit import MEAN, STD, Backbone, adopt_imagenet_normalisation, build_vit
+from invar.errors import InvarError, first_line
+from invar.files import read_json
+
+RANDOM = "random:"
+# The same weights, from those who trained them. Both names then share one download.
+HUB_ALIASES = {"timm/vit_small_patch14_dinov2.lvd142m": "facebook/dinov2-small"}
+
+
+def load(
+    name: str | os.PathLike[str],
+    *,
+    revision: str | None = None,
+    device: str | torch.device | None = None,
+    input_range: Range | None = None,
+) -> Encoder:
+    """Load a frozen encoder.
+
+    Args:
+        name: A folder, a timm name or a Hugging Face Hub id, tried in that order.
+        revision: The branch, tag or commit of a model on the Hub.
+        device: Where to put it. By default, the CPU.
+        input_range: The (low, high) of float frames, such as (0, 1). Uint8 is always taken.
+
+    Raises:
+        InvarError: With the cause and the fix.
+    """
+    encoder = Encoder(load_backbone(name, revision).vit, input_range)
+    return encoder if device is None else encoder.to(check_device(device))
+
+
+def check_device(device: str | torch.device) -> torch.device:
+    try:
+        return torch.empty(0, device=device).device
+    except (RuntimeError, AssertionError) as error:
+        raise InvarError(
+            f"The device '{device}' cannot be used ({first_line(error).split('. ')[0]}). "
+            "Use 'cpu', or run `invar doctor`."
+        ) from None
+
+
+def load_backbone(name: str | os.PathLike[str], revision: str | None = None) -> Backbone:
+    # Building a model draws random numbers, which must not shift the caller's.
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        return _resolve(os.fspath(name), revision)
+
+
+def _resolve(name: str, revision: str | None) -> Backbone:
+    folder = Path(name).expanduser()
+    if name.startswith(RANDOM):
+        architecture = name.removeprefix(RANDOM)
+        vit, model_args = build_vit(architecture, {})
+        return Backbone(vit, architecture, model_args, name, "apache-2.0")
+    if name and folder.is_dir():
+        if revision is not None:
+            raise InvarError(f"{folder} is a folder, which has no revisions. Leave revision out.")
+        return _read(str(folder.resolve()), lambda file: _local(folder, file))
+    if folder.is_file():
+        raise InvarError(f"{folder} is a file. Give the encoder's folder, which holds {CONFIG}.")
+    repo = name.removeprefix("hf-hub:")
+    if timm.is_model(name):
+        repo = _timm_repo(name)
+    repo = repo if revision else HUB_ALIASES.get(repo, repo)
+    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", repo, re.ASCII):
+        raise InvarError(
+            f"'{name}' is not a folder, a timm model or a Hub id such as facebook/dinov2-small. "
+            "Check the path. `invar export` makes an encoder's folder from a run."
+        )
+    return _read(repo, lambda file: _download(repo, file, revision))
+
+
+def _timm_repo(name: str) -> str:
+    with suppress(RuntimeError):  # an unknown tag
+        if (source := timm.get_pretrained_cfg(name)) and source.hf_hub_id:
+            return source.hf_hub_id
+    raise InvarError(f"timm has no weights named '{name}'. See timm.list_pretrained('*vit*').")
+
+
+def _local(folder: Path, file: str) -> Path:
+    if not (folder / file).is_file():
+        is_run = (folder / "run.json").exists()
+        fix = (
+            f"It is a run: `invar export {folder} --out ENCODER`." if is_run else "Check the path."
+        )
+        raise InvarError(f"{folder} is not an encoder: it has no {file}. {fix}")
+    return folder / file
+
+
+def _download(repo: str, file: str, revision: str | None) -> Path:
+    try:
+        return Path(hf_hub_download(repo, file, revision=revision))
+    except Exception as error:  # the hub's, and those of whichever HTTP library it uses
+        raise InvarError(
+            f"'{repo}' is not a folder here, and its {file} could not be downloaded from the "
+            f"Hugging Face Hub ({type(error).__name__}). Check the name and the network, and run "
+            "`hf auth login` if it is gated or private. Or download it on another machine "
+            f"(`hf download {repo} --local-dir FOLDER`) and give that folder instead."
+        ) from None
+
+
+def _read(name: str, fetch: Callable[[str], Path]) -> Backbone:
+    path = fetch(CONFIG)
+    config = read_json(path)
+    ours = FORMAT.check(config["invar"], path) if "invar" in config else {}
+    is_transformers = config.get("model_type") == "dinov2"
+    architecture = dinov2.architecture(config) if is_transformers else config.get("architecture")
+    if not isinstance(architecture, str):
+        raise InvarError(f"{name} is in neither timm's layout nor DINOv2's. Use timm's copy of it.")
+    vit, model_args = build_vit(architecture, config.get("model_args") or {})
+    _load_weights(vit, fetch(WEIGHTS), dinov2.to_timm if is_transformers else dict)
+    stated = config.get("pretrained_cfg", {})
+    adopt_imagenet_normalisation(vit, stated.get("mean", MEAN), stated.get("std", STD))
+    licence = stated.get("license") or vit.pretrained_cfg.get("license") or "unknown"
+    backbone = Backbone(vit, architecture, model_args, name, licence, training=ours.get("training"))
+    if ours or licence != "apache-2.0":
+        for file in (LICENCE, "LICENSE.md", "LICENSE.txt"):
+            with suppress(InvarError):
+                return replace(backbone, licence_text=fetch(file).read_text("utf-8", "replace"))
+    return backbone
+
+
+def _load_weights(vit: Any, path: Path, rename: Callable[[Any], dict[str, Any]]) -> None:
+    try:
+        weights = rename(load_file(path))
+        vit.load_state_dict({k: v for k, v in weights.items() if not k.startswith("head.")})
+    except (SafetensorError, RuntimeError) as error:
+        raise InvarError(
+            f"{path} is damaged, or does not fit its {CONFIG} ({first_line(error)}). "
+            "Export or download it again."
+        ) from None

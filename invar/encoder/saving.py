@@ -1,0 +1,75 @@
+"""An encoder's folder, in timm's hub layout."""
+
+from pathlib import Path
+from typing import Any
+
+from safetensors.torch import save_file
+
+from invar import __version__
+from invar.encoder.card import licence_text, model_card
+from invar.encoder.vit import MEAN, STD, Backbone, patch_size, weights_hash
+from invar.errors import InvarError
+from invar.files import Format, atomic, read_json, sha256, write_json
+from invar.folders import check_free
+
+CONFIG, WEIGHTS, CARD, LICENCE = "config.json", "model.safetensors", "README.md", "LICENSE"
+FORMAT = Format("encoder", 1, ("weights", "training"))
+
+
+def save_encoder(backbone: Backbone, out: Path) -> None:
+    """Write the folder whole or not at all. One that holds the same weights is left as it is."""
+    config = _config(backbone)
+    check_free(out, CONFIG, "encoder")
+    if (out / CONFIG).exists():
+        stored = read_json(out / CONFIG).get("invar", {})
+        if stored.get("weights") != config["invar"]["weights"]:
+            raise InvarError(
+                f"{out} already holds another model. Give --out a new or empty folder."
+            )
+        if (out / WEIGHTS).exists() and sha256(out / WEIGHTS) == stored.get("file_sha256"):
+            return
+        raise InvarError(
+            f"{out} holds a damaged copy of this encoder. Delete it, and export again."
+        )
+    with atomic(out.resolve()) as folder:
+        folder.mkdir()
+        weights = {name: tensor.contiguous() for name, tensor in backbone.vit.state_dict().items()}
+        save_file(weights, folder / WEIGHTS, metadata={"format": "pt"})
+        config["invar"]["file_sha256"] = sha256(folder / WEIGHTS)
+        write_json(folder / CONFIG, config)
+        (folder / WEIGHTS).chmod((folder / CONFIG).stat().st_mode)  # safetensors makes it private
+        (folder / CARD).write_text(model_card(backbone), encoding="utf-8")
+        (folder / LICENCE).write_text(licence_text(backbone), encoding="utf-8")
+        (out / ".DS_Store").unlink(missing_ok=True)  # only an empty folder can be replaced
+
+
+def _config(backbone: Backbone) -> dict[str, Any]:
+    vit: Any = backbone.vit
+    side = vit.patch_embed.grid_size[0] * patch_size(vit)
+    return {
+        "architecture": backbone.architecture,
+        "num_classes": 0,
+        "num_features": vit.embed_dim,
+        "model_args": backbone.model_args,
+        "pretrained_cfg": {
+            "input_size": [3, side, side],
+            "fixed_input_size": False,
+            "interpolation": "bilinear",
+            "crop_pct": 1.0,
+            "crop_mode": "squash",
+            "mean": MEAN,
+            "std": STD,
+            "num_classes": 0,
+            "first_conv": "patch_embed.proj",
+            "classifier": "head",
+            "license": backbone.licence,
+        },
+        "invar": FORMAT.stamp(
+            {
+                "invar": __version__,
+                "weights": weights_hash(vit),
+                "made_from": backbone.name,
+                "training": backbone.training,
+            }
+        ),
+    }

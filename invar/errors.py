@@ -1,0 +1,44 @@
+"""Errors that a user can fix. Each message names the cause and the fix."""
+
+import difflib
+import importlib.util
+from collections.abc import Iterable
+
+EXTRAS = {
+    "sim": ("mujoco", "mink", "scipy", "pydantic", "yaml"),
+    "train": ("accelerate", "tensorboard", "pydantic", "yaml"),
+    "eval": ("matplotlib", "jinja2"),
+}
+
+
+class InvarError(Exception):
+    """Bad input or a broken set-up. The command line prints it without a traceback."""
+
+
+def suggest(wrong: object, choices: Iterable[str]) -> str:
+    """The nearest valid choice, if one is near, and the list of them all."""
+    choices = sorted(choices)
+    nearest = difflib.get_close_matches(str(wrong), choices, n=1)
+    guess = f"Did you mean '{nearest[0]}'? " if nearest else ""
+    return f"{guess}The choices are: {', '.join(choices)}."
+
+
+def first_line(error: BaseException) -> str:
+    """Another library's error, short enough to quote."""
+    lines = str(error).strip().splitlines()
+    return lines[0].rstrip(".:") if lines else type(error).__name__
+
+
+def require_extras(*extras: str) -> None:
+    """Refuse, with the line that installs them, unless these extras are installed."""
+    missing = {
+        module
+        for extra in extras
+        for module in EXTRAS[extra]
+        if importlib.util.find_spec(module) is None
+    }
+    if missing:
+        raise InvarError(
+            f"This needs packages that are not installed ({', '.join(sorted(missing))}). "
+            f"In your clone of invar, run: pip install '.[{','.join(extras)}]'"
+        )

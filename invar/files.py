@@ -1,0 +1,90 @@
+"""Writing that never leaves half a file, and reading that checks a format's version."""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from invar.errors import InvarError
+
+PARTIAL = ".partial"
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a name at which to write a file or a folder, and move it to `path` once whole."""
+    partial = path.with_name(f".{path.name}{PARTIAL}")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    remove(partial)
+    try:
+        yield partial
+        for file in list(partial.iterdir()) if partial.is_dir() else [partial]:
+            with file.open("rb+") as handle:
+                os.fsync(handle.fileno())
+        partial.replace(path)
+    finally:
+        remove(partial)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as partial:
+        partial.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_text(path, json.dumps(content, indent=2, ensure_ascii=False) + "\n")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise InvarError(f"{path} is not valid JSON ({error}). Restore it from a copy.") from None
+    if not isinstance(content, dict):
+        raise InvarError(f"{path} does not hold a JSON object. Restore it from a copy.")
+    return content
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as handle:
+        return hashlib.file_digest(handle, "sha256").hexdigest()
+
+
+@dataclass(frozen=True)
+class Format:
+    """A stored format: its name, the version written today, and the fields that it must have."""
+
+    name: str
+    version: int
+    fields: tuple[str, ...] = ()
+
+    def stamp(self, content: dict[str, Any]) -> dict[str, Any]:
+        return {"format": f"invar-{self.name}", "format_version": self.version, **content}
+
+    def check(self, content: dict[str, Any], path: Path) -> dict[str, Any]:
+        version = content.get("format_version")
+        if content.get("format") != f"invar-{self.name}" or not isinstance(version, int):
+            raise InvarError(f"{path} does not describe an invar {self.name}. Check the path.")
+        if version > self.version:
+            raise InvarError(
+                f"{path} has {self.name} format {version}, and this invar reads up to "
+                f"{self.version}. Upgrade invar."
+            )
+        if missing := [field for field in self.fields if field not in content]:
+            raise InvarError(f"{path} lacks {', '.join(missing)}. Restore it from a copy.")
+        return content
+
+    def read(self, path: Path) -> dict[str, Any]:
+        return self.check(read_json(path), path)

@@ -1,0 +1,62 @@
+"""The rules for `--out`: one writer, nobody else's files, and the same settings on resume."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from invar.errors import InvarError
+from invar.files import PARTIAL
+
+LOCK = ".invar.lock"
+
+
+def check_free(folder: Path, marker: str, kind: str) -> None:
+    """Refuse `folder` unless it is new, empty, or ours, which the file `marker` shows."""
+    if not folder.exists() or (folder / marker).is_file():
+        return
+    if not folder.is_dir():
+        raise InvarError(f"{folder} is a file. Give --out a new or empty folder.")
+    ignored = (LOCK, ".DS_Store", PARTIAL)
+    if others := sorted(path.name for path in folder.iterdir() if not path.name.endswith(ignored)):
+        raise InvarError(
+            f"{folder} already holds other files (such as {others[0]}) and is no invar {kind}. "
+            "Give --out a new or empty folder."
+        )
+
+
+@contextmanager
+def claim(folder: Path, marker: str, kind: str) -> Iterator[None]:
+    """Be the only writer of `folder`. The lock ends with the process, however that ends."""
+    check_free(folder, marker, kind)
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / LOCK)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise InvarError(
+            f"Another invar process is writing to {folder}. Wait for it, or choose another --out."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def check_same(folder: Path, stored: dict[str, Any], wanted: dict[str, Any]) -> None:
+    """Refuse to resume `folder` with other settings, and name each difference."""
+    if changes := list(_differences(stored, wanted)):
+        raise InvarError(
+            f"{folder} was started with other settings: {'; '.join(changes)}. "
+            "Repeat those settings to resume it, or choose another --out."
+        )
+
+
+def _differences(stored: Any, wanted: Any, name: str = "") -> Iterator[str]:
+    if isinstance(stored, dict) and isinstance(wanted, dict):
+        for key in {**stored, **wanted}:
+            yield from _differences(stored.get(key), wanted.get(key), f"{name}.{key}".lstrip("."))
+    elif stored != wanted:
+        yield f"{name} was {stored} and is now {wanted}"

@@ -1,0 +1,155 @@
+"""Render processes. They are spawned, because a child forked after a render hangs."""
+
+import multiprocessing
+import os
+import signal
+import threading
+import time
+import traceback
+from collections import Counter
+from collections.abc import Callable, Iterator
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
+from typing import Any, Self
+
+from invar.corpus import Shard
+from invar.errors import InvarError
+from invar.generate.config import RenderConfig
+from invar.generate.plan import ShardPlan
+from invar.sim.gl import Backend
+
+SILENCE_LIMIT_S = 300.0
+TRIES = 3
+CHECK = "check"
+
+Job = ShardPlan | str
+
+
+class Worker:
+    def __init__(self, config: RenderConfig, backend: Backend, folder: Path) -> None:
+        context = multiprocessing.get_context("spawn")
+        self.pipe, far_end = context.Pipe()
+        self.process = context.Process(target=_serve, args=(far_end, config, backend, folder))
+        # Ctrl-C is the parent's to handle. A child inherits this, even while it starts up.
+        handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+        try:
+            self.process.start()
+        finally:
+            signal.signal(signal.SIGINT, handler)
+        far_end.close()
+        self.job: Job | None = None
+        self.pairs, self.heard = 0, 0.0
+
+    def give(self, job: Job) -> None:
+        self.job, self.pairs, self.heard = job, 0, time.monotonic()
+        self.pipe.send(job)
+
+    def listen(self) -> tuple[str, Any] | None:
+        """Its next message, if any. Death and long silence both read as "lost"."""
+        try:
+            if self.pipe.poll():
+                self.heard = time.monotonic()
+                return self.pipe.recv()
+        except (EOFError, OSError):
+            self.process.join()
+            return "lost", f"died with exit code {self.process.exitcode}"
+        silent = time.monotonic() - self.heard > SILENCE_LIMIT_S
+        return ("lost", f"was silent for {SILENCE_LIMIT_S:.0f} s") if silent else None
+
+    def stop(self) -> None:
+        self.process.kill()
+        self.process.join()
+        self.pipe.close()
+
+
+class Pool:
+    """Gives out shards, and replaces a worker that dies or falls silent."""
+
+    def __init__(self, config: RenderConfig, backend: Backend, folder: Path) -> None:
+        self._spawn = lambda: Worker(config, backend, folder)
+        self.size = config.workers or usable_cores()
+        self.workers: list[Worker] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def stop(self) -> None:
+        while self.workers:
+            self.workers.pop().stop()
+
+    def check(self) -> dict[str, Any]:
+        """Have a worker try the input. Returns the hashes of the files that it was given."""
+        return next(self._run([CHECK], lambda _: None))
+
+    def render(self, plans: list[ShardPlan], advance: Callable[[int], None]) -> Iterator[Shard]:
+        return self._run(list(plans), advance)
+
+    def _run(self, jobs: list[Job], advance: Callable[[int], None]) -> Iterator[Any]:
+        waiting, losses = jobs[::-1], Counter[Job | None]()
+        while waiting or any(worker.job for worker in self.workers):
+            idle = [worker for worker in self.workers if not worker.job]
+            if waiting and (idle or len(self.workers) < self.size):
+                if not idle:
+                    self.workers.append(self._spawn())
+                (idle or self.workers)[-1].give(waiting.pop())
+                continue
+            busy = [worker for worker in self.workers if worker.job]
+            wait([worker.pipe for worker in busy], timeout=1)
+            for worker in busy:
+                match worker.listen():
+                    case "pair", _:
+                        worker.pairs += 1
+                        advance(1)
+                    case "done", result:
+                        worker.job = None
+                        yield result
+                    case "error", error:
+                        raise error
+                    case "lost", how if worker.job:
+                        self.workers.remove(worker)
+                        worker.stop()
+                        advance(-worker.pairs)
+                        waiting.append(worker.job)
+                        losses[worker.job] += 1
+                        if losses[worker.job] == TRIES:
+                            raise InvarError(
+                                f"A render worker {how}, {TRIES} times on the same work. Try fewer "
+                                "--workers, and run `invar doctor`. Finished shards are kept."
+                            )
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _serve(pipe: Connection, config: RenderConfig, backend: Backend, folder: Path) -> None:
+    threading.Thread(target=_die_with_parent, daemon=True).start()
+    backend.activate()
+    os.environ.setdefault("LP_NUM_THREADS", "0")  # a worker has one core, so Mesa needs no threads
+    try:
+        import mujoco
+
+        from invar.generate.pairs import PairMaker
+
+        mujoco.set_mju_user_warning(lambda _: None)  # or it leaves a log in the user's folder
+        maker = PairMaker(config)
+        while job := pipe.recv():
+            if job == CHECK:
+                pipe.send(("done", maker.check()))
+            else:
+                pipe.send(("done", maker.write(folder, job, lambda: pipe.send(("pair", None)))))
+    except (EOFError, BrokenPipeError, ConnectionResetError):
+        pass  # the parent has gone
+    except (InvarError, OSError) as error:
+        pipe.send(("error", error))
+    except Exception:
+        pipe.send(("error", RuntimeError(f"A render worker failed:\n{traceback.format_exc()}")))
+
+
+def _die_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

@@ -1,0 +1,1 @@
+"""Pure functions from features to figures, with intervals."""

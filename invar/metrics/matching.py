@@ -1,0 +1,24 @@
+"""Whether a patch's nearest neighbour in another view is the same place."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+
+def finds_own_place(query: Tensor, target: Tensor, offset: int = 0) -> Tensor:
+    """Search all of `target` for each patch of `query` that both hold. Both are (B, h, w, D).
+
+    `target`'s window begins `offset` patches below and to the right of `query`'s. Returns
+    (B, h - offset, w - offset) bool, laid out as `query[:, offset:, offset:]`.
+    """
+    _, rows, columns, _ = target.shape
+    query = functional.normalize(query[:, offset:, offset:].float(), dim=-1)
+    target = functional.normalize(target.float(), dim=-1).flatten(1, 2)
+    nearest = torch.einsum("bhwd,bnd->bhwn", query, target).argmax(dim=-1)
+    places = torch.arange(rows * columns, device=query.device).view(rows, columns)
+    return nearest == places[: rows - offset, : columns - offset]
+
+
+def mostly(mask: Tensor, patch_size: int) -> Tensor:
+    """(B, H, W) bool -> (B, h, w) bool: the patches that are over half inside the mask."""
+    return functional.avg_pool2d(mask.float(), patch_size) > 0.5

@@ -1,0 +1,25 @@
+"""Loss terms. Each is a file with a config and a module, and one field of `LossConfig`."""
+
+from invar.config import settings
+from invar.pretrain.losses import cls_cosine, patch_cosine, prototypes, relational
+from invar.pretrain.losses.term import Term, TermConfig
+
+__all__ = ["LossConfig", "Term"]
+
+
+@settings
+class LossConfig:
+    """The loss is the weighted sum of the terms that are set."""
+
+    prototype: prototypes.Config | None = None
+    patch: patch_cosine.Config | None = None
+    cls: cls_cosine.Config | None = None
+    relation: relational.Config | None = None
+
+    def __post_init__(self) -> None:
+        if not self.active():
+            raise ValueError("set at least one term with a weight above 0")
+
+    def active(self) -> dict[str, TermConfig]:
+        terms = {name: term for name, term in vars(self).items() if isinstance(term, TermConfig)}
+        return {name: term for name, term in terms.items() if term.weight > 0}

@@ -1,0 +1,22 @@
+"""Each student CLS token points the way of each teacher CLS token."""
+
+from torch import Tensor
+from torch.nn import functional
+
+from invar.config import settings
+from invar.pretrain.losses.term import Step, Term, TermConfig
+
+
+@settings
+class Config(TermConfig):
+    def build(self, name: str) -> Term:
+        return ClsCosine()
+
+
+class ClsCosine(Term):
+    def forward(self, step: Step) -> Tensor:
+        student, teacher = (
+            step.student.cls.float(),
+            step.teacher.cls.float(),
+        )  # (V, B, D), (T, B, D)
+        return 1 - functional.cosine_similarity(student[:, None], teacher[None], dim=-1).mean()

@@ -1,0 +1,1 @@
+"""Measurements of an encoder, each beside its untouched backbone."""

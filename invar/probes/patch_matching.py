@@ -1,0 +1,151 @@
+"""Patch matching: does each clean patch find its own place in the randomized view?"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from invar.corpus import Corpus, Sample
+from invar.corpus.sample import FOREGROUND_ROLES, centre_square
+from invar.encoder import Encoder
+from invar.errors import InvarError
+from invar.files import Format, write_json
+from invar.metrics.intervals import Estimate, errors_removed, rate
+from invar.metrics.matching import finds_own_place, mostly
+from invar.probes.results import check_replaceable
+from invar.probes.subjects import Subject
+from invar.progress import track
+
+FORMAT = Format("patch-matching", 1)
+FRAME_SIZE = 224
+OFFSET = 2  # patches between the two windows, on both axes
+BATCH_SIZE = 8
+MAX_PAIRS = 2000
+READS = ("accuracy", "aligned", "other_state")
+
+
+@dataclass(frozen=True)
+class Frames:
+    clean: Tensor  # (B, S, S, 3) uint8
+    randomized: Tensor
+    foreground: Tensor  # (B, S, S) bool
+    episodes: list[str]
+
+    @classmethod
+    def of(cls, samples: list[Sample], size: int) -> "Frames":
+        def stack(images: Iterator[Image.Image]) -> Tensor:
+            return torch.from_numpy(np.stack([centre_square(image, size) for image in images]))
+
+        masks = (Image.fromarray(s.pixels_of(*FOREGROUND_ROLES) * np.uint8(255)) for s in samples)
+        return cls(
+            stack(sample.clean() for sample in samples),
+            stack(sample.randomized() for sample in samples),
+            stack(masks) > 127,
+            [sample.episode for sample in samples],
+        )
+
+
+def patch_matching(
+    encoder: Subject,
+    backbone: Subject,
+    corpus: Corpus,
+    split: str = "test",
+    limit: int = MAX_PAIRS,
+    json_file: Path | None = None,
+) -> dict[str, Any]:
+    """Score both on the same pairs. The encoder's figures are at the top level."""
+    if not (pairs := min(limit, corpus.count(split))):
+        raise InvarError(f"{corpus.folder} has no '{split}' pairs. Choose another --split.")
+    inputs = {
+        "encoder": encoder.weights,
+        "backbone": backbone.weights,
+        "corpus": corpus.fingerprint,
+        "split": split,
+        "pairs": pairs,
+    }
+    if json_file:
+        check_replaceable(json_file, inputs)
+    after, episodes = _count(encoder.encoder, corpus, split, pairs, "Scoring")
+    if not after["accuracy"][:, 1].any():
+        raise InvarError(
+            f"No patch in the '{split}' split is mostly robot or object, so there is nothing to "
+            "score. Render more pairs, or from cameras that are closer."
+        )
+    before = after
+    if backbone.weights != encoder.weights:
+        before, _ = _count(backbone.encoder, corpus, split, pairs, "Backbone")
+    errors = [counts["accuracy"][:, 1] - counts["accuracy"][:, 0] for counts in (before, after)]
+    comparable = encoder.encoder.patch_size == backbone.encoder.patch_size
+    removed = errors_removed(errors[0], errors[1], episodes) if comparable else Estimate(None, None)
+    result = FORMAT.stamp(
+        {
+            **_figures(encoder, after, episodes, errors_removed=removed),
+            "backbone": _figures(backbone, before, episodes),
+            "split": split,
+            "pairs": pairs,
+            "episodes": len(set(episodes)),
+            "inputs": inputs,
+        }
+    )
+    if json_file:
+        write_json(json_file, result)
+    return result
+
+
+def _figures(
+    subject: Subject, counts: dict[str, np.ndarray], episodes: list[str], **more: Estimate
+) -> dict[str, Any]:
+    estimates = {name: rate(counts[name][:, 0], counts[name][:, 1], episodes) for name in READS}
+    estimates |= more
+    return {
+        "encoder": subject.name,
+        **{name: estimate.value for name, estimate in estimates.items()},
+        "intervals": {name: estimate.interval for name, estimate in estimates.items()},
+        "patches": int(counts["accuracy"][:, 1].sum()),
+    }
+
+
+def _count(
+    encoder: Encoder, corpus: Corpus, split: str, pairs: int, label: str
+) -> tuple[dict[str, np.ndarray], list[str]]:
+    """For each read, (pairs, 2): the patches matched and the patches tried."""
+    size = round(FRAME_SIZE / encoder.patch_size) * encoder.patch_size
+    places = corpus.spread(split, pairs)
+    # Each pair is read beside the one half a split away, which is the control's other state.
+    half = (pairs + 1) // 2
+    rows: dict[str, list[Tensor]] = {name: [] for name in READS}
+    episodes = []
+    with track(label, pairs) as advance:
+        for first in range(0, half, BATCH_SIZE // 2):
+            near = range(first, min(first + BATCH_SIZE // 2, half))
+            chosen = [places[i] for i in (*near, *(i + half for i in near)) if i < pairs]
+            frames = Frames.of([shard.read(corpus.folder, index) for shard, index in chosen], size)
+            for name, (hits, tried) in score(encoder, frames).items():
+                rows[name].append(torch.stack([hits & tried, tried], dim=1).sum(dim=(2, 3)).cpu())
+            episodes += frames.episodes
+            advance(len(chosen))
+    return {name: torch.cat(counts).numpy() for name, counts in rows.items()}, episodes
+
+
+def score(encoder: Encoder, frames: Frames) -> dict[str, tuple[Tensor, Tensor]]:
+    """For each read, which patches found their place and which count: both (B, h, w) bool."""
+    # Windows are cut from the pixels, so that a place has another position in each.
+    shift = OFFSET * encoder.patch_size
+    upper_left = encoder(frames.clean[:, :-shift, :-shift]).patches
+    lower_right = encoder(frames.randomized[:, shift:, shift:]).patches
+    shared = mostly(frames.foreground[:, shift:-shift, shift:-shift], encoder.patch_size)
+
+    clean, randomized = encoder(frames.clean).patches, encoder(frames.randomized).patches
+    aligned = finds_own_place(clean, randomized)
+    every = torch.ones_like(aligned)
+    others = randomized.roll(len(randomized) // 2, dims=0)
+    return {
+        "accuracy": (finds_own_place(upper_left, lower_right, OFFSET), shared.to(clean.device)),
+        "aligned": (aligned, every),
+        "other_state": (finds_own_place(clean, others), every & (len(clean) > 1)),
+    }

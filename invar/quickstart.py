@@ -1,0 +1,37 @@
+"""`invar quickstart`: render, pretrain, export, score, and report."""
+
+from pathlib import Path
+from typing import Any
+
+from invar.encoder.loading import load_backbone
+from invar.encoder.vit import patch_size
+from invar.folders import check_free
+from invar.generate import RenderConfig, render_corpus
+from invar.pretrain import PretrainConfig, export, pretrain
+from invar.pretrain.run import Run
+from invar.probes.patch_matching import patch_matching
+from invar.probes.subjects import load_subjects
+from invar.progress import console
+from invar.report.page import write_report
+
+
+def quickstart(rendering: RenderConfig, training: PretrainConfig, out: Path) -> dict[str, Any]:
+    """Each stage picks up where it was left. Returns the patch-matching result."""
+    check_free(out, "corpus/manifest.json", "quickstart")
+    # A download that fails should do so now, and not after the rendering.
+    training.views.check_fits(patch_size(load_backbone(training.backbone).vit))
+
+    console.print("[1/4] Render each state clean and randomized", style="bold")
+    corpus = render_corpus(rendering, out / "corpus")
+
+    console.print("[2/4] Teach the backbone that both look the same", style="bold")
+    pretrain(training, corpus.folder, out / "run")
+    export(out / "run", out / "encoder")
+
+    console.print("[3/4] Match patches on the test split, after and before", style="bold")
+    encoder, backbone = load_subjects(str(out / "encoder"), training.backbone)
+    result = patch_matching(encoder, backbone, corpus, json_file=out / "report.json")
+
+    console.print("[4/4] Write the report", style="bold")
+    write_report(out / "report.html", result, corpus, Run.read(out / "run"), encoder, backbone)
+    return result

@@ -1,0 +1,55 @@
+"""Pictures for the page, as data URIs so that it is one file."""
+
+import base64
+import io
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+from PIL import Image
+
+INK, ACCENT = "#5b6472", "#0b7a75"
+TITLES = {"loss": "Total loss", "lr": "Learning rate"}
+
+
+def photo(pixels: Image.Image | np.ndarray) -> str:
+    image = Image.fromarray(pixels) if isinstance(pixels, np.ndarray) else pixels
+    buffer = io.BytesIO()
+    image.save(buffer, "JPEG", quality=88)
+    return _uri("jpeg", buffer)
+
+
+def patch_map(colours: np.ndarray) -> str:
+    """(h, w, 3) in [0, 1], at one pixel a patch. The page enlarges it without smoothing."""
+    buffer = io.BytesIO()
+    Image.fromarray((255 * colours).astype(np.uint8)).save(buffer, "PNG")
+    return _uri("png", buffer)
+
+
+def curves(rows: list[dict[str, float]]) -> dict[str, str]:
+    """A small chart of the loss, and one of each of its terms."""
+    names = [name for name in rows[0] if name.startswith("loss")] if rows else []
+    return {
+        TITLES.get(name, f"Term: {name.removeprefix('loss/')}"): _curve(rows, name)
+        for name in names
+    }
+
+
+def _curve(rows: list[dict[str, float]], name: str) -> str:
+    style = {"text.color": INK, "axes.labelcolor": INK, "xtick.color": INK, "ytick.color": INK}
+    with matplotlib.rc_context(style | {"axes.edgecolor": "#c9ced6", "font.size": 9}):  # type: ignore[arg-type]
+        figure = Figure(figsize=(2.7, 2), layout="constrained")
+        axes = figure.subplots()
+        steps, values = [row["step"] for row in rows], [row[name] for row in rows]
+        axes.plot(steps, values, color=ACCENT, linewidth=1.5, marker="." if len(rows) < 10 else "")
+        axes.set_xlabel("step")
+        axes.locator_params(nbins=4)
+        axes.grid(axis="y", color="#eceef1")
+        axes.spines[["top", "right"]].set_visible(False)
+        buffer = io.BytesIO()
+        figure.savefig(buffer, format="svg", transparent=True, metadata={"Date": None})
+    return _uri("svg+xml", buffer)
+
+
+def _uri(kind: str, buffer: io.BytesIO) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"

@@ -1,0 +1,78 @@
+"""The quickstart's report: one HTML file that needs nothing else."""
+
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import torch
+
+from invar import __version__
+from invar.corpus import Corpus
+from invar.corpus.inspect import mask_picture
+from invar.files import write_text
+from invar.metrics.pca import pca_colours
+from invar.pretrain.log import read_metrics
+from invar.pretrain.run import Run
+from invar.probes.patch_matching import FRAME_SIZE, Frames
+from invar.probes.subjects import Subject
+from invar.report import figures, wording
+
+GALLERY_PAIRS = 6
+PCA_PAIRS = 3
+
+
+def write_report(
+    path: Path,
+    result: dict[str, Any],
+    corpus: Corpus,
+    run: Run,
+    encoder: Subject,
+    backbone: Subject,
+) -> None:
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    page = templates.get_template("report.html").render(
+        version=__version__,
+        result=result,
+        verdict=wording.verdict(result),
+        reads=wording.READS,
+        share=wording.Share.of,
+        corpus=corpus,
+        run=run,
+        galleries={split: _gallery(corpus, split) for split in ("train", result["split"])},
+        pca=_pca(corpus, result["split"], encoder, backbone),
+        curves=figures.curves(read_metrics(run.folder)),
+    )
+    write_text(path, page)
+
+
+def _gallery(corpus: Corpus, split: str) -> list[dict[str, str]]:
+    return [
+        {
+            "clean": figures.photo(sample.clean()),
+            "randomized": figures.photo(sample.randomized()),
+            "mask": figures.photo(mask_picture(sample)),
+        }
+        for sample in corpus.samples(split, GALLERY_PAIRS)
+    ]
+
+
+def _pca(
+    corpus: Corpus, split: str, encoder: Subject, backbone: Subject
+) -> list[dict[str, list[str]]]:
+    """For each pair: its two views, and their patches by each network."""
+    frames = Frames.of(list(corpus.samples(split, PCA_PAIRS)), FRAME_SIZE)
+    pairs = []
+    for views in torch.stack([frames.clean, frames.randomized], dim=1):  # (2, S, S, 3)
+        maps = {
+            label: [
+                figures.patch_map(view)
+                for view in pca_colours(subject.encoder(views).patches).cpu().numpy()
+            ]
+            for label, subject in (("backbone", backbone), ("invar", encoder))
+        }
+        pairs.append({"frames": [figures.photo(view) for view in views.numpy()], **maps})
+    return pairs

@@ -1,0 +1,94 @@
+"""A user's own scene: loading it, and posing it at random."""
+
+from pathlib import Path
+
+import mujoco
+import numpy as np
+
+from invar.errors import InvarError
+from invar.sim.scene import Scene
+
+Joint = mujoco.mjtJoint
+MAX_MJCF_BYTES = 50_000_000
+POSE_TRIES = 40
+PENETRATION_M = 0.003
+
+
+def load_scene(path: Path) -> Scene:
+    if not path.is_file():
+        raise InvarError(f"{path} is not a file. Give --mjcf the scene's top XML file.")
+    if path.stat().st_size > MAX_MJCF_BYTES:
+        raise InvarError(f"{path} is over {MAX_MJCF_BYTES // 10**6} MB. Is it the scene's XML?")
+    try:
+        scene = Scene(mujoco.MjSpec.from_file(str(path.absolute())))
+    except (ValueError, mujoco.FatalError) as error:
+        reason = " ".join(str(error).split()).removeprefix("Error: ")
+        raise InvarError(
+            f"MuJoCo cannot load {path}: {reason.rstrip('.')}. Correct the file, and keep its "
+            "includes, meshes and textures where it expects them."
+        ) from None
+    if not len(scene.geoms("robot", "object")):
+        raise InvarError(
+            f"Nothing in {path} can move, so it has no robot or object to learn from. "
+            "Give --mjcf a scene with at least one joint."
+        )
+    return scene
+
+
+def rest_state(model: mujoco.MjModel, keyframe: int = 0) -> mujoco.MjData:
+    data = mujoco.MjData(model)
+    if model.nkey:
+        mujoco.mj_resetDataKeyframe(model, data, keyframe)
+    return data
+
+
+def sample_pose(rng: np.random.Generator, scene: Scene, spread: float) -> np.ndarray:
+    """A qpos near one of the keyframes, in which nothing has been pushed into anything else."""
+    model = scene.model
+    data = rest_state(model, rng.integers(max(model.nkey, 1)))
+    rest, allowed = data.qpos.copy(), _penetration(model, data) + PENETRATION_M
+    # Ever nearer to the rest pose, which is allowed, so that a crowded scene still gives one.
+    for shrink in np.linspace(1, 0, POSE_TRIES) ** 0.5:
+        data.qpos[:] = _perturb(rng, model, rest, spread * shrink)
+        if _penetration(model, data) <= allowed:
+            return data.qpos.copy()
+    return rest
+
+
+def _penetration(model: mujoco.MjModel, data: mujoco.MjData) -> float:
+    mujoco.mj_fwdPosition(model, data)
+    return float(-data.contact.dist.min(initial=0))
+
+
+def _perturb(
+    rng: np.random.Generator, model: mujoco.MjModel, rest: np.ndarray, spread: float
+) -> np.ndarray:
+    qpos = rest.copy()
+    for joint, (kind, at) in enumerate(zip(model.jnt_type, model.jnt_qposadr, strict=True)):
+        limited, (low, high) = model.jnt_limited[joint], model.jnt_range[joint]
+        if kind == Joint.mjJNT_FREE:  # slide and turn on whatever it stands on
+            qpos[at : at + 2] += spread * 0.4 * model.stat.extent * rng.uniform(-1, 1, 2)
+            half_yaw = spread * 2 * np.pi * rng.uniform(-1, 1)
+            turn = np.array([np.cos(half_yaw), 0, 0, np.sin(half_yaw)])
+            mujoco.mju_mulQuat(qpos[at + 3 : at + 7], turn, rest[at + 3 : at + 7])
+        elif kind == Joint.mjJNT_BALL:
+            swing = rng.uniform(-1, 1, 3) * spread * (high if limited else np.pi)
+            mujoco.mju_quatIntegrate(qpos[at : at + 4], swing, 1)
+        else:
+            # Slides are mostly fingers and drawers, which use more of their travel.
+            span = np.pi if kind == Joint.mjJNT_HINGE else 0.5 * model.stat.extent
+            if limited:
+                span = min(span, high - low) if kind == Joint.mjJNT_HINGE else 2 * (high - low)
+            ends = qpos[at] + spread * span * np.array([-1, 1])
+            qpos[at] = rng.uniform(*(ends.clip(low, high) if limited else ends))
+    _couple_joints(model, qpos)
+    return qpos
+
+
+def _couple_joints(model: mujoco.MjModel, qpos: np.ndarray) -> None:
+    """Hold joint equalities, such as the two fingers of a gripper."""
+    for index in np.flatnonzero((model.eq_type == mujoco.mjtEq.mjEQ_JOINT) & model.eq_active0):
+        follower, leader = model.eq_obj1id[index], model.eq_obj2id[index]
+        at, source = model.jnt_qposadr[[follower, leader]]
+        moved = qpos[source] - model.qpos0[source] if leader >= 0 else 0
+        qpos[at] = model.qpos0[at] + np.polyval(model.eq_data[index, 4::-1], moved)

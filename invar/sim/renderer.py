@@ -1,0 +1,110 @@
+"""Draws a state clean, randomized, and as a mask.
+
+Appearance is applied to MuJoCo's list of things to draw, and never to the state, so it cannot
+disturb the physics. Edges are smoothed by drawing at twice the size: in software that costs half
+as much as multisampling, and it cannot invent mask ids.
+"""
+
+import functools
+from collections.abc import Iterable
+from typing import Any, Self
+
+import mujoco
+import numpy as np
+from PIL import Image
+
+from invar.sim import camera
+from invar.sim.scene import DEFORMABLE, OTHER, SKY, Scene
+
+SUPERSAMPLE = 2
+MAX_SHADOW_MAP = 1024
+MAX_EXTRA_GEOMS = 1000  # tendon segments, cloth and skins
+_Flag = mujoco.mjtRndFlag
+_GEOM = int(mujoco.mjtObj.mjOBJ_GEOM)
+_DEFORMABLES = (int(mujoco.mjtObj.mjOBJ_FLEX), int(mujoco.mjtObj.mjOBJ_SKIN))
+
+
+@functools.cache
+def _gl_context() -> Any:
+    """One for the process. Drawing goes to MuJoCo's own buffer, so its size does not matter."""
+    return mujoco.GLContext(16, 16)
+
+
+class Renderer:
+    def __init__(self, scene: Scene, height: int, width: int) -> None:
+        self.scene, self.height, self.width = scene, height, width
+        model = scene.model
+        self._rect = mujoco.MjrRect(0, 0, width * SUPERSAMPLE, height * SUPERSAMPLE)
+        model.vis.global_.offwidth, model.vis.global_.offheight = (
+            self._rect.width,
+            self._rect.height,
+        )
+        model.vis.quality.offsamples = 0
+        model.vis.quality.shadowsize = min(model.vis.quality.shadowsize, MAX_SHADOW_MAP)
+        _gl_context().make_current()
+        self._context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_50)
+        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
+        self._options = mujoco.MjvOption()
+        self._options.sitegroup[:] = 0  # sites are markers, which no real camera sees
+        self._options.flags[mujoco.mjtVisFlag.mjVIS_RANGEFINDER] = False
+        self.view = mujoco.MjvScene(model, maxgeom=model.ngeom + MAX_EXTRA_GEOMS)
+        self._entries = self.view.geoms  # MuJoCo would build this tuple again on every access
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._context.free()
+
+    def look(self, data: mujoco.MjData, viewpoint: camera.Viewpoint) -> None:
+        """Set up the clean view of a state. This undoes every appearance."""
+        everything = mujoco.mjtCatBit.mjCAT_STATIC | mujoco.mjtCatBit.mjCAT_DYNAMIC
+        mujoco.mjv_updateScene(
+            self.scene.model, data, self._options, None, viewpoint.camera, everything, self.view
+        )
+        self.view.flags[_Flag.mjRND_REFLECTION] = False  # it draws the whole scene again
+        for eye in self.view.camera:
+            eye.frustum_width = 0  # square pixels, whatever the shape of the camera's sensor
+
+    def drawn_geoms(self) -> Iterable[tuple[int, mujoco.MjvGeom]]:
+        """Each visible geom of the model: its id, and its entry in the list to draw."""
+        entries = self._entries[: self.view.ngeom]
+        return ((geom.objid, geom) for geom in entries if geom.objtype == _GEOM)
+
+    def upload(self, slot: str, pixels: np.ndarray) -> int:
+        """Fill one of the scene's texture slots, and return its id."""
+        model = self.scene.model
+        index = model.texture(f"invar/{slot}").id
+        model.tex_data[model.tex_adr[index] :][: pixels.size] = pixels.ravel()
+        mujoco.mjr_uploadTexture(model, self._context, index)
+        return index
+
+    def colour(self) -> np.ndarray:
+        """(H, W, 3) uint8, still at twice the size."""
+        pixels = np.empty((self._rect.height, self._rect.width, 3), np.uint8)
+        mujoco.mjr_render(self._rect, self.view, self._context)
+        mujoco.mjr_readPixels(pixels, None, self._rect, self._context)
+        return pixels[::-1]
+
+    def mask(self) -> np.ndarray:
+        """(H, W) uint16 indices into `scene.parts`, still at twice the size."""
+        id_flags = [int(_Flag.mjRND_SEGMENT), int(_Flag.mjRND_IDCOLOR)]
+        self.view.flags[id_flags] = True
+        pixels = self.colour().astype(np.int32)
+        self.view.flags[id_flags] = False
+        parts = np.full(self.view.ngeom + 1, SKY, np.uint16)
+        for geom in self._entries[: self.view.ngeom]:
+            if geom.objtype == _GEOM:
+                parts[geom.segid + 1] = self.scene.geom_part[geom.objid]
+            else:
+                parts[geom.segid + 1] = DEFORMABLE if geom.objtype in _DEFORMABLES else OTHER
+        parts[0] = SKY
+        return parts[pixels[..., 0] | pixels[..., 1] << 8 | pixels[..., 2] << 16]
+
+
+def shrink_colour(pixels: np.ndarray) -> np.ndarray:
+    return np.asarray(Image.fromarray(pixels).reduce(SUPERSAMPLE))
+
+
+def shrink_mask(mask: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(mask[::SUPERSAMPLE, ::SUPERSAMPLE])

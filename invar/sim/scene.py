@@ -1,0 +1,95 @@
+"""A compiled model, and what each of its geoms is: robot, object or scenery."""
+
+import hashlib
+from dataclasses import dataclass
+
+import mujoco
+import numpy as np
+
+SKY = 0
+# What is drawn but is no geom, such as cloth and tendons, gets one mask id for each kind.
+DEFORMABLE, OTHER = 1, 2
+
+# Blank textures in every model, which each appearance draw fills: name -> (count, pixels).
+TEXTURE_SLOTS = {"robot": (2, 64), "object": (6, 64), "scenery": (2, 256), "floor": (1, 128)}
+
+
+@dataclass(frozen=True)
+class Part:
+    """What one mask id shows: a body, or one geom of the world."""
+
+    name: str
+    role: str  # robot, object or scenery
+
+
+class Scene:
+    def __init__(self, spec: mujoco.MjSpec) -> None:
+        for name, (count, size) in TEXTURE_SLOTS.items():
+            # Only planes have a natural 2-D mapping. A cube map wraps any other shape.
+            kinds = mujoco.mjtTexture
+            kind = kinds.mjTEXTURE_2D if name == "floor" else kinds.mjTEXTURE_CUBE
+            for index in range(count):
+                texture = spec.add_texture(
+                    name=f"invar/{name}{index}", type=kind, width=size, height=size, nchannel=3
+                )
+                texture.data = bytes(3 * size * size)
+        spec.add_material(name="invar/painted")
+        self.model = model = spec.compile()
+        self.hash = _hash(model)
+
+        self.parts = [
+            Part("sky", "scenery"),
+            Part("deformable", "object"),
+            Part("other", "scenery"),
+        ]
+        self.body_roles = _body_roles(model)
+        self.geom_part = np.zeros(model.ngeom, int)
+        part_of: dict[tuple[int, int], int] = {}
+        for geom, body in enumerate(model.geom_bodyid):
+            owner = (body, geom if body == 0 else -1)
+            if owner not in part_of:
+                part_of[owner] = len(self.parts)
+                name = model.body(body).name if body else model.geom(geom).name
+                self.parts.append(Part(name or f"geom {geom}", self.body_roles[body]))
+            self.geom_part[geom] = part_of[owner]
+
+    def ids(self, *roles: str) -> list[int]:
+        return [id_ for id_, part in enumerate(self.parts) if part.role in roles]
+
+    def geoms(self, *roles: str) -> np.ndarray:
+        return np.flatnonzero(np.isin(self.geom_part, self.ids(*roles)))
+
+    def bounds(self, data: mujoco.MjData) -> tuple[np.ndarray, float]:
+        """The centre and radius (m) of a sphere around the robot and the objects."""
+        geoms = self.geoms("robot", "object")
+        points = data.geom_xpos[geoms]
+        centre = (points.min(axis=0) + points.max(axis=0)) / 2
+        reach = np.linalg.norm(points - centre, axis=1) + self.model.geom_rbound[geoms]
+        return centre, float(reach.max())
+
+
+def _hash(model: mujoco.MjModel) -> str:
+    """Covers shape, kinematics and looks. The saved model would also cover its files' paths."""
+    digest = hashlib.sha256()
+    prefixes = ("body_", "jnt_", "geom_", "cam_", "light_", "mat_", "key_")
+    names = [name for name in dir(model) if name.startswith(prefixes)]
+    for name in (*names, "qpos0", "mesh_vert", "mesh_face", "tex_data"):
+        digest.update(np.ascontiguousarray(getattr(model, name)).tobytes())
+    return digest.hexdigest()[:16]
+
+
+def _body_roles(model: mujoco.MjModel) -> list[str]:
+    """A tree with an actuator is a robot, with its base. Whatever else can move is an object."""
+    data = mujoco.MjData(model)
+    mujoco.mj_fwdPosition(model, data)
+    driven = data.moment_colind[: data.moment_rownnz.sum()]
+    if not len(driven):  # a model made only for posing has no actuators
+        driven = model.jnt_dofadr[model.jnt_type != mujoco.mjtJoint.mjJNT_FREE]
+    robot = np.isin(model.body_treeid, model.dof_treeid[driven])
+    for base in set(model.body_parentid[robot]) - {0}:
+        robot[base] = True
+    moving = model.body_treeid >= 0
+    return [
+        "robot" if is_robot else "object" if moves else "scenery"
+        for is_robot, moves in zip(robot, moving, strict=True)
+    ]

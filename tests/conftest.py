@@ -1,0 +1,89 @@
+import pytest
+from hypothesis import settings
+
+from invar.sim.gl import find_backend
+from tests.helpers import TINY, invar
+
+# These tests use torch and MuJoCo in one process, where triton must load before Mesa does.
+try:
+    import triton  # noqa: F401
+except ImportError:
+    pass
+find_backend().activate()
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs an NVIDIA GPU")
+
+
+@pytest.fixture(scope="session")
+def corpus_path(tmp_path_factory):
+    path = tmp_path_factory.mktemp("rendered") / "my corpus é"
+    invar("render", "--config", TINY, "--out", path, "--workers", 2)
+    return path
+
+
+@pytest.fixture(scope="session")
+def corpus(corpus_path):
+    from invar.corpus import Corpus
+
+    return Corpus.open(corpus_path)
+
+
+@pytest.fixture(scope="session")
+def tiny():
+    """Makes the tiny recipe's training config, with overrides."""
+    from invar.config import load
+    from invar.pretrain import PretrainConfig
+
+    return lambda overrides=None: load(PretrainConfig, "pretrain", str(TINY), overrides)
+
+
+@pytest.fixture(scope="session")
+def run_path(tmp_path_factory, corpus_path, tiny):
+    from invar.pretrain import pretrain
+
+    path = tmp_path_factory.mktemp("trained") / "run"
+    pretrain(tiny(), corpus_path, path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def encoder_path(run_path):
+    from invar.pretrain import export
+
+    export(run_path, run_path.parent / "encoder")
+    return run_path.parent / "encoder"
+
+
+@pytest.fixture
+def user_scene(tmp_path):
+    """A scene in the form that people keep them: an include, a mesh in a folder, a camera."""
+    folder = tmp_path / "my scène"
+    (folder / "meshes").mkdir(parents=True)
+    (folder / "meshes" / "wedge.obj").write_text(
+        "v 0 0 0\nv .2 0 0\nv 0 .2 0\nv 0 0 .2\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n"
+    )
+    (folder / "arm.xml").write_text(
+        """<mujoco><worldbody><body name="mount" pos="0 0 .05"><geom type="box" size=".06 .06 .04"/>
+        <body name="link" pos="0 0 .12"><joint name="swing" axis="0 1 0" range="-60 60"/>
+        <geom type="capsule" fromto="0 0 0 0 0 .3" size=".05" rgba="1 0 0 1"/></body></body>
+        </worldbody><actuator><position joint="swing"/></actuator></mujoco>"""
+    )
+    (folder / "scene.xml").write_text(
+        """<mujoco model="bench"><compiler meshdir="meshes"/><include file="arm.xml"/>
+        <asset><mesh file="wedge.obj"/></asset><worldbody><light pos="0 0 2"/>
+        <geom name="ground" type="plane" size="1 1 .1"/>
+        <camera name="side" pos="0 -.9 .4" xyaxes="1 0 0 0 .25 1"/>
+        <camera name="ceiling" pos="0 0 3" xyaxes="1 0 0 0 -1 0"/>
+        <body name="wedge" pos=".15 -.2 .001"><freejoint/><geom type="mesh" mesh="wedge"/></body>
+        </worldbody></mujoco>"""
+    )
+    return folder / "scene.xml"

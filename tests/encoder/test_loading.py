@@ -1,0 +1,130 @@
+import json
+import shutil
+import sys
+from dataclasses import replace
+
+import pytest
+import timm
+import torch
+from safetensors.torch import save_file
+from transformers import AutoModel
+
+import invar
+from invar.encoder.loading import load_backbone
+from invar.encoder.saving import save_encoder
+from invar.encoder.vit import MEAN, STD
+from tests.helpers import DINOV2, refused
+from tests.helpers import invar as run
+
+
+def pixels(height, width, mean=MEAN, std=STD):
+    """A frame, and the same normalised by hand."""
+    generator = torch.Generator().manual_seed(0)
+    frame = torch.randint(0, 256, (1, 3, height, width), dtype=torch.uint8, generator=generator)
+    return frame, (frame / 255 - torch.tensor(mean).view(3, 1, 1)) / torch.tensor(std).view(3, 1, 1)
+
+
+def test_dinov2_matches_transformers_own_model():
+    frame, normalised = pixels(518, 518)  # the size at which neither resamples positions
+    with torch.no_grad():
+        theirs = AutoModel.from_pretrained(DINOV2)(normalised).last_hidden_state
+    ours = invar.load(DINOV2)(frame)
+    torch.testing.assert_close(ours.cls, theirs[:, 0], atol=2e-3, rtol=0)
+    torch.testing.assert_close(ours.patches.flatten(1, 2), theirs[:, 1:], atol=2e-3, rtol=0)
+
+
+def test_timms_name_for_dinov2_gives_the_same_weights():
+    assert load_backbone("vit_small_patch14_dinov2").name == DINOV2
+
+
+@pytest.mark.parametrize("name", [DINOV2, "random:vit_small_plus_patch16_dinov3"])
+def test_timm_opens_an_export_at_any_multiple_of_the_patch(tmp_path, name):
+    save_encoder(load_backbone(name), out := tmp_path / "my éncoder")
+    files = sorted(path.name for path in out.iterdir())
+    assert files == ["LICENSE", "README.md", "config.json", "model.safetensors"]
+    assert ("Built with DINOv3" in (out / "README.md").read_text()) == ("dinov3" in name)
+    theirs = timm.create_model(f"local-dir:{out}", pretrained=True).eval()
+    assert tuple(theirs.pretrained_cfg["mean"]) == MEAN
+    size = invar.load(out).patch_size
+    frame, normalised = pixels(3 * size, 7 * size)
+    with torch.no_grad():
+        torch.testing.assert_close(theirs(normalised), invar.load(name)(frame).cls)
+    torch.testing.assert_close(invar.load(out)(frame), invar.load(name)(frame), atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("model_args", [{}, {"pre_norm": True}], ids=["plain", "clip-like"])
+def test_a_vit_with_its_own_normalisation_keeps_its_features(tmp_path, model_args):
+    mean, std = [0.5, 0.4, 0.3], [0.5, 0.6, 0.7]
+    theirs = timm.create_model("test_vit", **model_args).eval()
+    save_file(theirs.state_dict(), tmp_path / "model.safetensors")
+    config = {"architecture": "test_vit", "model_args": model_args}
+    config["pretrained_cfg"] = {"mean": mean, "std": std}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    frame, normalised = pixels(160, 160, mean, std)
+    with torch.no_grad():
+        expected = theirs.forward_features(normalised)[:, 1:]
+    got = invar.load(tmp_path)(frame).patches.flatten(1, 2)
+    torch.testing.assert_close(got, expected, atol=1e-4, rtol=0)
+
+
+def test_a_backbones_own_licence_travels_with_it(tmp_path):
+    terms = replace(load_backbone("random:test_vit"), licence="other", licence_text="Terms.")
+    save_encoder(terms, tmp_path / "first")
+    save_encoder(load_backbone(tmp_path / "first"), tmp_path / "second")
+    assert (tmp_path / "second" / "LICENSE").read_text() == "Terms."
+
+
+def test_export_repeats_but_never_overwrites(tmp_path):
+    for _ in range(2):
+        save_encoder(load_backbone("random:test_vit"), tmp_path)
+    with pytest.raises(invar.InvarError, match="another model"):
+        save_encoder(load_backbone("random:test_vit2"), tmp_path)
+    assert load_backbone(tmp_path).architecture == "test_vit"
+
+
+def test_loading_leaves_the_callers_random_numbers_alone():
+    state = torch.get_rng_state()
+    invar.load("random:test_vit")
+    assert torch.equal(torch.get_rng_state(), state)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("runs/none/encoder", {}, "not a folder"),
+        ("", {}, "not a folder"),
+        ("random:resnet18", {}, "not a plain ViT"),
+        ("random:test_vit", {"device": "cuda:99"}, "cannot be used"),
+        ("random:test_vit", {"input_range": (1, 0)}, r"\(low, high\)"),
+    ],
+)
+def test_a_bad_argument_is_explained(name, options, message):
+    with pytest.raises(invar.InvarError, match=message):
+        invar.load(name, **options)
+
+
+def test_a_run_and_a_damaged_encoder_are_explained(tmp_path, run_path, encoder_path):
+    with pytest.raises(invar.InvarError, match="invar export"):
+        invar.load(run_path)
+    copy = shutil.copytree(encoder_path, tmp_path / "copy")
+    (copy / "model.safetensors").write_bytes((copy / "model.safetensors").read_bytes()[:5000])
+    with pytest.raises(invar.InvarError, match="damaged"):
+        invar.load(copy)
+    (copy / "model.safetensors").rename(copy / "pytorch_model.bin")  # a pickle is never tried
+    with pytest.raises(invar.InvarError, match=r"no model\.safetensors"):
+        invar.load(copy)
+
+
+def test_weights_that_cannot_be_downloaded_never_become_random_ones(tmp_path):
+    offline = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "cache")}
+    output = refused("export", DINOV2, "--out", tmp_path / "out", env=offline)
+    assert "could not be downloaded" in output
+    assert not (tmp_path / "out").exists()
+
+
+def test_loading_imports_neither_the_simulator_nor_the_trainer(encoder_path):
+    code = "import invar, sys; invar.load(sys.argv[1]); print(sorted(sys.modules))"
+    modules = run("-c", code, encoder_path, program=sys.executable)
+    assert "'timm'" in modules
+    assert "'mujoco'" not in modules
+    assert "'accelerate'" not in modules

@@ -1,0 +1,68 @@
+"""What the tests share, apart from fixtures."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+BIN = Path(sys.executable).parent
+TINY = ROOT / "tests" / "tiny.yaml"
+DINOV2 = "facebook/dinov2-small"
+
+
+def start(*args, program="invar", env=None, **options):
+    return subprocess.Popen(
+        [BIN / program, *map(str, args)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        env=os.environ | (env or {}),
+        start_new_session=True,
+        **options,
+    )
+
+
+def finish(process, code=0):
+    try:
+        output, _ = process.communicate(timeout=400)
+    finally:
+        process.kill()
+    assert process.returncode == code, output
+    return output
+
+
+def invar(*args, **options):
+    """Run a real process, which must succeed, and return what it printed."""
+    return finish(start(*args, **options))
+
+
+def refused(*args, code=1, **options):
+    """Run a real process, which must fail without a traceback, and return what it printed."""
+    output = finish(start(*args, **options), code)
+    assert "Traceback" not in output, output
+    return output
+
+
+def wait_for(condition, process):
+    deadline = time.monotonic() + 200
+    while not condition():
+        assert process.poll() is None, process.stdout.read()
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.02)
+
+
+def real_data(variable, name):
+    """A folder of real models or recordings, which are not part of the project."""
+    path = Path(os.environ.get(variable, "")) / name
+    if variable in os.environ and path.exists():
+        return path.resolve()
+    reason = f"set {variable} to a folder that holds {name}"
+    return pytest.fail(reason) if os.environ.get("INVAR_REQUIRE_DATA") else pytest.skip(reason)
+
+
+def tars(corpus):
+    return {path.name: path.read_bytes() for path in corpus.glob("*.tar")}

@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+from scipy.spatial.distance import cdist
+
+from invar.metrics.intervals import errors_removed, rate
+from invar.metrics.matching import finds_own_place, mostly
+from invar.metrics.pca import pca_colours
+
+
+@given(st.integers(3, 6), st.integers(3, 6), st.integers(0, 2), st.integers(0, 99))
+def test_matching_agrees_with_a_plain_search(rows, columns, offset, seed):
+    rng = np.random.default_rng(seed)
+    world = rng.normal(size=(rows + offset, columns + offset, 4))
+    query = world[:rows, :columns]
+    target = world[offset:, offset:] + 0.5 * rng.normal(size=query.shape)
+    got = finds_own_place(torch.tensor(query)[None], torch.tensor(target)[None], offset)[0]
+    for y in range(offset, rows):
+        for x in range(offset, columns):
+            nearest = cdist(query[y, x][None], target.reshape(-1, 4), "cosine").argmin()
+            place = (y - offset, x - offset)
+            assert got[place] == (divmod(nearest, columns) == place)
+
+
+def test_exactly_half_a_patch_is_not_foreground():
+    mask = torch.zeros(1, 4, 8, dtype=torch.bool)
+    mask[0, :2] = True
+    mask[0, 2, 7] = True
+    assert mostly(mask, 4).tolist() == [[[False, True]]]
+
+
+def test_the_interval_agrees_with_scipys_bootstrap():
+    rng = np.random.default_rng(1)
+    trials = rng.integers(10, 60, 40)
+    hits = rng.binomial(trials, rng.beta(4, 3, 40))
+    ours = rate(hits, trials, [str(i) for i in range(40)])
+    theirs = stats.bootstrap(
+        (hits, trials),
+        lambda h, t, axis: h.sum(axis) / t.sum(axis),
+        paired=True,
+        method="percentile",
+        rng=rng,
+    )
+    assert ours.value == pytest.approx(hits.sum() / trials.sum())
+    assert ours.interval == pytest.approx(tuple(theirs.confidence_interval), abs=0.008)
+
+
+def test_more_frames_of_the_same_episodes_do_not_narrow_the_interval():
+    hits, trials, episodes = np.array([1, 5, 9, 4]), np.full(4, 10), list("abcd")
+    repeated = rate(np.tile(hits, 50), np.tile(trials, 50), episodes * 50)
+    assert repeated == rate(hits, trials, episodes)
+
+
+def test_errors_removed_is_paired_and_honest_about_what_it_cannot_say():
+    before = np.array([4, 40, 16])
+    assert errors_removed(before, before / 4, list("abc")).interval == pytest.approx((0.75, 0.75))
+    assert errors_removed(before, before / 4, list("aaa")).interval is None
+    assert errors_removed(0 * before, before, list("abc")).value is None
+
+
+def test_pca_gives_equal_features_equal_colours_across_views():
+    view = torch.randn(5, 5, 16, generator=torch.Generator().manual_seed(0))
+    colours = pca_colours(torch.stack([view, view.flip(0)]))
+    torch.testing.assert_close(colours[0], colours[1].flip(0))
+    unit = torch.nn.functional.normalize(view.flatten(0, 1), dim=-1).numpy()
+    leading = np.linalg.svd(unit - unit.mean(axis=0))[0][:, 0]
+    assert abs(np.corrcoef(leading, colours[0, ..., 0].flatten())[0, 1]) > 0.999

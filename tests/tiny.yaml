@@ -1,0 +1,21 @@
+# The quickstart recipe, shrunk until a step takes milliseconds.
+base: quickstart
+
+render:
+  pairs: 48
+  holdout_share: 0.17
+  pairs_per_shard: 10
+  height: 96
+  width: 96
+
+pretrain:
+  backbone: random:test_vit
+  steps: 6
+  batch_size: 4
+  views:
+    frame_size: 96
+    teacher: {size: 80}
+    student:
+      - {size: 48, aligned: true}
+  optim: {lr: 1e-3}
+  log_every: 1
