@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import pytest
 from hypothesis import settings
 
@@ -5,10 +7,8 @@ from invar.sim.gl import find_backend
 from tests.helpers import TINY, invar
 
 # These tests use torch and MuJoCo in one process, where triton must load before Mesa does.
-try:
+with suppress(ImportError):
     import triton  # noqa: F401
-except ImportError:
-    pass
 find_backend().activate()
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)

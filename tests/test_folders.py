@@ -40,5 +40,5 @@ def test_a_folder_has_one_writer_at_a_time(tmp_path):
 
 
 def test_every_changed_setting_is_named(tmp_path):
-    with pytest.raises(InvarError, match="optim.lr was 1 and is now 2; seed was 0 and is now 3"):
+    with pytest.raises(InvarError, match=r"optim\.lr was 1 and is now 2; seed was 0 and is now 3"):
         check_same(tmp_path, {"optim": {"lr": 1}, "seed": 0}, {"optim": {"lr": 2}, "seed": 3})

@@ -58,7 +58,8 @@ def to_unit_range(frames: Tensor, input_range: Range | None) -> Tensor:
     low, high = input_range
     frames = frames.float()
     if frames.numel():
-        _check_values(*torch.stack(frames.aminmax()).tolist(), low, high)
+        least, most = torch.stack(frames.aminmax()).tolist()
+        _check_values(least, most, low, high)
     return (frames - low) / (high - low)
 
 

@@ -7,7 +7,7 @@ from safetensors.torch import save_file
 
 from invar import __version__
 from invar.encoder.card import licence_text, model_card
-from invar.encoder.vit import MEAN, STD, Backbone, patch_size, weights_hash
+from invar.encoder.vit import MEAN, STD, Backbone, weights_hash
 from invar.errors import InvarError
 from invar.files import Format, atomic, read_json, sha256, write_json
 from invar.folders import check_free
@@ -45,14 +45,13 @@ def save_encoder(backbone: Backbone, out: Path) -> None:
 
 def _config(backbone: Backbone) -> dict[str, Any]:
     vit: Any = backbone.vit
-    side = vit.patch_embed.grid_size[0] * patch_size(vit)
     return {
         "architecture": backbone.architecture,
         "num_classes": 0,
         "num_features": vit.embed_dim,
         "model_args": backbone.model_args,
         "pretrained_cfg": {
-            "input_size": [3, side, side],
+            "input_size": [3, *vit.patch_embed.img_size],
             "fixed_input_size": False,
             "interpolation": "bilinear",
             "crop_pct": 1.0,

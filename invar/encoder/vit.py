@@ -54,7 +54,8 @@ def build_vit(architecture: str, model_args: dict[str, Any]) -> tuple[Any, dict[
         raise InvarError(f"{not_a_vit} (timm says: {first_line(error)}.)") from None
     if not (isinstance(vit, VisionTransformer | Eva) and isinstance(vit.patch_embed, PatchEmbed)):
         raise InvarError(not_a_vit)
-    return vit, model_args
+    # Without this, timm would open an export at 224 px and resample its position table.
+    return vit, model_args | {"img_size": list(vit.patch_embed.img_size)}
 
 
 def patch_size(vit: Any) -> int:

@@ -36,11 +36,12 @@ class PairMaker:
         return self.source.identity()
 
     def write(self, folder: Path, plan: ShardPlan, on_pair: Callable[[], None]) -> Shard:
-        stats: dict[str, Any] = {"rejected": Counter()}
+        stats: dict[str, Any] = {}
 
         def timed() -> Iterator[Sample]:
-            started = time.process_time()
-            yield from self._samples(plan, stats["rejected"], on_pair)
+            started, rejected = time.process_time(), Counter[str]()
+            yield from self._samples(plan, rejected, on_pair)
+            stats["rejected"] = dict(rejected)
             stats["cpu_seconds"] = round(time.process_time() - started, 2)
 
         return write_shard(folder, plan.name, plan.split, timed(), stats)

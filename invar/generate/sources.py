@@ -128,7 +128,9 @@ def _check_plausible(model: mujoco.MjModel, states: np.ndarray, path: Path) -> N
 
 def _implausible(model: mujoco.MjModel, states: np.ndarray) -> Iterator[str]:
     kinds = mujoco.mjtJoint
-    for joint, (kind, at) in enumerate(zip(model.jnt_type, model.jnt_qposadr, strict=True)):
+    for joint, (kind, at) in enumerate(
+        zip(model.jnt_type.tolist(), model.jnt_qposadr, strict=True)
+    ):
         name = model.joint(joint).name or f"joint {joint}"
         if kind in (kinds.mjJNT_FREE, kinds.mjJNT_BALL):
             at += 3 * (kind == kinds.mjJNT_FREE)

@@ -42,14 +42,11 @@ class Order:
     def __getitem__(self, position: int) -> tuple[Shard, int]:
         epoch, position = divmod(position, self.total)
         order, starts = _epoch(self, epoch)
-        first = (
-            (np.searchsorted(starts, position, "right") - 1)
-            // SHARDS_PER_WINDOW
-            * SHARDS_PER_WINDOW
-        )
+        place = int(np.searchsorted(starts, position, "right")) - 1
+        first = place - place % SHARDS_PER_WINDOW
         start, end = starts[first], starts[min(first + SHARDS_PER_WINDOW, len(order))]
         position = start + _shuffle(self.seed, epoch, first, end - start)[position - start]
-        place = np.searchsorted(starts, position, "right") - 1
+        place = int(np.searchsorted(starts, position, "right")) - 1
         return self.shards[order[place]], int(position - starts[place])
 
 
@@ -87,7 +84,7 @@ class Batches(Dataset[Batch | InvarError | OSError]):
         sample = shard.read(self.folder, index)
         rng = np.random.default_rng([self.config.seed, _AUGMENTATION, position])
         views, along = self.config.views, rng.random()
-        images = sample.clean(), sample.randomized(rng.integers(max(sample.draws, 1)))
+        images = sample.clean(), sample.randomized(int(rng.integers(max(sample.draws, 1))))
         clean, randomized = (square(image, views.frame_size, along) for image in images)
         return clean, randomized, rng.random(views.draws, np.float32), sample.key
 

@@ -38,8 +38,9 @@ class Controller:
             self._pose = start.interpolate(goal, share)
             self._reach.set_target(self._pose)
             tasks, dt = [self._reach, self._posture], 1 / CONTROL_HZ
-            velocity = mink.solve_ik(self._plan, tasks, dt, "daqp", 1e-3, limits=self._limits)
-            self._plan.integrate_inplace(velocity, dt)
+            for _ in range(2):
+                velocity = mink.solve_ik(self._plan, tasks, dt, "daqp", 1e-4, limits=self._limits)
+                self._plan.integrate_inplace(velocity, dt)
             for joint in self.robot.home:
                 self.data.actuator(joint).ctrl[:] = self._plan.data.joint(joint).qpos
             yield from self.wait(dt)

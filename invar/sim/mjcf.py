@@ -45,7 +45,7 @@ def rest_state(model: mujoco.MjModel, keyframe: int = 0) -> mujoco.MjData:
 def sample_pose(rng: np.random.Generator, scene: Scene, spread: float) -> np.ndarray:
     """A qpos near one of the keyframes, in which nothing has been pushed into anything else."""
     model = scene.model
-    data = rest_state(model, rng.integers(max(model.nkey, 1)))
+    data = rest_state(model, int(rng.integers(max(model.nkey, 1))))
     rest, allowed = data.qpos.copy(), _penetration(model, data) + PENETRATION_M
     # Ever nearer to the rest pose, which is allowed, so that a crowded scene still gives one.
     for shrink in np.linspace(1, 0, POSE_TRIES) ** 0.5:

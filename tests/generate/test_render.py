@@ -123,7 +123,7 @@ def test_aloha_renders_from_its_own_cameras(tmp_path):
     ("old", "new", "flags", "message"),
     [
         ("</worldbody>", "", {}, "MuJoCo cannot load"),
-        ("wedge.obj", "gone.obj", {}, "gone.obj"),
+        ('file="wedge.obj"', 'name="wedge" file="gone.obj"', {}, "gone.obj"),
         ("arm.xml", "gone.xml", {}, "gone.xml"),
         ("", "", {"cameras": "[sied]"}, "Did you mean 'side'"),
         ("", "", {"cameras": "[ceiling]"}, "mostly 'empty'"),

@@ -31,7 +31,7 @@ def test_the_hand_goes_where_it_is_sent():
     scene = tabletop.build(np.random.default_rng(0), ARM, "train")
     data = mujoco.MjData(scene.model)
     arm = Controller(scene.model, data, ARM)
-    for target in ([0.14, 0.22, 0.2], [-0.14, -0.22, 0.22]):
+    for target in ([0.1, 0.2, 0.18], [-0.14, -0.22, 0.22]):
         list(arm.move(np.array(target), yaw=0.5))
         list(arm.wait(0.5))
         assert data.site("tool").xpos == pytest.approx(target, abs=0.005)

@@ -48,12 +48,12 @@ class TermConfig(ABC):
 class Matched(NamedTuple):
     student: Tensor  # (V, B, n, D)
     teacher: Tensor  # (V, B, N, D), the whole crop that each window lies in
-    index: Tensor  # (V, B, n): student patch i shows the place of teacher patch index[i]
+    place: Tensor  # (V, B, n): student patch i shows what teacher patch place[i] does
     weight: Tensor  # (V, B, n), with mean 1 in each crop
 
     def at_window(self, teacher: Tensor) -> Tensor:
         """(V, B, N, X) -> (V, B, n, X)."""
-        return teacher.take_along_dim(self.index[..., None], dim=2)
+        return teacher.take_along_dim(self.place[..., None], dim=2)
 
 
 def matched_patches(step: Step, salience: float) -> Iterator[Matched]:
