@@ -5,7 +5,10 @@ import importlib.util
 from collections.abc import Iterable
 
 EXTRAS = {
-    "sim": ("mujoco", "mink", "scipy", "pydantic", "yaml"),
+    "sim": (
+        *("mujoco", "mujoco_menagerie", "mink", "gymnasium", "fast_simplification"),
+        *("av", "scipy", "pydantic", "yaml"),
+    ),
     "train": ("accelerate", "tensorboard", "pydantic", "yaml"),
     "eval": ("matplotlib", "jinja2"),
 }

@@ -12,14 +12,13 @@ import mujoco
 import numpy as np
 
 from invar.corpus import SPLITS
-from invar.errors import InvarError, suggest
+from invar.errors import InvarError
 from invar.generate.config import RenderConfig
 from invar.generate.plan import ShardPlan, split_sizes
 from invar.generate.states import read_states
-from invar.sim import mjcf, tabletop
-from invar.sim.play import play
+from invar.sim import mjcf
+from invar.sim.env import TaskEnv, run_expert
 from invar.sim.renderer import Renderer
-from invar.sim.robots import ROBOTS
 from invar.sim.scene import Scene
 
 STRETCHES = 30  # that a recording with few episodes is cut into
@@ -55,13 +54,12 @@ def open_source(config: RenderConfig) -> Source:
 
 class Play:
     def __init__(self, config: RenderConfig) -> None:
-        if config.robot not in ROBOTS:
-            raise InvarError(f"There is no robot '{config.robot}'. {suggest(config.robot, ROBOTS)}")
-        self.config, self.robot = config, ROBOTS[config.robot]
+        self.config = config
 
     def episode(self, rng: np.random.Generator, plan: ShardPlan, number: int) -> Episode:
-        scene = tabletop.build(rng, self.robot, plan.split)
-        return Episode(scene, self.robot.name, "play", *play(rng, scene, self.robot))
+        env = TaskEnv(self.config.robot, "play", plan.split)
+        states, actions, _ = run_expert(env, int(rng.integers(2**62)))
+        return Episode(env.scene, self.config.robot, "play", states, actions)
 
     def renderer(self, episode: Episode) -> AbstractContextManager[Renderer]:
         return Renderer(episode.scene, self.config.height, self.config.width)

@@ -6,6 +6,8 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from invar.errors import InvarError, suggest
+
 ORBIT = "orbit"
 
 
@@ -20,6 +22,13 @@ def fixed(model: mujoco.MjModel, index: int) -> Viewpoint:
     camera.type = mujoco.mjtCamera.mjCAMERA_FIXED
     camera.fixedcamid = index
     return Viewpoint(model.camera(index).name or f"camera {index}", camera)
+
+
+def named(model: mujoco.MjModel, name: str) -> Viewpoint:
+    own = {view.name: view for view in (fixed(model, index) for index in range(model.ncam))}
+    if name not in own:
+        raise InvarError(f"The scene has no camera '{name}'. {suggest(name, own)}")
+    return own[name]
 
 
 def orbit(rng: np.random.Generator, centre: np.ndarray, radius: float) -> Viewpoint:

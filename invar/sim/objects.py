@@ -1,10 +1,15 @@
-"""Household objects. Each kind belongs to one split, so val and test hold new ones."""
+"""Household objects. Each kind belongs to one split, so val and test hold new ones.
+
+The objects of the transfer tasks are in those tasks' files, so that no split holds them.
+"""
 
 from collections.abc import Callable
 
 import numpy as np
 
 from invar.sim.shapes import Shape
+
+Kind = Callable[[Shape], None]
 
 
 def block(shape: Shape) -> None:
@@ -123,19 +128,22 @@ def teapot(shape: Shape) -> None:
     shape.rod(0.45, (-3.2, 0, 5.4), (-6, 0, 5.2), (-5.6, 0, 2.4), (-3.4, 0, 2), trim=True)
 
 
-def mug(shape: Shape) -> None:
-    shape.vessel((3.3, 0), (3.5, 8))
-    shape.rod(0.45, (3.6, 0, 6.6), (5.8, 0, 6), (5.8, 0, 2.8), (3.5, 0, 2), trim=True)
+def padlock(shape: Shape) -> None:
+    shape.box((5, 5, 2.4), (-1.5, 0, 1.2))
+    path = (0.5, -1.5, 1.2), (4, -1.5, 1.2), (5, 0, 1.2), (4, 1.5, 1.2), (0.5, 1.5, 1.2)
+    shape.rod(0.45, *path, trim=True)
 
 
-def bowl(shape: Shape) -> None:
-    shape.vessel((3, 0), (5.2, 2), (6.2, 5))
+def flashlight(shape: Shape) -> None:
+    shape.cylinder(1.7, (-6, 0, 2.1), (3, 0, 2.1))
+    shape.cylinder(2.1, (3, 0, 2.1), (6, 0, 2.1), trim=True)
+    shape.box((1.6, 1, 0.6), (1, 0, 3.9), trim=True)
+    shape.box((1, 3, 3), (-5.6, 0, 1.7), trim=True)
 
 
-def bottle(shape: Shape) -> None:
-    shape.drum(2.7, 0, 9)
-    shape.cone((2.7, 1.1), 9, 12)
-    shape.drum(1.3, 12, 13.6, trim=True)
+def mushroom(shape: Shape) -> None:
+    shape.cone((2.2, 1.4), 0, 4.5, trim=True)
+    shape.ball((5.6, 5.6, 3), (0, 0, 5))
 
 
 def spray_bottle(shape: Shape) -> None:
@@ -151,17 +159,13 @@ def stapler(shape: Shape) -> None:
     shape.rod(1.2, (-4.6, 0, 3.2), (4.8, 0, 4.4))
 
 
-def _by_name(*kinds: Callable[[Shape], None]) -> dict[str, Callable[[Shape], None]]:
-    return {kind.__name__: kind for kind in kinds}
-
-
-KINDS = {
-    "train": _by_name(
+KINDS: dict[str, tuple[Kind, ...]] = {
+    "train": (
         *(block, can, carton, apple, hammer, plate, jar, book),
         *(sponge, screwdriver, pan, dumbbell, funnel, tray, toy_car, candle),
     ),
-    "val": _by_name(banana, flowerpot, brush, spool, teapot),
-    "test": _by_name(mug, bowl, bottle, spray_bottle, stapler),
+    "val": (banana, flowerpot, brush, spool, teapot),
+    "test": (spray_bottle, stapler, padlock, flashlight, mushroom),
 }
 
 # The flat colours of a clean simulation.

@@ -54,6 +54,9 @@ class Renderer:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._context.free()
 
     def look(self, data: mujoco.MjData, viewpoint: camera.Viewpoint) -> None:

@@ -18,10 +18,15 @@ class Shape:
     """Adds pieces to one body, stretched by this instance's own proportions."""
 
     def __init__(
-        self, spec: mujoco.MjSpec, body: mujoco.MjsBody, rng: np.random.Generator, colours: Any
+        self,
+        spec: mujoco.MjSpec,
+        body: mujoco.MjsBody,
+        rng: np.random.Generator,
+        colours: Any,
+        size: float = 1,
     ) -> None:
         self.spec, self.body, self.rng, self.colours = spec, body, rng, colours
-        self.wide, self.tall = 0.01 * rng.uniform(0.9, 1.25) * rng.uniform(0.85, 1.15, 2)
+        self.wide, self.tall = 0.01 * size * rng.uniform(0.9, 1.25) * rng.uniform(0.85, 1.15, 2)
         self.scale = np.array([self.wide, self.wide, self.tall])
 
     def box(self, size: Point, centre: Point, trim: bool = False) -> None:

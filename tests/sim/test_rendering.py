@@ -18,7 +18,9 @@ BALL = """<mujoco><worldbody><camera pos=".1 -1 .5" xyaxes="1 .1 0 0 .4 1" {lens
 
 @pytest.fixture
 def shot():
-    scene = tabletop.build(np.random.default_rng(0), ROBOTS["builtin"], "train")
+    table = tabletop.Tabletop(np.random.default_rng(0), ROBOTS["builtin"], "train")
+    table.scatter(4)
+    scene = table.compile()
     data = mujoco.MjData(scene.model)
     mujoco.mj_forward(scene.model, data)
     with Renderer(scene, 96, 96) as renderer:

@@ -6,7 +6,7 @@ import mujoco
 import numpy as np
 
 from invar.sim.camera import look_at
-from invar.sim.robots.robot import Robot
+from invar.sim.robots.robot import Arm, Robot
 
 Geom = mujoco.mjtGeom
 SHELL, MOTOR, ACCENT = (0.85, 0.86, 0.88, 1), (0.2, 0.21, 0.24, 1), (0.9, 0.45, 0.12, 1)
@@ -94,9 +94,13 @@ def _servo(spec: mujoco.MjSpec, joint: str, stiffness: float, limits: tuple[floa
 ROBOT = Robot(
     name="builtin",
     build=build,
-    home={"waist": 0, "shoulder": 0.2, "elbow": 1.5, "forearm": 0, "wrist": 1.4, "hand": 0},
-    tool="tool",
-    hand_open={"left_finger": FINGER_TRAVEL},
-    hand_closed={"left_finger": 0},
+    arms=(
+        Arm(
+            home={"waist": 0, "shoulder": 0.2, "elbow": 1.5, "forearm": 0, "wrist": 1.4, "hand": 0},
+            tool="tool",
+            hand_poses={"open": {"left_finger": FINGER_TRAVEL}, "closed": {"left_finger": 0}},
+        ),
+    ),
     workspace=(0.14, 0.22),
+    table=(-0.52, 0.32, -0.42, 0.42),
 )

@@ -2,21 +2,46 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import mujoco
 
 
 @dataclass(frozen=True, kw_only=True)
+class Arm:
+    home: dict[str, float]
+    """Its joints at rest (rad). Each is driven by a position actuator."""
+    tool: str
+    """A site where it holds things: z points out of the hand, and the fingers close along y."""
+    hand_poses: dict[str, dict[str, float]]
+    """Controls by actuator, for "open", "closed" and any other pose."""
+    heading: float = 0.0
+    """The direction in which it reaches over the table, from the x axis (rad)."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Robot:
     name: str
     build: Callable[[], mujoco.MjSpec]
-    """The robot and its cameras, with the table top at z = 0 and its workspace about the origin."""
-    home: dict[str, float]
-    """The arm's joints at rest (rad). Each has a position actuator of the same name."""
-    tool: str
-    """A site between the fingers: z points out of the hand, and the fingers close along y."""
-    hand_open: dict[str, float]
-    """Controls, by actuator."""
-    hand_closed: dict[str, float]
+    """The robot and its own cameras, with the table top at z = 0 and the workspace about (0, 0)."""
+    arms: tuple[Arm, ...]
     workspace: tuple[float, float]
-    """Half the depth (x) and half the width (y) of the area that it can reach (m)."""
+    """Half the sides, along x and y, of the area that it can reach (m)."""
+    table: tuple[float, float, float, float]
+    """The table top's least and greatest x, then y (m)."""
+    facing: float = 0.0
+    """The azimuth of the camera in front of it (degrees from the x axis)."""
+    view_scale: float = 1.0
+    """How far off outside cameras stand, and how high they look, relative to the built-in arm's."""
+    object_scale: float = 1.0
+    """The size of the objects that it is given."""
+
+    @cached_property
+    def spec(self) -> mujoco.MjSpec:
+        """Built once. Copy it before adding to it."""
+        return self.build()
+
+    @cached_property
+    def model(self) -> mujoco.MjModel:
+        """The robot alone. In a scene, its joints and actuators come first."""
+        return self.spec.compile()

@@ -1,0 +1,52 @@
+"""How often each scripted expert succeeds, beside a robot that stands still.
+
+python benchmarks/experts.py [--seeds 50] [--first 1000] [ROBOT/TASK ...]
+"""
+
+import argparse
+import time
+
+from scipy.stats import binomtest
+
+from invar.sim.control import CONTROL_HZ
+from invar.sim.env import TaskEnv, run_expert
+from invar.sim.tasks import TASKS
+
+STILL_STEPS = 30  # longer than a success must hold
+
+
+def succeeds_standing_still(env: TaskEnv, seed: int) -> bool:
+    env.reset(seed=seed)
+    return any(env.step(env.data.ctrl.copy())[2] for _ in range(STILL_STEPS))
+
+
+def main() -> None:
+    every = [f"{r}/{name}" for name, task in TASKS.items() if task.HAS_GOAL for r in task.ROBOTS]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=every, metavar="ROBOT/TASK")
+    parser.add_argument("--seeds", type=int, default=50)
+    parser.add_argument("--first", type=int, default=1000, help="tune on seeds below 1000")
+    parser.add_argument("--split", default="train")
+    args = parser.parse_args()
+    seeds = range(args.first, args.first + args.seeds)
+
+    print("| Robot | Task | Expert | 95% interval | Standing still | Episode (s) | CPU (s) |")
+    print("|---|---|---|---|---|---|---|")
+    for name in args.names:
+        robot, task = name.split("/")
+        env, started = TaskEnv(robot, task, args.split), time.process_time()
+        episodes = [run_expert(env, seed) for seed in seeds]
+        cpu = (time.process_time() - started) / len(seeds)
+        wins = sum(success for _, _, success in episodes)
+        low, high = binomtest(wins, len(seeds)).proportion_ci(method="wilson")
+        still = sum(succeeds_standing_still(env, seed) for seed in seeds)
+        length = sum(len(states) for states, _, _ in episodes) / len(seeds) / CONTROL_HZ
+        print(
+            f"| {robot} | {task} | {wins}/{len(seeds)} | {low:.0%} to {high:.0%} "
+            f"| {still}/{len(seeds)} | {length:.1f} | {cpu:.2f} |",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()
