@@ -6,13 +6,18 @@ from invar.errors import InvarError
 
 if TYPE_CHECKING:
     from invar.encoder import Encoder, Features, load
+    from invar.sim.make import make_env
 
 __version__ = "0.1.0"
-__all__ = ["Encoder", "Features", "InvarError", "load"]
+__all__ = ["Encoder", "Features", "InvarError", "load", "make_env"]
 
 
 def __getattr__(name: str) -> Any:
     # Deferred, so that render workers and `invar --help` never import torch.
+    if name == "make_env":
+        from invar.sim import make
+
+        return make.make_env
     if name in __all__:
         from invar import encoder
 

@@ -1,6 +1,5 @@
 """`invar doctor`: what works on this machine, and the fix for what does not."""
 
-import os
 import platform
 import shutil
 import subprocess
@@ -12,7 +11,7 @@ from pathlib import Path
 
 from invar import __version__
 from invar.errors import EXTRAS, InvarError, require_extras
-from invar.sim.gl import find_backend
+from invar.sim.gl import count_gpus, find_backend
 
 QUICKSTART_BACKBONE = "facebook/dinov2-small"
 QUICKSTART_DISK_GB = 1.5
@@ -69,9 +68,9 @@ def _gpu() -> str:
     )
     if names := _ask(code, "Reinstall torch."):
         return names
-    if _has_nvidia_gpu() and "CUDA_VISIBLE_DEVICES" not in os.environ:
+    if count_gpus():
         raise InvarError(
-            "nvidia-smi lists a GPU that torch cannot use. Install a build of torch for a CUDA "
+            "There is a GPU that torch cannot use. Install a build of torch for a CUDA "
             "version that your driver supports."
         )
     return "none, so training runs on the CPU"
@@ -81,7 +80,7 @@ def _opengl() -> str:
     require_extras("sim")
     backend = find_backend()
     found = f"{backend.name}, {backend.renderer}"
-    if backend.is_software and _has_nvidia_gpu():
+    if backend.is_software and count_gpus():
         return (
             f"{found}. This is software, although there is a GPU. For speed, install the driver's "
             "EGL library (in a container, set NVIDIA_DRIVER_CAPABILITIES=all)."
@@ -102,12 +101,6 @@ def _disk() -> str:
             "Free some, or give --out a folder on another disk."
         )
     return f"{free:.0f} GB free here"
-
-
-def _has_nvidia_gpu() -> bool:
-    if not (tool := shutil.which("nvidia-smi")):
-        return False
-    return b"GPU" in subprocess.run([tool, "-L"], capture_output=True).stdout
 
 
 def _ask(code: str, fix: str) -> str:

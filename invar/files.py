@@ -18,7 +18,7 @@ PARTIAL = ".partial"
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a name at which to write a file or a folder, and move it to `path` once whole."""
-    partial = path.with_name(f".{path.name}{PARTIAL}")
+    partial = partial_of(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     remove(partial)
     try:
@@ -29,6 +29,10 @@ def atomic(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         remove(partial)
+
+
+def partial_of(path: Path) -> Path:
+    return path.with_name(f".{path.name}{PARTIAL}")
 
 
 def remove(path: Path) -> None:

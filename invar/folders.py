@@ -1,7 +1,7 @@
 """The rules for `--out`: one writer, nobody else's files, and the same settings on resume."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,29 +15,34 @@ LOCK = ".invar.lock"
 
 def check_free(folder: Path, marker: str, kind: str) -> None:
     """Refuse `folder` unless it is new, empty, or ours, which the file `marker` shows."""
-    if not folder.exists() or (folder / marker).is_file():
+    if not folder.exists():
         return
     if not folder.is_dir():
         raise InvarError(f"{folder} is a file. Give --out a new or empty folder.")
     ignored = (LOCK, ".DS_Store", PARTIAL)
-    if others := sorted(path.name for path in folder.iterdir() if not path.name.endswith(ignored)):
+    others = sorted(path.name for path in folder.iterdir() if not path.name.endswith(ignored))
+    if others and not (folder / marker).is_file():  # in this order, as another job may be starting
         raise InvarError(
             f"{folder} already holds other files (such as {others[0]}) and is no invar {kind}. "
             "Give --out a new or empty folder."
         )
 
 
-@contextmanager
-def claim(folder: Path, marker: str, kind: str) -> Iterator[None]:
-    """Be the only writer of `folder`. The lock ends with the process, however that ends."""
+def claim(folder: Path, marker: str, kind: str) -> AbstractContextManager[None]:
     check_free(folder, marker, kind)
-    folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / LOCK)
+    return sole_writer(folder / LOCK, folder)
+
+
+@contextmanager
+def sole_writer(lock_file: Path, target: Path) -> Iterator[None]:
+    """Be the only writer of `target`. The lock ends with the process, however that ends."""
+    lock_file.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(lock_file)
     try:
         lock.acquire(blocking=False)
     except Timeout:
         raise InvarError(
-            f"Another invar process is writing to {folder}. Wait for it, or choose another --out."
+            f"Another invar process is writing {target}. Wait for it, or choose another --out."
         ) from None
     try:
         yield

@@ -105,12 +105,22 @@ def _parser() -> argparse.ArgumentParser:
         seed=("N", "decides every state and every appearance"),
         mjcf=("FILE", "your own scene"),
         states=("FILE", "its recorded qpos, as .npy, .npz or .csv; default: sampled poses"),
+        jobs=("N", "independent commands that share this corpus, such as a Slurm array"),
+        job=("I", "which of those this is, from 0"),
     )
 
     parser = _command(commands, "inspect", "verify a corpus and draw a contact sheet")
     parser.add_argument("corpus", type=_path, metavar="CORPUS")
     parser.add_argument(
         "--sheet", type=_path, metavar="FILE", help="default: CORPUS/contact-sheet.png"
+    )
+    parser.add_argument("--video", type=_path, metavar="FILE", help="film an episode, as MP4")
+    parser.add_argument("--key", help="the sample whose episode to film; default: the first")
+    parser.add_argument(
+        "--redraw",
+        type=_count,
+        metavar="N",
+        help="draw N samples of each split again from their records",
     )
 
     epilog = ANY_FIELD.format("--optim.lr 1e-4 or --backbone NAME")

@@ -4,10 +4,13 @@ import sys
 from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from invar.cli import tables
 from invar.errors import InvarError, require_extras
+
+if TYPE_CHECKING:
+    from invar.corpus import Corpus
 
 
 def quickstart(args: Namespace) -> None:
@@ -48,8 +51,9 @@ def inspect(args: Namespace) -> None:
     from invar.corpus.manifest import REPAIR
 
     corpus = Corpus.read(args.corpus)
-    if args.sheet and args.sheet.exists():
-        raise InvarError(f"{args.sheet} already exists. Give --sheet a new file, or delete it.")
+    for flag, path in (("--sheet", args.sheet), ("--video", args.video)):
+        if path and path.exists():
+            raise InvarError(f"{path} already exists. Give {flag} a new file, or delete it.")
     findings = verify(corpus)
     tables.corpus(corpus)
     tables.mix(findings.mix)
@@ -64,6 +68,29 @@ def inspect(args: Namespace) -> None:
         problems = "".join(f"\n  {problem}" for problem in findings.problems)
         raise InvarError(f"{corpus.folder} is damaged:{problems}\n{REPAIR}")
     print("Every shard matches its checksum, and every sample decodes.")
+    if args.video or args.redraw:
+        _draw_again(corpus, args)
+
+
+def _draw_again(corpus: "Corpus", args: Namespace) -> None:
+    require_extras("sim")
+    from invar.sim.gl import find_backend
+
+    find_backend().activate()
+    from invar.generate import redraw
+
+    stage = redraw.open_stage(corpus)
+    if args.video:
+        redraw.film(stage, corpus.find(args.key or f"{corpus.shards[0].name}-00000"), args.video)
+        print(f"Video: {args.video}")
+    if args.redraw:
+        same, count = redraw.count_identical(stage, corpus, args.redraw)
+        print(f"Drawn again from their records: {same} of {count} samples are identical.")
+        if same < count:
+            raise InvarError(
+                "Some samples came out differently. That is expected only with another OpenGL "
+                f"renderer or other versions than the manifest's ({corpus.source['gl_renderer']})."
+            )
 
 
 def pretrain(args: Namespace) -> None:

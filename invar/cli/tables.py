@@ -32,17 +32,29 @@ def corpus(corpus: "Corpus") -> None:
     pairs = Counter[str]()
     for shard in corpus.shards:
         pairs[shard.split] += shard.count
-    megabytes = sum(shard.bytes for shard in corpus.shards) / 1e6
-    print(
-        f"{corpus.folder}: {pairs.total()} pairs in {len(corpus.shards)} shards, {megabytes:.1f} MB"
-    )
-    mix({"split": pairs, "rejected": corpus.rejected})
+    total, rejected = pairs.total(), corpus.rejected
+    planned = f" (of {corpus.planned_pairs} planned)" if total < corpus.planned_pairs else ""
+    print(f"{corpus.folder}: {total} pairs{planned} in {len(corpus.shards)} shards")
+    if total:
+        size = sum(shard.bytes for shard in corpus.shards)
+        seconds = sum(shard.stats["cpu_seconds"] for shard in corpus.shards)
+        _line("size", f"{size / 1e6:.1f} MB, {size / total / 1e3:.1f} kB a pair")
+        _line(
+            "cost",
+            f"{seconds / 3600:.3g} core-hours, {total / max(seconds, 0.01):.1f} pairs/s a core",
+        )
+        _line("yield", f"{total / (total + rejected.total()):.1%} of views passed the gate")
+        mix({"rejected": rejected, "split": pairs})
+
+
+def _line(label: str, text: str) -> None:
+    print(f"  {label:<9} {text}")
 
 
 def mix(counts: dict[str, Counter[str]]) -> None:
     for kind, counter in counts.items():
         listed = ", ".join(f"{name} {count}" for name, count in counter.most_common())
-        print(f"  {kind:<9} {listed or 'none'}")
+        _line(kind, listed or "none")
 
 
 def finding(subject: str, works: bool, detail: str) -> None:

@@ -29,7 +29,7 @@ class Findings:
 def verify(corpus: Corpus) -> Findings:
     """Hash every shard and decode every sample."""
     findings = Findings(
-        list(corpus.problems()), mix={k: Counter() for k in ("robot", "task", "camera")}
+        list(corpus.problems()), mix={k: Counter() for k in ("robot", "task", "camera", "expert")}
     )
     with track("Checking", sum(shard.count for shard in corpus.shards)) as advance:
         for shard in corpus.shards:
@@ -55,6 +55,8 @@ def _read_all(corpus: Corpus, shard: Shard, findings: Findings) -> str | None:
         findings.mix["robot"][record["robot"]] += 1
         findings.mix["task"][record["task"]] += 1
         findings.mix["camera"][record["camera"]["name"]] += 1
+        if record["success"] is not None:
+            findings.mix["expert"]["succeeded" if record["success"] else "failed"] += 1
     return None
 
 
@@ -78,8 +80,8 @@ def draw_contact_sheet(corpus: Corpus, path: Path) -> None:
     for row, split in enumerate(splits):
         for column, sample in enumerate(corpus.samples(split, SHEET_COLUMNS)):
             left, top = GAP + column * (TILE + GAP), row * block
-            caption = f"{split}: {sample.record['camera']['name']}"
-            pen.text((left, top + 4), caption[:28], "black", font)
+            caption = f"{split}: {sample.record['task']}, {sample.record['camera']['name']}"
+            pen.text((left, top + 4), caption[:30], "black", font)
             for line, image in enumerate(
                 (sample.clean(), sample.randomized(), mask_picture(sample))
             ):

@@ -99,6 +99,13 @@ class Corpus:
         owners = np.searchsorted(starts, positions, side="right") - 1
         return [(shards[i], int(at - starts[i])) for i, at in zip(owners, positions, strict=True)]
 
+    def find(self, key: str) -> Sample:
+        name, _, index = key.rpartition("-")
+        for shard in self.shards:
+            if shard.name == name and index.isdecimal() and int(index) < shard.count:
+                return shard.read(self.folder, int(index))
+        raise InvarError(f"{self.folder} has no sample '{key}'. Keys look like train-000000-00012.")
+
     def samples(self, split: str, limit: int) -> Iterator[Sample]:
         for shard, index in self.spread(split, limit):
             yield shard.read(self.folder, index)

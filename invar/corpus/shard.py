@@ -4,9 +4,10 @@ The standard library reads and writes the tars, because importing webdataset imp
 """
 
 import io
+import json
 import tarfile
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import asdict, dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -14,7 +15,8 @@ from typing import Any
 
 from invar.corpus.sample import Sample
 from invar.errors import InvarError
-from invar.files import Format, atomic, sha256, write_json
+from invar.files import Format, atomic, partial_of, remove, sha256, write_text
+from invar.folders import sole_writer
 
 SIDECAR = Format("shard", 1, ("name", "split", "count", "bytes", "sha256", "stats", "offsets"))
 
@@ -78,7 +80,29 @@ def write_shard(
     folder: Path, name: str, split: str, samples: Iterable[Sample], stats: dict[str, Any]
 ) -> Shard:
     """Write the tar, whole or not at all, then its sidecar. `stats` is read after `samples`."""
-    path = folder / f"{name}.tar"
+    path, sidecar = folder / f"{name}.tar", folder / f"{name}.json"
+    with _sole_writer(folder, name):
+        sidecar.unlink(missing_ok=True)
+        offsets = _write_tar(path, samples)
+        shard = Shard(name, split, len(offsets) - 1, path.stat().st_size, sha256(path), stats)
+        write_text(sidecar, json.dumps(SIDECAR.stamp(asdict(shard) | {"offsets": offsets})))
+    return shard
+
+
+def discard_unfinished(folder: Path, name: str) -> None:
+    """Remove what a stopped writer left of a shard, unless another is now at work on it."""
+    for leftover in (partial_of(folder / f"{name}.{kind}") for kind in ("tar", "json")):
+        if leftover.exists():
+            with suppress(InvarError), _sole_writer(folder, name):
+                remove(leftover)
+
+
+def _sole_writer(folder: Path, name: str) -> AbstractContextManager[None]:
+    return sole_writer(folder / ".locks" / name, folder / f"{name}.tar")
+
+
+def _write_tar(path: Path, samples: Iterable[Sample]) -> list[int]:
+    """Returns the offset at which each sample starts, and that at which the last ends."""
     offsets = [0]
     with atomic(path) as partial, tarfile.open(partial, "w", format=tarfile.USTAR_FORMAT) as tar:
         for sample in samples:
@@ -87,9 +111,7 @@ def write_shard(
                 member.size = len(content)
                 tar.addfile(member, io.BytesIO(content))
             offsets.append(tar.offset)
-    shard = Shard(name, split, len(offsets) - 1, path.stat().st_size, sha256(path), stats)
-    write_json(shard.sidecar(folder), SIDECAR.stamp(asdict(shard) | {"offsets": offsets}))
-    return shard
+    return offsets
 
 
 @lru_cache(maxsize=256)

@@ -1,19 +1,27 @@
-"""Whether a view is worth writing. Each check returns a reason to reject it, or None."""
+"""Whether a pair is worth writing. Each check returns a reason to reject it, or None."""
 
 import numpy as np
 
+from invar.sim.appearance import View
+from invar.sim.appearance.factor import Shot
+
 MIN_FOREGROUND = 0.01
 MAX_FOREGROUND = 0.98
+MOSTLY = 0.98
 
 
-def check_mask(foreground: np.ndarray) -> str | None:
-    if foreground.mean() < MIN_FOREGROUND:
-        return "empty"
-    return "blocked" if foreground.mean() > MAX_FOREGROUND else None
+def check_shot(shot: Shot) -> str | None:
+    share = shot.foreground.mean()
+    return "empty" if share < MIN_FOREGROUND else "blocked" if share > MAX_FOREGROUND else None
 
 
-def check_exposure(image: np.ndarray) -> str | None:
-    coarse = image[::4, ::4]
-    if (coarse.max(axis=-1) < 12).mean() > 0.98:
+def check_view(shot: Shot, view: View) -> str | None:
+    """Every part of the robot and every object must be on exactly the pixels of the clean view."""
+    changed = view.mask != shot.mask
+    is_foreground = shot.renderer.scene.is_foreground
+    if shot.foreground[changed].any() or is_foreground[view.mask[changed]].any():
+        return "misaligned"
+    coarse = view.image[::4, ::4]
+    if np.mean(coarse.max(axis=-1) < 12) > MOSTLY:
         return "black"
-    return "blown out" if (coarse.min(axis=-1) > 245).mean() > 0.98 else None
+    return "blown out" if np.mean(coarse.min(axis=-1) > 245) > MOSTLY else None

@@ -46,3 +46,9 @@ def plan_shards(config: RenderConfig) -> list[ShardPlan]:
         for split, size in split_sizes(config).items()
         for index, first in enumerate(range(0, size, config.pairs_per_shard))
     ]
+
+
+def share_of_job(plans: list[ShardPlan], config: RenderConfig) -> list[ShardPlan]:
+    """A range of the shards. Together, the jobs' ranges hold each shard once."""
+    first, end = (len(plans) * job // config.jobs for job in (config.job, config.job + 1))
+    return plans[first:end]

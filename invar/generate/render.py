@@ -1,77 +1,97 @@
 """`invar render`: plan the shards, have workers render the missing ones, keep the manifest."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from importlib import metadata
 from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
 
 from invar import __version__
 from invar.config import dump, essentials, parse
 from invar.corpus import Corpus, Shard
 from invar.corpus.manifest import MANIFEST
-from invar.corpus.shard import SIDECAR
+from invar.corpus.shard import SIDECAR, discard_unfinished
 from invar.errors import InvarError
-from invar.files import PARTIAL, remove
-from invar.folders import check_free, check_same, claim
-from invar.generate.config import RenderConfig
-from invar.generate.plan import ShardPlan, plan_shards
+from invar.folders import LOCK, check_free, check_same
+from invar.generate.config import PATH_FIELDS, RenderConfig
+from invar.generate.plan import ShardPlan, plan_shards, share_of_job
 from invar.generate.workers import Pool
 from invar.progress import console, track
-from invar.sim.gl import find_backend
+from invar.sim.gl import Backend, find_backend
 
 
 def render_corpus(config: RenderConfig, out: Path) -> Corpus:
-    """Render the corpus that `config` describes, or whatever of it is missing or damaged."""
+    """Render whatever is missing or damaged of this job's shards. Other jobs may run meanwhile."""
     check_free(out, MANIFEST, "corpus")
     backend = find_backend()
     console.print(f"Rendering with {backend.name}: {backend.renderer}")
+    plans = plan_shards(config)
     with Pool(config, backend, out) as pool:
-        inputs = pool.check()
-        if inputs.get("cut_by_time"):
-            console.print(
-                "The states have fewer than three episodes, so they are split by time. Val and "
-                "test will resemble train more than separate episodes would."
-            )
-        source = {"inputs": inputs, "invar": __version__, "gl_renderer": backend.renderer}
-        with claim(out, MANIFEST, "corpus"):
-            corpus = Corpus(out, dump(config), source, config.pairs, [])
-            if (out / MANIFEST).exists():
-                corpus = _resume(out, config, inputs)
-            return _fill(corpus, plan_shards(config), pool)
-
-
-def _resume(out: Path, config: RenderConfig, inputs: dict[str, str]) -> Corpus:
-    corpus = Corpus.read(out)
-    stored = essentials(parse(RenderConfig, corpus.config)) | corpus.source["inputs"]
-    check_same(out, stored, essentials(config) | inputs)
+        _start_or_resume(out, config, pool.check(), backend)
+        mine = share_of_job(plans, config)
+        missing = [plan for plan in mine if not _is_whole(out, plan)]
+        total = sum(plan.count for plan in mine)
+        try:
+            with track("Rendering", total, total - sum(plan.count for plan in missing)) as advance:
+                pool.render(missing, advance)
+        finally:
+            pool.stop()
+            for plan in missing:
+                discard_unfinished(out, plan.name)
+            corpus = _gather(out, plans)
     return corpus
 
 
-def _fill(corpus: Corpus, plans: list[ShardPlan], pool: Pool) -> Corpus:
-    folder = corpus.folder
-    done = {plan.name: shard for plan in plans if (shard := _finished(folder, plan))}
+@contextmanager
+def _manifest_lock(out: Path) -> Iterator[None]:
+    out.mkdir(parents=True, exist_ok=True)
+    with FileLock(out / LOCK):
+        yield
 
-    def gather() -> Corpus:
-        gathered = replace(corpus, shards=[done[plan.name] for plan in plans if plan.name in done])
-        gathered.write_manifest()
-        return gathered
 
-    gather()
-    try:
-        with track(
-            "Rendering", corpus.planned_pairs, sum(s.count for s in done.values())
-        ) as advance:
-            for shard in pool.render([plan for plan in plans if plan.name not in done], advance):
-                done[shard.name] = shard
-    finally:
-        pool.stop()
-        for leftover in folder.glob(f".*{PARTIAL}"):
-            remove(leftover)
-        corpus = gather()
+def _start_or_resume(
+    out: Path, config: RenderConfig, inputs: dict[str, Any], backend: Backend
+) -> None:
+    if inputs.get("cut_by_time"):
+        console.print(
+            "The states have fewer than three episodes, so they are split by time. Val and test "
+            "will resemble train more than separate episodes would."
+        )
+    # Absolute, so that samples can be drawn again from any folder.
+    paths = {name: getattr(config, name) for name in PATH_FIELDS}
+    paths = {name: str(Path(path).expanduser().absolute()) for name, path in paths.items() if path}
+    with _manifest_lock(out):
+        if (out / MANIFEST).exists():
+            corpus = Corpus.read(out)
+            stored = essentials(parse(RenderConfig, corpus.config)) | corpus.source["inputs"]
+            check_same(out, stored, essentials(config) | inputs)
+            corpus = replace(corpus, config=corpus.config | paths)
+        else:
+            versions = {"invar": __version__, "mujoco": metadata.version("mujoco")}
+            source = {"inputs": inputs, **versions, "gl_renderer": backend.renderer}
+            corpus = Corpus(out, dump(config) | paths, source, config.pairs, [])
+        corpus.write_manifest()
+
+
+def _gather(out: Path, plans: list[ShardPlan]) -> Corpus:
+    """List every job's finished shards in the manifest."""
+    with _manifest_lock(out):
+        shards = [shard for plan in plans if (shard := _read_sidecar(out, plan))]
+        corpus = replace(Corpus.read(out), shards=shards)
+        corpus.write_manifest()
     return corpus
 
 
-def _finished(folder: Path, plan: ShardPlan) -> Shard | None:
+def _read_sidecar(folder: Path, plan: ShardPlan) -> Shard | None:
     try:
-        shard = Shard.from_json(SIDECAR.read(folder / f"{plan.name}.json"))
+        return Shard.from_json(SIDECAR.read(folder / f"{plan.name}.json"))
     except (FileNotFoundError, InvarError):
         return None
-    return None if shard.damage(folder, hash_it=True) else shard
+
+
+def _is_whole(folder: Path, plan: ShardPlan) -> bool:
+    shard = _read_sidecar(folder, plan)
+    return shard is not None and not shard.damage(folder, hash_it=True)

@@ -1,23 +1,22 @@
-"""Where states come from: a robot at play, sampled poses, or a user's recording."""
+"""Where states come from: robots at their tasks, sampled poses, or a user's recording."""
 
 import hashlib
-from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
-import mujoco
 import numpy as np
 
 from invar.corpus import SPLITS
 from invar.errors import InvarError
 from invar.generate.config import RenderConfig
-from invar.generate.plan import ShardPlan, split_sizes
+from invar.generate.plan import split_sizes
 from invar.generate.states import read_states
-from invar.sim import mjcf
+from invar.sim import meshes, mjcf
 from invar.sim.env import TaskEnv, run_expert
+from invar.sim.library import Library
 from invar.sim.renderer import Renderer
 from invar.sim.scene import Scene
 
@@ -26,77 +25,137 @@ MIN_RECORDED_EPISODES = 3
 
 
 @dataclass(frozen=True)
-class Episode:
-    scene: Scene
+class Origin:
+    """All that decides an episode. Every sample's record holds these fields."""
+
     robot: str
     task: str
+    split: str
+    episode_seed: int
+
+    @property
+    def episode(self) -> str:
+        return f"{self.task}-{self.episode_seed}"
+
+
+@dataclass(frozen=True)
+class Episode:
+    scene: Scene
     states: np.ndarray  # (steps, nq)
     actions: np.ndarray | None = None  # (steps, nu)
-    name: str | None = None  # a recorded episode keeps one name, however often it is visited
+    success: bool | None = None
 
 
 class Source(Protocol):
-    def episode(self, rng: np.random.Generator, plan: ShardPlan, number: int) -> Episode: ...
+    def choose(self, rng: np.random.Generator, split: str, number: int) -> Origin:
+        """`number` counts up through the episodes of a split."""
 
-    def renderer(self, episode: Episode) -> AbstractContextManager[Renderer]: ...
+    def episode(self, origin: Origin) -> Episode: ...
+
+    def scene(self, origin: Origin) -> Scene:
+        """The episode's scene, without simulating it."""
+
+    def renderer(self, scene: Scene) -> AbstractContextManager[Renderer]: ...
+
+    def examples(self) -> list[Scene]:
+        """A scene of each kind that it makes."""
 
     def identity(self) -> dict[str, Any]:
         """What the config's file names stood for, so that resuming can notice a change."""
-        ...
 
 
 def open_source(config: RenderConfig) -> Source:
     if config.mjcf is None:
-        return Play(config)
+        return Tasks(config)
     path = Path(config.mjcf).expanduser()
     return Recording(config, path, Path(config.states)) if config.states else Poses(config, path)
 
 
-class Play:
+def _seed(rng: np.random.Generator) -> int:
+    return int(rng.integers(2**53))  # any JSON reader keeps this many bits
+
+
+def _renderer(scene: Scene, config: RenderConfig) -> Renderer:
+    return Renderer(scene, config.height, config.width, config.mesh_tolerance)
+
+
+class Tasks:
     def __init__(self, config: RenderConfig) -> None:
         self.config = config
+        self.library = Library(config.meshes, meshes.SUFFIXES, "meshes") if config.meshes else None
+        self.pairs = [(entry.robot, task) for entry in config.mix for task in entry.tasks]
+        weights = [entry.weight / len(entry.tasks) for entry in config.mix for _ in entry.tasks]
+        self.chances = np.divide(weights, sum(weights))
 
-    def episode(self, rng: np.random.Generator, plan: ShardPlan, number: int) -> Episode:
-        env = TaskEnv(self.config.robot, "play", plan.split)
-        states, actions, _ = run_expert(env, int(rng.integers(2**62)))
-        return Episode(env.scene, self.config.robot, "play", states, actions)
+    def _env(self, origin: Origin) -> TaskEnv:
+        own = meshes.mesh_kinds(self.library, origin.split) if self.library else []
+        return TaskEnv(origin.robot, origin.task, origin.split, meshes=own)
 
-    def renderer(self, episode: Episode) -> AbstractContextManager[Renderer]:
-        return Renderer(episode.scene, self.config.height, self.config.width)
+    def choose(self, rng: np.random.Generator, split: str, number: int) -> Origin:
+        return Origin(*self.pairs[rng.choice(len(self.pairs), p=self.chances)], split, _seed(rng))
+
+    def episode(self, origin: Origin) -> Episode:
+        env = self._env(origin)
+        states, actions, success = run_expert(env, origin.episode_seed)
+        return Episode(env.scene, states, actions, success if env.task.HAS_GOAL else None)
+
+    def scene(self, origin: Origin) -> Scene:
+        env = self._env(origin)
+        env.reset(seed=origin.episode_seed)
+        return env.scene
+
+    def renderer(self, scene: Scene) -> AbstractContextManager[Renderer]:
+        return _renderer(scene, self.config)
+
+    def examples(self) -> list[Scene]:
+        return [self.scene(Origin(robot, task, "train", 0)) for robot, task in self.pairs]
 
     def identity(self) -> dict[str, Any]:
-        return {}
+        return {"meshes": self.library.hash} if self.library else {}
 
 
 class Poses:
     def __init__(self, config: RenderConfig, path: Path) -> None:
-        self.config, self.scene = config, mjcf.load_scene(path)
-        self.name = self.scene.model.names.split(b"\0")[0].decode(errors="replace")
+        self.config, self._scene = config, mjcf.load_scene(path)
+        self.name = self._scene.model.names.split(b"\0")[0].decode(errors="replace")
 
-    def episode(self, rng: np.random.Generator, plan: ShardPlan, number: int) -> Episode:
-        spread, count = self.config.pose_spread, plan.pairs_per_episode
-        poses = [mjcf.sample_pose(rng, self.scene, spread) for _ in range(count)]
-        return Episode(self.scene, self.name, "poses", np.array(poses))
+    def choose(self, rng: np.random.Generator, split: str, number: int) -> Origin:
+        return Origin(self.name, "poses", split, _seed(rng))
+
+    def episode(self, origin: Origin) -> Episode:
+        rng, config = np.random.default_rng(origin.episode_seed), self.config
+        count = config.pairs_per_episode
+        poses = [mjcf.sample_pose(rng, self._scene, config.pose_spread) for _ in range(count)]
+        return Episode(self._scene, np.array(poses))
+
+    def scene(self, origin: Origin) -> Scene:
+        return self._scene
 
     @cached_property
-    def _renderer(self) -> Renderer:
-        return Renderer(self.scene, self.config.height, self.config.width)
+    def _kept_renderer(self) -> Renderer:
+        return _renderer(self._scene, self.config)
 
-    def renderer(self, episode: Episode) -> AbstractContextManager[Renderer]:
-        return nullcontext(self._renderer)
+    def renderer(self, scene: Scene) -> AbstractContextManager[Renderer]:
+        return nullcontext(self._kept_renderer)
+
+    def examples(self) -> list[Scene]:
+        return [self._scene]
 
     def identity(self) -> dict[str, Any]:
-        return {"scene": self.scene.hash}
+        return {"scene": self._scene.hash}
 
 
 class Recording(Poses):
+    """An origin's `episode_seed` is the number of a recorded episode."""
+
     def __init__(self, config: RenderConfig, path: Path, states: Path) -> None:
         super().__init__(config, path)
-        episodes = read_states(states.expanduser(), self.scene.model.nq)
+        episodes = read_states(states.expanduser(), self._scene.model.nq)
         every_state = np.concatenate(episodes)
         if len(every_state) < len(SPLITS):
             raise InvarError(f"{states} has too few states: train, val and test need one each.")
-        _check_plausible(self.scene.model, every_state, states)
+        if problem := next(mjcf.implausible(self._scene.model, every_state), None):
+            raise InvarError(f"In {states}, {problem}, and that the columns follow qpos.")
         lengths = np.array([len(episode) for episode in episodes])
         self.hash = hashlib.sha256(every_state.tobytes() + lengths.tobytes()).hexdigest()[:16]
         self.cut_by_time = len(episodes) < MIN_RECORDED_EPISODES
@@ -108,40 +167,12 @@ class Recording(Poses):
         numbers = np.split(np.arange(len(episodes)), [-2 * held, -held])
         self.numbers = dict(zip(SPLITS, numbers, strict=True))
 
-    def episode(self, rng: np.random.Generator, plan: ShardPlan, number: int) -> Episode:
-        numbers = self.numbers[plan.split]
-        chosen = numbers[(plan.first_pair // plan.pairs_per_episode + number) % len(numbers)]
-        return Episode(
-            self.scene, self.name, "recorded", self.episodes[chosen], name=f"recorded-{chosen}"
-        )
+    def choose(self, rng: np.random.Generator, split: str, number: int) -> Origin:
+        numbers = self.numbers[split]
+        return Origin(self.name, "recorded", split, int(numbers[number % len(numbers)]))
+
+    def episode(self, origin: Origin) -> Episode:
+        return Episode(self._scene, self.episodes[origin.episode_seed])
 
     def identity(self) -> dict[str, Any]:
         return super().identity() | {"states": self.hash, "cut_by_time": self.cut_by_time}
-
-
-def _check_plausible(model: mujoco.MjModel, states: np.ndarray, path: Path) -> None:
-    for problem in _implausible(model, states):
-        raise InvarError(f"In {path}, {problem}, and that the columns are in the order of qpos.")
-
-
-def _implausible(model: mujoco.MjModel, states: np.ndarray) -> Iterator[str]:
-    kinds = mujoco.mjtJoint
-    for joint, (kind, at) in enumerate(
-        zip(model.jnt_type.tolist(), model.jnt_qposadr, strict=True)
-    ):
-        name = model.joint(joint).name or f"joint {joint}"
-        if kind in (kinds.mjJNT_FREE, kinds.mjJNT_BALL):
-            at += 3 * (kind == kinds.mjJNT_FREE)
-            if np.abs(np.linalg.norm(states[:, at : at + 4], axis=1) - 1).max() > 0.1:
-                yield (
-                    f"columns {at} to {at + 3} ({name}) are no unit quaternion. Check that they "
-                    "hold w, x, y, z"
-                )
-        elif model.jnt_limited[joint]:
-            low, high = model.jnt_range[joint]
-            worst = states[np.abs(states[:, at] - (low + high) / 2).argmax(), at]
-            if not low - (high - low) <= worst <= high + (high - low):
-                yield (
-                    f"column {at} ({name}) reaches {worst:g}, far outside its range of {low:g} to "
-                    f"{high:g}. Check that the units are radians and metres"
-                )

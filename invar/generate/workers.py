@@ -12,13 +12,11 @@ from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any, Self
 
-from invar.corpus import Shard
 from invar.errors import InvarError
 from invar.generate.config import RenderConfig
-from invar.generate.plan import ShardPlan
+from invar.generate.plan import ShardPlan, plan_shards
 from invar.sim.gl import Backend
 
-SILENCE_LIMIT_S = 300.0
 TRIES = 3
 CHECK = "check"
 
@@ -26,10 +24,11 @@ Job = ShardPlan | str
 
 
 class Worker:
-    def __init__(self, config: RenderConfig, backend: Backend, folder: Path) -> None:
+    def __init__(self, config: RenderConfig, backend: Backend, folder: Path, gpu: int) -> None:
+        self.gpu, self.timeout = gpu, config.worker_timeout
         context = multiprocessing.get_context("spawn")
         self.pipe, far_end = context.Pipe()
-        self.process = context.Process(target=_serve, args=(far_end, config, backend, folder))
+        self.process = context.Process(target=_serve, args=(far_end, config, backend, folder, gpu))
         # Ctrl-C is the parent's to handle. A child inherits this, even while it starts up.
         handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
         try:
@@ -53,8 +52,8 @@ class Worker:
         except (EOFError, OSError):
             self.process.join()
             return "lost", f"died with exit code {self.process.exitcode}"
-        silent = time.monotonic() - self.heard > SILENCE_LIMIT_S
-        return ("lost", f"was silent for {SILENCE_LIMIT_S:.0f} s") if silent else None
+        silent = time.monotonic() - self.heard > self.timeout
+        return ("lost", f"was silent for {self.timeout:.0f} s") if silent else None
 
     def stop(self) -> None:
         self.process.kill()
@@ -66,7 +65,7 @@ class Pool:
     """Gives out shards, and replaces a worker that dies or falls silent."""
 
     def __init__(self, config: RenderConfig, backend: Backend, folder: Path) -> None:
-        self._spawn = lambda: Worker(config, backend, folder)
+        self.config, self.backend, self.folder = config, backend, folder
         self.size = config.workers or usable_cores()
         self.workers: list[Worker] = []
 
@@ -81,11 +80,17 @@ class Pool:
             self.workers.pop().stop()
 
     def check(self) -> dict[str, Any]:
-        """Have a worker try the input. Returns the hashes of the files that it was given."""
+        """Have a worker try the input, and make one pair. Returns the hashes of its files."""
         return next(self._run([CHECK], lambda _: None))
 
-    def render(self, plans: list[ShardPlan], advance: Callable[[int], None]) -> Iterator[Shard]:
-        return self._run(list(plans), advance)
+    def render(self, plans: list[ShardPlan], advance: Callable[[int], None]) -> None:
+        for _ in self._run(list(plans), advance):
+            pass
+
+    def _spawn(self) -> Worker:
+        load = Counter(worker.gpu for worker in self.workers)
+        gpu = min(range(max(1, self.backend.gpus)), key=lambda index: load[index])
+        return Worker(self.config, self.backend, self.folder, gpu)
 
     def _run(self, jobs: list[Job], advance: Callable[[int], None]) -> Iterator[Any]:
         waiting, losses = jobs[::-1], Counter[Job | None]()
@@ -125,22 +130,28 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _serve(pipe: Connection, config: RenderConfig, backend: Backend, folder: Path) -> None:
+def _serve(
+    pipe: Connection, config: RenderConfig, backend: Backend, folder: Path, gpu: int
+) -> None:
     threading.Thread(target=_die_with_parent, daemon=True).start()
-    backend.activate()
+    backend.activate(gpu)
     os.environ.setdefault("LP_NUM_THREADS", "0")  # a worker has one core, so Mesa needs no threads
     try:
         import mujoco
 
-        from invar.generate.pairs import PairMaker
+        from invar.generate.pairs import make_samples, write_pairs
+        from invar.generate.stage import Stage
 
         mujoco.set_mju_user_warning(lambda _: None)  # or it leaves a log in the user's folder
-        maker = PairMaker(config)
+        stage = Stage(config)
         while job := pipe.recv():
             if job == CHECK:
-                pipe.send(("done", maker.check()))
+                stage.check(lambda: pipe.send(("alive", None)))
+                next(make_samples(stage, plan_shards(config)[0], Counter()))
+                pipe.send(("done", stage.identity()))
             else:
-                pipe.send(("done", maker.write(folder, job, lambda: pipe.send(("pair", None)))))
+                write_pairs(stage, folder, job, lambda: pipe.send(("pair", None)))
+                pipe.send(("done", None))
     except (EOFError, BrokenPipeError, ConnectionResetError):
         pass  # the parent has gone
     except (InvarError, OSError) as error:

@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from invar.errors import InvarError, suggest
-from invar.sim import camera
+from invar.sim.camera import Viewpoint
 from invar.sim.control import CONTROL_HZ, Motion, go_home, pilots
 from invar.sim.objects import KINDS, Kind
 from invar.sim.renderer import Renderer, shrink_colour
@@ -104,7 +104,7 @@ class TaskEnv(gymnasium.Env[Observation, np.ndarray]):
         if self.render_mode != "rgb_array":
             return None
         self._renderer = self._renderer or Renderer(self.scene, *self.size)
-        self._renderer.look(self.data, camera.named(self.scene.model, self.camera))
+        self._renderer.look(self.data, Viewpoint(self.camera))
         return shrink_colour(self._renderer.colour()).copy()
 
     def close(self) -> None:
@@ -115,7 +115,7 @@ class TaskEnv(gymnasium.Env[Observation, np.ndarray]):
     def _simulate(self, seconds: float) -> None:
         model = self.scene.model
         mujoco.mj_step(model, self.data, round(seconds / model.opt.timestep))
-        mujoco.mj_kinematics(model, self.data)  # or positions would lag qpos by one step
+        mujoco.mj_fwdKinematics(model, self.data)  # or positions would lag qpos by one step
 
     def _observe(self) -> Observation:
         model = self.robot.model

@@ -30,14 +30,17 @@ INSTALL_LINES = {
 class Backend:
     name: str  # a value of MUJOCO_GL
     renderer: str  # GL_RENDERER, which shows when EGL has fallen back to software
+    gpus: int = 0  # that EGL can spread workers over
 
     @property
     def is_software(self) -> bool:
         return any(word in self.renderer.lower() for word in ("llvmpipe", "softpipe", "swrast"))
 
-    def activate(self) -> None:
+    def activate(self, gpu: int = 0) -> None:
         """Call before importing mujoco."""
         os.environ["MUJOCO_GL"] = self.name
+        if self.gpus > 1:
+            os.environ.setdefault("MUJOCO_EGL_DEVICE_ID", str(gpu))
 
 
 def find_backend() -> Backend:
@@ -48,7 +51,9 @@ def find_backend() -> Backend:
     for name in [chosen] if chosen else by_platform.get(sys.platform, ["glfw"]):
         works, detail = _probe(name)
         if works:
-            return Backend(name, detail)
+            backend = Backend(name, detail)
+            on_gpu = name == "egl" and not backend.is_software
+            return Backend(name, detail, count_gpus()) if on_gpu else backend
         failures.append(f"{name}: {detail}")
     if chosen:
         fix = f"MUJOCO_GL is set to '{chosen}'. Unset it, and invar picks a backend that works."
@@ -57,6 +62,16 @@ def find_backend() -> Backend:
     else:
         fix = "Install your GPU's driver, or Mesa with EGL."
     raise InvarError(f"No OpenGL context could be made ({'; '.join(failures)}). {fix}")
+
+
+def count_gpus() -> int:
+    """The NVIDIA GPUs that this process may use."""
+    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        return sum(name.strip() not in ("", "-1") for name in visible.split(","))
+    if not (tool := shutil.which("nvidia-smi")):
+        return 0
+    listing = subprocess.run([tool, "-L"], capture_output=True, text=True).stdout
+    return sum(line.startswith("GPU ") for line in listing.splitlines())
 
 
 def install_line() -> str | None:

@@ -1,5 +1,6 @@
 """A user's own scene: loading it, and posing it at random."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import mujoco
@@ -92,3 +93,26 @@ def _couple_joints(model: mujoco.MjModel, qpos: np.ndarray) -> None:
         at, source = model.jnt_qposadr[[follower, leader]]
         moved = qpos[source] - model.qpos0[source] if leader >= 0 else 0
         qpos[at] = model.qpos0[at] + np.polyval(model.eq_data[index, 4::-1], moved)
+
+
+def implausible(model: mujoco.MjModel, states: np.ndarray) -> Iterator[str]:
+    """Signs that `states` (steps, nq) are in other units, or in another order."""
+    for joint, (kind, at) in enumerate(
+        zip(model.jnt_type.tolist(), model.jnt_qposadr, strict=True)
+    ):
+        name = model.joint(joint).name or f"joint {joint}"
+        if kind in (Joint.mjJNT_FREE, Joint.mjJNT_BALL):
+            at += 3 * (kind == Joint.mjJNT_FREE)
+            if np.abs(np.linalg.norm(states[:, at : at + 4], axis=1) - 1).max() > 0.1:
+                yield (
+                    f"columns {at} to {at + 3} ({name}) are no unit quaternion. Check that they "
+                    "hold w, x, y, z"
+                )
+        elif model.jnt_limited[joint]:
+            low, high = model.jnt_range[joint]
+            worst = states[np.abs(states[:, at] - (low + high) / 2).argmax(), at]
+            if not low - (high - low) <= worst <= high + (high - low):
+                yield (
+                    f"column {at} ({name}) reaches {worst:g}, far outside its range of {low:g} to "
+                    f"{high:g}. Check that the units are radians and metres"
+                )

@@ -11,7 +11,13 @@ SKY = 0
 DEFORMABLE, OTHER = 1, 2
 
 # Blank textures in every model, which each appearance draw fills: name -> (count, pixels).
-TEXTURE_SLOTS = {"robot": (2, 64), "object": (6, 64), "scenery": (2, 256), "floor": (1, 128)}
+TEXTURE_SLOTS = {
+    "robot": (2, 64),
+    "object": (6, 64),
+    "scenery": (2, 256),
+    "floor": (1, 128),
+    "clutter": (2, 64),
+}
 
 
 @dataclass(frozen=True)
@@ -52,6 +58,7 @@ class Scene:
                 name = model.body(body).name if body else model.geom(geom).name
                 self.parts.append(Part(name or f"geom {geom}", self.body_roles[body]))
             self.geom_part[geom] = part_of[owner]
+        self.is_foreground = np.array([part.role != "scenery" for part in self.parts])
 
     def ids(self, *roles: str) -> list[int]:
         return [id_ for id_, part in enumerate(self.parts) if part.role in roles]

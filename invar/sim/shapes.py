@@ -26,6 +26,7 @@ class Shape:
         size: float = 1,
     ) -> None:
         self.spec, self.body, self.rng, self.colours = spec, body, rng, colours
+        self.size = size
         self.wide, self.tall = 0.01 * size * rng.uniform(0.9, 1.25) * rng.uniform(0.85, 1.15, 2)
         self.scale = np.array([self.wide, self.wide, self.tall])
 

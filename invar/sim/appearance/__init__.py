@@ -1,47 +1,65 @@
 """Appearance: factors that are drawn at random, recorded, and applied to one view."""
 
 from collections.abc import Collection
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from invar.sim.appearance import background, lights, materials, sensor, table
+from invar.errors import InvarError, suggest
+from invar.sim.appearance import background, clutter, lights, materials, sensor, table
+from invar.sim.appearance.draws import Drawn
 from invar.sim.appearance.factor import Factor, Shot
+from invar.sim.appearance.supplies import Supplies
 from invar.sim.renderer import shrink_colour
-from invar.sim.scene import Scene
 
-# In order: a factor's draw may read the draws before it.
-FACTORS: dict[str, Factor] = {
-    "lights": lights.Lights(),
-    "materials": materials.Materials(),
-    "table": table.Table(),
-    "background": background.Background(),
-    "sensor": sensor.Sensor(),
+# In order: a factor's draw may read the draws before it. Add new ones last, since a factor's
+# place picks its random stream.
+FACTORS: dict[str, type[Factor]] = {
+    "lights": lights.Lights,
+    "materials": materials.Materials,
+    "table": table.Table,
+    "background": background.Background,
+    "sensor": sensor.Sensor,
+    "clutter": clutter.Clutter,
 }
 
-Appearance = dict[str, dict[str, Any]]  # plain JSON, and enough to draw the view again
+Appearance = dict[str, Drawn]  # plain JSON, and enough to draw the view again
 
 
-def draw(rng: np.random.Generator, scene: Scene, split: str, fixed: Collection[str]) -> Appearance:
-    """Draw every factor that is not `fixed`, from the families that belong to `split`."""
-    appearance: Appearance = {}
-    # A stream each, so that fixing one factor leaves the others as they were.
-    for (name, factor), stream in zip(FACTORS.items(), rng.spawn(len(FACTORS)), strict=True):
-        if name not in fixed:
-            appearance[name] = factor.draw(stream, scene, split, appearance)
-    return appearance
+class View(NamedTuple):
+    image: np.ndarray  # (H, W, 3) uint8
+    mask: np.ndarray  # of what was really drawn, at the size that it was drawn
 
 
-def render(shot: Shot, appearance: Appearance) -> np.ndarray:
-    """(H, W, 3) uint8. An empty appearance gives the clean view."""
-    factors = [(factor, appearance[name]) for name, factor in FACTORS.items() if name in appearance]
-    shot.renderer.look(shot.data, shot.viewpoint)
-    for factor, drawn in factors:
-        factor.stage(shot, drawn)
-    image = shot.renderer.colour()
-    for factor, drawn in factors:
-        image = factor.composite(image, shot, drawn)
-    image = shrink_colour(image)
-    for factor, drawn in factors:
-        image = factor.develop(image, drawn)
-    return image
+class Studio:
+    def __init__(self, supplies: Supplies, fixed: Collection[str] = ()) -> None:
+        for name in fixed:
+            if name not in FACTORS:
+                raise InvarError(f"There is no factor '{name}' to fix. {suggest(name, FACTORS)}")
+        self.supplies, self.fixed = supplies, fixed
+        self.factors = {name: factor(supplies) for name, factor in FACTORS.items()}
+
+    def draw(self, rng: np.random.Generator, split: str) -> Appearance:
+        """Draw every factor that is not fixed, from the families that belong to `split`."""
+        appearance: Appearance = {}
+        # A stream each, so that fixing one factor leaves the others as they were.
+        for (name, factor), stream in zip(
+            self.factors.items(), rng.spawn(len(FACTORS)), strict=True
+        ):
+            if name not in self.fixed:
+                appearance[name] = factor.draw(stream, split, appearance)
+        return appearance
+
+    def render(self, shot: Shot, appearance: Appearance) -> View:
+        """An empty appearance gives the clean view."""
+        factors = [(f, appearance[name]) for name, f in self.factors.items() if name in appearance]
+        shot.renderer.look(shot.data, shot.viewpoint)
+        for factor, drawn in factors:
+            factor.stage(shot, drawn)
+        image, mask = shot.renderer.colour(), shot.renderer.mask() if factors else shot.mask
+        for factor, drawn in factors:
+            image = factor.composite(image, mask, shot, drawn)
+        image = shrink_colour(image)
+        for factor, drawn in factors:
+            image = factor.develop(image, drawn)
+        return View(image, mask)

@@ -4,31 +4,34 @@ import mujoco
 import numpy as np
 from PIL import Image, ImageFilter
 
-from invar.sim.appearance.factor import Drawn, Factor, Shot, uniform
-from invar.sim.appearance.textures import draw_texture, make_texture
-from invar.sim.scene import SKY, Scene
+from invar.sim.appearance.draws import Drawn, uniform
+from invar.sim.appearance.factor import Factor, Shot
+from invar.sim.scene import SKY
 
 PICTURE_SIZE = 192
 
 
 class Background(Factor):
-    def draw(
-        self, rng: np.random.Generator, scene: Scene, split: str, earlier: dict[str, Drawn]
-    ) -> Drawn:
+    def draw(self, rng: np.random.Generator, split: str, earlier: dict[str, Drawn]) -> Drawn:
         return {
-            "texture": draw_texture(rng, split),
+            "texture": self.supplies.draw_picture(rng, split, "backgrounds"),
             "blur": uniform(rng, 0, 1.5),
             "brightness": round(rng.uniform(0.6, 1) * earlier.get("lights", {}).get("level", 1), 3),
             "covers_floor": bool(rng.random() < 0.5),
         }
 
-    def composite(self, image: np.ndarray, shot: Shot, drawn: Drawn) -> np.ndarray:
-        behind = shot.mask == SKY
-        if drawn["covers_floor"]:
-            behind |= np.isin(shot.mask, _distant_floors(shot))
+    def composite(
+        self, image: np.ndarray, mask: np.ndarray, shot: Shot, drawn: Drawn
+    ) -> np.ndarray:
+        scene = shot.renderer.scene
+        covered = np.zeros(len(scene.parts), bool)
+        covered[_distant_floors(shot)] = drawn["covers_floor"]
+        covered[scene.geom_part[self.supplies.protected(scene)]] = False
+        covered[SKY] = True
+        behind = covered.take(mask)
         if not behind.any():
             return image
-        picture = Image.fromarray(make_texture(drawn["texture"], PICTURE_SIZE))
+        picture = Image.fromarray(self.supplies.make_picture(drawn["texture"], PICTURE_SIZE))
         picture = picture.filter(ImageFilter.GaussianBlur(drawn["blur"]))
         picture = picture.point(lambda value: value * drawn["brightness"])
         picture = picture.resize(image.shape[1::-1], Image.Resampling.BILINEAR)

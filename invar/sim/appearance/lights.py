@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import mujoco
 import numpy as np
 
-from invar.sim.appearance.factor import Drawn, Factor, Shot, uniform
-from invar.sim.scene import Scene
+from invar.sim.appearance.draws import Drawn, uniform
+from invar.sim.appearance.factor import Factor, Shot
 
 Range = tuple[float, float]
 WARM, COOL, ANY_HUE = (0.05, 0.13), (0.52, 0.65), (0.0, 1.0)
@@ -42,9 +42,7 @@ FAMILIES = {
 
 
 class Lights(Factor):
-    def draw(
-        self, rng: np.random.Generator, scene: Scene, split: str, earlier: dict[str, Drawn]
-    ) -> Drawn:
+    def draw(self, rng: np.random.Generator, split: str, earlier: dict[str, Drawn]) -> Drawn:
         family = str(rng.choice(list(FAMILIES[split])))
         style = FAMILIES[split][family]
         key, fill = (

@@ -2,18 +2,16 @@
 
 import numpy as np
 
-from invar.sim.appearance.factor import Drawn, Factor, Shot, seed
-from invar.sim.appearance.surface import draw_palette, paint, swatches
-from invar.sim.scene import Scene
+from invar.sim.appearance.draws import Drawn, seed
+from invar.sim.appearance.factor import Factor, Shot
+from invar.sim.appearance.surface import draw_palette, in_sight, paint, swatches
 
 
 class Materials(Factor):
-    def draw(
-        self, rng: np.random.Generator, scene: Scene, split: str, earlier: dict[str, Drawn]
-    ) -> Drawn:
+    def draw(self, rng: np.random.Generator, split: str, earlier: dict[str, Drawn]) -> Drawn:
         return {
-            "robot": draw_palette(rng, split, "robot", textured=0.5, plain=1),
-            "object": draw_palette(rng, split, "object", textured=0.7, plain=3),
+            "robot": draw_palette(rng, self.supplies, split, "robot", textured=0.5, plain=1),
+            "object": draw_palette(rng, self.supplies, split, "object", textured=0.7, plain=3),
             "assignment_seed": seed(rng),
         }
 
@@ -21,6 +19,7 @@ class Materials(Factor):
         scene = shot.renderer.scene
         rng = np.random.default_rng(drawn["assignment_seed"])
         for role in ("robot", "object"):
-            geoms = swatches(scene, scene.geoms(role))
+            geoms = swatches(scene, self.supplies.paintable(scene, role))
             picks = rng.integers(len(drawn[role]), size=len(geoms)).tolist()
-            paint(shot.renderer, role, drawn[role], {g: picks[n] for g, n in geoms.items()})
+            jobs = in_sight(shot, {geom: picks[number] for geom, number in geoms.items()})
+            paint(shot, self.supplies, role, drawn[role], jobs)

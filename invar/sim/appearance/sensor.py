@@ -3,16 +3,14 @@
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from invar.sim.appearance.factor import Drawn, Factor, seed, uniform
-from invar.sim.scene import Scene
+from invar.sim.appearance.draws import Drawn, seed, uniform
+from invar.sim.appearance.factor import Factor
 
 EXPOSURE_LIMITS = (0.7, 3.5)
 
 
 class Sensor(Factor):
-    def draw(
-        self, rng: np.random.Generator, scene: Scene, split: str, earlier: dict[str, Drawn]
-    ) -> Drawn:
+    def draw(self, rng: np.random.Generator, split: str, earlier: dict[str, Drawn]) -> Drawn:
         return {
             "target_brightness": uniform(rng, 0.3, 0.58),
             "auto_exposure": uniform(rng, 0.5, 1),  # 1 reaches the target

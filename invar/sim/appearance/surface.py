@@ -2,23 +2,33 @@
 
 from collections.abc import Mapping
 
+import mujoco
 import numpy as np
 
-from invar.sim.appearance.factor import Drawn, uniform
-from invar.sim.appearance.textures import draw_colour, draw_texture, make_texture
-from invar.sim.renderer import Renderer
+from invar.sim.appearance.draws import Drawn, colour, uniform
+from invar.sim.appearance.factor import Shot
+from invar.sim.appearance.supplies import Supplies
 from invar.sim.scene import TEXTURE_SLOTS, Scene
+
+Job = tuple[mujoco.MjvGeom, int]  # something to draw, and its surface in a palette
 
 
 def draw_palette(
-    rng: np.random.Generator, split: str, slots: str, textured: float, plain: int = 0
+    rng: np.random.Generator,
+    supplies: Supplies,
+    split: str,
+    slots: str,
+    textured: float,
+    plain: int = 0,
 ) -> list[Drawn]:
     """A surface for each texture slot, patterned with chance `textured`, and `plain` more."""
     chances = [textured] * TEXTURE_SLOTS[slots][0] + [0.0] * plain
     return [
         {
-            "texture": draw_texture(rng, split) if rng.random() < chance else None,
-            "colour": draw_colour(rng),
+            "texture": supplies.draw_picture(rng, split, "textures")
+            if rng.random() < chance
+            else None,
+            "colour": colour(rng),
             "specular": uniform(rng, 0, 0.6),
             "shininess": uniform(rng, 0.1, 0.9),
         }
@@ -39,19 +49,28 @@ def swatches(scene: Scene, geoms: np.ndarray) -> dict[int, int]:
     }
 
 
-def paint(renderer: Renderer, slots: str, palette: list[Drawn], choices: Mapping[int, int]) -> None:
-    """Give each geom in `choices` its surface from `palette`."""
+def in_sight(shot: Shot, choices: Mapping[int, int]) -> list[Job]:
+    """Those geoms of `choices` whose part shows, so that no texture is made in vain."""
+    part = shot.renderer.scene.geom_part
+    drawn = shot.renderer.drawn_geoms()
+    return [
+        (geom, choices[id_]) for id_, geom in drawn if id_ in choices and part[id_] in shot.parts
+    ]
+
+
+def paint(
+    shot: Shot, supplies: Supplies, slots: str, palette: list[Drawn], jobs: list[Job]
+) -> None:
+    renderer, size = shot.renderer, TEXTURE_SLOTS[slots][1]
     textures = {
-        index: renderer.upload(f"{slots}{index}", make_texture(texture, TEXTURE_SLOTS[slots][1]))
-        for index in set(choices.values())
+        index: renderer.upload(f"{slots}{index}", supplies.make_picture(texture, size))
+        for index in {index for _, index in jobs}
         if (texture := palette[index]["texture"])
     }
     material = renderer.scene.model.material("invar/painted").id
-    for id_, geom in renderer.drawn_geoms():
-        if id_ not in choices:
-            continue
-        surface = palette[choices[id_]]
-        geom.texid = textures.get(choices[id_], -1)
+    for geom, index in jobs:
+        surface = palette[index]
+        geom.texid = textures.get(index, -1)
         geom.matid = material if surface["texture"] else -1
         geom.rgba[:3] = 1 if surface["texture"] else surface["colour"]
         geom.texuniform, geom.texrepeat[:] = slots == "floor", 1

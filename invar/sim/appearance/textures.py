@@ -1,25 +1,20 @@
 """Procedural textures. Each family belongs to one split, so val and test look new."""
 
-import colorsys
 from collections.abc import Callable
 
 import numpy as np
 from PIL import Image, ImageDraw
 
-from invar.sim.appearance.factor import Drawn, seed
+from invar.sim.appearance.draws import Drawn, colour
 
 Rng = np.random.Generator
 Pattern = Callable[[Rng, int], np.ndarray]  # -> (size, size) in [0, 1], coloured afterwards
 
 
-def draw_texture(rng: Rng, split: str) -> Drawn:
-    return {"family": str(rng.choice(list(FAMILIES[split]))), "seed": seed(rng)}
-
-
 def make_texture(drawn: Drawn, size: int) -> np.ndarray:
     """(size, size, 3) uint8."""
     rng = np.random.default_rng(drawn["seed"])
-    colours = np.array([draw_colour(rng) for _ in range(rng.integers(2, 6))])
+    colours = np.array([colour(rng) for _ in range(rng.integers(2, 6))])
     colours += rng.uniform(0, 0.6) * (colours.mean(axis=0) - colours)  # not all are high contrast
     pattern = _PATTERNS[drawn["family"]](rng, size)
     stops, levels = np.linspace(0, 1, len(colours)), np.linspace(0, 1, 256)
@@ -27,12 +22,6 @@ def make_texture(drawn: Drawn, size: int) -> np.ndarray:
     pixels = ramp.astype(np.float32).take((pattern.clip(0, 1) * 255).astype(np.uint8), axis=0)
     wear = 1 + rng.uniform(0, 0.4) * (_fractal(rng, size, 8) - 0.5)
     return (pixels * (255 * wear)[..., None]).clip(0, 255).astype(np.uint8)
-
-
-def draw_colour(rng: Rng) -> list[float]:
-    """Any hue. Most real surfaces are not saturated, so most of these are not."""
-    rgb = colorsys.hsv_to_rgb(rng.random(), rng.random() ** 1.5, rng.uniform(0.02, 1) ** 0.6)
-    return [round(channel, 3) for channel in rgb]
 
 
 def _axes(rng: Rng, size: int, low: float, high: float) -> tuple[np.ndarray, np.ndarray]:

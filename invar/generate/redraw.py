@@ -1,0 +1,98 @@
+"""Drawing a corpus's samples again from their records, and filming their episodes.
+
+Activate an OpenGL backend before importing this.
+"""
+
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+
+from invar.config import parse
+from invar.corpus import SPLITS, Corpus, Pair, Sample
+from invar.errors import InvarError
+from invar.files import atomic
+from invar.generate.config import RenderConfig
+from invar.generate.sources import Origin
+from invar.generate.stage import Stage, pose
+from invar.progress import track
+from invar.sim.appearance.factor import Shot
+from invar.sim.camera import Viewpoint
+from invar.sim.control import CONTROL_HZ
+from invar.sim.renderer import shrink_mask
+from invar.sim.scene import Scene
+
+MAX_VIDEO_FRAMES = 300
+MIN_VIDEO_S = 4
+
+
+def open_stage(corpus: Corpus) -> Stage:
+    stage = Stage(parse(RenderConfig, corpus.config))
+    for name, value in stage.identity().items():
+        if corpus.source["inputs"].get(name) != value:
+            raise InvarError(f"The {name} that {corpus.folder} was made from changed. Restore it.")
+    return stage
+
+
+def redraw(stage: Stage, sample: Sample) -> Sample:
+    """From the record alone: no physics is run, and nothing is drawn at random."""
+    record = sample.record
+    scene = _same_scene(stage.source.scene(_from(record, Origin)), sample)
+    with stage.source.renderer(scene) as renderer:
+        shot = Shot(
+            renderer, pose(scene, record["state"]["qpos"]), _from(record["camera"], Viewpoint)
+        )
+        clean, *randomized = (
+            stage.studio.render(shot, d).image for d in ({}, *record["appearance"])
+        )
+    pair = Pair(clean, randomized, shrink_mask(shot.mask), record)
+    return pair.encode(sample.key, stage.config.jpeg_quality)
+
+
+def count_identical(stage: Stage, corpus: Corpus, limit: int) -> tuple[int, int]:
+    """Redraw up to `limit` samples of each split: how many match byte for byte, of how many."""
+    count, same = sum(min(limit, corpus.count(split)) for split in SPLITS), 0
+    with track("Redrawing", count) as advance:
+        for split in SPLITS:
+            for sample in corpus.samples(split, limit):
+                same += redraw(stage, sample).files == sample.files
+                advance()
+    return same, count
+
+
+def film(stage: Stage, sample: Sample, path: Path) -> None:
+    """The sample's episode from its camera, clean beside its first appearance, as H.264."""
+    record = sample.record
+    episode = stage.source.episode(_from(record, Origin))
+    scene, viewpoint = _same_scene(episode.scene, sample), _from(record["camera"], Viewpoint)
+    states = episode.states[:MAX_VIDEO_FRAMES]
+    height, width = stage.config.height // 2 * 2, stage.config.width  # H.264 needs even sides
+    with (
+        atomic(path) as partial,
+        av.open(str(partial), "w", format="mp4") as video,
+        stage.source.renderer(scene) as renderer,
+        track("Filming", len(states)) as advance,
+    ):
+        stream = video.add_stream("h264", rate=min(CONTROL_HZ, max(1, len(states) // MIN_VIDEO_S)))
+        stream.height, stream.width, stream.pix_fmt = height, 2 * width, "yuv420p"
+        for qpos in states:
+            shot = Shot(renderer, pose(scene, qpos), viewpoint)
+            views = [stage.studio.render(shot, d).image for d in ({}, record["appearance"][0])]
+            video.mux(stream.encode(av.VideoFrame.from_ndarray(np.hstack(views)[:height], "rgb24")))
+            advance()
+        video.mux(stream.encode())
+
+
+def _from(record: dict[str, Any], cls: Any) -> Any:
+    return cls(**{field.name: record[field.name] for field in fields(cls)})
+
+
+def _same_scene(scene: Scene, sample: Sample) -> Scene:
+    if scene.hash != sample.record["scene_hash"]:
+        raise InvarError(
+            f"The scene of {sample.key} comes out differently here. Use the versions of invar and "
+            "MuJoCo that the manifest names."
+        )
+    return scene

@@ -1,0 +1,87 @@
+"""What a config's files and names stand for, opened and checked."""
+
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from invar.errors import InvarError, suggest
+from invar.generate.config import RenderConfig
+from invar.generate.sources import open_source
+from invar.sim import camera, meshes, mjcf
+from invar.sim.appearance import Studio, photos
+from invar.sim.appearance.supplies import Supplies, matching
+from invar.sim.library import Library
+from invar.sim.scene import Scene
+
+
+class Stage:
+    def __init__(self, config: RenderConfig) -> None:
+        self.config = config
+        self.photos = {
+            field: Library(folder, photos.SUFFIXES, field)
+            for field in ("textures", "backgrounds")
+            if (folder := getattr(config, field))
+        }
+        libraries = self.photos.get("textures"), self.photos.get("backgrounds")
+        self.studio = Studio(Supplies(*libraries, config.photo_share, config.protect), config.fixed)
+        self.source = open_source(config)
+
+    def identity(self) -> dict[str, Any]:
+        """Hashes of the files that the config names."""
+        return self.source.identity() | {name: folder.hash for name, folder in self.photos.items()}
+
+    def check(self, alive: Callable[[], None]) -> None:
+        """Try every file and name now, so that none can stop a long job half-way."""
+        config = self.config
+        readers: list[tuple[Library, Callable[[Path], object]]]
+        readers = [(library, photos.read_photo) for library in self.photos.values()]
+        if config.meshes:
+            readers.append((Library(config.meshes, meshes.SUFFIXES, "meshes"), meshes.read_mesh))
+        for library, read in readers:
+            for name in library.names:
+                read(library.folder / name)
+                alive()
+        scenes = self.source.examples()
+        cameras = {name for scene in scenes for name in self._cameras(scene)}
+        for pattern in config.cameras:
+            if not any(fnmatchcase(name, pattern) for name in cameras):
+                every = {name for scene in scenes for name in camera.names(scene.model)}
+                raise InvarError(
+                    f"There is no camera '{pattern}'. {suggest(pattern, {*every, camera.ORBIT})}"
+                )
+        # A task's objects vary from one episode to the next, so only a user's scene can be checked.
+        for pattern in config.protect if config.mjcf else ():
+            if not matching(scenes[0], pattern):
+                names = {scenes[0].parts[part].name for part in scenes[0].geom_part}
+                raise InvarError(
+                    f"There is no geom or body '{pattern}' to protect. {suggest(pattern, names)}"
+                )
+
+    def draw_viewpoint(
+        self, rng: np.random.Generator, scene: Scene, data: mujoco.MjData
+    ) -> camera.Viewpoint:
+        name = str(rng.choice(self._cameras(scene)))
+        is_free = name not in camera.names(scene.model)
+        orbit = camera.draw_orbit(rng, *scene.bounds(data)) if is_free else None
+        return camera.Viewpoint(name, bool(rng.random() < self.config.fisheye_share), orbit)
+
+    def _cameras(self, scene: Scene) -> list[str]:
+        own, patterns = camera.names(scene.model), self.config.cameras
+        if not patterns:
+            return own or [camera.ORBIT]
+        names = [*own, camera.ORBIT]
+        if chosen := [name for name in names if any(fnmatchcase(name, p) for p in patterns)]:
+            return chosen
+        raise InvarError(f"A scene has no camera '{patterns[0]}'. {suggest(patterns[0], names)}")
+
+
+def pose(scene: Scene, qpos: Any) -> mujoco.MjData:
+    """A state, ready to be drawn."""
+    data = mjcf.rest_state(scene.model)
+    data.qpos[:] = qpos
+    mujoco.mj_fwdKinematics(scene.model, data)
+    return data

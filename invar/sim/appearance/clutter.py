@@ -1,0 +1,78 @@
+"""Things lying about that only the randomized view has. They never cover robot or objects."""
+
+from collections.abc import Iterator
+
+import mujoco
+import numpy as np
+
+from invar.sim import camera
+from invar.sim.appearance.draws import Drawn, uniform
+from invar.sim.appearance.factor import Factor, Shot
+from invar.sim.appearance.surface import Job, draw_palette, paint
+from invar.sim.renderer import SUPERSAMPLE
+
+MOST_PIECES = 12
+CELL = 8  # the foreground is avoided in squares of this many drawn pixels
+SHAPES = {
+    "box": mujoco.mjtGeom.mjGEOM_BOX,
+    "cylinder": mujoco.mjtGeom.mjGEOM_CYLINDER,
+    "ellipsoid": mujoco.mjtGeom.mjGEOM_ELLIPSOID,
+}
+_VISIBLE_GROUPS = np.array([1, 1, 1, 0, 0, 0], np.uint8)
+
+
+class Clutter(Factor):
+    def draw(self, rng: np.random.Generator, split: str, earlier: dict[str, Drawn]) -> Drawn:
+        palette = draw_palette(rng, self.supplies, split, "clutter", textured=0.7, plain=3)
+        pieces = [
+            {
+                "shape": str(rng.choice(list(SHAPES))),
+                "at": uniform(rng, 0, 1, 2),  # shares of the frame's width and height
+                "size": uniform(rng, 0.008, 0.06, 3),  # half its sides, over its distance
+                "yaw": uniform(rng, 0, np.pi),
+                "surface": int(rng.integers(len(palette))),
+            }
+            for _ in range(rng.integers(MOST_PIECES + 1))
+        ]
+        return {"palette": palette, "pieces": pieces}
+
+    def stage(self, shot: Shot, drawn: Drawn) -> None:
+        if shot.camera["projection"] != "orthographic":
+            jobs = list(_place(shot, drawn["pieces"]))
+            paint(shot, self.supplies, "clutter", drawn["palette"], jobs)
+
+
+def _place(shot: Shot, pieces: list[Drawn]) -> Iterator[Job]:
+    """Stand each piece on the scenery under its pixel, unless it could hide any foreground."""
+    renderer, eye = shot.renderer, np.array(shot.camera["position"])
+    scene, hit = renderer.scene, np.zeros(1, np.int32)
+    keep_clear = _foreground_rays(shot)
+    margin = CELL / SUPERSAMPLE / shot.camera["focal"]
+    for piece in pieces:
+        x, y = np.multiply(piece["at"], (renderer.width, renderer.height))[:, None]
+        (ray,) = camera.rays(shot.camera, x, y)
+        # A camera often sits inside the mesh of its own housing, so start beyond that.
+        start = eye + 0.05 * scene.model.stat.extent * ray
+        along = mujoco.mj_ray(scene.model, shot.data, start, ray, _VISIBLE_GROUPS, True, -1, hit)
+        if along < 0 or scene.is_foreground[scene.geom_part[hit[0]]]:
+            continue
+        foot = start + along * ray
+        size = np.linalg.norm(foot - eye) * np.array(piece["size"])
+        if piece["shape"] == "cylinder":
+            size[1] = size[0]
+        centre = foot + np.array([0, 0, size[2]])
+        distance = np.linalg.norm(centre - eye)
+        reach = np.arcsin(min(1, np.linalg.norm(size) / distance)) + margin
+        if (keep_clear @ (centre - eye) / distance).max(initial=-1) < np.cos(reach):
+            cos, sin = np.cos(piece["yaw"]), np.sin(piece["yaw"])
+            rotation = np.array([cos, -sin, 0, sin, cos, 0, 0, 0, 1])
+            yield renderer.add(SHAPES[piece["shape"]], size, centre, rotation), piece["surface"]
+
+
+def _foreground_rays(shot: Shot) -> np.ndarray:
+    """A ray through each cell that holds any foreground."""
+    height, width = shot.foreground.shape
+    cells = np.logical_or.reduceat(shot.foreground, np.arange(0, height, CELL), axis=0)
+    rows, columns = np.nonzero(np.logical_or.reduceat(cells, np.arange(0, width, CELL), axis=1))
+    x, y = (np.array([columns, rows]) + 0.5) * CELL / SUPERSAMPLE
+    return camera.rays(shot.camera, x, y)

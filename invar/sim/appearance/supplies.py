@@ -1,0 +1,53 @@
+"""What factors draw from: the texture families, and whatever the user adds or protects."""
+
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+import numpy as np
+
+from invar.sim.appearance import textures
+from invar.sim.appearance.draws import Drawn, seed
+from invar.sim.appearance.photos import crop_photo
+from invar.sim.library import Library
+from invar.sim.scene import Scene
+
+
+@dataclass(frozen=True)
+class Supplies:
+    textures: Library | None = None
+    backgrounds: Library | None = None
+    photo_share: float = 0.5
+    protect: tuple[str, ...] = ()  # patterns for the names of geoms and bodies
+
+    def draw_picture(self, rng: np.random.Generator, split: str, use: str) -> Drawn:
+        """`use` is "textures" or "backgrounds"."""
+        library = getattr(self, use)
+        if library and rng.random() < self.photo_share:
+            names = library.splits[split]
+            return {"photo": names[rng.integers(len(names))], "from": use, "seed": seed(rng)}
+        return {"family": str(rng.choice(list(textures.FAMILIES[split]))), "seed": seed(rng)}
+
+    def make_picture(self, drawn: Drawn, size: int) -> np.ndarray:
+        """(size, size, 3) uint8."""
+        if "photo" not in drawn:
+            return textures.make_texture(drawn, size)
+        path = getattr(self, drawn["from"]).folder / drawn["photo"]
+        return crop_photo(path, drawn["seed"], size, tile=drawn["from"] == "textures")
+
+    def paintable(self, scene: Scene, role: str) -> np.ndarray:
+        """The geoms of a role that are not protected."""
+        return np.setdiff1d(scene.geoms(role), self.protected(scene))
+
+    def protected(self, scene: Scene) -> list[int]:
+        return [geom for pattern in self.protect for geom in matching(scene, pattern)]
+
+
+def matching(scene: Scene, pattern: str) -> list[int]:
+    """The geoms whose own name, or whose body's, fits `pattern`."""
+    model = scene.model
+    return [
+        geom
+        for geom, body in enumerate(model.geom_bodyid)
+        if fnmatchcase(model.geom(geom).name, pattern)
+        or fnmatchcase(model.body(body).name, pattern)
+    ]

@@ -1,0 +1,56 @@
+"""A user's folder of files, such as photographs or meshes, divided among the splits."""
+
+import hashlib
+import os
+import re
+from pathlib import Path
+
+from invar.errors import InvarError
+
+MAX_FILES = 100_000
+HELD_BACK = 0.1  # of the families, for val and again for test
+MIN_FAMILIES = 5
+
+
+class Library:
+    def __init__(self, folder: str, suffixes: tuple[str, ...], field: str) -> None:
+        self.folder = Path(folder).expanduser()
+        if not self.folder.is_dir():
+            raise InvarError(f"'{field}' is {self.folder}, which is not a folder. Check the path.")
+        self.names = self._list(suffixes)
+        if len(self.names) < 3:
+            raise InvarError(
+                f"{self.folder} holds {len(self.names)} files ending in {', '.join(suffixes)}. "
+                f"'{field}' needs at least three, since val and test each hold one back."
+            )
+        self.splits = _divide(self.names)
+
+    @property
+    def hash(self) -> str:
+        """Of the files' names and sizes."""
+        listing = [(name, (self.folder / name).stat().st_size) for name in self.names]
+        return hashlib.sha256(ascii(listing).encode()).hexdigest()[:16]
+
+    def _list(self, suffixes: tuple[str, ...]) -> list[str]:
+        names, seen = [], 0
+        for parent, folders, files in os.walk(self.folder):
+            folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
+            if (seen := seen + len(files)) > MAX_FILES:
+                raise InvarError(f"{self.folder} holds over {MAX_FILES} files. Give a smaller one.")
+            wanted = (f for f in files if f.lower().endswith(suffixes) and not f.startswith("."))
+            names += [(Path(parent) / f).relative_to(self.folder).as_posix() for f in wanted]
+        return sorted(names)
+
+
+def _divide(names: list[str]) -> dict[str, list[str]]:
+    """Whole families are held back: wood_01 and Wood12 go together, if there are enough others."""
+    family = {name: re.split(r"[\d_ -]", Path(name).stem.lower())[0] for name in names}
+    if len(set(family.values())) < MIN_FAMILIES:
+        family = {name: name for name in names}
+    order = sorted(
+        set(family.values()), key=lambda name: hashlib.sha256(os.fsencode(name)).digest()
+    )
+    held = max(1, round(HELD_BACK * len(order)))
+    groups = {"val": order[:held], "test": order[held : 2 * held], "train": order[2 * held :]}
+    split_of = {name: split for split, members in groups.items() for name in members}
+    return {split: [n for n in names if split_of[family[n]] == split] for split in groups}

@@ -1,0 +1,45 @@
+"""`invar.make_env`, which must pick an OpenGL backend before MuJoCo is imported."""
+
+import sys
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from invar.errors import InvarError, require_extras
+from invar.sim.gl import find_backend
+
+if TYPE_CHECKING:
+    from invar.sim.env import TaskEnv
+
+
+def make_env(
+    robot: str,
+    task: str,
+    *,
+    split: str = "train",
+    render_mode: str | None = None,
+    camera: str = "front",
+    size: tuple[int, int] = (256, 256),
+) -> "TaskEnv":
+    """A robot at a task, as a Gymnasium environment.
+
+    Args:
+        robot: Such as "builtin", "aloha" or "allegro".
+        task: Such as "pick_place" or "pour".
+        split: "train", "val" or "test", which picks the kinds of object.
+        render_mode: "rgb_array" makes `render()` give the clean view.
+        camera: The camera that it renders from.
+        size: The frame's height and width, in pixels.
+    """
+    require_extras("sim")
+    if "mujoco" not in sys.modules:
+        try:
+            find_backend().activate()
+        except InvarError:
+            if render_mode:
+                raise
+        # Importing triton after Mesa has loaded crashes, and policy code is likely to import it.
+        with suppress(ImportError):
+            __import__("triton")
+    from invar.sim.env import TaskEnv
+
+    return TaskEnv(robot, task, split, render_mode, camera, size)
