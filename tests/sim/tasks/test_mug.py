@@ -1,0 +1,74 @@
+import mujoco
+import numpy as np
+import pytest
+
+from invar.sim.env import TaskEnv, run_expert
+from tests.helpers import real_data
+
+GRIPPERS, OPEN = [6, 13], 0.037
+
+
+@pytest.fixture
+def env():
+    real_data("MENAGERIE_ROOT", "aloha")
+    return TaskEnv("aloha", "mug")
+
+
+def succeeds_from_here(env):
+    return any(env.step(env.data.ctrl.copy())[2] for _ in range(40))
+
+
+def pose_mug(env, lean, height):
+    joint = env.data.joint(env.scene.model.body(env.task.mug).jntadr[0])
+    joint.qpos[2:], joint.qvel[:] = (height, np.cos(lean / 2), np.sin(lean / 2), 0, 0), 0
+    mujoco.mj_forward(env.scene.model, env.data)
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_the_expert_succeeds(env, seed):
+    assert run_expert(env, seed)[2]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_mug_stays_on_its_side_if_left_alone(env, seed):
+    env.reset(seed=seed)
+    assert not succeeds_from_here(env)
+    assert abs(env.data.body(env.task.mug).xmat[8]) < 0.1
+
+
+def test_dropping_the_mug_fails(env):
+    env.reset(seed=0)
+    dropped = False
+    for action in env.expert():
+        dropped |= env.data.body(env.task.mug).xipos[2] > 0.07
+        if dropped:
+            action[GRIPPERS] = OPEN
+        assert not env.step(action)[2]
+    assert dropped
+
+
+def test_a_mug_held_upright_on_the_table_does_not_count(env):
+    env.reset(seed=0)
+    mug = env.data.body(env.task.mug)
+    for action in env.expert():
+        env.step(action)
+        if mug.xpos[2] < 0.005 and mug.xmat[8] > 0.99:
+            break
+    assert not succeeds_from_here(env)
+    assert mug.xmat[8] > 0.99
+
+
+@pytest.mark.parametrize(
+    ("lean", "height", "success"), [(0, -1e-4, True), (0, 0.03, False), (0.3, 0, False)]
+)
+def test_only_a_mug_flat_on_the_table_counts(env, lean, height, success):
+    env.reset(seed=0)
+    pose_mug(env, lean, height)
+    assert env.task.solved(env.data) == success
+
+
+def test_upside_down_fails(env):
+    env.reset(seed=0)
+    pose_mug(env, np.pi, env.task._height)
+    assert not succeeds_from_here(env)
+    assert env.data.body(env.task.mug).xmat[8] < -0.99
