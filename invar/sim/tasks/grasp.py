@@ -10,7 +10,7 @@ from invar.sim.control import Motion, Pilot
 from invar.sim.objects import KINDS, Kind
 from invar.sim.robots.allegro import HAND
 from invar.sim.shapes import Shape
-from invar.sim.tabletop import Tabletop
+from invar.sim.tabletop import TABLE_HEIGHT, Tabletop
 from invar.sim.tasks.task import Task, touching
 
 LIFT = 0.1  # m
@@ -80,17 +80,16 @@ class Grasp(Task):
         self.target = table.add(self.kind, table.rng.uniform(-1, 1, 2) * table.robot.workspace)
 
     def solved(self, data: mujoco.MjData) -> bool:
-        return in_hand(touching(data, self.target)) and _heights(data, self.target)[0] >= LIFT
+        return in_hand(touching(data, self.target)) and _bottom(data, self.target) >= LIFT
 
     def expert(self, rng: np.random.Generator, data: mujoco.MjData, arms: list[Pilot]) -> Motion:
-        (arm,), target, top = arms, data.body(self.target), _heights(data, self.target)[1]
+        (arm,), target, top = arms, data.body(self.target), _top(data, self.target)
         # Objects are longest along their x, so the fingers close across it.
         yaw = (np.arctan2(target.xmat[3], target.xmat[0]) + np.pi / 2) % np.pi - np.pi / 2
         x, y, z = target.xipos
         grip = np.array([x, y, max(z, top - DEEPEST_GRIP, LOWEST_GRIP)])
-        yield from arm.move(
-            np.array([x, y, top + 0.07]), arm.down(0 if self.kind in ROUND else yaw), 0.7
-        )
+        rotation = arm.down(0 if self.kind in ROUND else yaw)
+        yield from arm.move(np.array([x, y, top + 0.07]), rotation, speed=0.6)
         yield from arm.move(grip, speed=0.5)
         yield from arm.wait(0.1)
         yield from arm.hand("closed", 0.6)
@@ -107,11 +106,20 @@ def in_hand(touched: set[str]) -> bool:
     return len(touched) >= 2 and all(name.startswith(HAND) for name in touched)
 
 
-def _heights(data: mujoco.MjData, body: str) -> tuple[float, float]:
-    """Of the lowest and highest corners of the boxes around its pieces (m)."""
-    geoms = data.model.geom_bodyid == data.model.body(body).id
+def _geoms(model: mujoco.MjModel, body: str) -> np.ndarray:
+    return np.flatnonzero(model.geom_bodyid == model.body(body).id)
+
+
+def _bottom(data: mujoco.MjData, body: str) -> float:
+    """The height of its lowest point (m)."""
+    model, floor = data.model, data.model.geom("floor").id
+    gaps = [mujoco.mj_geomDistance(model, data, floor, g, 10, None) for g in _geoms(model, body)]
+    return float(min(gaps) - TABLE_HEIGHT)
+
+
+def _top(data: mujoco.MjData, body: str) -> float:
+    """The height of the highest corner of the boxes around its pieces (m)."""
+    geoms = _geoms(data.model, body)
     centres, halves = np.hsplit(data.model.geom_aabb[geoms], 2)
     up = data.geom_xmat[geoms, 6:]  # in each piece's own frame
-    middle = data.geom_xpos[geoms, 2] + (up * centres).sum(axis=1)
-    reach = (abs(up) * halves).sum(axis=1)
-    return float(min(middle - reach)), float(max(middle + reach))
+    return float(max(data.geom_xpos[geoms, 2] + (up * centres + abs(up) * halves).sum(axis=1)))
