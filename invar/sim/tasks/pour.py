@@ -23,7 +23,7 @@ APPROACH = np.radians(80)  # from the x axis
 SIDE_TILT = np.radians(72)  # short of level, so that the wrist clears the table
 LOWEST_GRIP = 0.075  # m, at which the ring finger clears the table
 # The cup's lean (rad), its lip's height over the bowl's rim (m), and the speed of getting there.
-POURING = ((1.0, 0.11, 0.5), (2.2, 0.06, 0.25))
+POURING = ((1.0, 0.14, 0.5), (2.2, 0.06, 0.25))
 
 
 def cup(shape: Shape) -> None:
