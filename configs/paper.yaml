@@ -4,6 +4,13 @@
 
 render:
   pairs: 6300000
+  # The paper's shares of embodiments. Pouring, bottles, the mug and grasp_unseen stay out, with
+  # their objects, so that they can test transfer. So does SO-101, the unseen robot.
+  mix:
+    - {robot: allegro, tasks: [grasp, play], weight: 70}
+    - {robot: aloha, tasks: [pick_place, stack, sweep, handover, play], weight: 29.7}
+    - {robot: g1, tasks: [play], weight: 0.3}
+  pairs_per_episode: 20
 
 pretrain:
   backbone: timm/vit_small_plus_patch16_dinov3.lvd1689m

@@ -53,7 +53,7 @@ def test_inspect_exits_1_and_names_the_damaged_shard(copy):
         ("train-000001.json", lambda path: path.write_text("{"), "does not match"),
         (
             "train-000001.json",
-            lambda path: path.write_text(path.read_text().replace("    0,", "    512,")),
+            lambda path: path.write_text(path.read_text().replace("[0,", "[512,")),
             "does not match",
         ),
     ],

@@ -1,4 +1,5 @@
 import os
+import resource
 import shutil
 import signal
 
@@ -10,7 +11,7 @@ from invar import InvarError
 from invar.config import load
 from invar.corpus import SPLITS, Corpus
 from invar.generate import RenderConfig, render_corpus
-from tests.helpers import ROOT, TINY, finish, invar, real_data, refused, start, tars, wait_for
+from tests.helpers import BIN, ROOT, TINY, finish, invar, real_data, refused, start, tars, wait_for
 
 
 def tiny(**overrides):
@@ -64,13 +65,46 @@ def test_ctrl_c_then_a_kill_then_other_workers_give_the_same_bytes(tmp_path, cor
     assert (tmp_path / "train-000000.tar").stat().st_mtime_ns == kept
 
 
-def test_a_worker_that_dies_is_replaced(tmp_path, corpus):
-    process = start("render", "--config", TINY, "--out", tmp_path, "--workers", 2)
+@pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP], ids=["dies", "hangs"])
+def test_a_worker_that_fails_is_replaced(tmp_path, corpus, fault):
+    flags = "--workers", 2, "--worker-timeout", 12
+    process = start("render", "--config", TINY, "--out", tmp_path, *flags)
     wait_for((tmp_path / ".train-000002.tar.partial").exists, process)
-    children = psutil.Process(process.pid).children()
-    next(child for child in children if "spawn_main" in " ".join(child.cmdline())).kill()
+    for child in psutil.Process(process.pid).children():
+        if "spawn_main" in " ".join(child.cmdline()):
+            child.send_signal(fault)
     finish(process)
     assert tars(tmp_path) == tars(corpus.folder)
+
+
+def test_a_write_that_finds_no_room_stops_cleanly_and_then_resumes(tmp_path, corpus):
+    def limit():  # smaller than a full shard
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+
+    arguments = "render", "--config", TINY, "--out", tmp_path
+    assert "run the same command again" in refused(*arguments, preexec_fn=limit)
+    assert not list(tmp_path.glob(".*.partial"))
+    invar(*arguments)
+    assert tars(tmp_path) == tars(corpus.folder)
+
+
+def test_the_slurm_scripts_tasks_render_one_corpus_at_the_same_time(tmp_path, corpus):
+    slurm = {"SLURM_ARRAY_TASK_COUNT": "3", "SLURM_CPUS_PER_TASK": "1"}
+    slurm["PATH"] = f"{BIN}{os.pathsep}{os.environ['PATH']}"
+
+    def task(index):
+        env = slurm | {"SLURM_ARRAY_TASK_ID": str(index)}
+        return start(
+            "--config", TINY, "--out", tmp_path, program=ROOT / "launch/render.slurm", env=env
+        )
+
+    for process in [task(2), task(0)]:
+        finish(process)
+    assert [shard.name for shard in Corpus.read(tmp_path).shards] == [
+        *("train-000000", "train-000001", "val-000000", "test-000000")
+    ]
+    finish(task(1))
+    assert Corpus.open(tmp_path).fingerprint == corpus.fingerprint
 
 
 def test_running_again_repairs_damage_and_refuses_other_settings(tmp_path, corpus):
@@ -127,6 +161,7 @@ def test_aloha_renders_from_its_own_cameras(tmp_path):
         ("arm.xml", "gone.xml", {}, "gone.xml"),
         ("", "", {"cameras": "[sied]"}, "Did you mean 'side'"),
         ("", "", {"cameras": "[ceiling]"}, "mostly 'empty'"),
+        ("", "", {"protect": "[wegde]"}, "Did you mean 'wedge'"),
         ("", "", {"fixed": "[light]"}, "Did you mean 'lights'"),
         ("", "", {"states": recording(9)[:, :5]}, "5 wide"),
         ("", "", {"states": recording(9) * [57, *[1] * 7]}, "radians"),

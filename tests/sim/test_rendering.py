@@ -1,4 +1,5 @@
 import json
+import os
 
 import mujoco
 import numpy as np
@@ -8,12 +9,14 @@ from invar import InvarError
 from invar.sim import appearance, camera, gl, mjcf, tabletop
 from invar.sim.appearance import textures
 from invar.sim.appearance.factor import Shot
+from invar.sim.appearance.supplies import Supplies
+from invar.sim.camera import Viewpoint
 from invar.sim.renderer import Renderer, shrink_mask
 from invar.sim.robots import ROBOTS
 from invar.sim.scene import Scene
 
 BALL = """<mujoco><worldbody><camera pos=".1 -1 .5" xyaxes="1 .1 0 0 .4 1" {lens}/>
-<body pos=".25 .1 .2"><freejoint/><geom size=".02"/></body></worldbody></mujoco>"""
+<body pos=".5 .1 .4"><freejoint/><geom size=".02"/></body></worldbody></mujoco>"""
 
 
 @pytest.fixture
@@ -24,22 +27,30 @@ def shot():
     data = mujoco.MjData(scene.model)
     mujoco.mj_forward(scene.model, data)
     with Renderer(scene, 96, 96) as renderer:
-        yield Shot(renderer, data, camera.fixed(scene.model, scene.model.camera("front").id))
+        yield Shot(renderer, data, Viewpoint("front"))
 
 
-def draw(shot, seed, only=appearance.FACTORS):
+def draw(seed, only=appearance.FACTORS):
     fixed = set(appearance.FACTORS) - set(only)
-    return appearance.draw(np.random.default_rng(seed), shot.renderer.scene, "train", fixed)
+    return appearance.Studio(Supplies(), fixed).draw(np.random.default_rng(seed), "train")
+
+
+def render(shot, drawn, **supplies):
+    return appearance.Studio(Supplies(**supplies)).render(shot, drawn).image
+
+
+def inside(shot, ids):
+    """The final image's pixels that lie wholly on these parts."""
+    return np.isin(shot.mask, ids).reshape(96, 2, 96, 2).all((1, 3))
 
 
 def test_a_view_comes_back_from_its_record_whatever_was_drawn_between(shot):
-    record = json.loads(json.dumps(draw(shot, 0)))
-    clean, first = appearance.render(shot, {}), appearance.render(shot, draw(shot, 0))
+    record = json.loads(json.dumps(draw(0)))
+    clean, first = render(shot, {}), render(shot, draw(0))
     for seed in range(1, 40):  # hundreds of texture uploads
-        assert not np.array_equal(appearance.render(shot, draw(shot, seed)), first)
-        np.testing.assert_array_equal(shot.renderer.mask(), shot.mask)
-    np.testing.assert_array_equal(appearance.render(shot, record), first)
-    np.testing.assert_array_equal(appearance.render(shot, {}), clean)
+        assert not np.array_equal(render(shot, draw(seed)), first)
+    np.testing.assert_array_equal(render(shot, record), first)
+    np.testing.assert_array_equal(render(shot, {}), clean)
 
 
 @pytest.mark.parametrize(
@@ -53,20 +64,40 @@ def test_a_view_comes_back_from_its_record_whatever_was_drawn_between(shot):
     ],
 )
 def test_each_factor_changes_only_its_own_pixels(shot, factor, changes, keeps):
-    clean = appearance.render(shot, {}).astype(int)
-    change = np.abs(appearance.render(shot, draw(shot, 3, [factor])) - clean).max(axis=-1)
+    clean = render(shot, {}).astype(int)
+    change = np.abs(render(shot, draw(3, [factor])) - clean).max(axis=-1)
 
-    def inside(role):
-        return np.isin(shot.mask, shot.renderer.scene.ids(role)).reshape(96, 2, 96, 2).all((1, 3))
-
-    assert all(change[inside(role)].mean() > 3 for role in changes)
-    assert all(change[inside(role)].max() == 0 for role in keeps)
+    ids = shot.renderer.scene.ids
+    assert all(change[inside(shot, ids(role))].mean() > 3 for role in changes)
+    assert all(change[inside(shot, ids(role))].max() == 0 for role in keeps)
 
 
-def test_the_sensor_is_noisier_in_dim_light(shot):
-    drawn = draw(shot, 0)["sensor"] | {"auto_exposure": 1, "target_brightness": 0.5}
+def test_a_protected_body_keeps_its_colour_while_the_rest_change(shot):
+    scene = shot.renderer.scene
+    kept, *others = sorted(shot.parts & set(scene.ids("object")))
+    drawn, pattern = draw(3, ["materials", "table"]), scene.parts[kept].name
+    changed = (render(shot, drawn, protect=(pattern,)) != render(shot, {})).any(axis=-1)
+    assert inside(shot, [kept]).sum() > 10
+    assert not changed[inside(shot, [kept])].any()
+    assert changed[inside(shot, others)].mean() > 0.9
+
+
+@pytest.mark.parametrize(
+    "viewpoint", [Viewpoint("front"), Viewpoint("wrist"), Viewpoint("left", True)]
+)
+def test_clutter_appears_and_never_covers_the_robot_or_an_object(shot, viewpoint):
+    shot, studio = Shot(shot.renderer, shot.data, viewpoint), appearance.Studio(Supplies())
+    masks = [studio.render(shot, draw(seed, ["clutter"])).mask for seed in range(25)]
+    assert all(np.array_equal(mask[shot.foreground], shot.mask[shot.foreground]) for mask in masks)
+    assert np.mean([(mask != shot.mask).mean() for mask in masks]) > 0.004
+
+
+def test_the_sensor_is_noisier_in_dim_light():
+    drawn = draw(0)["sensor"] | {"auto_exposure": 1, "target_brightness": 0.5}
     dim, bright = (
-        appearance.FACTORS["sensor"].develop(np.full((64, 64, 3), level, np.uint8), drawn)[..., 1]
+        appearance.FACTORS["sensor"](Supplies()).develop(
+            np.full((64, 64, 3), level, np.uint8), drawn
+        )[..., 1]
         for level in (40, 128)
     )
     assert dim.mean() == pytest.approx(bright.mean(), abs=1)
@@ -80,16 +111,23 @@ def test_the_sensor_is_noisier_in_dim_light(shot):
         'focal=".002 .002" sensorsize=".004 .002" principal=".0002 .0001" resolution="8 4"',
     ],
 )
-def test_the_recorded_camera_projects_a_ball_onto_its_mask(lens):
+@pytest.mark.parametrize("fisheye", [False, True])
+def test_the_recorded_camera_projects_a_ball_onto_its_mask(lens, fisheye):
     scene = Scene(mujoco.MjSpec.from_string(BALL.format(lens=lens)))
     data = mujoco.MjData(scene.model)
     mujoco.mj_forward(scene.model, data)
     with Renderer(scene, 500, 700) as renderer:  # larger than MuJoCo's default buffer
-        shot = Shot(renderer, data, camera.fixed(scene.model, 0))
+        shot = Shot(renderer, data, Viewpoint("camera 0", fisheye))
     seen = shot.camera
     ray = data.xpos[1] - seen["position"]
     across = np.array([np.cross(seen["forward"], seen["up"]) @ ray, -(ray @ seen["up"])])
     pixel = seen["principal"] + seen["focal"] * across / (ray @ seen["forward"])
+    if fisheye:  # the distance from the middle is the focal length times the angle
+        angle = np.arccos(ray @ seen["forward"] / np.linalg.norm(ray))
+        pixel = seen["principal"] + seen["focal"] * angle * across / np.linalg.norm(across)
+    assert camera.rays(seen, *pixel[:, None])[0] == pytest.approx(
+        ray / np.linalg.norm(ray), abs=1e-5
+    )
     rows, columns = np.nonzero(shrink_mask(shot.mask))
     assert pixel == pytest.approx((columns.mean() + 0.5, rows.mean() + 0.5), abs=0.6)
 
@@ -120,3 +158,13 @@ def test_without_any_opengl_the_error_gives_the_line_to_run(monkeypatch):
     monkeypatch.setattr(gl, "INSTALL_LINES", {"sh": "install mesa"})
     with pytest.raises(InvarError, match=r"no libEGL.*sudo sh -c 'install mesa'"):
         gl.find_backend()
+
+
+def test_workers_spread_over_the_visible_gpus_unless_the_user_chose_one(monkeypatch):
+    monkeypatch.setattr(os, "environ", {"CUDA_VISIBLE_DEVICES": "2,5,7", "PATH": os.defpath})
+    monkeypatch.setattr(gl, "_probe", lambda name: (name == "egl", "NVIDIA H100"))
+    backend = gl.find_backend()
+    assert backend.gpus == 3
+    backend.activate(2)
+    backend.activate(1)
+    assert os.environ["MUJOCO_EGL_DEVICE_ID"] == "2"

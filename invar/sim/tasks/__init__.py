@@ -1,11 +1,14 @@
 """The tasks, by name."""
 
-from invar.sim.tasks import bottles, handover, mug, play
+from invar.sim.tasks import bottles, grasp, handover, mug, play, pour
 from invar.sim.tasks.task import Task
 
 TASKS: dict[str, type[Task]] = {
     "play": play.Play,
     "handover": handover.Handover,
+    "grasp": grasp.Grasp,
+    "grasp_unseen": grasp.GraspUnseen,
+    "pour": pour.Pour,
     "bottles": bottles.Bottles,
     "mug": mug.Mug,
 }

@@ -1,0 +1,29 @@
+"""Running a command, and watching its time and memory."""
+
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from typing import NamedTuple
+
+import psutil
+
+
+class Cost(NamedTuple):
+    seconds: float
+    peak_gb: float  # resident memory, summed over the process and its children
+
+
+def invar(*arguments: object, quiet: bool = False) -> Cost:
+    command = [sys.executable, "-m", "invar", *map(str, arguments)]
+    output = subprocess.DEVNULL if quiet else None
+    started, peak = time.perf_counter(), 0
+    process = psutil.Popen(command, stdout=output, stderr=output)
+    while process.poll() is None:
+        with suppress(psutil.NoSuchProcess):
+            family = [process, *process.children(recursive=True)]
+            peak = max(peak, sum(member.memory_info().rss for member in family))
+        time.sleep(0.2)
+    if process.returncode:
+        sys.exit(f"Failed: {' '.join(command)}")
+    return Cost(time.perf_counter() - started, peak / 1e9)

@@ -1,0 +1,108 @@
+"""Pairs a second on one core at 256 px, beside a plain `mujoco.Renderer` loop. Linux only.
+
+python benchmarks/rendering.py [--picture FILE] [SCENE ...]
+
+Both sides make two colour views and a mask of each state, and encode them. Ours also samples the
+poses, draws the appearances and runs the gate. The plain loop only recolours the geoms.
+"""
+
+import argparse
+import os
+import time
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from invar.corpus import Pair, Sample
+from invar.generate import RenderConfig
+from invar.generate.plan import ShardPlan
+from invar.sim.gl import find_backend
+
+# Menagerie's name -> its scene, and the cameras to use
+SCENES = {
+    "aloha": ("scene", ()),
+    "kuka_iiwa_14": ("scene", ("orbit",)),
+    "wonik_allegro": ("scene_right", ("orbit",)),
+    "unitree_g1": ("scene_with_hands", ("orbit",)),
+    "robotstudio_so101": ("scene", ("orbit", "wrist_cam")),
+}
+SIZE, OUR_PAIRS, PLAIN_PAIRS = 256, 48, 3
+
+
+def ours(scene: Path, cameras: tuple[str, ...]) -> tuple[float, list[Sample]]:
+    from invar.generate.pairs import make_samples
+    from invar.generate.stage import Stage
+
+    stage = Stage(RenderConfig(mjcf=str(scene), cameras=cameras))
+    list(make_samples(stage, ShardPlan("train", 1, 0, 2, 2), Counter()))  # fills the caches
+    started = time.perf_counter()
+    samples = list(make_samples(stage, ShardPlan("train", 0, 0, OUR_PAIRS, 8), Counter()))
+    return OUR_PAIRS / (time.perf_counter() - started), samples
+
+
+def plain(scene: Path, samples: list[Sample]) -> tuple[float, np.ndarray]:
+    """The same states from the same cameras. Also returns the last clean view."""
+    import mujoco
+
+    from invar.sim.camera import Viewpoint
+
+    model = mujoco.MjModel.from_xml_path(str(scene))
+    data, rng, colours = mujoco.MjData(model), np.random.default_rng(0), model.geom_rgba.copy()
+    with mujoco.Renderer(model, SIZE, SIZE) as renderer:
+        renderer.update_scene(data)
+        renderer.render()  # the first frame compiles shaders
+        started = time.perf_counter()
+        for record in (sample.record for sample in samples):
+            data.qpos[:] = record["state"]["qpos"]
+            mujoco.mj_forward(model, data)
+            camera = Viewpoint(record["camera"]["name"], orbit=record["camera"]["orbit"])
+            views = []
+            for rgb in (colours[:, :3], rng.random((model.ngeom, 3))):
+                model.geom_rgba[:, :3] = rgb
+                renderer.update_scene(data, camera.resolve(model))
+                views.append(renderer.render())
+            renderer.enable_segmentation_rendering()
+            mask = (renderer.render()[..., 0] + 1).astype(np.uint16)
+            renderer.disable_segmentation_rendering()
+            Pair(views[0], views[1:], mask, {}).encode("plain", 92)
+        return len(samples) / (time.perf_counter() - started), views[0]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("scenes", nargs="*", default=list(SCENES))
+    parser.add_argument("--picture", type=Path, help="the clean views of both, side by side")
+    args = parser.parse_args()
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    os.environ["LP_NUM_THREADS"] = "0"
+    find_backend().activate()
+    import mujoco_menagerie
+
+    columns = []
+    print("| Scene | invar (pairs/s) | Plain loop (pairs/s) | Ratio |\n|---|---|---|---|")
+    for name in args.scenes:
+        entry, cameras = SCENES[name]
+        scene = mujoco_menagerie.get(name).xml(entry)
+        our_rate, samples = ours(scene, cameras)
+        # The plain loop has no fisheye, and squeezes a wide sensor's picture into the square.
+        pinhole = [s for s in samples if not s.record["camera"]["fisheye"]]
+        shown = next(s for s in pinhole if "_cam" not in s.record["camera"]["name"])
+        plain_rate, view = plain(scene, [*pinhole[1:PLAIN_PAIRS], shown])
+        print(
+            f"| {name} | {our_rate:.1f} | {plain_rate:.2f} | {our_rate / plain_rate:.0f} |",
+            flush=True,
+        )
+        columns.append(np.vstack([view, shown.clean()]))
+    if args.picture:
+        picture = Image.fromarray(np.hstack(columns))
+        for row, label in enumerate(("mujoco.Renderer", "invar")):
+            ImageDraw.Draw(picture).text(
+                (6, 4 + row * SIZE), label, "white", ImageFont.load_default(15)
+            )
+        picture.save(args.picture, quality=90)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,148 @@
+"""The gate, the mix, and drawing a sample again, all in this process."""
+
+from collections import Counter
+
+import av
+import numpy as np
+import pytest
+
+from invar.config import load
+from invar.corpus import Corpus
+from invar.generate import RenderConfig
+from invar.generate.pairs import make_samples
+from invar.generate.plan import ShardPlan, plan_shards, share_of_job
+from invar.generate.redraw import redraw
+from invar.generate.stage import Stage
+from invar.sim import appearance
+from invar.sim.appearance.factor import Factor
+from tests.helpers import TINY, WEDGE, invar, real_data
+
+PLAN = ShardPlan("train", 0, 0, count=8, pairs_per_episode=4)
+
+
+def config(**overrides):
+    return load(RenderConfig, "render", str(TINY), overrides)
+
+
+def samples(stage, plan=PLAN):
+    rejected = Counter()
+    return list(make_samples(stage, plan, rejected)), rejected
+
+
+class Faulty(Factor):
+    """Spoils half of the views."""
+
+    def draw(self, rng, split, earlier):
+        return {"spoil": bool(rng.random() < 0.5)}
+
+
+class Nudge(Faulty):
+    def stage(self, shot, drawn):
+        objects = shot.renderer.scene.geoms("object")
+        for id_, geom in shot.renderer.drawn_geoms():
+            geom.pos[0] += 0.004 * (drawn["spoil"] and id_ in objects)
+
+
+class Cover(Faulty):
+    def stage(self, shot, drawn):
+        if drawn["spoil"]:
+            shot.renderer.add(6, np.full(3, 0.05), shot.data.site("tool").xpos, np.eye(3).ravel())
+
+
+class Blackout(Faulty):
+    def develop(self, image, drawn):
+        return image * (not drawn["spoil"])
+
+
+class Glare(Faulty):
+    def develop(self, image, drawn):
+        return np.full_like(image, 255) if drawn["spoil"] else image
+
+
+@pytest.mark.parametrize(
+    ("fault", "reason"),
+    [(Nudge, "misaligned"), (Cover, "misaligned"), (Blackout, "black"), (Glare, "blown out")],
+)
+def test_the_gate_rejects_and_counts_what_a_faulty_factor_spoils(monkeypatch, fault, reason):
+    monkeypatch.setitem(appearance.FACTORS, "fault", fault)
+    written, rejected = samples(Stage(config(cameras="[overhead]")))
+    assert not any(sample.record["appearance"][0]["fault"]["spoil"] for sample in written)
+    assert list(rejected) == [reason]
+
+
+def test_sound_pairs_pass_the_gate():
+    assert not samples(Stage(config(fisheye_share=0.5, draws=2)))[1]
+
+
+def test_states_and_clean_views_are_bit_identical_across_appearance_seeds(monkeypatch):
+    first, _ = samples(Stage(config()))
+    usual = ShardPlan.rng
+
+    def reseeded(plan, seed, stream, *place):
+        return usual(plan, seed + (stream == "appearance"), stream, *place)
+
+    monkeypatch.setattr(ShardPlan, "rng", reseeded)
+    for one, other in zip(first, samples(Stage(config()))[0], strict=True):
+        assert one.record | {"appearance": 0} == other.record | {"appearance": 0}
+        assert [
+            one.files[name] == other.files[name] for name in ("clean.jpg", "seg.png", "rand0.jpg")
+        ] == [True, True, False]
+
+
+def test_the_mix_follows_its_weights():
+    mix = "[{robot: aloha, tasks: [play, handover], weight: 3}, {robot: builtin}]"
+    source, rng = Stage(config(mix=mix)).source, np.random.default_rng(0)
+    origins = [source.choose(rng, "train", number) for number in range(4000)]
+    shares = {k: n / 4000 for k, n in Counter((o.robot, o.task) for o in origins).items()}
+    expected = {("aloha", "play"): 0.375, ("aloha", "handover"): 0.375, ("builtin", "play"): 0.25}
+    assert shares == pytest.approx(expected, abs=0.025)
+
+
+@pytest.mark.parametrize("jobs", [1, 2, 5, 9])
+def test_jobs_share_out_every_shard_once(jobs):
+    plans = plan_shards(config())
+    shares = [share_of_job(plans, config(job=job, jobs=jobs)) for job in range(jobs)]
+    assert [plan for share in shares for plan in share] == plans
+    assert sum(plan.count for plan in plans) == 48
+
+
+def test_a_sample_with_everything_in_it_is_drawn_again_byte_for_byte(tmp_path):
+    for name in ("wedge", "ramp", "chock"):
+        (tmp_path / f"{name}.obj").write_text(WEDGE)
+    everything = config(
+        mix="[{robot: allegro}]",
+        meshes=str(tmp_path),
+        textures=str(real_data("INVAR_TEST_DATA", "textures-cc0")),
+        backgrounds=str(real_data("INVAR_TEST_DATA", "backgrounds-cc0")),
+        cameras="[orbit, 'wrist*']",
+        fisheye_share=0.5,
+        draws=2,
+    )
+    real_data("MENAGERIE_ROOT", "wonik_allegro")
+    written, _ = samples(Stage(everything))
+    records = "".join(sample.files["json"].decode() for sample in written)
+    for expected in (
+        '"from":"textures"',
+        '"from":"backgrounds"',
+        '"projection":"fisheye"',
+        '"name":"orbit"',
+    ):
+        assert expected in records
+    assert sum(f'"{name}_' in records for name in ("wedge", "ramp", "chock")) == 1
+    fresh = Stage(everything)
+    assert [redraw(fresh, sample) for sample in reversed(written)] == written[::-1]
+
+
+def test_inspect_reports_films_and_redraws(tmp_path, corpus_path):
+    video, key = tmp_path / "an épisode.mp4", "val-000000-00003"
+    flags = "--video", video, "--key", key, "--redraw", 2, "--sheet", tmp_path / "sheet.jpg"
+    output = invar("inspect", corpus_path, *flags)
+    for expected in ("builtin 48", "core-hours", "kB a pair", "passed the gate", "6 of 6"):
+        assert expected in output
+    sample = Corpus.open(corpus_path).find(key)
+    with av.open(str(video)) as container:
+        frames = [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
+    pair = np.hstack([sample.clean(), sample.randomized()]).astype(int)
+    errors = [np.abs(frame - pair).mean() for frame in frames]
+    assert errors[sample.record["step"]] < 8
+    assert errors[sample.record["step"]] < 0.9 * max(errors)
