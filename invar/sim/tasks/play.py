@@ -1,15 +1,25 @@
-"""Play with no goal: each hand hovers, shoves things, and picks them up and moves them."""
+"""Play with no goal: each hand hovers, shoves things, and picks them up and moves them.
 
+Two arms take turns. Each keeps to its own side, and watches from there while the other works.
+"""
+
+from functools import cache
+
+import mink
 import mujoco
 import numpy as np
 
-from invar.sim.control import Motion, Pilot
+from invar.sim.control import Motion, Pilot, together
 from invar.sim.robots import ROBOTS, Robot
 from invar.sim.tabletop import Tabletop
 from invar.sim.tasks.task import Task
 
 MOVES = 3
 CLEAR_HEIGHT = 0.2  # m, with objects of the usual size
+SIDE_WIDTH = 0.7  # of the workspace, from its middle outwards, for each of two arms
+# A move turns the short way round, so past half a turn it would wind the wrist into its limit.
+# With this, a grasp is always less than half a turn from any yaw within 1 rad of the heading.
+MAX_SWING = 0.5
 
 
 class Play(Task):
@@ -24,54 +34,114 @@ class Play(Task):
         return False
 
     def expert(self, rng: np.random.Generator, data: mujoco.MjData, arms: list[Pilot]) -> Motion:
-        for _ in range(MOVES):
-            move = (_hover, _shove, _carry)[rng.choice(3, p=(0.25, 0.25, 0.5))]
-            on_table = [name for name in self.objects if data.body(name).xipos[2] > 0]
-            target = data.body(str(rng.choice(on_table or self.objects)))
-            yield from move(rng, arms[rng.integers(len(arms))], target)
+        for turn in rng.integers(len(arms)) + np.arange(MOVES):
+            arm = arms[turn % len(arms)]
+            on_table = [body for body in map(data.body, self.objects) if body.xipos[2] > 0]
+            own = [body for body in on_table if nearest(arms, body.xipos) is arm]
+            move = (_hover, _shove, _carry)[rng.choice(3, p=(0.25, 0.25, 0.5))] if own else _hover
+            targets = own or on_table or [data.body("table")]
+            target = targets[rng.integers(len(targets))]
+            watching = [_watch(rng, other, target) for other in arms if other is not arm]
+            yield from together(move(rng, arm, target), *watching)
 
 
-def _anywhere(rng: np.random.Generator, robot: Robot, height: float) -> np.ndarray:
-    return np.append(rng.uniform(-1, 1, 2) * robot.workspace, height)
+@cache
+def shoulders(robot: Robot) -> np.ndarray:
+    """Where each arm's first joint is, (arms, 2) in m."""
+    data = mujoco.MjData(robot.model)
+    mujoco.mj_kinematics(robot.model, data)
+    return np.array([data.joint(next(iter(arm.home))).xanchor[:2] for arm in robot.arms])
 
 
-def _within_reach(robot: Robot, point: np.ndarray) -> np.ndarray:
-    limit = 1.2 * np.array(robot.workspace)
-    return np.append(point[:2].clip(-limit, limit), max(point[2], 0.018))
+def side(robot: Robot, index: int) -> tuple[np.ndarray, np.ndarray]:
+    """The centre and half sides (m) of the area that one arm works in."""
+    outwards = np.sign((shoulders(robot)[index] - shoulders(robot).mean(axis=0)).round(2))
+    half = np.where(outwards, SIDE_WIDTH, 1) * robot.workspace
+    return outwards * half, half
 
 
-def _above(robot: Robot, point: np.ndarray) -> np.ndarray:
+def nearest(arms: list[Pilot], point: np.ndarray) -> Pilot:
+    return arms[np.linalg.norm(shoulders(arms[0].robot) - point[:2], axis=1).argmin()]
+
+
+def above(robot: Robot, point: np.ndarray) -> np.ndarray:
     return np.append(point[:2], CLEAR_HEIGHT * robot.object_scale)
+
+
+def yaw_of(body: mujoco.MjData) -> float:
+    """The direction of a body's x axis (rad), along which objects are longest."""
+    return float(np.arctan2(body.xmat[3], body.xmat[0]))
+
+
+def across(arm: Pilot, point: np.ndarray, yaw: float, period: float = np.pi) -> mink.SO3:
+    """Pointing down, to close across a line at `yaw`, or any `period` from it (rad).
+
+    Of those, it is the one that turns the wrist least when the arm has swung round to `point`.
+    """
+    shoulder = complex(*shoulders(arm.robot)[_index(arm)])
+    swing = float(np.angle(1 - complex(*point[:2]) / shoulder).clip(-MAX_SWING, MAX_SWING))
+    return arm.down(swing + (yaw - arm.arm.heading - swing + period / 2) % period - period / 2)
+
+
+def _index(arm: Pilot) -> int:
+    return arm.robot.arms.index(arm.arm)
+
+
+def _anywhere(rng: np.random.Generator, arm: Pilot, height: float) -> np.ndarray:
+    centre, half = side(arm.robot, _index(arm))
+    return np.append(rng.uniform(centre - half, centre + half), height)
+
+
+def _within_reach(arm: Pilot, point: np.ndarray) -> np.ndarray:
+    centre, half = side(arm.robot, _index(arm))
+    return np.append(point[:2].clip(centre - 1.2 * half, centre + 1.2 * half), max(point[2], 0.018))
+
+
+def _leaning(arm: Pilot, yaw: float, towards: np.ndarray, tilt: float) -> mink.SO3:
+    """Pointing down, then raised by `tilt` (rad) in the horizontal direction `towards`."""
+    bearing = np.arctan2(towards[1], towards[0])
+    return mink.SO3.exp(tilt * np.array([np.sin(bearing), -np.cos(bearing), 0])) @ arm.down(yaw)
+
+
+def _watch(rng: np.random.Generator, arm: Pilot, target: mujoco.MjData) -> Motion:
+    centre, _ = side(arm.robot, _index(arm))
+    for speed in (1, 0.3):  # out of the way at once, then at leisure
+        position = _anywhere(rng, arm, rng.uniform(0.17, 0.24) * arm.robot.object_scale)
+        position[:2] = np.where(centre, 1.6 * centre, 0.6 * position[:2])
+        towards = target.xipos - position
+        rotation = _leaning(arm, rng.uniform(-0.5, 0.5), towards, rng.uniform(0.2, 0.6))
+        yield from arm.move(position, rotation, speed)
 
 
 def _hover(rng: np.random.Generator, arm: Pilot, _: mujoco.MjData) -> Motion:
     for _ in range(2):
-        position = _anywhere(rng, arm.robot, rng.uniform(0.16, 0.3) * arm.robot.object_scale)
-        yield from arm.move(position, arm.down(rng.uniform(-1.3, 1.3), rng.uniform(-0.2, 0.8)))
+        position = _anywhere(rng, arm, rng.uniform(0.16, 0.3) * arm.robot.object_scale)
+        outwards = position[:2] - shoulders(arm.robot)[_index(arm)]
+        rotation = _leaning(arm, rng.uniform(-1, 1), outwards, rng.uniform(-0.2, 0.8))
+        yield from arm.move(position, rotation)
     yield from arm.hand(str(rng.choice(list(arm.arm.hand_poses))))
 
 
 def _shove(rng: np.random.Generator, arm: Pilot, target: mujoco.MjData) -> Motion:
     robot, heading, rotation = arm.robot, rng.uniform(0, 2 * np.pi), arm.down(rng.uniform(-1, 1))
     along = np.array([np.cos(heading), np.sin(heading), 0]) * robot.object_scale
-    start = _within_reach(robot, target.xipos - 0.09 * along)
-    end = _within_reach(robot, target.xipos + 0.03 * along)
+    start = _within_reach(arm, target.xipos - 0.09 * along)
+    end = _within_reach(arm, target.xipos + 0.03 * along)
     yield from arm.hand("closed")
-    for position in (_above(robot, start), start, end, _above(robot, end)):
+    for position in (above(robot, start), start, end, above(robot, end)):
         yield from arm.move(position, rotation)
 
 
 def _carry(rng: np.random.Generator, arm: Pilot, target: mujoco.MjData) -> Motion:
-    robot, grasp = arm.robot, _within_reach(arm.robot, target.xipos)
-    # Objects are longest along their x, so the fingers close across it.
-    yaw = (np.arctan2(target.xmat[3], target.xmat[0]) + np.pi / 2) % np.pi - np.pi / 2
-    release = _anywhere(rng, robot, grasp[2] + 0.03)
+    robot, grasp = arm.robot, _within_reach(arm, target.xipos)
+    rotation = across(arm, grasp, yaw_of(target))
+    release = _anywhere(rng, arm, grasp[2] + 0.03 * robot.object_scale)
     yield from arm.hand("open")
-    for position in (_above(robot, grasp), grasp):
-        yield from arm.move(position, arm.down(yaw))
+    for position in (above(robot, grasp), grasp):
+        yield from arm.move(position, rotation)
     yield from arm.hand("closed")
-    yield from arm.move(_above(robot, grasp))
-    yield from arm.move(_above(robot, release), arm.down(rng.uniform(-1.3, 1.3)))
+    yield from arm.move(above(robot, grasp))
+    yield from arm.move(above(robot, release), arm.down(rng.uniform(-1, 1)))
     yield from arm.move(release)
     yield from arm.hand("open")
-    yield from arm.move(_above(robot, release))
+    yield from arm.move(above(robot, release))
