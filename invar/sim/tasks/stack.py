@@ -1,0 +1,37 @@
+"""Stack a small block on a larger one."""
+
+import mujoco
+import numpy as np
+
+from invar.sim.control import Motion, Pilot
+from invar.sim.shapes import Shape
+from invar.sim.tabletop import Tabletop
+from invar.sim.tasks.pick_place import HAND_ROOM, extent, pick, put, rests_on, spread
+from invar.sim.tasks.play import across, nearest, yaw_of
+from invar.sim.tasks.task import Task
+
+
+def small_block(shape: Shape) -> None:
+    shape.box((3.6, 3.6, 3.6), (0, 0, 1.8))
+
+
+def large_block(shape: Shape) -> None:
+    shape.box((6, 6, 4), (0, 0, 2))
+
+
+class Stack(Task):
+    ROBOTS = ("builtin", "aloha", "so101")
+
+    def __init__(self, table: Tabletop) -> None:
+        start, goal = spread(table, HAND_ROOM, HAND_ROOM)
+        self.top, self.base = table.add(small_block, start), table.add(large_block, goal)
+        table.scatter(int(table.rng.integers(1, 4)))
+
+    def solved(self, data: mujoco.MjData) -> bool:
+        return rests_on(data, self.top, self.base)
+
+    def expert(self, rng: np.random.Generator, data: mujoco.MjData, arms: list[Pilot]) -> Motion:
+        arm, base = nearest(arms, data.body(self.top).xipos), data.body(self.base)
+        yield from pick(arm, self.top)
+        place = np.append(base.xpos[:2], extent(data, self.base)[2])
+        yield from put(arm, self.top, place, across(arm, place, yaw_of(base), np.pi / 2))
