@@ -4,6 +4,9 @@ render:
   pairs: 2400
   holdout_share: 0.08
   pairs_per_shard: 100
+  mix:
+    - {robot: builtin, tasks: [play], weight: 1}
+    - {robot: builtin, tasks: [pick_place, stack, sweep], weight: 1}
 
 pretrain:
   backbone: facebook/dinov2-small

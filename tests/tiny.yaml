@@ -5,6 +5,7 @@ render:
   pairs: 48
   holdout_share: 0.17
   pairs_per_shard: 10
+  mix: [{robot: builtin}]
   height: 96
   width: 96
 

@@ -17,6 +17,7 @@ CONTROL_HZ = 20
 HAND_SPEED = 0.45  # m/s
 TURN_SPEED = 3.0  # rad/s
 MIN_MOVE_S = 0.35
+UP = np.array([0, 0, 1.0])
 
 Motion = Iterator[np.ndarray]
 
@@ -52,11 +53,11 @@ def together(*motions: Motion) -> Motion:
 class Pilot:
     def __init__(self, robot: Robot, arm: Arm, data: mujoco.MjData, controls: np.ndarray) -> None:
         self.robot, self.arm, self.data, self._controls = robot, arm, data, controls
-        model = robot.model
+        self.index, model = robot.arms.index(arm), robot.model
         # IK keeps its own copy of the state: solving on the live one would disturb a grasp.
         self._plan = mink.Configuration(model, data.qpos[: model.nq].copy())
-        self._reach = mink.FrameTask(arm.tool, "site", 1.0, 0.3, lm_damping=0.1)
-        self._posture = mink.PostureTask(model, cost=0.01)
+        self._reach = mink.FrameTask(arm.tool, "site", 1.0, arm.orientation_cost, lm_damping=0.1)
+        self._posture = mink.PostureTask(model, cost=arm.orientation_cost / 30)
         self._posture.set_target_from_configuration(self._plan)
         self._limits = [mink.ConfigurationLimit(model)]
         self._servos = [servo(model, joint) for joint in arm.home]

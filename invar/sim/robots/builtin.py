@@ -40,6 +40,7 @@ def build() -> mujoco.MjSpec:
         if axis == Y:
             _rod(body, -1.12 * half, 1.12 * half, 0.6 * radius, ACCENT)
         _servo(spec, name, stiffness, (-limit, limit))
+    spec.joint("elbow").range[0] = 0.3  # straighter than this, IK shakes at the edge of its reach
     _add_gripper(spec, body)
     return spec
 

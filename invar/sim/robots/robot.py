@@ -17,6 +17,8 @@ class Arm:
     """Controls by actuator, for "open", "closed" and any other pose."""
     heading: float = 0.0
     """The direction in which it reaches over the table, from the x axis (rad)."""
+    orientation_cost: float = 0.3
+    """The miss in position that IK takes to be as bad as a radian (m). Lower for a stiff wrist."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -45,3 +47,7 @@ class Robot:
     def model(self) -> mujoco.MjModel:
         """The robot alone. In a scene, its joints and actuators come first."""
         return self.spec.compile()
+
+    @cached_property
+    def bodies(self) -> frozenset[str]:
+        return frozenset(body.name for body in self.spec.bodies[1:])

@@ -1,10 +1,13 @@
 """The tasks, by name."""
 
-from invar.sim.tasks import bottles, grasp, handover, mug, play, pour
+from invar.sim.tasks import bottles, grasp, handover, mug, pick_place, play, pour, stack, sweep
 from invar.sim.tasks.task import Task
 
 TASKS: dict[str, type[Task]] = {
     "play": play.Play,
+    "pick_place": pick_place.PickPlace,
+    "stack": stack.Stack,
+    "sweep": sweep.Sweep,
     "handover": handover.Handover,
     "grasp": grasp.Grasp,
     "grasp_unseen": grasp.GraspUnseen,

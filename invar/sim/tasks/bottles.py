@@ -4,16 +4,16 @@ import mink
 import mujoco
 import numpy as np
 
-from invar.sim.control import Motion, Pilot, together
+from invar.sim.control import UP, Motion, Pilot, together
 from invar.sim.shapes import Shape
 from invar.sim.tabletop import Tabletop
-from invar.sim.tasks.task import Task, at_rest, touching
+from invar.sim.tasks.bodies import at_rest, touching
+from invar.sim.tasks.task import Task
 
 SIDES = (-1, 1)  # of the table along x, in the order of the arms
 BOTTLE_ROOM = 0.06  # the radius kept free for the hand (m)
 CARRY_HEIGHT = 0.15  # of a bottle's base (m)
 TILT = 0.8  # leaning back, both hands fit over the bin at once (rad)
-UP = np.array([0, 0, 1.0])
 
 
 def bottle(shape: Shape) -> None:
@@ -50,7 +50,7 @@ class Bottles(Task):
             while np.linalg.norm(place - centre) < radius + BOTTLE_ROOM:
                 place = np.array([side * rng.uniform(0.08, 0.22), rng.uniform(-0.22, 0.22)])
             self.bottles.append(table.add(bottle, table.reserve(place, BOTTLE_ROOM)))
-        self._robot = {body.name for body in table.robot.spec.bodies}
+        self._robot = table.robot.bodies
         table.scatter(int(rng.integers(1, 4)))
 
     def solved(self, data: mujoco.MjData) -> bool:

@@ -11,7 +11,8 @@ from invar.sim.objects import KINDS, Kind
 from invar.sim.robots.allegro import HAND
 from invar.sim.shapes import Shape
 from invar.sim.tabletop import TABLE_HEIGHT, Tabletop
-from invar.sim.tasks.task import Task, touching
+from invar.sim.tasks.bodies import touching, yaw_of
+from invar.sim.tasks.task import Task
 
 LIFT = 0.1  # m
 LOWEST_GRIP = 0.018  # m, at which the fingertips clear the table
@@ -85,7 +86,7 @@ class Grasp(Task):
     def expert(self, rng: np.random.Generator, data: mujoco.MjData, arms: list[Pilot]) -> Motion:
         (arm,), target, top = arms, data.body(self.target), _top(data, self.target)
         # Objects are longest along their x, so the fingers close across it.
-        yaw = (np.arctan2(target.xmat[3], target.xmat[0]) + np.pi / 2) % np.pi - np.pi / 2
+        yaw = (yaw_of(target) + np.pi / 2) % np.pi - np.pi / 2
         x, y, z = target.xipos
         grip = np.array([x, y, max(z, top - DEEPEST_GRIP, LOWEST_GRIP)])
         rotation = arm.down(0 if self.kind in ROUND else yaw)

@@ -5,9 +5,10 @@ import mujoco
 import numpy as np
 
 from invar.sim import objects
-from invar.sim.control import Motion, Pilot, together
+from invar.sim.control import UP, Motion, Pilot, together
 from invar.sim.tabletop import Tabletop
-from invar.sim.tasks.task import Task, touching
+from invar.sim.tasks.bodies import touching
+from invar.sim.tasks.task import Task
 
 # The kinds with room for two hands -> which of their pieces both take hold of
 HANDLES: dict[objects.Kind, int] = {
@@ -26,7 +27,6 @@ GRIP_OFFSET = 0.02  # of each hand from the middle of the handle (m)
 GRIP_DEPTH = 0.005  # the fingertips meet first, so they must pass the widest part (m)
 PICK_TILT = 0.55  # much more, and the wrist nears its singularity (rad)
 PASS_TILT = 0.7  # leaning back, the wrist cameras clear each other (rad)
-UP = np.array([0, 0, 1.0])
 
 
 class Handover(Task):
@@ -41,7 +41,7 @@ class Handover(Task):
         x = rng.uniform(0.04, 0.16) * (1 if self.giver else -1)
         self.object = table.add(kind, table.reserve(np.array([x, rng.uniform(-0.18, 0.18)]), 0.12))
         table.spec.body(self.object).geoms[HANDLES[kind]].name = "handle"
-        self._robot = {body.name for body in table.robot.spec.bodies}
+        self._robot = table.robot.bodies
         self._given = False
         table.scatter(int(rng.integers(2, 5)))
 

@@ -4,16 +4,16 @@ import mink
 import mujoco
 import numpy as np
 
-from invar.sim.control import Motion, Pilot, together
+from invar.sim.control import UP, Motion, Pilot, together
 from invar.sim.shapes import WALL_PANELS, Shape
 from invar.sim.tabletop import Tabletop
-from invar.sim.tasks.task import Task, at_rest, touching
+from invar.sim.tasks.bodies import at_rest, touching
+from invar.sim.tasks.task import Task
 
 MAX_LEAN = np.radians(10)
 SLANT = np.radians(45)  # between the fingers and the mug's axis
 HAND_ROOM = 0.13  # the radius kept free around the mug (m)
 PINCH_DEPTH = 0.014  # below the rim (m)
-UP = np.array([0, 0, 1.0])
 
 
 def mug(shape: Shape) -> None:
@@ -47,7 +47,7 @@ class Mug(Task):
         wrist = place + 0.17 * lying.apply(UP)[:2]
         self._arm = int(wrist[0] > 0)
         self._spot = table.reserve(np.array([np.copysign(0.11, wrist[0]), place[1]]), 0.08)
-        self._robot = {body.name for body in table.robot.spec.bodies}
+        self._robot = table.robot.bodies
         table.scatter(int(rng.integers(1, 4)))
 
     def solved(self, data: mujoco.MjData) -> bool:

@@ -3,23 +3,18 @@
 Two arms take turns. Each keeps to its own side, and watches from there while the other works.
 """
 
-from functools import cache
-
 import mink
 import mujoco
 import numpy as np
 
 from invar.sim.control import Motion, Pilot, together
-from invar.sim.robots import ROBOTS, Robot
+from invar.sim.robots import ROBOTS
 from invar.sim.tabletop import Tabletop
+from invar.sim.tasks.bodies import yaw_of
+from invar.sim.tasks.reach import above, across, nearest, shoulders, side
 from invar.sim.tasks.task import Task
 
 MOVES = 3
-CLEAR_HEIGHT = 0.2  # m, with objects of the usual size
-SIDE_WIDTH = 0.7  # of the workspace, from its middle outwards, for each of two arms
-# A move turns the short way round, so past half a turn it would wind the wrist into its limit.
-# With this, a grasp is always less than half a turn from any yaw within 1 rad of the heading.
-MAX_SWING = 0.5
 
 
 class Play(Task):
@@ -45,55 +40,13 @@ class Play(Task):
             yield from together(move(rng, arm, target), *watching)
 
 
-@cache
-def shoulders(robot: Robot) -> np.ndarray:
-    """Where each arm's first joint is, (arms, 2) in m."""
-    data = mujoco.MjData(robot.model)
-    mujoco.mj_kinematics(robot.model, data)
-    return np.array([data.joint(next(iter(arm.home))).xanchor[:2] for arm in robot.arms])
-
-
-def side(robot: Robot, index: int) -> tuple[np.ndarray, np.ndarray]:
-    """The centre and half sides (m) of the area that one arm works in."""
-    outwards = np.sign((shoulders(robot)[index] - shoulders(robot).mean(axis=0)).round(2))
-    half = np.where(outwards, SIDE_WIDTH, 1) * robot.workspace
-    return outwards * half, half
-
-
-def nearest(arms: list[Pilot], point: np.ndarray) -> Pilot:
-    return arms[np.linalg.norm(shoulders(arms[0].robot) - point[:2], axis=1).argmin()]
-
-
-def above(robot: Robot, point: np.ndarray) -> np.ndarray:
-    return np.append(point[:2], CLEAR_HEIGHT * robot.object_scale)
-
-
-def yaw_of(body: mujoco.MjData) -> float:
-    """The direction of a body's x axis (rad), along which objects are longest."""
-    return float(np.arctan2(body.xmat[3], body.xmat[0]))
-
-
-def across(arm: Pilot, point: np.ndarray, yaw: float, period: float = np.pi) -> mink.SO3:
-    """Pointing down, to close across a line at `yaw`, or any `period` from it (rad).
-
-    Of those, it is the one that turns the wrist least when the arm has swung round to `point`.
-    """
-    shoulder = complex(*shoulders(arm.robot)[_index(arm)])
-    swing = float(np.angle(1 - complex(*point[:2]) / shoulder).clip(-MAX_SWING, MAX_SWING))
-    return arm.down(swing + (yaw - arm.arm.heading - swing + period / 2) % period - period / 2)
-
-
-def _index(arm: Pilot) -> int:
-    return arm.robot.arms.index(arm.arm)
-
-
 def _anywhere(rng: np.random.Generator, arm: Pilot, height: float) -> np.ndarray:
-    centre, half = side(arm.robot, _index(arm))
+    centre, half = side(arm.robot, arm.index)
     return np.append(rng.uniform(centre - half, centre + half), height)
 
 
 def _within_reach(arm: Pilot, point: np.ndarray) -> np.ndarray:
-    centre, half = side(arm.robot, _index(arm))
+    centre, half = side(arm.robot, arm.index)
     return np.append(point[:2].clip(centre - 1.2 * half, centre + 1.2 * half), max(point[2], 0.018))
 
 
@@ -104,7 +57,7 @@ def _leaning(arm: Pilot, yaw: float, towards: np.ndarray, tilt: float) -> mink.S
 
 
 def _watch(rng: np.random.Generator, arm: Pilot, target: mujoco.MjData) -> Motion:
-    centre, _ = side(arm.robot, _index(arm))
+    centre, _ = side(arm.robot, arm.index)
     for speed in (1, 0.3):  # out of the way at once, then at leisure
         position = _anywhere(rng, arm, rng.uniform(0.17, 0.24) * arm.robot.object_scale)
         position[:2] = np.where(centre, 1.6 * centre, 0.6 * position[:2])
@@ -116,7 +69,7 @@ def _watch(rng: np.random.Generator, arm: Pilot, target: mujoco.MjData) -> Motio
 def _hover(rng: np.random.Generator, arm: Pilot, _: mujoco.MjData) -> Motion:
     for _ in range(2):
         position = _anywhere(rng, arm, rng.uniform(0.16, 0.3) * arm.robot.object_scale)
-        outwards = position[:2] - shoulders(arm.robot)[_index(arm)]
+        outwards = position[:2] - shoulders(arm.robot)[arm.index]
         rotation = _leaning(arm, rng.uniform(-1, 1), outwards, rng.uniform(-0.2, 0.8))
         yield from arm.move(position, rotation)
     yield from arm.hand(str(rng.choice(list(arm.arm.hand_poses))))

@@ -4,14 +4,14 @@ import mujoco
 import numpy as np
 from mink import SO3
 
-from invar.sim.control import Motion, Pilot
+from invar.sim.control import UP, Motion, Pilot
 from invar.sim.objects import COLOURS
 from invar.sim.shapes import Shape
 from invar.sim.tabletop import Tabletop
+from invar.sim.tasks.bodies import touching
 from invar.sim.tasks.grasp import in_hand
-from invar.sim.tasks.task import Task, touching
+from invar.sim.tasks.task import Task
 
-UP = np.array([0, 0, 1])
 POURED_SHARE = 0.8
 BEAD_RADIUS = 0.009  # m
 # Least and greatest (x, y), in metres. The hand comes from the right, so the cup is on that side.

@@ -6,8 +6,9 @@ import numpy as np
 from invar.sim.control import Motion, Pilot
 from invar.sim.shapes import Shape
 from invar.sim.tabletop import Tabletop
-from invar.sim.tasks.pick_place import HAND_ROOM, extent, pick, put, rests_on, spread
-from invar.sim.tasks.play import across, nearest, yaw_of
+from invar.sim.tasks.bodies import extent, rests_on, yaw_of
+from invar.sim.tasks.reach import across, nearest, spread
+from invar.sim.tasks.skills import HAND_ROOM, pick, put
 from invar.sim.tasks.task import Task
 
 

@@ -7,9 +7,10 @@ from invar.sim.control import Motion, Pilot
 from invar.sim.objects import COLOURS
 from invar.sim.shapes import Shape
 from invar.sim.tabletop import Tabletop
-from invar.sim.tasks.pick_place import extent, lift, lower, pick, spread
-from invar.sim.tasks.play import across, nearest
-from invar.sim.tasks.task import Task, at_rest, touching
+from invar.sim.tasks.bodies import at_rest, extent, touching
+from invar.sim.tasks.reach import across, nearest, spread
+from invar.sim.tasks.skills import lift, lower, pick
+from invar.sim.tasks.task import Task
 
 # Lengths here are in m, with objects of the usual size.
 SQUARE_HALF, TAPE_HALF = 0.06, 0.005

@@ -1,4 +1,4 @@
-"""What a task is, and the questions about contact that success tests ask."""
+"""What a task is."""
 
 from abc import ABC, abstractmethod
 from typing import ClassVar
@@ -32,16 +32,3 @@ class Task(ABC):
     @abstractmethod
     def expert(self, rng: np.random.Generator, data: mujoco.MjData, arms: list[Pilot]) -> Motion:
         """Controls that do the task. It may read `data`, and never writes to it."""
-
-
-def touching(data: mujoco.MjData, body: str) -> set[str]:
-    """The names of the bodies that `body` is in contact with."""
-    model = data.model
-    pairs = model.geom_bodyid[data.contact.geom]  # (contacts, 2)
-    own = pairs == model.body(body).id
-    return {model.body(other).name for other in np.unique(pairs[own[:, ::-1]])}
-
-
-def at_rest(data: mujoco.MjData, body: str) -> bool:
-    velocity = data.qvel[data.model.body(body).dofadr[0] :][:6]
-    return bool(np.linalg.norm(velocity[:3]) < 0.02 and np.linalg.norm(velocity[3:]) < 0.5)

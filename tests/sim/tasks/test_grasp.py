@@ -4,8 +4,8 @@ import pytest
 from invar.sim.control import pilots
 from invar.sim.env import TaskEnv, run_expert
 from invar.sim.objects import KINDS
+from invar.sim.tasks.bodies import touching
 from invar.sim.tasks.grasp import Grasp, GraspUnseen, _bottom, in_hand
-from invar.sim.tasks.task import touching
 from tests.helpers import real_data
 
 

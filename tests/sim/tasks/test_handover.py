@@ -4,7 +4,7 @@ import pytest
 from invar.sim.control import pilots
 from invar.sim.env import TaskEnv, run_expert
 from invar.sim.objects import KINDS
-from invar.sim.tasks.task import touching
+from invar.sim.tasks.bodies import touching
 from tests.helpers import real_data
 
 GRIPPERS, OPEN = [6, 13], 0.037

@@ -6,8 +6,9 @@ import pytest
 from invar.sim.control import pilots
 from invar.sim.env import TaskEnv, run_expert
 from invar.sim.objects import KINDS
-from invar.sim.tasks.pick_place import GRASPABLE, TARGET_FLOOR, extent, lower, pick
-from invar.sim.tasks.task import at_rest, touching
+from invar.sim.tasks.bodies import at_rest, extent, touching
+from invar.sim.tasks.pick_place import GRASPABLE, TARGET_FLOOR
+from invar.sim.tasks.skills import lower, pick
 from tests.helpers import real_data
 
 MODELS = {"aloha": "aloha", "so101": "robotstudio_so101"}

@@ -4,7 +4,7 @@ import pytest
 from invar.sim.control import servo
 from invar.sim.env import TaskEnv
 from invar.sim.robots import ROBOTS
-from invar.sim.tasks.play import shoulders, side
+from invar.sim.tasks.reach import shoulders, side
 from tests.helpers import real_data
 
 MODELS = {"aloha": "aloha", "so101": "robotstudio_so101", "g1": "unitree_g1"}

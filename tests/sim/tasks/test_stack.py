@@ -5,8 +5,8 @@ import pytest
 
 from invar.sim.control import pilots
 from invar.sim.env import TaskEnv, run_expert
-from invar.sim.tasks.pick_place import extent, lower, pick
-from invar.sim.tasks.task import touching
+from invar.sim.tasks.bodies import extent, touching
+from invar.sim.tasks.skills import lower, pick
 from tests.helpers import real_data
 
 MODELS = {"aloha": "aloha", "so101": "robotstudio_so101"}
