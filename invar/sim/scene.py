@@ -1,6 +1,7 @@
 """A compiled model, and what each of its geoms is: robot, object or scenery."""
 
 import hashlib
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import mujoco
@@ -29,7 +30,8 @@ class Part:
 
 
 class Scene:
-    def __init__(self, spec: mujoco.MjSpec) -> None:
+    def __init__(self, spec: mujoco.MjSpec, fixtures: Collection[str] = ()) -> None:
+        """`fixtures` names bodies that cannot move, but count as objects."""
         for name, (count, size) in TEXTURE_SLOTS.items():
             # Only planes have a natural 2-D mapping. A cube map wraps any other shape.
             kinds = mujoco.mjtTexture
@@ -49,6 +51,8 @@ class Scene:
             Part("other", "scenery"),
         ]
         self.body_roles = _body_roles(model)
+        for name in fixtures:
+            self.body_roles[model.body(name).id] = "object"
         self.geom_part = np.zeros(model.ngeom, int)
         part_of: dict[tuple[int, int], int] = {}
         for geom, body in enumerate(model.geom_bodyid):

@@ -35,6 +35,7 @@ class Tabletop:
         self.spec = spec = robot.spec.copy()
         self._taken: list[tuple[np.ndarray, float]] = []
         self._count = 0
+        self.fixtures: list[str] = []  # bodies that matter to the task, but cannot move
         spec.option.timestep = 0.005
         spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
         # Set here because attaching a model drops its own, and grasps slip without them.
@@ -85,7 +86,7 @@ class Tabletop:
         return names
 
     def compile(self) -> Scene:
-        return Scene(self.spec)
+        return Scene(self.spec, self.fixtures)
 
 
 def _add_room(spec: mujoco.MjSpec, robot: Robot) -> None:

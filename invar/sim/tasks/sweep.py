@@ -86,6 +86,7 @@ class Sweep(Task):
 
 def _add_tape(table: Tabletop, centre: np.ndarray, half: float, tape_half: float) -> None:
     square = table.spec.worldbody.add_body(name="tape", pos=(*centre, 0))
+    table.fixtures.append(square.name)
     colour = table.rng.choice(COLOURS)
     for edge in np.array([(1, 0), (-1, 0), (0, 1), (0, -1)]):
         square.add_geom(
