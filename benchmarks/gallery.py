@@ -54,7 +54,7 @@ def tasks(textures: str | None, backgrounds: str | None) -> None:
         )
         *_, sample = make_samples(Stage(config), ShardPlan("train", 0, 0, 5, 8), Counter())
         columns.append((f"{robot}: {task}", [sample.clean(), sample.randomized()]))
-    halves = [sheet(columns[:6]), sheet(columns[6:])]
+    halves = [np.asarray(sheet(half)) for half in (columns[:6], columns[6:])]
     Image.fromarray(np.vstack(halves)).save(IMAGES / "gallery.jpg", quality=88)
 
 

@@ -94,7 +94,7 @@ def main() -> None:
             f"| {name} | {our_rate:.1f} | {plain_rate:.2f} | {our_rate / plain_rate:.0f} |",
             flush=True,
         )
-        columns.append(np.vstack([view, shown.clean()]))
+        columns.append(np.vstack([view, np.asarray(shown.clean())]))
     if args.picture:
         picture = Image.fromarray(np.hstack(columns))
         for row, label in enumerate(("mujoco.Renderer", "invar")):

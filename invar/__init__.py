@@ -3,12 +3,12 @@
 from typing import TYPE_CHECKING, Any
 
 from invar.errors import InvarError
+from invar.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from invar.encoder import Encoder, Features, load
     from invar.sim.make import make_env
 
-__version__ = "0.1.0"
 __all__ = ["Encoder", "Features", "InvarError", "load", "make_env"]
 
 

@@ -1,6 +1,7 @@
 """Recipes: YAML files and command-line overrides, parsed by pydantic into typed dataclasses."""
 
 import dataclasses
+import re
 import typing
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,18 +18,25 @@ MAX_RECIPE_BYTES = 100_000
 T = TypeVar("T")
 
 
-def _not_boolean(value: Any) -> Any:
+def _number(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("it should be a number")
-    return value
+    is_scientific = isinstance(value, str) and re.fullmatch(r"[\d.]+[eE]\+?\d", value)
+    return float(value) if is_scientific else value  # so that 1e5 can be a whole number
 
 
-Whole = Annotated[int, pydantic.BeforeValidator(_not_boolean), pydantic.Field(ge=0, lt=2**63)]
+def _names(value: Any) -> Any:
+    return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
+
+
+Whole = Annotated[int, pydantic.BeforeValidator(_number), pydantic.Field(ge=0, lt=2**63)]
 Count = Annotated[Whole, pydantic.Field(ge=1)]
-NonNegative = Annotated[float, pydantic.BeforeValidator(_not_boolean), pydantic.Field(ge=0)]
+NonNegative = Annotated[float, pydantic.BeforeValidator(_number), pydantic.Field(ge=0)]
 Positive = Annotated[NonNegative, pydantic.Field(gt=0)]
 Share = Annotated[NonNegative, pydantic.Field(le=1)]
 Pixels = Annotated[Whole, pydantic.Field(ge=16, le=2048)]
+Text = Annotated[str, pydantic.Field(min_length=1)]
+Names = Annotated[tuple[Text, ...], pydantic.BeforeValidator(_names)]
 
 
 @dataclass_transform(kw_only_default=True, frozen_default=True)
@@ -123,6 +131,8 @@ class _Loader(yaml.SafeLoader):
 # YAML 1.1 reads 010 as 8 and 1:30 as 90. Pydantic reads the text as people mean it.
 _Loader.add_constructor("tag:yaml.org,2002:int", lambda loader, node: node.value)
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
+# "patch:" with nothing under it asks for that group's defaults. Only "null" removes it.
+_Loader.add_constructor("tag:yaml.org,2002:null", lambda loader, node: None if node.value else {})
 
 
 def _parse_yaml(text: str | bytes, source: str) -> Any:
@@ -148,11 +158,16 @@ def _explain(cls: type, problem: Mapping[str, Any]) -> str:
     location = problem["loc"]
     name = ".".join(map(str, location))
     if problem["type"] in ("unexpected_keyword_argument", "invalid_key"):
-        return f"There is no field '{name}'. {suggest(location[-1], _names(cls, location[:-1]))}"
+        for group in _fields(cls, ()) if len(location) == 1 else ():
+            if location[0] in _fields(cls, (group,)):
+                return f"There is no field '{name}'. Did you mean '{group}.{name}'?"
+        return f"There is no field '{name}'. {suggest(location[-1], _fields(cls, location[:-1]))}"
+    if problem["type"] == "tuple_type":
+        return f"'{name}' is a list. Give all of it, in brackets, as the recipes in configs/ do."
     if problem["type"].startswith("missing"):
         return f"'{name}' is missing. Set it in the recipe."
     if problem["type"] == "dataclass_type":
-        return f"'{name}' is a group of fields. Set one of: {', '.join(_names(cls, location))}."
+        return f"'{name}' is a group of fields. Set one of: {', '.join(_fields(cls, location))}."
     reason = problem["msg"].removeprefix("Value error, ").replace("Input", "it", 1)
     if not name or isinstance(problem["input"], dict):
         return f"{name or 'The settings'}: {reason}."
@@ -160,11 +175,13 @@ def _explain(cls: type, problem: Mapping[str, Any]) -> str:
     return f"'{name}' cannot be {shown[:80]}: {reason[0].lower()}{reason[1:]}."
 
 
-def _names(cls: Any, location: tuple[int | str, ...]) -> list[str]:
+def _fields(cls: Any, location: tuple[int | str, ...]) -> list[str]:
     """The fields of the group at `location`, such as ("views", "student", 0)."""
     for key in location:
         if isinstance(key, str):
             cls = typing.get_type_hints(cls)[key]
             while not dataclasses.is_dataclass(cls):  # inside `X | None` or `tuple[X, ...]`
+                if not typing.get_args(cls):
+                    return []
                 cls = typing.get_args(cls)[0]
     return [field.name for field in dataclasses.fields(cls)]

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
-from invar import __version__
 from invar.errors import EXTRAS, InvarError, require_extras
 from invar.sim.gl import count_gpus, find_backend
+from invar.version import __version__
 
 QUICKSTART_BACKBONE = "facebook/dinov2-small"
 QUICKSTART_DISK_GB = 1.5

@@ -38,7 +38,7 @@ def track(label: str, total: int, done: int = 0, show: bool = True) -> Iterator[
     def advance(count: int = 1, note: str = "") -> None:
         nonlocal logged
         bar.update(task.id, advance=count, note=note or task.fields["note"])
-        due = task.finished or time.monotonic() - logged > LOG_INTERVAL_S
+        due = (count and task.finished) or time.monotonic() - logged > LOG_INTERVAL_S
         if show and due and not console.is_terminal:
             logged = time.monotonic()
             left = "" if task.finished else f", {timedelta(seconds=task.time_remaining or 0)} left"

@@ -5,10 +5,11 @@ from typing import Any
 
 from invar.encoder.loading import load_backbone
 from invar.encoder.vit import patch_size
+from invar.errors import InvarError
 from invar.folders import check_free
 from invar.generate import RenderConfig, render_corpus
 from invar.pretrain import PretrainConfig, export, pretrain
-from invar.pretrain.run import Run
+from invar.pretrain.run import RUN, Run
 from invar.probes.patch_matching import patch_matching
 from invar.probes.subjects import load_subjects
 from invar.progress import console
@@ -18,6 +19,11 @@ from invar.report.page import write_report
 def quickstart(rendering: RenderConfig, training: PretrainConfig, out: Path) -> dict[str, Any]:
     """Each stage picks up where it was left. Returns the patch-matching result."""
     check_free(out, "corpus/manifest.json", "quickstart")
+    for product in (out / "encoder", out / "report.json"):
+        if product.exists() and not (out / "run" / RUN).exists():
+            raise InvarError(
+                f"{product} is from a run that is gone. Move or delete it, and try again."
+            )
     # A download that fails should do so now, and not after the rendering.
     training.views.check_fits(patch_size(load_backbone(training.backbone).vit))
 

@@ -50,12 +50,27 @@ def test_overrides_reach_nested_fields_lists_and_terms():
     assert list(config.loss.active()) == ["patch", "relation"]
 
 
+def test_an_empty_key_asks_for_defaults_and_removes_nothing(tmp_path):
+    (path := tmp_path / "a.yaml").write_text(
+        "base: quickstart\npretrain:\n  loss:\n    cls:\n    prototype:\n"
+    )
+    weights = {name: term.weight for name, term in training(path).loss.active().items()}
+    assert weights == {"prototype": 1, "patch": 1, "cls": 0.2, "relation": 0.3}
+
+
+def test_names_and_counts_may_be_typed_the_short_way():
+    config = load(RenderConfig, "render", "quickstart", {"cameras": "front, wrist", "pairs": "1e5"})
+    assert (config.cameras, config.pairs) == (("front", "wrist"), 100_000)
+
+
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [
         ({"batchsize": "4"}, "Did you mean 'batch_size'"),
         ({"optim.warmup": "0.1"}, "no field 'optim.warmup'. Did you mean 'warmup_share'"),
         ({"views.student": "[{sise: 98}]"}, "Did you mean 'size'"),
+        ({"lr": "0.1"}, r"Did you mean 'optim\.lr'"),
+        ({"views.student.0.size": "32"}, "is a list"),
         ({"steps": "0"}, "'steps' cannot be '0'.*greater than or equal to 1"),
         ({"steps": "2.5"}, "'steps' cannot be '2.5'"),
         ({"steps": True}, "should be a number"),

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from invar import __version__
 from invar.errors import InvarError, suggest
+from invar.version import __version__
 
 ANY_FIELD = "Any other field of the recipe is a flag too, such as {}."
 

@@ -89,7 +89,7 @@ def _draw_again(corpus: "Corpus", args: Namespace) -> None:
         if same < count:
             raise InvarError(
                 "Some samples came out differently. That is expected only with another OpenGL "
-                f"renderer or other versions than the manifest's ({corpus.source['gl_renderer']})."
+                "renderer, or other versions, than those under 'made_with' in the manifest."
             )
 
 

@@ -28,9 +28,7 @@ class Findings:
 
 def verify(corpus: Corpus) -> Findings:
     """Hash every shard and decode every sample."""
-    findings = Findings(
-        list(corpus.problems()), mix={k: Counter() for k in ("robot", "task", "camera", "expert")}
-    )
+    findings = Findings(list(corpus.problems()))
     with track("Checking", sum(shard.count for shard in corpus.shards)) as advance:
         for shard in corpus.shards:
             damage = shard.damage(corpus.folder, hash_it=True) or _read_all(corpus, shard, findings)
@@ -47,17 +45,26 @@ def _read_all(corpus: Corpus, shard: Shard, findings: Findings) -> str | None:
         try:
             sample = shard.read(corpus.folder, index)
             views = [sample.clean(), *map(sample.randomized, range(max(sample.draws, 1)))]
-            if len({view.size for view in views} | {sample.mask().shape[::-1]}) > 1:
+            sizes = {view.size for view in views}
+            if len(sizes | {sample.mask().shape[::-1]} if sample.has_mask else sizes) > 1:
                 return f"the images of {sample.key} differ in size"
-            record = sample.record
         except InvarError as error:
             return str(error)
-        findings.mix["robot"][record["robot"]] += 1
-        findings.mix["task"][record["task"]] += 1
-        findings.mix["camera"][record["camera"]["name"]] += 1
-        if record["success"] is not None:
-            findings.mix["expert"]["succeeded" if record["success"] else "failed"] += 1
+        for kind, label in _labels(sample).items():
+            findings.mix.setdefault(kind, Counter())[label] += 1
     return None
+
+
+def _labels(sample: Sample) -> dict[str, str]:
+    """Whichever of these its record has."""
+    record = sample.record
+    labels = {
+        "robot": record.get("robot"),
+        "task": record.get("task"),
+        "camera": record.get("camera", {}).get("name"),
+        "expert": {True: "succeeded", False: "failed", None: None}[record.get("success")],
+    }
+    return {kind: label for kind, label in labels.items() if label}
 
 
 def mask_picture(sample: Sample) -> Image.Image:
@@ -80,11 +87,11 @@ def draw_contact_sheet(corpus: Corpus, path: Path) -> None:
     for row, split in enumerate(splits):
         for column, sample in enumerate(corpus.samples(split, SHEET_COLUMNS)):
             left, top = GAP + column * (TILE + GAP), row * block
-            caption = f"{split}: {sample.record['task']}, {sample.record['camera']['name']}"
+            labels = _labels(sample)
+            caption = f"{split}: {labels.get('task', '')} {labels.get('camera', '')}"
             pen.text((left, top + 4), caption[:30], "black", font)
-            for line, image in enumerate(
-                (sample.clean(), sample.randomized(), mask_picture(sample))
-            ):
+            masks = [mask_picture(sample)] if sample.has_mask else []
+            for line, image in enumerate([sample.clean(), sample.randomized(), *masks]):
                 image.thumbnail((TILE, TILE))
                 sheet.paste(image, (left, top + CAPTION + line * (TILE + GAP)))
     with atomic(path) as partial:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from invar.corpus.sample import Sample
-from invar.corpus.shard import Shard
+from invar.corpus.shard import LOCKS, Shard
 from invar.errors import InvarError
 from invar.files import Format, write_json
 
@@ -32,6 +32,9 @@ class Corpus:
     def read(cls, folder: Path) -> "Corpus":
         """The corpus as its manifest describes it, whole or not."""
         if not (folder / MANIFEST).is_file():
+            check_manifest_kept(folder)
+            if (folder / "corpus" / MANIFEST).is_file():
+                raise InvarError(f"{folder} is not a corpus. Did you mean {folder / 'corpus'}?")
             state = "does not exist" if not folder.exists() else f"has no {MANIFEST}"
             raise InvarError(
                 f"{folder} is not a corpus: it {state}. Check the path, or make one with "
@@ -109,3 +112,11 @@ class Corpus:
     def samples(self, split: str, limit: int) -> Iterator[Sample]:
         for shard, index in self.spread(split, limit):
             yield shard.read(self.folder, index)
+
+
+def check_manifest_kept(folder: Path) -> None:
+    if (folder / LOCKS).is_dir() and not (folder / MANIFEST).is_file():
+        raise InvarError(
+            f"The corpus {folder} has lost its {MANIFEST}, which held its settings. Restore that "
+            "file from a copy, or render into a new folder."
+        )

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from invar.errors import InvarError, first_line
+from invar.errors import InvarError
 
 IMAGE_TYPES = ("jpg", "jpeg", "png")
 FOREGROUND_ROLES = ("robot", "object")
@@ -48,12 +48,16 @@ class Sample:
     def record(self) -> dict[str, Any]:
         try:
             return json.loads(self.files.get("json", b"{}"))
-        except ValueError as error:
-            raise self._damaged("json", error) from None
+        except ValueError:
+            raise self._damaged("json") from None
 
     @property
     def episode(self) -> str:
         return str(self.record.get("episode", self.key))
+
+    @property
+    def has_mask(self) -> bool:
+        return "seg.png" in self.files and "mask_ids" in self.record
 
     def clean(self) -> Image.Image:
         return self._image("clean").convert("RGB")
@@ -78,14 +82,12 @@ class Sample:
         try:
             image = Image.open(io.BytesIO(self.files[name]), formats=("JPEG", "PNG"))
             image.load()
-        except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-            raise self._damaged(name, error) from None
+        except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
+            raise self._damaged(name) from None
         return image
 
-    def _damaged(self, name: str, error: Exception) -> InvarError:
-        return InvarError(
-            f"{self.key}.{name} is damaged ({first_line(error)}). Run `invar inspect`."
-        )
+    def _damaged(self, name: str) -> InvarError:
+        return InvarError(f"{self.key}.{name} is damaged. Run `invar inspect` on its corpus.")
 
 
 def centre_square(image: Image.Image, size: int) -> np.ndarray:

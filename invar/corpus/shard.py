@@ -18,6 +18,7 @@ from invar.errors import InvarError
 from invar.files import Format, atomic, partial_of, remove, sha256, write_text
 from invar.folders import sole_writer
 
+LOCKS = ".locks"
 SIDECAR = Format("shard", 1, ("name", "split", "count", "bytes", "sha256", "stats", "offsets"))
 
 
@@ -98,7 +99,7 @@ def discard_unfinished(folder: Path, name: str) -> None:
 
 
 def _sole_writer(folder: Path, name: str) -> AbstractContextManager[None]:
-    return sole_writer(folder / ".locks" / name, folder / f"{name}.tar")
+    return sole_writer(folder / LOCKS / name, folder / f"{name}.tar")
 
 
 def _write_tar(path: Path, samples: Iterable[Sample]) -> list[int]:

@@ -103,6 +103,8 @@ def _local(folder: Path, file: str) -> Path:
         fix = (
             f"It is a run: `invar export {folder} --out ENCODER`." if is_run else "Check the path."
         )
+        if (folder / "encoder").is_dir() or (folder / "run").is_dir():
+            fix = f"Did you mean {folder / 'encoder'} or {folder / 'run'}?"
         raise InvarError(f"{folder} is not an encoder: it has no {file}. {fix}")
     return folder / file
 
@@ -129,9 +131,11 @@ def _read(name: str, fetch: Callable[[str], Path]) -> Backbone:
         raise InvarError(f"{name} is in neither timm's layout nor DINOv2's. Use timm's copy of it.")
     vit, model_args = build_vit(architecture, config.get("model_args") or {})
     _load_weights(vit, fetch(WEIGHTS), dinov2.to_timm if is_transformers else dict)
-    stated = config.get("pretrained_cfg", {})
+    stated = (
+        _transformers_facts(name, fetch) if is_transformers else config.get("pretrained_cfg", {})
+    )
     adopt_imagenet_normalisation(vit, stated.get("mean", MEAN), stated.get("std", STD))
-    licence = stated.get("license") or vit.pretrained_cfg.get("license") or "unknown"
+    licence = stated.get("license") or "unknown"
     backbone = Backbone(vit, architecture, model_args, name, licence, training=ours.get("training"))
     if ours or licence != "apache-2.0":
         for file in (LICENCE, "LICENSE.md", "LICENSE.txt"):
@@ -140,10 +144,22 @@ def _read(name: str, fetch: Callable[[str], Path]) -> Backbone:
     return backbone
 
 
+def _transformers_facts(name: str, fetch: Callable[[str], Path]) -> dict[str, Any]:
+    """What timm's config would state. Someone else's fine-tune may differ from Meta's in both."""
+    if name.startswith("facebook/dinov2-"):
+        return {"license": "apache-2.0"}
+    with suppress(InvarError):
+        processor = read_json(fetch("preprocessor_config.json"))
+        return {"mean": processor.get("image_mean", MEAN), "std": processor.get("image_std", STD)}
+    return {}
+
+
 def _load_weights(vit: Any, path: Path, rename: Callable[[Any], dict[str, Any]]) -> None:
     try:
         weights = rename(load_file(path))
-        vit.load_state_dict({k: v for k, v in weights.items() if not k.startswith("head.")})
+        vit.load_state_dict(
+            {k: v for k, v in weights.items() if not k.startswith(("head.", "head_dist."))}
+        )
     except (SafetensorError, RuntimeError) as error:
         raise InvarError(
             f"{path} is damaged, or does not fit its {CONFIG} ({first_line(error)}). "

@@ -5,12 +5,12 @@ from typing import Any
 
 from safetensors.torch import save_file
 
-from invar import __version__
 from invar.encoder.card import licence_text, model_card
 from invar.encoder.vit import MEAN, STD, Backbone, weights_hash
 from invar.errors import InvarError
-from invar.files import Format, atomic, read_json, sha256, write_json
+from invar.files import PARTIAL, Format, atomic, read_json, remove, sha256, write_json
 from invar.folders import check_free
+from invar.version import __version__
 
 CONFIG, WEIGHTS, CARD, LICENCE = "config.json", "model.safetensors", "README.md", "LICENSE"
 FORMAT = Format("encoder", 1, ("weights", "training"))
@@ -31,7 +31,10 @@ def save_encoder(backbone: Backbone, out: Path) -> None:
         raise InvarError(
             f"{out} holds a damaged copy of this encoder. Delete it, and export again."
         )
-    with atomic(out.resolve()) as folder:
+    # Staged inside `out`, which may be a mount point or the working folder.
+    staged = out / f".encoder{PARTIAL}"
+    remove(staged)
+    with atomic(staged) as folder:
         folder.mkdir()
         weights = {name: tensor.contiguous() for name, tensor in backbone.vit.state_dict().items()}
         save_file(weights, folder / WEIGHTS, metadata={"format": "pt"})
@@ -40,7 +43,9 @@ def save_encoder(backbone: Backbone, out: Path) -> None:
         (folder / WEIGHTS).chmod((folder / CONFIG).stat().st_mode)  # safetensors makes it private
         (folder / CARD).write_text(model_card(backbone), encoding="utf-8")
         (folder / LICENCE).write_text(licence_text(backbone), encoding="utf-8")
-        (out / ".DS_Store").unlink(missing_ok=True)  # only an empty folder can be replaced
+    for name in (WEIGHTS, CARD, LICENCE, CONFIG):  # the last is what marks an encoder
+        (staged / name).replace(out / name)
+    staged.rmdir()
 
 
 def _config(backbone: Backbone) -> dict[str, Any]:

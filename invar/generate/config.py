@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field
 
-from invar.config import Count, NonNegative, Pixels, Positive, Share, Whole, settings
+from invar.config import Count, Names, NonNegative, Pixels, Positive, Share, Text, Whole, settings
 
 PATH_FIELDS = ("mjcf", "states", "meshes", "textures", "backgrounds")
 
@@ -12,7 +12,7 @@ PATH_FIELDS = ("mjcf", "states", "meshes", "textures", "backgrounds")
 @settings
 class MixEntry:
     robot: str
-    tasks: Annotated[tuple[str, ...], Field(min_length=1)] = ("play",)
+    tasks: Annotated[Names, Field(min_length=1)] = ("play",)
     weight: Positive = 1.0
     """Its share of the episodes is this over the sum of the weights. Its tasks share it equally."""
 
@@ -27,18 +27,18 @@ class RenderConfig:
     seed: Whole = 0
 
     mix: Annotated[tuple[MixEntry, ...], Field(min_length=1)] = (MixEntry(robot="builtin"),)
-    meshes: str | None = None
+    meshes: Text | None = None
     """A folder of OBJ and STL files, to scatter among the built-in objects."""
-    mjcf: str | None = None
+    mjcf: Text | None = None
     """A scene to render in place of the mix."""
-    states: str | None = None
+    states: Text | None = None
     """Recorded qpos for that scene. Without it, poses are sampled."""
     pose_spread: Share = 0.25
     """How far a sampled hinge strays from its keyframe, as a share of its range or a half turn."""
 
     height: Pixels = 256
     width: Pixels = 256
-    cameras: tuple[str, ...] = ()
+    cameras: Names = ()
     """Names or patterns. By default all the scene's, or "orbit", a free camera, if it has none."""
     fisheye_share: Share = 0.15
     """The share of the pairs that are seen through a fisheye lens, both views alike."""
@@ -47,13 +47,13 @@ class RenderConfig:
 
     draws: Annotated[Count, Field(le=16)] = 1
     """Randomized views of each state."""
-    fixed: tuple[str, ...] = ()
+    fixed: Names = ()
     """Appearance factors that stay as in the clean view."""
-    protect: tuple[str, ...] = ()
+    protect: Names = ()
     """Names or patterns of geoms and bodies that keep their colour."""
-    textures: str | None = None
+    textures: Text | None = None
     """A folder of photographs of surfaces."""
-    backgrounds: str | None = None
+    backgrounds: Text | None = None
     """A folder of photographs or panoramas of places."""
     photo_share: Share = 0.5
     """The share of textures and backgrounds that come from those folders."""

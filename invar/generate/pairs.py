@@ -76,7 +76,7 @@ def _pairs(
             continue
         looks = plan.rng(config.seed, "appearance", number, index)
         draws = [studio.draw(looks, plan.split) for _ in range(config.draws)]
-        views = [studio.render(shot, drawn) for drawn in ({}, *draws)]
+        views = studio.views(shot, draws)
         if reason := next(filter(None, (gate.check_view(shot, view) for view in views)), None):
             yield reason
             continue

@@ -44,9 +44,7 @@ def redraw(stage: Stage, sample: Sample) -> Sample:
         shot = Shot(
             renderer, pose(scene, record["state"]["qpos"]), _from(record["camera"], Viewpoint)
         )
-        clean, *randomized = (
-            stage.studio.render(shot, d).image for d in ({}, *record["appearance"])
-        )
+        clean, *randomized = (view.image for view in stage.studio.views(shot, record["appearance"]))
     pair = Pair(clean, randomized, shrink_mask(shot.mask), record)
     return pair.encode(sample.key, stage.config.jpeg_quality)
 
@@ -79,7 +77,7 @@ def film(stage: Stage, sample: Sample, path: Path) -> None:
         stream.height, stream.width, stream.pix_fmt = height, 2 * width, "yuv420p"
         for qpos in states:
             shot = Shot(renderer, pose(scene, qpos), viewpoint)
-            views = [stage.studio.render(shot, d).image for d in ({}, record["appearance"][0])]
+            views = [view.image for view in stage.studio.views(shot, record["appearance"][:1])]
             video.mux(stream.encode(av.VideoFrame.from_ndarray(np.hstack(views)[:height], "rgb24")))
             advance()
         video.mux(stream.encode())

@@ -9,10 +9,9 @@ from typing import Any
 
 from filelock import FileLock
 
-from invar import __version__
 from invar.config import dump, essentials, parse
 from invar.corpus import Corpus, Shard
-from invar.corpus.manifest import MANIFEST
+from invar.corpus.manifest import MANIFEST, check_manifest_kept
 from invar.corpus.shard import SIDECAR, discard_unfinished
 from invar.errors import InvarError
 from invar.folders import LOCK, check_free, check_same
@@ -21,10 +20,12 @@ from invar.generate.plan import ShardPlan, plan_shards, share_of_job
 from invar.generate.workers import Pool
 from invar.progress import console, track
 from invar.sim.gl import Backend, find_backend
+from invar.version import __version__
 
 
 def render_corpus(config: RenderConfig, out: Path) -> Corpus:
     """Render whatever is missing or damaged of this job's shards. Other jobs may run meanwhile."""
+    check_manifest_kept(out)
     check_free(out, MANIFEST, "corpus")
     backend = find_backend()
     console.print(f"Rendering with {backend.name}: {backend.renderer}")
@@ -60,6 +61,13 @@ def _start_or_resume(
             "The states have fewer than three episodes, so they are split by time. Val and test "
             "will resemble train more than separate episodes would."
         )
+    if inputs.get("state_count", config.pairs) < config.pairs:
+        console.print(f"There are {inputs['state_count']} states, so some will be used again.")
+    made_with = {
+        "invar": __version__,
+        "mujoco": metadata.version("mujoco"),
+        "gl_renderer": backend.renderer,
+    }
     # Absolute, so that samples can be drawn again from any folder.
     paths = {name: getattr(config, name) for name in PATH_FIELDS}
     paths = {name: str(Path(path).expanduser().absolute()) for name, path in paths.items() if path}
@@ -68,12 +76,26 @@ def _start_or_resume(
             corpus = Corpus.read(out)
             stored = essentials(parse(RenderConfig, corpus.config)) | corpus.source["inputs"]
             check_same(out, stored, essentials(config) | inputs)
+            _note_other_versions(corpus, made_with)
             corpus = replace(corpus, config=corpus.config | paths)
         else:
-            versions = {"invar": __version__, "mujoco": metadata.version("mujoco")}
-            source = {"inputs": inputs, **versions, "gl_renderer": backend.renderer}
-            corpus = Corpus(out, dump(config) | paths, source, config.pairs, [])
+            corpus = Corpus(
+                out,
+                dump(config) | paths,
+                {"inputs": inputs, "made_with": [made_with]},
+                config.pairs,
+                [],
+            )
         corpus.write_manifest()
+
+
+def _note_other_versions(corpus: Corpus, made_with: dict[str, str]) -> None:
+    if made_with not in corpus.source["made_with"]:
+        corpus.source["made_with"].append(made_with)
+        console.print(
+            "This corpus was started with other versions or another OpenGL renderer, so its new "
+            "shards may look a little different. The manifest lists both."
+        )
 
 
 def _gather(out: Path, plans: list[ShardPlan]) -> Corpus:

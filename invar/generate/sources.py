@@ -22,6 +22,7 @@ from invar.sim.scene import Scene
 
 STRETCHES = 30  # that a recording with few episodes is cut into
 MIN_RECORDED_EPISODES = 3
+ENOUGH_HELD_OUT = 5  # episodes, for an interval over them to mean something
 
 
 @dataclass(frozen=True)
@@ -150,11 +151,12 @@ class Recording(Poses):
 
     def __init__(self, config: RenderConfig, path: Path, states: Path) -> None:
         super().__init__(config, path)
-        episodes = read_states(states.expanduser(), self._scene.model.nq)
+        model = self._scene.model
+        episodes = read_states(states.expanduser(), model.nq, mjcf.joint_columns(model))
         every_state = np.concatenate(episodes)
         if len(every_state) < len(SPLITS):
             raise InvarError(f"{states} has too few states: train, val and test need one each.")
-        if problem := next(mjcf.implausible(self._scene.model, every_state), None):
+        if problem := next(mjcf.implausible(model, every_state), None):
             raise InvarError(f"In {states}, {problem}, and that the columns follow qpos.")
         lengths = np.array([len(episode) for episode in episodes])
         self.hash = hashlib.sha256(every_state.tobytes() + lengths.tobytes()).hexdigest()[:16]
@@ -163,9 +165,13 @@ class Recording(Poses):
             episodes = np.array_split(every_state, min(STRETCHES, len(every_state)))
         self.episodes = episodes
         # The last ones are held out, so that a recording cut by time has only two seams.
-        held = max(1, len(episodes) * split_sizes(config)["val"] // config.pairs)
-        numbers = np.split(np.arange(len(episodes)), [-2 * held, -held])
-        self.numbers = dict(zip(SPLITS, numbers, strict=True))
+        count = len(episodes)
+        share = count * split_sizes(config)["val"] // config.pairs
+        held = max(1, share, min(ENOUGH_HELD_OUT, count // 5))
+        # Shuffled, since a small corpus stops before it has visited them all.
+        numbers = np.split(np.arange(count), [-2 * held, -held])
+        shuffled = map(np.random.default_rng(config.seed).permutation, numbers)
+        self.numbers = dict(zip(SPLITS, shuffled, strict=True))
 
     def choose(self, rng: np.random.Generator, split: str, number: int) -> Origin:
         numbers = self.numbers[split]
@@ -175,4 +181,8 @@ class Recording(Poses):
         return Episode(self._scene, self.episodes[origin.episode_seed])
 
     def identity(self) -> dict[str, Any]:
-        return super().identity() | {"states": self.hash, "cut_by_time": self.cut_by_time}
+        return super().identity() | {
+            "states": self.hash,
+            "state_count": sum(map(len, self.episodes)),
+            "cut_by_time": self.cut_by_time,
+        }

@@ -3,6 +3,7 @@
 import csv
 import io
 import zipfile
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -13,13 +14,13 @@ MAX_STATES_BYTES = 500_000_000
 EPISODE_COLUMNS = ("episode", "episode_index")
 
 
-def read_states(path: Path, width: int) -> list[np.ndarray]:
-    """The episodes in `path`, each (steps, width) float64."""
+def read_states(path: Path, width: int, joints: Mapping[str, int] = {}) -> list[np.ndarray]:
+    """The episodes in `path`, each (steps, width). `joints` gives the column of each in qpos."""
     if not path.is_file():
         raise InvarError(f"{path} is not a file. Give --states a .npy, .npz or .csv file of qpos.")
     _check_size(path, path.stat().st_size)
     is_numpy = path.suffix.lower() in (".npy", ".npz")
-    states, labels = _read_numpy(path) if is_numpy else _read_text(path)
+    states, labels = _read_numpy(path) if is_numpy else _read_text(path, joints)
     if states.dtype.kind not in "fiu" or states.ndim not in (2, 3) or not states.size:
         raise InvarError(
             f"{path} holds {states.dtype} of shape {states.shape}. Save numbers of shape "
@@ -41,7 +42,9 @@ def read_states(path: Path, width: int) -> list[np.ndarray]:
     if labels is None:
         return [states]
     if labels.shape != (len(states),):
-        raise InvarError(f"'episode' in {path} should have one value for each row of qpos.")
+        raise InvarError(
+            f"The episodes in {path} do not cover each row of qpos once. Correct them."
+        )
     _, first, numbers = np.unique(labels, return_index=True, return_inverse=True)
     starts = first[numbers]  # the row at which each row's episode begins
     order = np.argsort(starts, kind="stable")
@@ -64,6 +67,9 @@ def _read_numpy(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
             if "qpos" not in names and len(names) != 1:
                 raise InvarError(f"{path} holds {', '.join(names)}. Name the states 'qpos'.")
             labels = next((content[name] for name in EPISODE_COLUMNS if name in names), None)
+            if "episode_ends" in names:
+                lengths = np.diff(content["episode_ends"], prepend=0)
+                labels = np.arange(len(lengths)).repeat(lengths.astype(int))
             return content["qpos" if "qpos" in names else names[0]], labels
     except (ValueError, EOFError, MemoryError, zipfile.BadZipFile) as error:
         raise InvarError(
@@ -72,7 +78,7 @@ def _read_numpy(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
         ) from None
 
 
-def _read_text(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
+def _read_text(path: Path, joints: Mapping[str, int]) -> tuple[np.ndarray, np.ndarray | None]:
     content = path.read_bytes()
     utf16 = content[:2] in (b"\xff\xfe", b"\xfe\xff")
     text = content.decode("utf-16" if utf16 else "utf-8-sig", errors="replace")
@@ -86,14 +92,20 @@ def _read_text(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
     if not rows:
         raise InvarError(f"{path} is empty. Save one row of qpos for each step.")
     delimiter = next((mark for mark in ";\t,|" if mark in rows[-1][1]), " ")
-    reader = csv.reader((line for _, line in rows), delimiter=delimiter, skipinitialspace=True)
-    table = [[cell.strip() for cell in row] for row in reader]
-    while not any(row[-1] for row in table):  # a spreadsheet's empty last column
+    table = [_cells(line, delimiter) for _, line in rows]
+    while all(len(row) > 1 and not row[-1] for row in table):  # a spreadsheet's empty last column
         table = [row[:-1] for row in table]
 
-    has_header = all(_number(cell, delimiter) is None for cell in table[0])
+    is_numbered = table[0] == [str(column) for column in range(len(table[0]))]  # as pandas writes
+    has_header = is_numbered or all(_number(cell, delimiter) is None for cell in table[0])
     names = [cell.lower() for cell in table[0]] if has_header else []
     episode = next((names.index(name) for name in EPISODE_COLUMNS if name in names), None)
+    for column, name in enumerate(cell for index, cell in enumerate(table[0]) if index != episode):
+        if joints.get(name, column) != column:
+            raise InvarError(
+                f"{path} has the joint '{name}' in column {column}, but qpos has it in column "
+                f"{joints[name]} (counting from 0). Save data.qpos alone, in its own order."
+            )
     states, labels = [], []
     for (line, _), cells in list(zip(rows, table, strict=True))[has_header:]:
         if len(cells) != len(table[0]):
@@ -111,6 +123,14 @@ def _read_text(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
             )
         states.append(values)
     return np.array(states), None if episode is None else np.array(labels)
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    try:
+        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    except csv.Error:
+        cells = [line]
+    return [cell.strip() for cell in cells]
 
 
 def _number(cell: str, delimiter: str) -> float | None:

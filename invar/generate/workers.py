@@ -8,6 +8,7 @@ import time
 import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any, Self
@@ -41,7 +42,8 @@ class Worker:
 
     def give(self, job: Job) -> None:
         self.job, self.pairs, self.heard = job, 0, time.monotonic()
-        self.pipe.send(job)
+        with suppress(OSError):  # if it has died, `listen` will say so
+            self.pipe.send(job)
 
     def listen(self) -> tuple[str, Any] | None:
         """Its next message, if any. Death and long silence both read as "lost"."""

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import torch
 from accelerate import Accelerator
 from accelerate.state import AcceleratorState
-from accelerate.utils import DistributedDataParallelKwargs, gather_object
+from accelerate.utils import DistributedDataParallelKwargs
 
 from invar.errors import InvarError
 from invar.pretrain.config import PretrainConfig
@@ -51,26 +51,52 @@ def default_workers(accelerator: Accelerator) -> int:
     return max(1, min(MAX_DEFAULT_WORKERS, cores // ranks_here - 1))
 
 
-def on_main(accelerator: Accelerator, action: Callable[[], T]) -> T:
-    """Run `action` on the main rank. Every rank gets its result, or its error."""
-    outcome: Any = None
-    if accelerator.is_main_process:
-        try:
-            outcome = action()
-        except (InvarError, OSError) as error:
-            outcome = error
-    outcome = gather_object([outcome])[0]
-    if isinstance(outcome, Exception):
-        raise outcome
-    return outcome
+class Ranks:
+    """Lets ranks agree, through the CPU, so that no GPU has to wait for it."""
+
+    def __init__(self, accelerator: Accelerator) -> None:
+        self.count, self.is_main = accelerator.num_processes, accelerator.is_main_process
+        self._group: Any = torch.distributed.new_group(backend="gloo") if self.count > 1 else None
+
+    def first(self, value: T | None) -> T | None:
+        """Every rank gets the first value that any of them has."""
+        if self.count == 1:
+            return value
+        anyone = torch.tensor(int(value is not None))
+        torch.distributed.all_reduce(anyone, group=self._group)
+        values: list[T | None] = [None] * self.count
+        if anyone:
+            torch.distributed.all_gather_object(values, value, group=self._group)
+        return next((each for each in values if each is not None), None)
+
+    def on_main(self, action: Callable[[], T]) -> T:
+        """Run `action` on the main rank. Every rank gets its result, or its error."""
+        outcome: Any = None
+        if self.is_main:
+            try:
+                outcome = action()
+            except (InvarError, OSError) as error:
+                outcome = error
+        outcome = self.first(outcome)
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
 
 
 @contextmanager
 def stop_requests() -> Iterator[threading.Event]:
     """Turn Ctrl-C and SIGTERM into a flag, so that the step can end and be saved."""
     requested = threading.Event()
+
+    def on_signal(number: int, _: object) -> None:
+        if requested.is_set() and number == signal.SIGINT:
+            raise KeyboardInterrupt
+        requested.set()
+        if os.environ.get("LOCAL_RANK", "0") == "0":  # print is not safe inside a handler
+            os.write(2, b"\nSaving after this step. Press Ctrl-C again to stop without saving.\n")
+
     numbers = (signal.SIGINT, signal.SIGTERM)
-    before = [signal.signal(number, lambda *_: requested.set()) for number in numbers]
+    before = [signal.signal(number, on_signal) for number in numbers]
     try:
         yield requested
     finally:

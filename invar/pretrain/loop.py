@@ -3,7 +3,6 @@
 import math
 import time
 from contextlib import ExitStack, closing
-from functools import partial
 from pathlib import Path
 
 import torch
@@ -19,7 +18,7 @@ from invar.pretrain import engine, schedules
 from invar.pretrain.config import PretrainConfig
 from invar.pretrain.log import Log
 from invar.pretrain.run import RUN, Run
-from invar.pretrain.stream import Batches, stream
+from invar.pretrain.stream import Batch, Batches, stream
 from invar.pretrain.trainer import Trainer
 from invar.progress import console, track
 
@@ -30,7 +29,8 @@ def pretrain(config: PretrainConfig, data: Path, out: Path) -> None:
     accelerator = engine.start(config)
     with ExitStack() as stack:
         stack.callback(accelerator.end_training)
-        engine.on_main(accelerator, lambda: check_free(out, RUN, "run"))
+        ranks = engine.Ranks(accelerator)
+        ranks.on_main(lambda: check_free(out, RUN, "run"))
         backbone = load_backbone(config.backbone)
         config.views.check_fits(patch_size(backbone.vit))
         run = Run.describe(out, config, corpus, backbone)
@@ -39,7 +39,7 @@ def pretrain(config: PretrainConfig, data: Path, out: Path) -> None:
             stack.enter_context(claim(out, RUN, "run"))
             return run.start_or_resume()
 
-        first = engine.on_main(accelerator, open_run)
+        first = ranks.on_main(open_run)
         if accelerator.is_main_process:
             console.print(_headline(run, first, accelerator))
         if first == config.steps:
@@ -48,7 +48,7 @@ def pretrain(config: PretrainConfig, data: Path, out: Path) -> None:
         if first:
             trainer.restore(run.load(first))
         log = stack.enter_context(closing(Log(out, first))) if accelerator.is_main_process else None
-        _train(trainer, run, corpus, first, log)
+        _train(trainer, ranks, run, corpus, first, log)
 
 
 def _headline(run: Run, first: int, accelerator: Accelerator) -> str:
@@ -61,39 +61,47 @@ def _headline(run: Run, first: int, accelerator: Accelerator) -> str:
     )
 
 
-def _train(trainer: Trainer, run: Run, corpus: Corpus, first: int, log: Log | None) -> None:
+def _train(
+    trainer: Trainer, ranks: engine.Ranks, run: Run, corpus: Corpus, first: int, log: Log | None
+) -> None:
     config, accelerator = trainer.config, trainer.accelerator
     batches = Batches(corpus, config, accelerator.process_index, accelerator.num_processes)
     workers = engine.default_workers(accelerator) if config.workers is None else config.workers
     steps = range(first, config.steps)
-    # Ranks must stop on the same step. Agreeing makes a GPU wait, so it does that less often.
-    agree_every = 1 if accelerator.device.type == "cpu" else 10
     recent: list[dict[str, Tensor]] = []
-    since = time.perf_counter()
+    since, saved = time.perf_counter(), first
+
+    def record(done: int, save: bool) -> None:
+        nonlocal since, saved
+        if recent:
+            values = _summarise(trainer, recent, done - 1, time.perf_counter() - since)
+            advance(0, f"loss {values['loss']:.3f}")
+            if log:
+                log.write(done, values)
+        if save and done > saved:
+            ranks.on_main(lambda: run.save(done, trainer.state()))
+            saved = done
+        recent.clear()
+        since = time.perf_counter()
+
     with (
         engine.stop_requests() as stop_requested,
-        track("Training", config.steps, first, show=accelerator.is_main_process) as advance,
+        track("Training", config.steps, first, show=ranks.is_main) as advance,
         closing(stream(batches, steps, workers, accelerator.device)) as loaded,
     ):
         for step, batch in zip(steps, loaded, strict=True):
+            # A signal or a damaged sample may reach one rank only, and all must stop together.
+            interrupt = KeyboardInterrupt() if stop_requested.is_set() else None
+            if problem := ranks.first(batch if isinstance(batch, Exception) else interrupt):
+                record(step, save=True)
+                raise problem
+            assert isinstance(batch, Batch)
             recent.append(trainer.step(batch, step))
-            done, note = step + 1, ""
-            stop = done % agree_every == 0 and _any_rank(accelerator, stop_requested.is_set())
-            save = stop or done == config.steps or done % config.checkpoint_every == 0
+            done = step + 1
+            save = done == config.steps or done % config.checkpoint_every == 0
             if save or done == 1 or done % config.log_every == 0:
-                values = _summarise(trainer, recent, step, time.perf_counter() - since)
-                recent, since, note = [], time.perf_counter(), f"loss {values['loss']:.3f}"
-                if log:
-                    log.write(done, values)
-            if save:
-                engine.on_main(accelerator, partial(run.save, done, trainer.state()))
-            advance(1, note)
-            if stop and done < config.steps:
-                raise KeyboardInterrupt
-
-
-def _any_rank(accelerator: Accelerator, flag: bool) -> bool:
-    return bool(accelerator.reduce(torch.tensor(float(flag), device=accelerator.device), "sum"))
+                record(done, save)
+            advance()
 
 
 def _summarise(

@@ -8,7 +8,6 @@ import yaml
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from invar import __version__
 from invar.config import dump, essentials, parse
 from invar.corpus import Corpus
 from invar.encoder.vit import Backbone, weights_hash
@@ -17,6 +16,7 @@ from invar.files import PARTIAL, Format, atomic, remove, sha256, write_json, wri
 from invar.folders import check_same
 from invar.pretrain.config import PretrainConfig
 from invar.progress import console
+from invar.version import __version__
 
 RUN = "run.json"
 FORMAT = Format("run", 1, ("config", "corpus", "backbone"))

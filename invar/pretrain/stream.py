@@ -91,8 +91,9 @@ class Batches(Dataset[Batch | InvarError | OSError]):
 
 def stream(
     batches: Batches, steps: range, workers: int, device: torch.device
-) -> Generator[Batch, None, None]:
-    """Batches on `device`. The loader stays away from accelerate, which would shard it again."""
+) -> Generator[Batch | Exception, None, None]:
+    """Each step's batch on `device`, or the error that reading it gave."""
+    # The loader stays away from accelerate, which would shard it again.
     loader = DataLoader(
         batches,
         batch_size=None,
@@ -102,10 +103,10 @@ def stream(
         worker_init_fn=_leave_signals_to_the_trainer,
     )
     for batch in loader:
-        if isinstance(batch, Exception):
-            raise batch
-        clean, randomized, draws = (tensor.to(device, non_blocking=True) for tensor in batch[:3])
-        yield Batch(clean, randomized, draws, batch.keys)
+        if isinstance(batch, Batch):
+            clean, randomized, draws = (part.to(device, non_blocking=True) for part in batch[:3])
+            batch = Batch(clean, randomized, draws, batch.keys)
+        yield batch
 
 
 def _leave_signals_to_the_trainer(_: int) -> None:

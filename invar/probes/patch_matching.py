@@ -41,6 +41,10 @@ class Frames:
         def stack(images: Iterator[Image.Image]) -> Tensor:
             return torch.from_numpy(np.stack([centre_square(image, size) for image in images]))
 
+        if bare := next((sample for sample in samples if not sample.has_mask), None):
+            raise InvarError(
+                f"{bare.key} has no mask to find the robot by. Score a corpus from `invar render`."
+            )
         masks = (Image.fromarray(s.pixels_of(*FOREGROUND_ROLES) * np.uint8(255)) for s in samples)
         return cls(
             stack(sample.clean() for sample in samples),

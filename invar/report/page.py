@@ -6,7 +6,6 @@ from typing import Any
 import jinja2
 import torch
 
-from invar import __version__
 from invar.corpus import Corpus
 from invar.corpus.inspect import mask_picture
 from invar.files import write_text
@@ -16,6 +15,7 @@ from invar.pretrain.run import Run
 from invar.probes.patch_matching import FRAME_SIZE, Frames
 from invar.probes.subjects import Subject
 from invar.report import figures, wording
+from invar.version import __version__
 
 GALLERY_PAIRS = 6
 PCA_PAIRS = 3

@@ -49,7 +49,9 @@ def verdict(result: dict[str, Any]) -> str:
         return "These are the backbone's own weights, so there is nothing to compare."
     if removed.value is None:
         return "No share of errors removed can be given: none were made, or the patches differ."
-    if removed.interval is None or removed.interval[0] <= 0 <= removed.interval[1]:
+    if removed.interval is None:
+        return "One episode gives no interval, so the difference from the backbone is inconclusive."
+    if removed.interval[0] <= 0 <= removed.interval[1]:
         return "The difference from the backbone is inconclusive on these pairs."
     if removed.value < 0:
         return f"It makes {-removed.value:.0%} more patch-matching errors than its backbone."

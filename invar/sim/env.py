@@ -60,7 +60,7 @@ class TaskEnv(gymnasium.Env[Observation, np.ndarray]):
         self.render_mode, self.camera, self.size = render_mode, camera, size
         model = self.robot.model
         self.action_space = spaces.Box(*model.actuator_ctrlrange.T, dtype=np.float64)
-        self.observation_space = spaces.Dict(
+        self.observation_space: Any = spaces.Dict(
             {
                 "qpos": spaces.Box(-np.inf, np.inf, (model.nq,), np.float64),
                 "qvel": spaces.Box(-np.inf, np.inf, (model.nv,), np.float64),

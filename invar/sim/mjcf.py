@@ -17,13 +17,17 @@ PENETRATION_M = 0.003
 
 def load_scene(path: Path) -> Scene:
     if not path.is_file():
-        raise InvarError(f"{path} is not a file. Give --mjcf the scene's top XML file.")
+        raise InvarError(f"{path.absolute()} is not a file. Give --mjcf the scene's top XML file.")
     if path.stat().st_size > MAX_MJCF_BYTES:
         raise InvarError(f"{path} is over {MAX_MJCF_BYTES // 10**6} MB. Is it the scene's XML?")
     try:
         scene = Scene(mujoco.MjSpec.from_file(str(path.absolute())))
     except (ValueError, mujoco.FatalError) as error:
         reason = " ".join(str(error).split()).removeprefix("Error: ")
+        if "decoder" in reason and path.suffix != ".xml":
+            raise InvarError(
+                f"MuJoCo does not read {path} by that name. Rename it to .xml."
+            ) from None
         raise InvarError(
             f"MuJoCo cannot load {path}: {reason.rstrip('.')}. Correct the file, and keep its "
             "includes, meshes and textures where it expects them."
@@ -93,6 +97,13 @@ def _couple_joints(model: mujoco.MjModel, qpos: np.ndarray) -> None:
         at, source = model.jnt_qposadr[[follower, leader]]
         moved = qpos[source] - model.qpos0[source] if leader >= 0 else 0
         qpos[at] = model.qpos0[at] + np.polyval(model.eq_data[index, 4::-1], moved)
+
+
+def joint_columns(model: mujoco.MjModel) -> dict[str, int]:
+    """Where qpos holds each named hinge and slide."""
+    scalar = (model.jnt_type == Joint.mjJNT_HINGE) | (model.jnt_type == Joint.mjJNT_SLIDE)
+    joints = [model.joint(index) for index in np.flatnonzero(scalar)]
+    return {joint.name: int(joint.qposadr[0]) for joint in joints if joint.name}
 
 
 def implausible(model: mujoco.MjModel, states: np.ndarray) -> Iterator[str]:

@@ -99,6 +99,7 @@ def _body_roles(model: mujoco.MjModel) -> list[str]:
     robot = np.isin(model.body_treeid, model.dof_treeid[driven])
     for base in set(model.body_parentid[robot]) - {0}:
         robot[base] = True
+    robot |= model.body_mocapid[model.body_rootid] >= 0  # such as a floating hand
     moving = model.body_treeid >= 0
     return [
         "robot" if is_robot else "object" if moves else "scenery"

@@ -82,7 +82,7 @@ class Tabletop:
             own = self.meshes and self.rng.random() < MESH_SHARE
             kinds = self.meshes if own else KINDS[self.split]
             if (place := self.free_place(FOOTPRINT * self.robot.object_scale)) is not None:
-                names.append(self.add(kinds[self.rng.integers(len(kinds))], place))
+                names.append(self.add(kinds[int(self.rng.integers(len(kinds)))], place))
         return names
 
     def compile(self) -> Scene:
@@ -127,8 +127,8 @@ def _add_room(spec: mujoco.MjSpec, robot: Robot) -> None:
 
 def _add_cameras(spec: mujoco.MjSpec, rng: np.random.Generator, robot: Robot) -> None:
     for name, (azimuth, elevation, distance) in CAMERAS.items():
-        azimuth += robot.facing
-        around, up = np.radians([azimuth + rng.uniform(-30, 30), elevation + rng.uniform(-12, 12)])
+        around = np.radians(azimuth + robot.facing + rng.uniform(-30, 30))
+        up = np.radians(elevation + rng.uniform(-12, 12))
         target = robot.view_scale * (np.array([0, 0, 0.1]) + rng.uniform(-0.04, 0.04, 3))
         outwards = np.array([np.cos(up) * np.cos(around), np.cos(up) * np.sin(around), np.sin(up)])
         position = target + robot.view_scale * distance * rng.uniform(0.85, 1.15) * outwards

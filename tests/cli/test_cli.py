@@ -50,6 +50,7 @@ def test_fields_are_flags_in_each_usual_spelling():
         ("render --config quickstart --out new --states a.npy", "needs --mjcf"),
         ("render --config quickstart --out .", "already holds other files"),
         ("render --config quickstart --out notes.txt", "is a file"),
+        ("render --config quickstart --out new --mjcf a.xml --states=", "'states' cannot be ''"),
         ("quickstart --out .", "already holds other files"),
         ("quickstart --out new --steps 3", "--pretrain.steps"),
         ("pretrain --config quickstart --data none --out new", "does not exist"),

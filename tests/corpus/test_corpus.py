@@ -6,7 +6,7 @@ import webdataset
 from PIL import Image
 
 from invar import InvarError
-from invar.corpus import SPLITS, Corpus
+from invar.corpus import SPLITS, Corpus, Sample, write_shard
 from invar.corpus.inspect import verify
 from tests.helpers import invar, refused
 
@@ -37,6 +37,24 @@ def test_the_stock_webdataset_reader_sees_the_same_samples(corpus):
 def test_inspect_passes_a_sound_corpus_and_draws_it(copy):
     assert "48 pairs" in invar("inspect", copy)
     assert np.asarray(Image.open(copy / "contact-sheet.png")).std() > 30
+
+
+def test_a_sample_needs_only_its_two_views(tmp_path, corpus):
+    views = [
+        Sample(sample.key, {name: sample.files[name] for name in ("clean.jpg", "rand0.jpg")})
+        for sample in corpus.samples("train", 3)
+    ]
+    shard = write_shard(
+        tmp_path, "train-000000", "train", views, {"rejected": {}, "cpu_seconds": 1}
+    )
+    Corpus(tmp_path, {}, {}, 3, [shard]).write_manifest()
+    assert "every sample decodes" in invar("inspect", tmp_path)
+
+
+def test_a_lost_manifest_is_named_as_the_cause(copy):
+    (copy / "manifest.json").unlink()
+    with pytest.raises(InvarError, match="has lost its manifest"):
+        Corpus.open(copy)
 
 
 def test_inspect_exits_1_and_names_the_damaged_shard(copy):

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 import timm
 import torch
+from huggingface_hub import hf_hub_download
 from safetensors.torch import save_file
 from transformers import AutoModel
 
@@ -72,6 +73,15 @@ def test_a_backbones_own_licence_travels_with_it(tmp_path):
     save_encoder(terms, tmp_path / "first")
     save_encoder(load_backbone(tmp_path / "first"), tmp_path / "second")
     assert (tmp_path / "second" / "LICENSE").read_text() == "Terms."
+
+
+def test_someone_elses_dinov2_is_not_assumed_to_be_apache(tmp_path):
+    for file in ("config.json", "model.safetensors"):
+        (tmp_path / file).symlink_to(hf_hub_download(DINOV2, file))
+    assert (load_backbone(DINOV2).licence, load_backbone(tmp_path).licence) == (
+        "apache-2.0",
+        "unknown",
+    )
 
 
 def test_export_repeats_but_never_overwrites(tmp_path):

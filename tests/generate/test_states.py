@@ -15,7 +15,7 @@ STATES = np.arange(12).reshape(4, 3) / 4
     delimiter=st.sampled_from([",", ", ", ";", "\t", " ", "   "]),
     newline=st.sampled_from(["\n", "\r\n", "\r", "\n\n"]),
     encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
-    header=st.booleans(),
+    header=st.sampled_from([[], [["a", "é", "c"]], [["0", "1", "2"]]]),
     decimal_comma=st.booleans(),
 )
 def test_text_as_people_save_it_reads_exactly(
@@ -23,7 +23,7 @@ def test_text_as_people_save_it_reads_exactly(
 ):
     point = "," if decimal_comma and delimiter in ";\t" else "."
     rows = [[repr(value).replace(".", point) for value in row] for row in states.tolist()]
-    text = newline.join(delimiter.join(row) for row in [["a", "é", "c"]] * header + rows)
+    text = newline.join(delimiter.join(row) for row in header + rows)
     path = tmp_path_factory.getbasetemp() / "my states.CSV"
     path.write_bytes(text.encode(encoding))
     np.testing.assert_array_equal(read_states(path, 3), [states])
@@ -34,7 +34,8 @@ def test_episodes_come_from_a_third_axis_an_array_or_a_column(tmp_path):
     np.savez(tmp_path / "b.npz", qpos=STATES[[0, 2, 1, 3]], episode=[7, 3, 7, 3], qvel=STATES)
     rows = "".join(f"{'ba'[i // 2]},{x},{y},{z}\n" for i, (x, y, z) in enumerate(STATES))
     (tmp_path / "c.csv").write_text(f"Episode,x,y,z\n{rows}")
-    for name in ("a.npy", "b.npz", "c.csv"):
+    np.savez(tmp_path / "d.npz", qpos=STATES, episode_ends=[2, 4])
+    for name in ("a.npy", "b.npz", "c.csv", "d.npz"):
         np.testing.assert_array_equal(read_states(tmp_path / name, 3), STATES.reshape(2, 2, 3))
 
 
@@ -50,6 +51,8 @@ def test_episodes_come_from_a_third_axis_an_array_or_a_column(tmp_path):
         ("1,2,3\n\n4,,6\n", "Line 3 .* where a number should be"),
         ("1,x,3\n4,5,6\n", "Line 1 .* has 'x'"),
         ("\n", "is empty"),
+        ('1,2,3\n4,"5,6\n7,8,9\n', "Line 2"),
+        ("x,z,y\n1,2,3\n", "'z' in column 1, but qpos has it in column 2"),
     ],
 )
 def test_bad_states_are_explained(tmp_path, content, message):
@@ -58,4 +61,4 @@ def test_bad_states_are_explained(tmp_path, content, message):
     else:
         np.save(path := tmp_path / "states.npy", content)
     with pytest.raises(InvarError, match=message):
-        read_states(path, 3)
+        read_states(path, 3, {"x": 0, "y": 1, "z": 2})

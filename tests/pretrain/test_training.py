@@ -31,6 +31,14 @@ def final_state(path):
     return run.load(run.latest_step())
 
 
+def two_ranks(*arguments):
+    launch = "launch", "--config_file", ROOT / "launch/cpu.yaml", "--main_process_port", 29617
+    script = ROOT / "train/pretrain.py", "--config", TINY
+    return start(
+        *launch, *script, *arguments, program="accelerate", env={"CUDA_VISIBLE_DEVICES": ""}
+    )
+
+
 def trainer_for(config):
     return Trainer(config, load_backbone(config.backbone).vit, engine.start(config))
 
@@ -108,10 +116,7 @@ def test_a_frozen_teachers_run_exports_its_student(run_path, encoder_path):
 
 
 def test_two_real_ranks_match_one_process(tmp_path, corpus, tiny):
-    launch = "launch", "--config_file", ROOT / "launch/cpu.yaml", "--main_process_port", 29617
-    arguments = "--config", TINY, "--data", corpus.folder, "--out", tmp_path / "two", *BOTH_FLAGS
-    script, no_gpu = ROOT / "train/pretrain.py", {"CUDA_VISIBLE_DEVICES": ""}
-    finish(start(*launch, script, *arguments, program="accelerate", env=no_gpu))
+    finish(two_ranks("--data", corpus.folder, "--out", tmp_path / "two", *BOTH_FLAGS))
     pretrain(tiny(BOTH | {"precision": "fp32"}), corpus.folder, tmp_path / "one")
     one, two = (read_metrics(tmp_path / name) for name in ("one", "two"))
     assert (one[0]["ranks"], two[0]["ranks"]) == (1, 2)
@@ -120,6 +125,17 @@ def test_two_real_ranks_match_one_process(tmp_path, corpus, tiny):
     one, two = (final_state(tmp_path / name) for name in ("one", "two"))
     torch.testing.assert_close(two["terms"], one["terms"], atol=1e-4, rtol=0)
     torch.testing.assert_close(two["teacher"], one["teacher"], atol=2e-4, rtol=0)
+
+
+def test_a_damaged_sample_on_one_rank_stops_both_with_their_work_saved(tmp_path, corpus, tiny):
+    copy = shutil.copytree(corpus.folder, tmp_path / "copy")
+    key = Batches(corpus, tiny(), rank=1, ranks=2)[3].keys[0]
+    tar, jpeg = copy / f"{key.rpartition('-')[0]}.tar", corpus.find(key).files["clean.jpg"]
+    tar.write_bytes(tar.read_bytes().replace(jpeg, bytes(len(jpeg))))
+    output = finish(two_ranks("--data", copy, "--out", tmp_path / "run"), 1)
+    assert output.count(f"invar: {key}.clean.jpg is damaged") == 1
+    assert "Connection closed" not in output
+    assert Run.read(tmp_path / "run").latest_step() == 3
 
 
 def test_ctrl_c_and_a_kill_both_resume_to_the_unbroken_weights(tmp_path, corpus):

@@ -31,7 +31,7 @@ def kinds_in(env, seeds):
     for seed in range(seeds):
         env.reset(seed=seed)
         found |= {part.name.rpartition("_")[0] for part in env.scene.parts if part.role == "object"}
-    return found
+    return found - {""}  # parts without a number are no kind
 
 
 @pytest.mark.filterwarnings("ignore:.*WARN")  # advice on unbounded and unnormalised spaces

@@ -11,6 +11,7 @@ from invar.sim.appearance import textures
 from invar.sim.appearance.factor import Shot
 from invar.sim.appearance.supplies import Supplies
 from invar.sim.camera import Viewpoint
+from invar.sim.control import go_home
 from invar.sim.renderer import Renderer, shrink_mask
 from invar.sim.robots import ROBOTS
 from invar.sim.scene import Scene
@@ -25,6 +26,7 @@ def shot():
     table.scatter(4)
     scene = table.compile()
     data = mujoco.MjData(scene.model)
+    go_home(table.robot, scene.model, data)
     mujoco.mj_forward(scene.model, data)
     with Renderer(scene, 96, 96) as renderer:
         yield Shot(renderer, data, Viewpoint("front"))

@@ -50,6 +50,10 @@ class Studio:
                 appearance[name] = factor.draw(stream, split, appearance)
         return appearance
 
+    def views(self, shot: Shot, appearances: list[Appearance]) -> list[View]:
+        """The clean view, and then one for each appearance."""
+        return [self.render(shot, appearance) for appearance in [{}, *appearances]]
+
     def render(self, shot: Shot, appearance: Appearance) -> View:
         """An empty appearance gives the clean view."""
         factors = [(f, appearance[name]) for name, f in self.factors.items() if name in appearance]

@@ -62,7 +62,7 @@ def _place(shot: Shot, pieces: list[Drawn]) -> Iterator[Job]:
             size[1] = size[0]
         centre = foot + np.array([0, 0, size[2]])
         distance = np.linalg.norm(centre - eye)
-        reach = np.arcsin(min(1, np.linalg.norm(size) / distance)) + margin
+        reach = np.arcsin(np.minimum(1, np.linalg.norm(size) / distance)) + margin
         if (keep_clear @ (centre - eye) / distance).max(initial=-1) < np.cos(reach):
             cos, sin = np.cos(piece["yaw"]), np.sin(piece["yaw"])
             rotation = np.array([cos, -sin, 0, sin, cos, 0, 0, 0, 1])

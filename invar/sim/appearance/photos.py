@@ -24,7 +24,7 @@ def crop_photo(path: Path, seed: int, size: int, tile: bool) -> np.ndarray:
     box = (left, top, left + side, top + side)
     pixels = np.asarray(photo.resize((piece, piece), Image.Resampling.BILINEAR, box))
     pixels = np.pad(pixels, ((0, size - piece), (0, size - piece), (0, 0)), mode="symmetric")
-    pixels = np.rot90(pixels, rng.integers(4) if tile else 0)
+    pixels = np.rot90(pixels, int(rng.integers(4)) if tile else 0)
     return np.ascontiguousarray(pixels[:, :: rng.choice([-1, 1])])
 
 
