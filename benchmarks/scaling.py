@@ -1,38 +1,51 @@
-"""Whole `invar render` commands: one worker beside two, and memory at ten times the pairs.
+"""Whole `invar render` commands on the paper's mix: memory, two workers beside one, and cost.
 
-python benchmarks/scaling.py [--config paper] [--pairs 800]
+python benchmarks/scaling.py [--config paper]
 """
 
 import argparse
 import tempfile
 from pathlib import Path
 
-from measure import invar
+from measure import Cost, invar
 
 from invar.corpus import Corpus
 
 PAPER_PAIRS = 6_300_000
 
 
+def render(config: str, out: Path, **fields: int) -> Cost:
+    flags = [f"--{name}={value}" for name, value in fields.items()]
+    return invar(
+        "render", "--config", config, "--holdout-limit=2", *flags, "--out", out, quiet=True
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--config", default="paper")
-    parser.add_argument("--pairs", type=int, default=800)
-    args = parser.parse_args()
-    print("| Pairs | Workers | Seconds | Pairs/s | Peak memory (GB) |\n|---|---|---|---|---|")
+    config = parser.parse_args().config
     with tempfile.TemporaryDirectory() as scratch:
-        for pairs, workers in ((args.pairs // 10, 2), (args.pairs, 2), (args.pairs, 1)):
-            out = Path(scratch) / f"{pairs}-{workers}"
-            # Small shards and a small hold-out, so that this has the proportions of a large corpus.
-            shape = "--pairs-per-shard", 40, "--holdout-limit", 4
-            flags = "--config", args.config, "--pairs", pairs, "--workers", workers, *shape
-            seconds, peak = invar("render", *flags, "--out", out, quiet=True)
-            print(f"| {pairs} | {workers} | {seconds:.1f} | {pairs / seconds:.2f} | {peak:.2f} |")
-        shards = Corpus.open(out).split("train")
+        out = Path(scratch)
+        render(config, out / "warm", pairs=10)  # fills the cache of decimated meshes
+        for pairs in (20, 200):  # a new scene for every pair, where a leak would show soonest
+            cost = render(config, out / f"{pairs}", pairs=pairs, pairs_per_episode=1, workers=1)
+            print(f"{pairs} pairs, each of a new scene: {cost.peak_gb:.2f} GB at most", flush=True)
+
+        seconds = {}
+        for workers in (2, 1):
+            fields = {"pairs": 804, "pairs_per_shard": 100, "workers": workers}
+            seconds[workers] = render(config, out / f"on-{workers}", **fields).seconds
+            print(f"804 pairs, {workers} workers: {seconds[workers]:.0f} s", flush=True)
+        print(f"Two workers give {seconds[1] / seconds[2]:.2f} times one.")
+        shards = Corpus.open(out / "on-1").split("train")
     scale = PAPER_PAIRS / sum(shard.count for shard in shards)
     hours = scale * sum(shard.stats["cpu_seconds"] for shard in shards) / 3600
     size = scale * sum(shard.bytes for shard in shards) / 1e9
-    print(f"\nAt that rate, {PAPER_PAIRS:,} pairs take {hours:.0f} core-hours and {size:.0f} GB.")
+    print(
+        f"At {PAPER_PAIRS / hours / 3600:.1f} pairs/s a core, physics included, {PAPER_PAIRS:,} "
+        f"pairs take {hours:.0f} core-hours and {size:.0f} GB."
+    )
 
 
 if __name__ == "__main__":

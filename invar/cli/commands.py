@@ -50,6 +50,10 @@ def inspect(args: Namespace) -> None:
     from invar.corpus.inspect import draw_contact_sheet, verify
     from invar.corpus.manifest import REPAIR
 
+    if args.key and not args.video:
+        raise InvarError("--key picks the episode to film. Add --video FILE.mp4.")
+    if args.video and args.video.suffix.lower() != ".mp4":
+        raise InvarError(f"The video is MP4. Name it {args.video.with_suffix('.mp4')}.")
     corpus = Corpus.read(args.corpus)
     for flag, path in (("--sheet", args.sheet), ("--video", args.video)):
         if path and path.exists():

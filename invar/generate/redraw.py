@@ -1,6 +1,6 @@
 """Drawing a corpus's samples again from their records, and filming their episodes.
 
-Activate an OpenGL backend before importing this.
+Activate an OpenGL backend before using this.
 """
 
 from dataclasses import fields
@@ -24,7 +24,7 @@ from invar.sim.control import CONTROL_HZ
 from invar.sim.renderer import shrink_mask
 from invar.sim.scene import Scene
 
-MAX_VIDEO_FRAMES = 300
+MAX_VIDEO_FRAMES = 600
 MIN_VIDEO_S = 4
 
 

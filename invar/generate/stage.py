@@ -11,10 +11,12 @@ import numpy as np
 from invar.errors import InvarError, suggest
 from invar.generate.config import RenderConfig
 from invar.generate.sources import open_source
+from invar.progress import console
 from invar.sim import camera, meshes, mjcf
 from invar.sim.appearance import Studio, photos
-from invar.sim.appearance.supplies import Supplies, matching
+from invar.sim.appearance.supplies import Supplies, kind_of, matching
 from invar.sim.library import Library
+from invar.sim.objects import KINDS
 from invar.sim.scene import Scene
 
 
@@ -53,13 +55,19 @@ class Stage:
                 raise InvarError(
                     f"There is no camera '{pattern}'. {suggest(pattern, {*every, camera.ORBIT})}"
                 )
-        # A task's objects vary from one episode to the next, so only a user's scene can be checked.
-        for pattern in config.protect if config.mjcf else ():
-            if not matching(scenes[0], pattern):
-                names = {scenes[0].parts[part].name for part in scenes[0].geom_part}
-                raise InvarError(
-                    f"There is no geom or body '{pattern}' to protect. {suggest(pattern, names)}"
-                )
+        for pattern in config.protect:
+            if not any(matching(scene, pattern) for scene in scenes):
+                self._refuse_unknown(pattern, scenes)
+
+    def _refuse_unknown(self, pattern: str, scenes: list[Scene]) -> None:
+        names = {kind_of(scene.parts[part].name) for scene in scenes for part in scene.geom_part}
+        problem = f"no geom or body '{pattern}' to protect"
+        if self.config.mjcf:
+            raise InvarError(f"There is {problem}. {suggest(pattern, names)}")
+        # A task's objects vary from one episode to the next, so a later one may still have it.
+        kinds = {kind.__name__ for kinds in KINDS.values() for kind in kinds}
+        if not any(fnmatchcase(kind, pattern) for kind in kinds):
+            console.print(f"The first scenes have {problem}. {suggest(pattern, names | kinds)}")
 
     def draw_viewpoint(
         self, rng: np.random.Generator, scene: Scene, data: mujoco.MjData
@@ -76,7 +84,10 @@ class Stage:
         names = [*own, camera.ORBIT]
         if chosen := [name for name in names if any(fnmatchcase(name, p) for p in patterns)]:
             return chosen
-        raise InvarError(f"A scene has no camera '{patterns[0]}'. {suggest(patterns[0], names)}")
+        raise InvarError(
+            f"A scene has no camera '{patterns[0]}'. {suggest(patterns[0], names)} A pattern such "
+            "as '*wrist*' fits every robot of a mix."
+        )
 
 
 def pose(scene: Scene, qpos: Any) -> mujoco.MjData:

@@ -37,7 +37,7 @@ class Backend:
         return any(word in self.renderer.lower() for word in ("llvmpipe", "softpipe", "swrast"))
 
     def activate(self, gpu: int = 0) -> None:
-        """Call before importing mujoco."""
+        """Call before the first render. `gpu` counts among CUDA_VISIBLE_DEVICES, as in MuJoCo."""
         os.environ["MUJOCO_GL"] = self.name
         if self.gpus > 1:
             os.environ.setdefault("MUJOCO_EGL_DEVICE_ID", str(gpu))

@@ -3,6 +3,8 @@
 import hashlib
 import os
 import re
+from collections import Counter
+from functools import cached_property
 from pathlib import Path
 
 from invar.errors import InvarError
@@ -25,11 +27,14 @@ class Library:
             )
         self.splits = _divide(self.names)
 
-    @property
+    @cached_property
     def hash(self) -> str:
-        """Of the files' names and sizes."""
-        listing = [(name, (self.folder / name).stat().st_size) for name in self.names]
-        return hashlib.sha256(ascii(listing).encode()).hexdigest()[:16]
+        """Of the files' names and contents."""
+        digest = hashlib.sha256()
+        for name in self.names:
+            with (self.folder / name).open("rb") as file:
+                digest.update(os.fsencode(name) + hashlib.file_digest(file, "sha256").digest())
+        return digest.hexdigest()[:16]
 
     def _list(self, suffixes: tuple[str, ...]) -> list[str]:
         names, seen = [], 0
@@ -42,11 +47,20 @@ class Library:
         return sorted(names)
 
 
+def _families(names: list[str]) -> dict[str, str]:
+    """By first word, so that wood_01 and Wood12 go together; else by folder; else one by one."""
+    by_word = {name: re.split(r"[\d_ -]", Path(name).stem.lower())[0] for name in names}
+    by_folder = {name: name.partition("/")[0] for name in names}
+    for family in (by_word, by_folder):
+        sizes = Counter(family.values())
+        if len(sizes) >= MIN_FAMILIES and max(sizes.values()) <= len(names) / 2:
+            return family
+    return {name: name for name in names}
+
+
 def _divide(names: list[str]) -> dict[str, list[str]]:
-    """Whole families are held back: wood_01 and Wood12 go together, if there are enough others."""
-    family = {name: re.split(r"[\d_ -]", Path(name).stem.lower())[0] for name in names}
-    if len(set(family.values())) < MIN_FAMILIES:
-        family = {name: name for name in names}
+    """Whole families are held back."""
+    family = _families(names)
     order = sorted(
         set(family.values()), key=lambda name: hashlib.sha256(os.fsencode(name)).digest()
     )

@@ -1,10 +1,9 @@
-"""`invar.make_env`, which must pick an OpenGL backend before MuJoCo is imported."""
+"""`invar.make_env`, which picks an OpenGL backend and imports MuJoCo only when it is called."""
 
-import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from invar.errors import InvarError, require_extras
+from invar.errors import require_extras
 from invar.sim.gl import find_backend
 
 if TYPE_CHECKING:
@@ -31,12 +30,8 @@ def make_env(
         size: The frame's height and width, in pixels.
     """
     require_extras("sim")
-    if "mujoco" not in sys.modules:
-        try:
-            find_backend().activate()
-        except InvarError:
-            if render_mode:
-                raise
+    if render_mode:
+        find_backend().activate()
         # Importing triton after Mesa has loaded crashes, and policy code is likely to import it.
         with suppress(ImportError):
             __import__("triton")

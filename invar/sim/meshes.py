@@ -14,20 +14,22 @@ from invar.sim.shapes import Shape
 SUFFIXES = (".obj", ".stl")
 MAX_MESH_BYTES = 50_000_000
 LENGTH_CM = 10  # files do not state their units, so each is scaled to about this
+THINNEST = 0.005  # of its length
 
 
 @dataclass(frozen=True)
 class MeshKind:
     """Like a function in `objects`. It collides as its convex hull."""
 
-    path: Path
+    folder: Path
+    name: str
 
     @property
     def __name__(self) -> str:
-        return self.path.stem
+        return self.name.rpartition(".")[0]
 
     def __call__(self, shape: Shape) -> None:
-        vertices, faces = read_mesh(self.path)
+        vertices, faces = read_mesh(self.folder / self.name)
         name = f"{shape.body.name}/mesh"
         # One scale for every instance and axis, so that its decimation is cached once.
         shape.spec.add_mesh(
@@ -43,7 +45,7 @@ class MeshKind:
 
 
 def mesh_kinds(library: Library, split: str) -> list[MeshKind]:
-    return [MeshKind(library.folder / name) for name in library.splits[split]]
+    return [MeshKind(library.folder, name) for name in library.splits[split]]
 
 
 @lru_cache(maxsize=64)
@@ -51,21 +53,27 @@ def read_mesh(path: Path) -> tuple[np.ndarray, np.ndarray]:
     """Vertices (cm), centred and standing on z = 0 with the file's own axes, and faces."""
     if path.stat().st_size > MAX_MESH_BYTES:
         raise InvarError(f"{path} is over {MAX_MESH_BYTES // 10**6} MB. Simplify or remove it.")
-    spec = mujoco.MjSpec()
-    spec.assets = {f"mesh{path.suffix.lower()}": path.read_bytes()}
-    spec.add_mesh(name="mesh", file=next(iter(spec.assets)))
-    spec.worldbody.add_body().add_geom(type=mujoco.mjtGeom.mjGEOM_MESH, meshname="mesh")
     try:
-        model = spec.compile()
+        model = _compile(file=f"mesh{path.suffix.lower()}", content=path.read_bytes())
+        # MuJoCo turns a mesh onto its axes of inertia. Turn it back, to stand as it was made.
+        rotation = np.empty(9)
+        mujoco.mju_quat2Mat(rotation, model.mesh_quat[0])
+        vertices = model.mesh_vert @ rotation.reshape(3, 3).T
+        low, high = vertices.min(axis=0), vertices.max(axis=0)
+        if np.min(high - low) < THINNEST * np.max(high - low):
+            raise ValueError("it is too thin to simulate")
     except (ValueError, mujoco.FatalError) as error:
         raise InvarError(
             f"MuJoCo cannot use {path} ({first_line(error)}). Save it as OBJ or binary STL, with "
             "some volume, or remove it."
         ) from None
-    # MuJoCo turns a mesh onto its axes of inertia. Turn it back, so that it stands as it was made.
-    rotation = np.empty(9)
-    mujoco.mju_quat2Mat(rotation, model.mesh_quat[0])
-    vertices = model.mesh_vert @ rotation.reshape(3, 3).T
-    low, high = vertices.min(axis=0), vertices.max(axis=0)
     vertices -= [*(low + high)[:2] / 2, low[2]]
     return vertices * LENGTH_CM / (high - low).max(), model.mesh_face.copy()
+
+
+def _compile(file: str, content: bytes) -> mujoco.MjModel:
+    spec = mujoco.MjSpec()
+    spec.assets = {file: content}
+    spec.add_mesh(name="mesh", file=file)
+    spec.worldbody.add_body().add_geom(type=mujoco.mjtGeom.mjGEOM_MESH, meshname="mesh")
+    return spec.compile()

@@ -162,9 +162,9 @@ def stapler(shape: Shape) -> None:
 KINDS: dict[str, tuple[Kind, ...]] = {
     "train": (
         *(block, can, carton, apple, hammer, plate, jar, book),
-        *(sponge, screwdriver, pan, dumbbell, funnel, tray, toy_car, candle),
+        *(sponge, brush, pan, dumbbell, funnel, tray, toy_car, candle),
     ),
-    "val": (banana, flowerpot, brush, spool, teapot),
+    "val": (banana, flowerpot, screwdriver, spool, teapot),
     "test": (spray_bottle, stapler, padlock, flashlight, mushroom),
 }
 

@@ -6,6 +6,8 @@ as much as multisampling, and it cannot invent mask ids.
 """
 
 import functools
+import importlib
+import os
 from collections.abc import Iterable
 from typing import Any, Self
 
@@ -28,6 +30,9 @@ _DEFORMABLES = (int(mujoco.mjtObj.mjOBJ_FLEX), int(mujoco.mjtObj.mjOBJ_SKIN))
 @functools.cache
 def _gl_context() -> Any:
     """One for the process. Drawing goes to MuJoCo's own buffer, so its size does not matter."""
+    # MuJoCo reads MUJOCO_GL on import, which a user's program may do before a backend is chosen.
+    if (name := os.environ.get("MUJOCO_GL")) in ("egl", "osmesa"):
+        return importlib.import_module(f"mujoco.{name}").GLContext(16, 16)
     return mujoco.GLContext(16, 16)
 
 

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 
 import mujoco
 import numpy as np
@@ -77,6 +78,23 @@ class Scene:
         centre = (points.min(axis=0) + points.max(axis=0)) / 2
         reach = np.linalg.norm(points - centre, axis=1) + self.model.geom_rbound[geoms]
         return centre, float(reach.max())
+
+    def centre(self, data: mujoco.MjData) -> np.ndarray:
+        """The middle of the scene. It follows a mobile robot's base, and nothing else."""
+        model = self.model
+        bases = (model.body_parentid == 0) & (np.array(self.body_roles) == "robot")
+        travel = (data.xpos - model.body_pos)[bases]
+        return model.stat.center + (travel.mean(axis=0) if bases.any() else 0)
+
+    @cached_property
+    def distant_floors(self) -> np.ndarray:
+        """Mask ids of the planes that no robot or object stands on, as the model is written."""
+        model, data = self.model, mujoco.MjData(self.model)
+        mujoco.mj_kinematics(model, data)
+        heights, foreground = data.geom_xpos[:, 2], self.geoms("robot", "object")
+        lowest = (heights - model.geom_rbound)[foreground].min()
+        planes = model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE
+        return self.geom_part[planes & (heights < lowest - 0.1)]
 
 
 def _hash(model: mujoco.MjModel) -> str:

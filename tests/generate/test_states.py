@@ -49,7 +49,7 @@ def test_episodes_come_from_a_third_axis_an_array_or_a_column(tmp_path):
         (np.array([{"qpos": 1}]), "pickled objects are never loaded"),
         ("1,2,3\n4,5\n", "Line 2 .* has 2 values"),
         ("1,2,3\n\n4,,6\n", "Line 3 .* where a number should be"),
-        ("1,x,3\n4,5,6\n", "Line 1 .* has 'x'"),
+        ("1,oops,3\n4,5,6\n", "Line 1 .* has 'oops'"),
         ("\n", "is empty"),
         ('1,2,3\n4,"5,6\n7,8,9\n', "Line 2"),
         ("x,z,y\n1,2,3\n", "'z' in column 1, but qpos has it in column 2"),

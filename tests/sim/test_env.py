@@ -81,7 +81,7 @@ def test_the_unseen_robot_and_the_transfer_tasks_and_objects_are_in_no_recipe():
 
     general = {kind.__name__ for kinds in KINDS.values() for kind in kinds}
     reserved = set().union(*(kinds_in(make(TASKS[t].ROBOTS[0], t), 4) for t in transfer)) - general
-    assert {"mug", "bowl", "bottle"} <= reserved
+    assert {"mug", "cup", "bowl", "bottle", "open_bin", "bead"} <= reserved
     for robot, task in shipped:
         seen = kinds_in(make(robot, task), 2)
         assert not seen & reserved
@@ -97,6 +97,14 @@ def test_a_wrong_name_lists_the_choices(robot, task, message):
         invar.make_env(robot, task)
 
 
+def test_misuse_is_explained():
+    for options, message in [({"render_mode": "human"}, "rgb_array"), ({"size": 64}, "height")]:
+        with pytest.raises(invar.InvarError, match=message):
+            make("builtin", "play", **options)
+    with pytest.raises(invar.InvarError, match="reset"):
+        make("builtin", "play").step(np.zeros(7))
+
+
 def test_a_missing_menagerie_model_is_explained(tmp_path):
     flags = "--config", helpers.TINY, "--out", tmp_path / "out", "--mix", "[{robot: aloha}]"
     output = helpers.refused("render", *flags, env={"MENAGERIE_ROOT": str(tmp_path)})
@@ -105,7 +113,7 @@ def test_a_missing_menagerie_model_is_explained(tmp_path):
 
 def test_a_new_process_can_render_and_then_use_torch():
     code = (
-        "import os; del os.environ['MUJOCO_GL']; import invar\n"
+        "import os; del os.environ['MUJOCO_GL']; import mujoco, invar\n"
         "env = invar.make_env('builtin', 'play', render_mode='rgb_array'); env.reset(seed=0)\n"
         "frame = env.render(); env.close()\n"
         "print(tuple(invar.load('random:test_vit')(frame).patches.shape))"

@@ -26,6 +26,26 @@ def test_every_file_is_in_one_split_and_no_split_is_empty(names):
     assert all(splits.values())
 
 
+def test_files_that_share_a_name_are_held_back_by_folder():
+    splits = _divide([f"{folder}/model_{n}.obj" for folder in "abcdefghij" for n in (1, 2)])
+    assert [len({name[0] for name in names}) for names in splits.values()] == [1, 1, 8]
+
+
+def test_the_hash_of_a_folder_follows_its_contents(tmp_path):
+    hashes = set()
+    for content in ("one", "two"):
+        for name in "abc":
+            (tmp_path / f"{name}.obj").write_text(content)
+        hashes.add(Library(str(tmp_path), meshes.SUFFIXES, "meshes").hash)
+    assert len(hashes) == 2
+
+
+def test_a_sliver_of_a_mesh_is_refused(tmp_path):
+    (path := tmp_path / "foil.obj").write_text(WEDGE.replace("0 0 20", "0 0 0.01"))
+    with pytest.raises(InvarError, match=r"foil\.obj"):
+        meshes.read_mesh(path)
+
+
 def test_real_textures_are_held_back_by_family():
     library = Library(
         str(real_data("INVAR_TEST_DATA", "textures-cc0")), photos.SUFFIXES, "textures"

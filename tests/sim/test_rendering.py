@@ -9,7 +9,7 @@ from invar import InvarError
 from invar.sim import appearance, camera, gl, mjcf, tabletop
 from invar.sim.appearance import textures
 from invar.sim.appearance.factor import Shot
-from invar.sim.appearance.supplies import Supplies
+from invar.sim.appearance.supplies import Supplies, kind_of
 from invar.sim.camera import Viewpoint
 from invar.sim.control import go_home
 from invar.sim.renderer import Renderer, shrink_mask
@@ -77,7 +77,7 @@ def test_each_factor_changes_only_its_own_pixels(shot, factor, changes, keeps):
 def test_a_protected_body_keeps_its_colour_while_the_rest_change(shot):
     scene = shot.renderer.scene
     kept, *others = sorted(shot.parts & set(scene.ids("object")))
-    drawn, pattern = draw(3, ["materials", "table"]), scene.parts[kept].name
+    drawn, pattern = draw(3, ["materials", "table"]), kind_of(scene.parts[kept].name)
     changed = (render(shot, drawn, protect=(pattern,)) != render(shot, {})).any(axis=-1)
     assert inside(shot, [kept]).sum() > 10
     assert not changed[inside(shot, [kept])].any()
@@ -92,6 +92,17 @@ def test_clutter_appears_and_never_covers_the_robot_or_an_object(shot, viewpoint
     masks = [studio.render(shot, draw(seed, ["clutter"])).mask for seed in range(25)]
     assert all(np.array_equal(mask[shot.foreground], shot.mask[shot.foreground]) for mask in masks)
     assert np.mean([(mask != shot.mask).mean() for mask in masks]) > 0.004
+
+
+def test_an_object_that_falls_off_the_table_changes_neither_lights_nor_background(shot):
+    scene, drawn = shot.renderer.scene, draw(1, ["lights", "background"])
+    drawn["lights"]["spot"] = drawn["background"]["covers_floor"] = True
+    views = []
+    for place in ((0, 0, -0.1), (-2, 2, -0.7)):  # under the table, and far off on the floor
+        shot.data.qpos[-7:-4] = place
+        mujoco.mj_forward(scene.model, shot.data)
+        views.append(render(Shot(shot.renderer, shot.data, Viewpoint("overhead")), drawn))
+    assert np.mean(views[0] != views[1]) < 0.01
 
 
 def test_the_sensor_is_noisier_in_dim_light():

@@ -1,6 +1,5 @@
 """What lies behind the scene: a picture in place of the sky, and often of the floor below."""
 
-import mujoco
 import numpy as np
 from PIL import Image, ImageFilter
 
@@ -25,7 +24,7 @@ class Background(Factor):
     ) -> np.ndarray:
         scene = shot.renderer.scene
         covered = np.zeros(len(scene.parts), bool)
-        covered[_distant_floors(shot)] = drawn["covers_floor"]
+        covered[scene.distant_floors] = drawn["covers_floor"]
         covered[scene.geom_part[self.supplies.protected(scene)]] = False
         covered[SKY] = True
         behind = covered.take(mask)
@@ -36,12 +35,3 @@ class Background(Factor):
         picture = picture.point(lambda value: value * drawn["brightness"])
         picture = picture.resize(image.shape[1::-1], Image.Resampling.BILINEAR)
         return np.asarray(Image.composite(picture, Image.fromarray(image), Image.fromarray(behind)))
-
-
-def _distant_floors(shot: Shot) -> np.ndarray:
-    """Mask ids of the planes that nothing of interest stands on, so that no shadow is lost."""
-    scene, positions = shot.renderer.scene, shot.data.geom_xpos
-    foreground = scene.geoms("robot", "object")
-    lowest = (positions[foreground, 2] - scene.model.geom_rbound[foreground]).min()
-    planes = scene.model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE
-    return scene.geom_part[planes & (positions[:, 2] < lowest - 0.1)]

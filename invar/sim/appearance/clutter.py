@@ -38,15 +38,17 @@ class Clutter(Factor):
 
     def stage(self, shot: Shot, drawn: Drawn) -> None:
         if shot.camera["projection"] != "orthographic":
-            jobs = list(_place(shot, drawn["pieces"]))
+            scene = shot.renderer.scene
+            kept = scene.is_foreground.copy()
+            kept[scene.geom_part[self.supplies.protected(scene)]] = True
+            jobs = list(_place(shot, drawn["pieces"], _rays_through(shot, kept.take(shot.mask))))
             paint(shot, self.supplies, "clutter", drawn["palette"], jobs)
 
 
-def _place(shot: Shot, pieces: list[Drawn]) -> Iterator[Job]:
-    """Stand each piece on the scenery under its pixel, unless it could hide any foreground."""
+def _place(shot: Shot, pieces: list[Drawn], keep_clear: np.ndarray) -> Iterator[Job]:
+    """Stand each piece on the scenery under its pixel, unless it could cross a `keep_clear` ray."""
     renderer, eye = shot.renderer, np.array(shot.camera["position"])
     scene, hit = renderer.scene, np.zeros(1, np.int32)
-    keep_clear = _foreground_rays(shot)
     margin = CELL / SUPERSAMPLE / shot.camera["focal"]
     for piece in pieces:
         x, y = np.multiply(piece["at"], (renderer.width, renderer.height))[:, None]
@@ -69,10 +71,10 @@ def _place(shot: Shot, pieces: list[Drawn]) -> Iterator[Job]:
             yield renderer.add(SHAPES[piece["shape"]], size, centre, rotation), piece["surface"]
 
 
-def _foreground_rays(shot: Shot) -> np.ndarray:
-    """A ray through each cell that holds any foreground."""
-    height, width = shot.foreground.shape
-    cells = np.logical_or.reduceat(shot.foreground, np.arange(0, height, CELL), axis=0)
+def _rays_through(shot: Shot, pixels: np.ndarray) -> np.ndarray:
+    """A ray through each cell that holds any of these pixels."""
+    height, width = pixels.shape
+    cells = np.logical_or.reduceat(pixels, np.arange(0, height, CELL), axis=0)
     rows, columns = np.nonzero(np.logical_or.reduceat(cells, np.arange(0, width, CELL), axis=1))
     x, y = (np.array([columns, rows]) + 0.5) * CELL / SUPERSAMPLE
     return camera.rays(shot.camera, x, y)

@@ -64,8 +64,8 @@ class Lights(Factor):
         }
 
     def stage(self, shot: Shot, drawn: Drawn) -> None:
-        view = shot.renderer.view
-        centre, radius = shot.renderer.scene.bounds(shot.data)
+        view, scene = shot.renderer.view, shot.renderer.scene
+        centre, distance = scene.centre(shot.data), 1.5 * scene.model.stat.extent
         hard = drawn["level"] * drawn["key_share"]
         soft = drawn["level"] - hard
         view.nlight = 2
@@ -83,7 +83,7 @@ class Lights(Factor):
             light.type = (
                 kinds.mjLIGHT_SPOT if is_key and drawn["spot"] else kinds.mjLIGHT_DIRECTIONAL
             )
-            light.pos[:] = centre + 3 * radius * np.array(outwards)
+            light.pos[:] = centre + distance * np.array(outwards)
             light.dir[:] = np.negative(outwards)
             light.diffuse[:], light.ambient[:] = diffuse * colour, ambient * colour
             light.specular[:] = 0.6 * diffuse * colour

@@ -1,5 +1,6 @@
 """What factors draw from: the texture families, and whatever the user adds or protects."""
 
+import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -43,11 +44,18 @@ class Supplies:
 
 
 def matching(scene: Scene, pattern: str) -> list[int]:
-    """The geoms whose own name, or whose body's, fits `pattern`."""
+    """The geoms whose own name, or whose body's, fits `pattern`. "can" also fits "can_2"."""
     model = scene.model
+
+    def fits(name: str) -> bool:
+        return fnmatchcase(name, pattern) or fnmatchcase(kind_of(name), pattern)
+
     return [
         geom
         for geom, body in enumerate(model.geom_bodyid)
-        if fnmatchcase(model.geom(geom).name, pattern)
-        or fnmatchcase(model.body(body).name, pattern)
+        if fits(model.geom(geom).name) or fits(model.body(body).name)
     ]
+
+
+def kind_of(body: str) -> str:
+    return re.sub(r"_\d+$", "", body)

@@ -3,6 +3,8 @@
 import mujoco
 import numpy as np
 
+FALLING = 0.8  # m/s, which a body reaches after about 3 cm
+
 
 def touching(data: mujoco.MjData, body: str) -> set[str]:
     """The names of the bodies that `body` is in contact with."""
@@ -15,6 +17,10 @@ def touching(data: mujoco.MjData, body: str) -> set[str]:
 def at_rest(data: mujoco.MjData, body: str) -> bool:
     velocity = data.qvel[data.model.body(body).dofadr[0] :][:6]
     return bool(np.linalg.norm(velocity[:3]) < 0.02 and np.linalg.norm(velocity[3:]) < 0.5)
+
+
+def is_falling(data: mujoco.MjData, body: str) -> bool:
+    return bool(data.qvel[data.model.body(body).dofadr[0] + 2] < -FALLING)
 
 
 def rests_on(data: mujoco.MjData, name: str, support: str) -> bool:

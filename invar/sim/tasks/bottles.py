@@ -50,6 +50,7 @@ class Bottles(Task):
             while np.linalg.norm(place - centre) < radius + BOTTLE_ROOM:
                 place = np.array([side * rng.uniform(0.08, 0.22), rng.uniform(-0.22, 0.22)])
             self.bottles.append(table.add(bottle, table.reserve(place, BOTTLE_ROOM)))
+        self.carried = self.bottles
         self._robot = table.robot.bodies
         table.scatter(int(rng.integers(1, 4)))
 

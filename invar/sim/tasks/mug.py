@@ -32,6 +32,7 @@ class Mug(Task):
         rng = table.rng
         place = table.reserve(rng.uniform(-1, 1, 2) * (0.1, 0.16), HAND_ROOM)
         self.mug = table.add(mug, place)
+        self.carried = [self.mug]
         body = table.spec.body(self.mug)
         panel = next(geom for geom in body.geoms if geom.type == mujoco.mjtGeom.mjGEOM_BOX)
         self._radius, self._height = panel.pos[0], 2 * panel.pos[2]

@@ -63,6 +63,7 @@ class PickPlace(Task):
         kind = kinds[table.rng.integers(len(kinds))]
         start, goal = spread(table, HAND_ROOM, TARGET_ROOM)
         self.item = table.add(kind, start, scale=GRASPABLE[kind])
+        self.carried = [self.item]
         for geom in table.spec.body(self.item).geoms:
             geom.density = DENSITY
         self.target = table.add((mat, trivet, dish)[table.rng.integers(3)], goal)

@@ -54,7 +54,8 @@ class Pour(Task):
         beads = np.array([data.body(bead).xpos for bead in self.beads])
         poured = _inside(data, self.bowl, beads) & ~_inside(data, self.cup, beads)
         held = in_hand(touching(data, self.cup) - set(self.beads))
-        return held and bool(poured.mean() >= POURED_SHARE)
+        standing = data.body(self.bowl).xmat[8] > 0.95 and "table" in touching(data, self.bowl)
+        return held and bool(standing and poured.mean() >= POURED_SHARE)
 
     def expert(self, rng: np.random.Generator, data: mujoco.MjData, arms: list[Pilot]) -> Motion:
         (arm,), held, forward = arms, data.body(self.cup), _towards(APPROACH)

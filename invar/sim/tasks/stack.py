@@ -26,6 +26,7 @@ class Stack(Task):
     def __init__(self, table: Tabletop) -> None:
         start, goal = spread(table, HAND_ROOM, HAND_ROOM)
         self.top, self.base = table.add(small_block, start), table.add(large_block, goal)
+        self.carried = [self.top]
         table.scatter(int(table.rng.integers(1, 4)))
 
     def solved(self, data: mujoco.MjData) -> bool:

@@ -1,6 +1,7 @@
 """What a task is."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import ClassVar
 
 import mujoco
@@ -20,6 +21,9 @@ class Task(ABC):
     HAS_GOAL: ClassVar[bool] = True
     FOR_TRANSFER: ClassVar[bool] = False
     """It tests policies, so no shipped pretraining recipe holds it or its objects."""
+
+    carried: Sequence[str] = ()
+    """Bodies whose fall fails the episode, even if they land on the goal."""
 
     @abstractmethod
     def __init__(self, table: Tabletop) -> None:

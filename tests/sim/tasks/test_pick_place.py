@@ -62,3 +62,12 @@ def test_the_edge_of_the_target_does_not_count(share, solved):
     env.data.joint(address).qpos[:3] = target.xpos + along + (0, 0, 0.01)
     assert succeeds(env, arm.wait(3)) == solved
     assert at_rest(env.data, env.task.item)
+
+
+def test_an_object_dropped_onto_the_target_fails():
+    env = TaskEnv("builtin", "pick_place")
+    env.reset(seed=0)
+    (arm,), item = pilots(env.robot, env.data), env.task.item
+    above = env.data.body(env.task.target).xpos + np.array([0, 0, 0.12])
+    assert not succeeds(env, pick(arm, item), arm.move(above), arm.hand("open"), arm.wait(4))
+    assert env.task.solved(env.data)
