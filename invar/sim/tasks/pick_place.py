@@ -32,6 +32,7 @@ GRASPABLE: dict[Kind, float] = {
     objects.banana: 0.8,
     objects.brush: 0.7,
     objects.teapot: 0.5,
+    objects.spool: 0.5,
     objects.spray_bottle: 0.65,
     objects.stapler: 0.8,
     objects.padlock: 0.85,
