@@ -42,7 +42,7 @@ class RenderConfig:
     """Names or patterns. By default all the scene's, or "orbit", a free camera, if it has none."""
     fisheye_share: Share = 0.15
     """The share of the pairs that are seen through a fisheye lens, both views alike."""
-    mesh_tolerance: NonNegative = 0.001
+    mesh_tolerance: NonNegative = 0.0015
     """How far a drawn mesh may stray from its file (m). 0 draws every triangle."""
 
     draws: Annotated[Count, Field(le=16)] = 1

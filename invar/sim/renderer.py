@@ -20,7 +20,9 @@ from invar.sim.decimate import for_drawing
 from invar.sim.scene import DEFORMABLE, OTHER, SKY, Scene
 
 SUPERSAMPLE = 2
-MAX_SHADOW_MAP = 1024
+MAX_SHADOW_MAP = (
+    1024  # px a side. Several lights share that area, since each fills a map of its own.
+)
 MAX_EXTRA_GEOMS = 1000  # clutter, tendon segments, cloth and skins
 _Flag = mujoco.mjtRndFlag
 _GEOM = int(mujoco.mjtObj.mjOBJ_GEOM)
@@ -38,7 +40,7 @@ def _gl_context() -> Any:
 
 class Renderer:
     def __init__(
-        self, scene: Scene, height: int, width: int, mesh_tolerance: float = 0.001
+        self, scene: Scene, height: int, width: int, mesh_tolerance: float = 0.0015
     ) -> None:
         self.scene, self.height, self.width = scene, height, width
         model = scene.model
@@ -48,7 +50,8 @@ class Renderer:
             self._rect.height,
         )
         model.vis.quality.offsamples = 0
-        model.vis.quality.shadowsize = min(model.vis.quality.shadowsize, MAX_SHADOW_MAP)
+        shadow_map = int(MAX_SHADOW_MAP / max(1, model.light_castshadow.sum()) ** 0.5)
+        model.vis.quality.shadowsize = min(model.vis.quality.shadowsize, shadow_map)
         # Nothing lies under a floor, and it would only stripe itself with its own shadow.
         model.geom_castshadow[model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE] = False
         _gl_context().make_current()
@@ -70,15 +73,18 @@ class Renderer:
         self.close()
 
     def close(self) -> None:
+        _gl_context().make_current()
         self._context.free()
 
     def look(self, data: mujoco.MjData, viewpoint: camera.Viewpoint) -> dict[str, Any]:
         """Set up the clean view of a state, undoing any appearance. Describes the camera."""
+        _gl_context().make_current()  # the user's program may have drawn with a context of its own
         model, view = self.scene.model, self.view
         everything = mujoco.mjtCatBit.mjCAT_STATIC | mujoco.mjtCatBit.mjCAT_DYNAMIC
         eye = viewpoint.resolve(model)
         mujoco.mjv_updateScene(model, data, self._options, None, eye, everything, view)
         view.flags[_Flag.mjRND_REFLECTION] = False  # it draws the whole scene again
+        view.flags[_Flag.mjRND_SKYBOX] = True
         for eye in view.camera:
             eye.frustum_width = 0  # square pixels, whatever the shape of the camera's sensor
         described = camera.describe(view, self.height, self.width)

@@ -74,6 +74,40 @@ def test_each_factor_changes_only_its_own_pixels(shot, factor, changes, keeps):
     assert all(change[inside(shot, ids(role))].max() == 0 for role in keeps)
 
 
+def test_a_flat_mesh_with_its_own_texture_coordinates_is_painted_like_a_box():
+    corners = " ".join(
+        f"{x} {y} {z}" for x in (-0.5, 0.5) for y in (-0.4, 0.4) for z in (-0.01, 0.01)
+    )
+    xml = f"""<mujoco><asset><mesh name="slab" vertex="{corners}" texcoord="{"0 0 1 1 " * 4}"/></asset>
+    <worldbody><camera name="above" pos="0 0 .8"/><geom {{}}/></worldbody></mujoco>"""
+    drawn = draw(3, ["table"])
+    checker = {"texture": {**drawn["table"]["scenery"][0]["texture"], "family": "checker"}}
+    drawn["table"]["scenery"][0] |= checker
+    looks = []
+    for geom in ('type="box" size=".5 .4 .01"', 'type="mesh" mesh="slab"'):
+        scene = Scene(mujoco.MjSpec.from_string(xml.format(geom)))
+        data = mujoco.MjData(scene.model)
+        mujoco.mj_forward(scene.model, data)
+        with Renderer(scene, 96, 96) as renderer:
+            image = render(Shot(renderer, data, Viewpoint("above")), drawn).astype(float)
+        looks.append(
+            [
+                image.mean(),
+                image.std(axis=(0, 1)).mean(),
+                np.abs(np.diff(image, axis=0)).mean() + np.abs(np.diff(image, axis=1)).mean(),
+            ]
+        )
+    assert looks[0][1] > 5
+    np.testing.assert_allclose(*looks, rtol=0.25)
+
+
+def test_drawing_goes_on_after_another_context_has_been_used(shot):
+    before = render(shot, draw(0))
+    with mujoco.Renderer(shot.renderer.scene.model, 32, 32) as theirs:
+        theirs.render()
+        np.testing.assert_array_equal(render(shot, draw(0)), before)
+
+
 def test_a_protected_body_keeps_its_colour_while_the_rest_change(shot):
     scene = shot.renderer.scene
     kept, *others = sorted(shot.parts & set(scene.ids("object")))

@@ -1,5 +1,6 @@
 """What lies behind the scene: a picture in place of the sky, and often of the floor below."""
 
+import mujoco
 import numpy as np
 from PIL import Image, ImageFilter
 
@@ -18,6 +19,11 @@ class Background(Factor):
             "brightness": round(rng.uniform(0.6, 1) * earlier.get("lights", {}).get("level", 1), 3),
             "covers_floor": bool(rng.random() < 0.5),
         }
+
+    def stage(self, shot: Shot, drawn: Drawn) -> None:
+        shot.renderer.view.flags[mujoco.mjtRndFlag.mjRND_SKYBOX] = (
+            False  # it is about to be covered
+        )
 
     def composite(
         self, image: np.ndarray, mask: np.ndarray, shot: Shot, drawn: Drawn

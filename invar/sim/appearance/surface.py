@@ -10,6 +10,7 @@ from invar.sim.appearance.factor import Shot
 from invar.sim.appearance.supplies import Supplies
 from invar.sim.scene import TEXTURE_SLOTS, Scene
 
+THINNEST = 1e-4  # m
 Job = tuple[mujoco.MjvGeom, int]  # something to draw, and its surface in a palette
 
 
@@ -73,5 +74,9 @@ def paint(
         geom.texid = textures.get(index, -1)
         geom.matid = material if surface["texture"] else -1
         geom.rgba[:3] = 1 if surface["texture"] else surface["colour"]
+        geom.texcoord = False  # a mesh's own coordinates cannot address a cube map
         geom.texuniform, geom.texrepeat[:] = slots == "floor", 1
+        if geom.type == mujoco.mjtGeom.mjGEOM_MESH:
+            # A mesh's size only scales its cube map. Unscaled, a flat one would show rays.
+            geom.texuniform, geom.size[:] = True, 1 / np.maximum(geom.size, THINNEST)
         geom.specular, geom.shininess, geom.emission = surface["specular"], surface["shininess"], 0
