@@ -78,7 +78,8 @@ def test_a_flat_mesh_with_its_own_texture_coordinates_is_painted_like_a_box():
     corners = " ".join(
         f"{x} {y} {z}" for x in (-0.5, 0.5) for y in (-0.4, 0.4) for z in (-0.01, 0.01)
     )
-    xml = f"""<mujoco><asset><mesh name="slab" vertex="{corners}" texcoord="{"0 0 1 1 " * 4}"/></asset>
+    xml = f"""<mujoco><asset>
+    <mesh name="slab" vertex="{corners}" texcoord="{"0 0 1 1 " * 4}"/></asset>
     <worldbody><camera name="above" pos="0 0 .8"/><geom {{}}/></worldbody></mujoco>"""
     drawn = draw(3, ["table"])
     checker = {"texture": {**drawn["table"]["scenery"][0]["texture"], "family": "checker"}}
