@@ -32,13 +32,18 @@ def main() -> None:
             cost = render(config, out / f"{pairs}", pairs=pairs, pairs_per_episode=1, workers=1)
             print(f"{pairs} pairs, each of a new scene: {cost.peak_gb:.2f} GB at most", flush=True)
 
-        seconds = {}
-        for workers in (2, 1):
-            fields = {"pairs": 804, "pairs_per_shard": 100, "workers": workers}
-            seconds[workers] = render(config, out / f"on-{workers}", **fields).seconds
-            print(f"804 pairs, {workers} workers: {seconds[workers]:.0f} s", flush=True)
-        print(f"Two workers give {seconds[1] / seconds[2]:.2f} times one.")
-        shards = Corpus.open(out / "on-1").split("train")
+        for pairs in (804, 2404):  # start-up is included, and weighs more on the short job
+            seconds = {}
+            for workers in (2, 1):
+                corpus = out / f"{pairs}-on-{workers}"
+                fields = {"pairs": pairs, "pairs_per_shard": 100, "workers": workers}
+                seconds[workers] = render(config, corpus, **fields).seconds
+            print(
+                f"{pairs} pairs: {seconds[1]:.0f} s on one worker and {seconds[2]:.0f} s on two, "
+                f"which is {seconds[1] / seconds[2]:.2f} times as fast",
+                flush=True,
+            )
+        shards = Corpus.open(corpus).split("train")
     scale = PAPER_PAIRS / sum(shard.count for shard in shards)
     hours = scale * sum(shard.stats["cpu_seconds"] for shard in shards) / 3600
     size = scale * sum(shard.bytes for shard in shards) / 1e9

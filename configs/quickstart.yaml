@@ -10,7 +10,7 @@ render:
 
 pretrain:
   backbone: facebook/dinov2-small
-  steps: 400
+  steps: 300
   batch_size: 16
   views:
     # The teacher sees 11x11 patches of the clean render, and the student a random 8x8 window of

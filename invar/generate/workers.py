@@ -83,6 +83,9 @@ class Pool:
 
     def check(self) -> dict[str, Any]:
         """Have a worker try the input, and make one pair. Returns the hashes of its files."""
+        # The others start up meanwhile.
+        for _ in range(min(self.size, len(plan_shards(self.config)))):
+            self.workers.append(self._spawn())
         return next(self._run([CHECK], lambda _: None))
 
     def render(self, plans: list[ShardPlan], advance: Callable[[int], None]) -> None:

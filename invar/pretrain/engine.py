@@ -1,6 +1,8 @@
 """Devices and ranks, through accelerate."""
 
+import ctypes
 import os
+import platform
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -38,7 +40,18 @@ def start(config: PretrainConfig) -> Accelerator:
             f"batch_size is {config.batch_size}, which {accelerator.num_processes} ranks cannot "
             f"share equally. Make it a multiple of {accelerator.num_processes}."
         )
+    if not on_cuda:
+        _reuse_freed_memory()
     return accelerator
+
+
+def _reuse_freed_memory() -> None:
+    """Or glibc gives each step's activations back, and a tenth of the next goes on page faults."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # mallopt's names for them
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(trim_threshold, 2**31 - 1)
+        mallopt(mmap_threshold, 32 * 2**20)
 
 
 def default_workers(accelerator: Accelerator) -> int:
