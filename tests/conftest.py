@@ -1,3 +1,4 @@
+import signal
 from contextlib import suppress
 
 import pytest
@@ -10,6 +11,9 @@ from tests.helpers import TINY, invar
 with suppress(ImportError):
     import triton  # noqa: F401
 find_backend().activate()
+
+# A shell starts background jobs with Ctrl-C ignored, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
