@@ -29,7 +29,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         sys.exit(1)
     except OSError as error:
         fix = _DISK_FIXES.get(error.errno or 0, "Check the path and its permissions.")
-        _fail(f"{error.filename or 'A file'}: {error.strerror or error}. {fix}")
+        where = f"{error.filename}: " if error.filename else ""
+        _fail(f"{where}{error.strerror or error}. {fix}")
     except KeyboardInterrupt:
         if _is_first_rank():
             print("\nInterrupted. Run the same command again to resume.", file=sys.stderr)
