@@ -19,6 +19,8 @@ class Arm:
     """The direction in which it reaches over the table, from the x axis (rad)."""
     orientation_cost: float = 0.3
     """The miss in position that IK takes to be as bad as a radian (m). Lower for a stiff wrist."""
+    has_fixed_jaw: bool = False
+    """Whether only one side of the gripper moves as it opens."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

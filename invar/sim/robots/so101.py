@@ -34,6 +34,7 @@ ROBOT = Robot(
             heading=0.35,  # which leaves the wrist a quarter turn each way
             # It can point straight down only within 8 cm of the table.
             orientation_cost=0.03,
+            has_fixed_jaw=True,
         ),
     ),
     workspace=(0.06, 0.13),

@@ -51,4 +51,7 @@ def put(arm: Pilot, name: str, place: np.ndarray, rotation: mink.SO3) -> Motion:
     """Set a held object down at `place` (m), and withdraw."""
     yield from lower(arm, name, place, rotation)
     yield from arm.hand("open", 0.5)
-    yield from arm.move(above(arm.robot, arm.data.body(name).xipos), speed=0.6)
+    body = arm.data.body(name)
+    if arm.arm.has_fixed_jaw:  # which still touches the object, and would tip it as it rose
+        yield from arm.move(np.append(body.xipos[:2], arm.pose.translation()[2]))
+    yield from arm.move(above(arm.robot, body.xipos), speed=0.6)
