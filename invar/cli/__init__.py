@@ -1,13 +1,13 @@
 """The `invar` command: argument parsing and printing."""
 
 import errno
-import os
 import sys
 import time
 from collections.abc import Sequence
 
 from invar.cli.arguments import parse
 from invar.errors import InvarError
+from invar.processes import is_first_rank
 
 INTERRUPTED = 130
 _DISK_FIXES = {
@@ -32,17 +32,13 @@ def main(argv: Sequence[str] | None = None) -> None:
         where = f"{error.filename}: " if error.filename else ""
         _fail(f"{where}{error.strerror or error}. {fix}")
     except KeyboardInterrupt:
-        if _is_first_rank():
+        if is_first_rank():
             print("\nInterrupted. Run the same command again to resume.", file=sys.stderr)
         sys.exit(INTERRUPTED)
 
 
-def _is_first_rank() -> bool:
-    return os.environ.get("LOCAL_RANK", "0") == "0"
-
-
 def _fail(message: str) -> None:
-    if not _is_first_rank():
+    if not is_first_rank():
         # If every rank has this error, the launcher stops the others once the first has said it.
         time.sleep(10)
     sys.exit(f"invar: {message}")

@@ -16,6 +16,7 @@ from typing import Any, Self
 from invar.errors import InvarError
 from invar.generate.config import RenderConfig
 from invar.generate.plan import ShardPlan, plan_shards
+from invar.processes import usable_cores
 from invar.sim.gl import Backend
 
 TRIES = 3
@@ -129,10 +130,6 @@ class Pool:
                                 f"A render worker {how}, {TRIES} times on the same work. Try fewer "
                                 "--workers, and run `invar doctor`. Finished shards are kept."
                             )
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _serve(

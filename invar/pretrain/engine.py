@@ -16,6 +16,7 @@ from accelerate.utils import DistributedDataParallelKwargs
 
 from invar.errors import InvarError
 from invar.pretrain.config import PretrainConfig
+from invar.processes import is_first_rank, usable_cores
 
 T = TypeVar("T")
 MAX_DEFAULT_WORKERS = 12
@@ -57,11 +58,8 @@ def _reuse_freed_memory() -> None:
 def default_workers(accelerator: Accelerator) -> int:
     if accelerator.device.type == "cpu":
         return 0  # decoding is a hundredth of a step there
-    cores = (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
     ranks_here = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-    return max(1, min(MAX_DEFAULT_WORKERS, cores // ranks_here - 1))
+    return max(1, min(MAX_DEFAULT_WORKERS, usable_cores() // ranks_here - 1))
 
 
 class Ranks:
@@ -105,7 +103,7 @@ def stop_requests() -> Iterator[threading.Event]:
         if requested.is_set() and number == signal.SIGINT:
             raise KeyboardInterrupt
         requested.set()
-        if os.environ.get("LOCAL_RANK", "0") == "0":  # print is not safe inside a handler
+        if is_first_rank():  # print is not safe inside a handler
             os.write(2, b"\nSaving after this step. Press Ctrl-C again to stop without saving.\n")
 
     numbers = (signal.SIGINT, signal.SIGTERM)
