@@ -30,9 +30,9 @@ def render_corpus(config: RenderConfig, out: Path) -> Corpus:
     backend = find_backend()
     console.print(f"Rendering with {backend.name}: {backend.renderer}")
     plans = plan_shards(config)
+    mine = share_of_job(plans, config)
     with Pool(config, backend, out) as pool:
-        _start_or_resume(out, config, pool.check(), backend)
-        mine = share_of_job(plans, config)
+        _start_or_resume(out, config, pool.check(len(mine)), backend)
         missing = [plan for plan in mine if not _is_whole(out, plan)]
         total = sum(plan.count for plan in mine)
         try:

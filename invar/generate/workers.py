@@ -82,10 +82,10 @@ class Pool:
         while self.workers:
             self.workers.pop().stop()
 
-    def check(self) -> dict[str, Any]:
+    def check(self, shard_count: int) -> dict[str, Any]:
         """Have a worker try the input, and make one pair. Returns the hashes of its files."""
-        # The others start up meanwhile.
-        for _ in range(min(self.size, len(plan_shards(self.config)))):
+        # The others that the shards will need start up meanwhile.
+        for _ in range(min(self.size, shard_count)):
             self.workers.append(self._spawn())
         return next(self._run([CHECK], lambda _: None))
 
