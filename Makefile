@@ -3,13 +3,19 @@ VENV ?= .venv
 OUT ?= runs/quickstart
 BIN := $(VENV)/bin
 
-.PHONY: quickstart test lint opengl
+.PHONY: quickstart test test-cuda benchmark lint opengl
 
 quickstart: opengl
 	$(BIN)/invar quickstart --out "$(OUT)"
 
 test: $(VENV)/.dev opengl
 	$(BIN)/python -m pytest $(ARGS)
+
+test-cuda: $(VENV)/.dev opengl
+	INVAR_REQUIRE_CUDA=1 $(BIN)/python -m pytest -m cuda $(ARGS)
+
+benchmark: $(VENV)/.dev opengl
+	$(BIN)/python benchmarks/training.py $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -15,7 +15,11 @@ class Cost(NamedTuple):
 
 
 def invar(*arguments: object, quiet: bool = False) -> Cost:
-    command = [sys.executable, "-m", "invar", *map(str, arguments)]
+    return python("-m", "invar", *arguments, quiet=quiet)
+
+
+def python(*arguments: object, quiet: bool = False, interval_s: float = 0.2) -> Cost:
+    command = [sys.executable, *map(str, arguments)]
     output = subprocess.DEVNULL if quiet else None
     started, peak = time.perf_counter(), 0
     process = psutil.Popen(command, stdout=output, stderr=output)
@@ -23,7 +27,7 @@ def invar(*arguments: object, quiet: bool = False) -> Cost:
         with suppress(psutil.NoSuchProcess):
             family = [process, *process.children(recursive=True)]
             peak = max(peak, sum(member.memory_info().rss for member in family))
-        time.sleep(0.2)
+        time.sleep(interval_s)
     if process.returncode:
         sys.exit(f"Failed: {' '.join(command)}")
     return Cost(time.perf_counter() - started, peak / 1e9)

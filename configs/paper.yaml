@@ -37,5 +37,8 @@ pretrain:
     layer_decay: 0.9
     weight_decay: 0.04
     clip_norm: 3.0
+  validation:
+    every: 1000
+    select_by: action_probe
   log_every: 20
   checkpoint_every: 1000

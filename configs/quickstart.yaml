@@ -27,5 +27,7 @@ pretrain:
     momentum: 1.0  # frozen
   optim:
     lr: 4.0e-5
-  log_every: 5
+  validation:
+    every: 150
+  log_every: 10
   checkpoint_every: 100

@@ -25,7 +25,7 @@ def _number(value: Any) -> Any:
     return float(value) if is_scientific else value  # so that 1e5 can be a whole number
 
 
-def _names(value: Any) -> Any:
+def comma_separated(value: Any) -> Any:
     return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
 
 
@@ -36,7 +36,7 @@ Positive = Annotated[NonNegative, pydantic.Field(gt=0)]
 Share = Annotated[NonNegative, pydantic.Field(le=1)]
 Pixels = Annotated[Whole, pydantic.Field(ge=16, le=2048)]
 Text = Annotated[str, pydantic.Field(min_length=1)]
-Names = Annotated[tuple[Text, ...], pydantic.BeforeValidator(_names)]
+Names = Annotated[tuple[Text, ...], pydantic.BeforeValidator(comma_separated)]
 
 
 @dataclass_transform(kw_only_default=True, frozen_default=True)

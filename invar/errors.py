@@ -9,13 +9,18 @@ EXTRAS = {
         *("mujoco", "mujoco_menagerie", "mink", "gymnasium", "fast_simplification"),
         *("av", "scipy", "pydantic", "yaml"),
     ),
-    "train": ("accelerate", "tensorboard", "pydantic", "yaml"),
+    "train": ("accelerate", "braceexpand", "tensorboard", "pydantic", "yaml"),
+    "deepspeed": ("deepspeed", "transformers"),
     "eval": ("matplotlib", "jinja2"),
 }
 
 
 class InvarError(Exception):
     """Bad input or a broken set-up. The command line prints it without a traceback."""
+
+
+class Stopped(KeyboardInterrupt):
+    """The signal with the number `args[0]` asked for an end, and the work so far is saved."""
 
 
 def suggest(wrong: object, choices: Iterable[str]) -> str:

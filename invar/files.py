@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -26,9 +26,22 @@ def atomic(path: Path) -> Iterator[Path]:
         for file in list(partial.iterdir()) if partial.is_dir() else [partial]:
             with file.open("rb+") as handle:
                 os.fsync(handle.fileno())
+        if partial.is_dir():
+            _sync_folder(partial)
         partial.replace(path)
+        _sync_folder(path.parent)
     finally:
         remove(partial)
+
+
+def _sync_folder(folder: Path) -> None:
+    """So that a name survives a power cut. Not every file system offers this."""
+    with suppress(OSError):
+        handle = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(handle)
+        finally:
+            os.close(handle)
 
 
 def partial_of(path: Path) -> Path:
@@ -40,6 +53,23 @@ def remove(path: Path) -> None:
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
+
+
+def list_files(folder: Path, suffixes: tuple[str, ...], limit: int) -> list[str]:
+    """The relative names of those with these suffixes, at any depth. Hidden ones are left out."""
+    names, seen = [], 0
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
+        if (seen := seen + len(files)) > limit:
+            raise InvarError(f"{folder} holds over {limit} files. Give a smaller one.")
+        wanted = (f for f in files if f.lower().endswith(suffixes) and not f.startswith("."))
+        names += [(Path(parent) / f).relative_to(folder).as_posix() for f in wanted]
+    return sorted(names)
+
+
+def cache_folder(kind: str) -> Path:
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "invar"
+    return Path(os.environ.get("INVAR_CACHE") or usual).expanduser() / kind
 
 
 def write_text(path: Path, text: str) -> None:

@@ -28,18 +28,20 @@ def check_free(folder: Path, marker: str, kind: str) -> None:
         )
 
 
-def claim(folder: Path, marker: str, kind: str) -> AbstractContextManager[None]:
+def claim(
+    folder: Path, marker: str, kind: str, patience_s: float = 0
+) -> AbstractContextManager[None]:
     check_free(folder, marker, kind)
-    return sole_writer(folder / LOCK, folder)
+    return sole_writer(folder / LOCK, folder, patience_s)
 
 
 @contextmanager
-def sole_writer(lock_file: Path, target: Path) -> Iterator[None]:
+def sole_writer(lock_file: Path, target: Path, patience_s: float = 0) -> Iterator[None]:
     """Be the only writer of `target`. The lock ends with the process, however that ends."""
     lock_file.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(lock_file)
     try:
-        lock.acquire(blocking=False)
+        lock.acquire(timeout=patience_s)
     except Timeout:
         raise InvarError(
             f"Another invar process is writing {target}. Wait for it, or choose another --out."

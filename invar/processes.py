@@ -2,6 +2,8 @@
 
 import os
 
+PARENT_AT_START = os.getppid()
+
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

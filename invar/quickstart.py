@@ -31,7 +31,7 @@ def quickstart(rendering: RenderConfig, training: PretrainConfig, out: Path) -> 
     corpus = render_corpus(rendering, out / "corpus")
 
     console.print("[2/4] Teach the backbone that both look the same", style="bold")
-    pretrain(training, corpus.folder, out / "run")
+    pretrain(training, [corpus.folder], out / "run")
     export(out / "run", out / "encoder")
 
     console.print("[3/4] Match patches on the test split, after and before", style="bold")

@@ -1,3 +1,4 @@
+import os
 import signal
 from contextlib import suppress
 
@@ -24,7 +25,9 @@ def pytest_runtest_setup(item):
         import torch
 
         if not torch.cuda.is_available():
-            pytest.skip("needs an NVIDIA GPU")
+            (pytest.fail if os.environ.get("INVAR_REQUIRE_CUDA") else pytest.skip)(
+                "needs an NVIDIA GPU"
+            )
 
 
 @pytest.fixture(scope="session")
@@ -55,7 +58,7 @@ def run_path(tmp_path_factory, corpus_path, tiny):
     from invar.pretrain import pretrain
 
     path = tmp_path_factory.mktemp("trained") / "run"
-    pretrain(tiny(), corpus_path, path)
+    pretrain(tiny(), [corpus_path], path)
     return path
 
 

@@ -19,4 +19,5 @@ pretrain:
     student:
       - {size: 48, aligned: true}
   optim: {lr: 1e-3}
+  validation: {pairs: 8, probe_pairs: 16}
   log_every: 1

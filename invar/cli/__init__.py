@@ -1,15 +1,15 @@
 """The `invar` command: argument parsing and printing."""
 
 import errno
+import signal
 import sys
 import time
 from collections.abc import Sequence
 
 from invar.cli.arguments import parse
-from invar.errors import InvarError
+from invar.errors import InvarError, Stopped
 from invar.processes import is_first_rank
 
-INTERRUPTED = 130
 _DISK_FIXES = {
     errno.ENOSPC: "Free some space, and run the same command again to resume.",
     errno.EDQUOT: "Free some space, and run the same command again to resume.",
@@ -31,10 +31,10 @@ def main(argv: Sequence[str] | None = None) -> None:
         fix = _DISK_FIXES.get(error.errno or 0, "Check the path and its permissions.")
         where = f"{error.filename}: " if error.filename else ""
         _fail(f"{where}{error.strerror or error}. {fix}")
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as stop:
         if is_first_rank():
             print("\nInterrupted. Run the same command again to resume.", file=sys.stderr)
-        sys.exit(INTERRUPTED)
+        sys.exit(128 + (stop.args[0] if isinstance(stop, Stopped) else signal.SIGINT))
 
 
 def _fail(message: str) -> None:

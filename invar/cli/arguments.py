@@ -23,6 +23,9 @@ class _Parser(argparse.ArgumentParser):
 def parse(argv: Sequence[str]) -> argparse.Namespace:
     """Flags that set a recipe's fields are gathered in `overrides`, to be checked with it."""
     args, rest = _parser().parse_known_args(argv)
+    if args.run == "pretrain":  # --data takes any number of words, even such as optim.lr=1e-4
+        rest += [w for w in args.data[1:] if re.match(r"[a-z_.]+=", w) and not Path(w).exists()]
+        args.data = [word for word in args.data if word not in rest]
     if hasattr(args, "config"):
         named = {name: getattr(args, name) for name in getattr(args, "fields", ())}
         args.overrides = {k: v for k, v in named.items() if v is not None} | _overrides(rest)
@@ -51,10 +54,14 @@ def _overrides(words: list[str]) -> dict[str, str]:
     return overrides
 
 
-def _path(text: str) -> Path:
+def _text(text: str) -> str:
     if not text:
         raise argparse.ArgumentTypeError("the path is empty")
-    return Path(text).expanduser()
+    return text
+
+
+def _path(text: str) -> Path:
+    return Path(_text(text)).expanduser()
 
 
 def _count(text: str) -> int:
@@ -125,7 +132,15 @@ def _parser() -> argparse.ArgumentParser:
 
     epilog = ANY_FIELD.format("--optim.lr 1e-4 or --backbone NAME")
     parser = _command(commands, "pretrain", "fine-tune a backbone on a corpus", epilog)
-    parser.add_argument("--data", required=True, type=_path, metavar="CORPUS")
+    parser.add_argument(
+        "--data",
+        required=True,
+        nargs="+",
+        action="extend",
+        type=_text,
+        metavar="CORPUS",
+        help="one or more folders, URLs, or patterns such as 'shard-{000..099}.tar'",
+    )
     _recipe(
         parser,
         "RUN",
@@ -136,6 +151,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = _command(commands, "export", "write an encoder's folder")
     parser.add_argument("source", metavar="RUN_OR_ENCODER", help="a run, or what invar.load takes")
     parser.add_argument("--out", required=True, type=_path, metavar="ENCODER")
+    parser.add_argument("--checkpoint", help="of a run: best (the default), last, or a step")
 
     parser = _command(commands, "eval", "measure an encoder beside its backbone")
     probes = parser.add_subparsers(required=True, metavar="PROBE")

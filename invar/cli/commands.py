@@ -110,7 +110,11 @@ def export(args: Namespace) -> None:
         require_extras("train")
         from invar.pretrain import export
 
-        export(run, args.out)
+        export(run, args.out, args.checkpoint or "best")
+    elif args.checkpoint:
+        raise InvarError(
+            f"{args.source} is no run, and has no checkpoints. Leave --checkpoint out."
+        )
     else:
         from invar.encoder.loading import load_backbone
         from invar.encoder.saving import save_encoder

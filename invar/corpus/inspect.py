@@ -8,9 +8,8 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from invar.corpus.manifest import SPLITS, Corpus
-from invar.corpus.sample import Sample
+from invar.corpus.sample import Damaged, Sample
 from invar.corpus.shard import Shard
-from invar.errors import InvarError
 from invar.files import atomic
 from invar.progress import track
 
@@ -48,8 +47,8 @@ def _read_all(corpus: Corpus, shard: Shard, findings: Findings) -> str | None:
             sizes = {view.size for view in views}
             if len(sizes | {sample.mask().shape[::-1]} if sample.has_mask else sizes) > 1:
                 return f"the images of {sample.key} differ in size"
-        except InvarError as error:
-            return str(error)
+        except Damaged as error:
+            return error.reason
         for kind, label in _labels(sample).items():
             findings.mix.setdefault(kind, Counter())[label] += 1
     return None

@@ -40,7 +40,10 @@ class Corpus:
                 f"{folder} is not a corpus: it {state}. Check the path, or make one with "
                 f"`invar render --config quickstart --out {folder}`."
             )
-        manifest = FORMAT.read(folder / MANIFEST)
+        return cls.from_json(FORMAT.read(folder / MANIFEST), folder)
+
+    @classmethod
+    def from_json(cls, manifest: dict[str, Any], folder: Path) -> "Corpus":
         try:
             shards = [Shard.from_json(entry) for entry in manifest["shards"]]
         except (KeyError, TypeError):
@@ -68,10 +71,16 @@ class Corpus:
         }
         write_json(self.folder / MANIFEST, FORMAT.stamp(manifest))
 
+    @property
+    def unfinished(self) -> str | None:
+        if (count := sum(shard.count for shard in self.shards)) < self.planned_pairs:
+            return f"it is unfinished, with {count} of {self.planned_pairs} pairs"
+        return None
+
     def problems(self) -> Iterator[str]:
         """Whatever is missing or the wrong size. This reads no shard."""
-        if (count := sum(shard.count for shard in self.shards)) < self.planned_pairs:
-            yield f"it is unfinished, with {count} of {self.planned_pairs} pairs"
+        if self.unfinished:
+            yield self.unfinished
         for shard in self.shards:
             if damage := shard.damage(self.folder, hash_it=False):
                 yield damage

@@ -2,17 +2,30 @@
 
 import io
 import json
+import zlib
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from invar.errors import InvarError
+from invar.pictures import to_rgb
 
 IMAGE_TYPES = ("jpg", "jpeg", "png")
 FOREGROUND_ROLES = ("robot", "object")
+
+
+class Damaged(InvarError):
+    """Stored data that will never read well, unlike a disk or a network that may recover."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return f"{self.reason}. Run `invar inspect` on its corpus."
 
 
 @dataclass(frozen=True)
@@ -42,14 +55,19 @@ class Sample:
     @property
     def draws(self) -> int:
         """How many randomized views there are."""
-        return sum(name.startswith("rand") for name in self.files)
+        return len({name.partition(".")[0] for name in self.files if name.startswith("rand")})
+
+    @property
+    def checksum(self) -> int:
+        return reduce(lambda crc, content: zlib.crc32(content, crc), self.files.values(), 0)
 
     @cached_property
     def record(self) -> dict[str, Any]:
         try:
-            return json.loads(self.files.get("json", b"{}"))
-        except ValueError:
+            record = json.loads(self.files.get("json", b"{}"))
+        except (ValueError, RecursionError):
             raise self._damaged("json") from None
+        return record if isinstance(record, dict) else {}
 
     @property
     def episode(self) -> str:
@@ -60,10 +78,10 @@ class Sample:
         return "seg.png" in self.files and "mask_ids" in self.record
 
     def clean(self) -> Image.Image:
-        return self._image("clean").convert("RGB")
+        return to_rgb(self._image("clean"))
 
     def randomized(self, draw: int = 0) -> Image.Image:
-        return self._image(f"rand{draw}").convert("RGB")
+        return to_rgb(self._image(f"rand{draw}"))
 
     def mask(self) -> np.ndarray:
         return np.asarray(self._image("seg"))
@@ -73,12 +91,16 @@ class Sample:
         parts = self.record.get("mask_ids", {})
         return np.isin(self.mask(), [int(id_) for id_ in parts if parts[id_]["role"] in roles])
 
+    def foreground(self) -> Image.Image:
+        """White where the mask shows the robot or an object."""
+        return Image.fromarray(self.pixels_of(*FOREGROUND_ROLES) * np.uint8(255))
+
     def _image(self, view: str) -> Image.Image:
         name = next(
             (f"{view}.{kind}" for kind in IMAGE_TYPES if f"{view}.{kind}" in self.files), ""
         )
         if not name:
-            raise InvarError(f"Sample {self.key} has no '{view}' image. Run `invar inspect`.")
+            raise Damaged(f"{self.key} has no '{view}' image")
         try:
             image = Image.open(io.BytesIO(self.files[name]), formats=("JPEG", "PNG"))
             image.load()
@@ -86,8 +108,8 @@ class Sample:
             raise self._damaged(name) from None
         return image
 
-    def _damaged(self, name: str) -> InvarError:
-        return InvarError(f"{self.key}.{name} is damaged. Run `invar inspect` on its corpus.")
+    def _damaged(self, name: str) -> Damaged:
+        return Damaged(f"{self.key}.{name} is damaged")
 
 
 def centre_square(image: Image.Image, size: int) -> np.ndarray:

@@ -13,7 +13,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from invar.corpus.sample import Sample
+import numpy as np
+
+from invar.corpus.sample import Damaged, Sample
 from invar.errors import InvarError
 from invar.files import Format, atomic, partial_of, remove, sha256, write_text
 from invar.folders import sole_writer
@@ -42,24 +44,30 @@ class Shard:
         return cls(**{name: content[name] for name in cls.__dataclass_fields__})
 
     def read(self, folder: Path, index: int) -> Sample:
+        return self.read_from(self.tar(folder), self.sidecar(folder), index)
+
+    def read_from(self, tar: Path, sidecar: Path, index: int) -> Sample:
         """Read one sample, by seeking to the offset that the sidecar gives."""
-        start, end = _offsets(self.sidecar(folder), self.sha256)[index : index + 2]
-        with self.tar(folder).open("rb") as handle:
-            handle.seek(start)
-            content = handle.read(end - start)
+        try:
+            offsets, checksums = _places(sidecar, self.sha256, self.count)
+        except (InvarError, TypeError, ValueError):
+            raise Damaged(f"{self.name}.json is damaged") from None
+        with tar.open("rb") as handle:
+            handle.seek(offsets[index])
+            content = handle.read(offsets[index + 1] - offsets[index])
         key, files = "", {}
         with (
             suppress(tarfile.TarError),
-            tarfile.open(fileobj=io.BytesIO(content), mode="r:") as tar,
+            tarfile.open(fileobj=io.BytesIO(content), mode="r:") as members,
         ):
-            for member in tar:
+            for member in members:
                 key, _, name = member.name.partition(".")
-                files[name.lower()] = content[member.offset_data :][: member.size]
-        if not files:
-            raise InvarError(
-                f"{self.tar(folder)} is damaged at sample {index}. Run `invar inspect {folder}`."
-            )
-        return Sample(key, files)
+                files[name.lower()] = content[member.offset_data : member.offset_data + member.size]
+        sample = Sample(key, files)
+        # A JPEG with a few wrong bytes still decodes.
+        if not files or (checksums is not None and checksums[index] != sample.checksum):
+            raise Damaged(f"{self.name}-{index:05d} in {self.name}.tar is damaged")
+        return sample
 
     def damage(self, folder: Path, *, hash_it: bool) -> str | None:
         """What is wrong with this shard on disk, or None."""
@@ -84,9 +92,9 @@ def write_shard(
     path, sidecar = folder / f"{name}.tar", folder / f"{name}.json"
     with _sole_writer(folder, name):
         sidecar.unlink(missing_ok=True)
-        offsets = _write_tar(path, samples)
-        shard = Shard(name, split, len(offsets) - 1, path.stat().st_size, sha256(path), stats)
-        write_text(sidecar, json.dumps(SIDECAR.stamp(asdict(shard) | {"offsets": offsets})))
+        places = _write_tar(path, samples)
+        shard = Shard(name, split, len(places["crc32"]), path.stat().st_size, sha256(path), stats)
+        write_text(sidecar, json.dumps(SIDECAR.stamp(asdict(shard) | places)))
     return shard
 
 
@@ -102,9 +110,9 @@ def _sole_writer(folder: Path, name: str) -> AbstractContextManager[None]:
     return sole_writer(folder / LOCKS / name, folder / f"{name}.tar")
 
 
-def _write_tar(path: Path, samples: Iterable[Sample]) -> list[int]:
-    """Returns the offset at which each sample starts, and that at which the last ends."""
-    offsets = [0]
+def _write_tar(path: Path, samples: Iterable[Sample]) -> dict[str, list[int]]:
+    """Returns where each sample starts and the last one ends, and each sample's checksum."""
+    offsets, checksums = [0], []
     with atomic(path) as partial, tarfile.open(partial, "w", format=tarfile.USTAR_FORMAT) as tar:
         for sample in samples:
             for suffix, content in sample.files.items():
@@ -112,12 +120,17 @@ def _write_tar(path: Path, samples: Iterable[Sample]) -> list[int]:
                 member.size = len(content)
                 tar.addfile(member, io.BytesIO(content))
             offsets.append(tar.offset)
-    return offsets
+            checksums.append(sample.checksum)
+    return {"offsets": offsets, "crc32": checksums}
 
 
 @lru_cache(maxsize=256)
-def _offsets(sidecar: Path, _sha256: str) -> list[int]:
-    return SIDECAR.read(sidecar)["offsets"]
+def _places(sidecar: Path, sha256: str, count: int) -> tuple[np.ndarray, np.ndarray | None]:
+    content = SIDECAR.read(sidecar)
+    if content["sha256"] != sha256 or len(content["offsets"]) != count + 1:
+        raise ValueError
+    checksums = np.array(content["crc32"], np.int64) if "crc32" in content else None
+    return np.array(content["offsets"], np.int64), checksums
 
 
 def _sidecar_differs(shard: Shard, folder: Path) -> bool:

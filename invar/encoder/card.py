@@ -9,12 +9,13 @@ DINOV3_LICENCE = "https://ai.meta.com/resources/models-and-libraries/dinov3-lice
 _TRAINING = """
 ## Training
 
-{steps} steps on {pairs} simulated pairs. `config.json` holds the whole recipe.
+{steps} steps on {pairs} simulated pairs and {real} real frames.
+`config.json` holds the whole recipe.
 
 ## Limits
 
 It was trained to ignore colour and texture, so it may not tell apart objects that differ only in
-those. It saw no real images, and may do worse on them than its backbone.
+those. It may do worse on real images than its backbone.
 """
 
 
@@ -37,7 +38,9 @@ def model_card(backbone: Backbone) -> str:
     credit = "\nBuilt with DINOv3.\n" if "dinov3" in backbone.architecture else ""
     if training:
         summary = "fine-tuned by invar so that clean and randomized renders of one state look alike"
-        details = _TRAINING.format(steps=training["steps"], pairs=training["corpus"]["pairs"])
+        corpus = training["corpus"]
+        real = (corpus.get("real_frames") or {}).get("pairs", "no")
+        details = _TRAINING.format(steps=training["steps"], pairs=corpus["pairs"], real=real)
     else:
         summary, details = "unchanged", ""
     licence = json.dumps("other" if "dinov3" in backbone.licence else backbone.licence)

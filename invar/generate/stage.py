@@ -8,6 +8,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from invar import pictures
 from invar.errors import InvarError, suggest
 from invar.generate.config import RenderConfig
 from invar.generate.sources import open_source
@@ -24,7 +25,7 @@ class Stage:
     def __init__(self, config: RenderConfig) -> None:
         self.config = config
         self.photos = {
-            field: Library(folder, photos.SUFFIXES, field)
+            field: Library(folder, pictures.SUFFIXES, field)
             for field in ("textures", "backgrounds")
             if (folder := getattr(config, field))
         }

@@ -1,8 +1,32 @@
 """Whether a patch's nearest neighbour in another view is the same place."""
 
+from collections.abc import Callable
+from typing import Any
+
 import torch
 from torch import Tensor
 from torch.nn import functional
+
+FRAME_SIZE = 224
+OFFSET = 2  # patches between the two windows, on both axes
+
+Encode = Callable[[Tensor], Any]  # from uint8 frames to features that have `patches`
+
+
+def frame_side(patch_size: int) -> int:
+    return round(FRAME_SIZE / patch_size) * patch_size
+
+
+def match_across_windows(
+    encode: Encode, patch_size: int, clean: Tensor, randomized: Tensor, foreground: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Which patches find their place, and which are foreground: both (B, h, w) bool."""
+    # Windows are cut from the pixels, so that a place has another position in each.
+    shift = OFFSET * patch_size
+    upper_left = encode(clean[:, :-shift, :-shift]).patches
+    lower_right = encode(randomized[:, shift:, shift:]).patches
+    shared = mostly(foreground[:, shift:-shift, shift:-shift], patch_size)
+    return finds_own_place(upper_left, lower_right, OFFSET), shared.to(upper_left.device)
 
 
 def finds_own_place(query: Tensor, target: Tensor, offset: int = 0) -> Tensor:

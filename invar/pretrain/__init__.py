@@ -2,6 +2,6 @@
 
 from invar.pretrain.config import PretrainConfig
 from invar.pretrain.export import export
-from invar.pretrain.loop import pretrain
+from invar.pretrain.launch import pretrain
 
 __all__ = ["PretrainConfig", "export", "pretrain"]

@@ -4,7 +4,9 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from invar.config import Count, NonNegative, Positive, Share, Whole, settings
+from invar.config import Count, Names, NonNegative, Positive, Share, Whole, settings
+from invar.pretrain.adapters import AdaptersConfig
+from invar.pretrain.data.config import AnchorConfig, DataConfig
 from invar.pretrain.losses import LossConfig
 from invar.pretrain.views import ViewsConfig
 
@@ -28,11 +30,28 @@ class OptimConfig:
 class TeacherConfig:
     momentum: Share = 1.0
     """Of the moving average of the student, rising to 1 along a cosine. 1 is a frozen teacher."""
+    sees: Literal["clean", "randomized"] = "clean"
+    """"randomized" is the paper's ablation. It takes another draw than the student, if it can."""
+
+
+@settings
+class ValidationConfig:
+    every: Count = 1000
+    """Steps. The last step is validated too."""
+    pairs: Annotated[Whole, Field(le=16_384)] | None = None
+    """From the val split. By default 1,024 on CUDA and 48 on a CPU. 0 turns validation off."""
+    probe_pairs: Annotated[Whole, Field(le=16_384)] | None = None
+    """From the train split, to fit the action probes on. By default 4,096 and 96."""
+    select_by: Literal["patch_matching", "action_probe"] = "patch_matching"
+    """What makes a checkpoint the best."""
 
 
 @settings
 class PretrainConfig:
-    MAY_CHANGE: ClassVar = ("workers", "log_every", "checkpoint_every", "compile", "backbone")
+    MAY_CHANGE: ClassVar = (
+        *("backbone", "accumulation_steps", "compile", "workers", "log_every", "trackers"),
+        *("checkpoint_every", "keep_checkpoints", "max_damaged_share", "stop_on_collapse"),
+    )
 
     backbone: str = "facebook/dinov2-small"
     """Whatever `invar.load` takes. The run remembers a hash of its weights."""
@@ -44,7 +63,13 @@ class PretrainConfig:
     loss: LossConfig
     teacher: TeacherConfig = TeacherConfig()
     optim: OptimConfig = OptimConfig()
+    adapters: AdaptersConfig | None = None
+    data: DataConfig = DataConfig()
+    anchor: AnchorConfig | None = None
+    validation: ValidationConfig = ValidationConfig()
 
+    accumulation_steps: Count | None = None
+    """Passes that a rank cuts its share of a batch into. It saves memory, and changes nothing."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     """"auto" is bf16 autocast on CUDA. Weights, teacher and loss are always fp32."""
     compile: bool | None = None
@@ -52,7 +77,19 @@ class PretrainConfig:
     workers: Annotated[Whole, Field(le=128)] | None = None
     """Loading processes for each rank. By default none on CPU, and up to 12 on CUDA."""
     log_every: Count = 10
+    trackers: Names = ()
+    """Those of accelerate's to log to, besides metrics.jsonl and TensorBoard."""
     checkpoint_every: Count = 500
+    keep_checkpoints: Annotated[Count, Field(ge=2)] = 2
+    """The newest. The best is kept as well."""
+    max_damaged_share: Annotated[NonNegative, Field(le=0.5)] = 0.05
+    """Of any one corpus. Up to this, damaged samples are skipped."""
+    stop_on_collapse: bool = True
+
+    @property
+    def exported(self) -> str:
+        """The moving average if there is one, and else the student."""
+        return "teacher" if self.teacher.momentum < 1 else "student"
 
     def __post_init__(self) -> None:
         aligned = any(crops.aligned for crops in self.views.student)

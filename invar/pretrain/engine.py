@@ -1,115 +1,136 @@
-"""Devices and ranks, through accelerate."""
+"""Where gradients are shared and applied: one device or DDP here, and ZeRO in zero.py."""
 
-import ctypes
 import os
-import platform
-import signal
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from accelerate import Accelerator
-from accelerate.state import AcceleratorState
+from accelerate.state import AcceleratorState, GradientState
 from accelerate.utils import DistributedDataParallelKwargs
+from torch import Tensor, distributed, nn
+from torch.nn.parallel import DistributedDataParallel
 
 from invar.errors import InvarError
+from invar.pretrain import cpu
 from invar.pretrain.config import PretrainConfig
-from invar.processes import is_first_rank, usable_cores
+from invar.pretrain.ranks import Ranks
+from invar.processes import usable_cores
 
-T = TypeVar("T")
 MAX_DEFAULT_WORKERS = 12
 
 
-def start(config: PretrainConfig) -> Accelerator:
-    wants_cpu = os.environ.get("ACCELERATE_USE_CPU", "").lower() in ("1", "true")
-    on_cuda = torch.cuda.is_available() and not wants_cpu
-    can_bf16 = on_cuda and torch.cuda.is_bf16_supported(including_emulation=False)
-    bf16 = can_bf16 if config.precision == "auto" else config.precision == "bf16"
-    for engine in ("DEEPSPEED", "FSDP"):
-        if os.environ.get(f"ACCELERATE_USE_{engine}", "").lower() == "true":
-            raise InvarError(f"invar does not train under {engine}. Use launch/ddp.yaml.")
-    AcceleratorState._reset_state()  # or a second run in this process keeps the first's precision
-    accelerator = Accelerator(
-        cpu=not on_cuda,  # without this, CPU ranks each believe that they are alone
-        mixed_precision="bf16" if bf16 else "no",
-        kwargs_handlers=[DistributedDataParallelKwargs(gradient_as_bucket_view=True)],
-    )
-    if config.batch_size % accelerator.num_processes:
-        raise InvarError(
-            f"batch_size is {config.batch_size}, which {accelerator.num_processes} ranks cannot "
-            f"share equally. Make it a multiple of {accelerator.num_processes}."
+def start(config: PretrainConfig) -> "Engine":
+    """The engine that the launcher asked for."""
+    for name in ("FSDP", "MEGATRON_LM"):
+        if _is_set(f"ACCELERATE_USE_{name}"):
+            raise InvarError(f"invar does not train under {name}. Use launch/ddp.yaml.")
+    on_cuda = torch.cuda.is_available() and not _is_set("ACCELERATE_USE_CPU")
+    if _is_set("ACCELERATE_USE_DEEPSPEED"):
+        from invar.pretrain.zero import Zero
+
+        return Zero(config, on_cuda)
+    return Engine(config, on_cuda)
+
+
+class Engine:
+    """Only the student is prepared: the teacher has no gradients to share."""
+
+    def __init__(self, config: PretrainConfig, on_cuda: bool) -> None:
+        self.config = config
+        can_bf16 = on_cuda and torch.cuda.is_bf16_supported(including_emulation=False)
+        self.bf16 = can_bf16 if config.precision == "auto" else config.precision == "bf16"
+        self.compile = on_cuda if config.compile is None else config.compile
+        self.passes = _passes(config, on_cuda)
+        AcceleratorState._reset_state(True)  # or a second run in this process keeps the first's
+        GradientState._reset_state()
+        self.accelerator = self._accelerator(on_cuda)
+        self.device: torch.device = self.accelerator.device
+        self.ranks = Ranks()
+        if not on_cuda:
+            cpu.reuse_freed_memory()
+
+    def _accelerator(self, on_cuda: bool) -> Accelerator:
+        sharing = DistributedDataParallelKwargs(
+            gradient_as_bucket_view=True, broadcast_buffers=False
         )
-    if not on_cuda:
-        _reuse_freed_memory()
-    return accelerator
+        return Accelerator(
+            cpu=not on_cuda,  # without this, CPU ranks each believe that they are alone
+            mixed_precision="no",  # the networks autocast for themselves, and keep fp32 weights
+            dynamo_backend="no",
+            gradient_accumulation_steps=self.passes,
+            kwargs_handlers=[sharing],
+        )
+
+    @property
+    def name(self) -> str:
+        return "ddp" if isinstance(self.model, DistributedDataParallel) else "single"
+
+    @property
+    def workers(self) -> int:
+        return default_workers(self.device) if self.config.workers is None else self.config.workers
+
+    def prepare(self, student: nn.Module, optimizer: torch.optim.Optimizer) -> None:
+        self.trained = {name: p for name, p in student.named_parameters() if p.requires_grad}
+        self.student, self.optimizer = student, optimizer
+        self.model: Any
+        self.model, _ = self.accelerator.prepare(student, optimizer)
+
+    def backward(self, loss: Tensor) -> None:
+        """`loss` is this pass's part of the mean over the whole batch."""
+        self.accelerator.backward(loss * self.passes * self.ranks.count)  # both get averaged
+
+    def step(self) -> Tensor:
+        """Returns the gradient's norm, before clipping."""
+        norm = nn.utils.clip_grad_norm_(self.trained.values(), self.config.optim.clip_norm)
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        return norm
+
+    @contextmanager
+    def whole_student(self) -> Iterator[None]:
+        """Inside this, which every rank must enter, the student's weights can be read."""
+        yield
+
+    def optimizer_state(self) -> dict[str, Tensor]:
+        """The same whichever engine made it, so that any other can go on from it."""
+        return {
+            f"{name}/{key}": value
+            for name, parameter in self.trained.items()
+            for key, value in self.optimizer.state.get(parameter, {}).items()
+        }
+
+    def restore_optimizer(self, state: dict[str, Tensor]) -> None:
+        for path, value in state.items():
+            name, key = path.split("/")
+            self.optimizer.state[self.trained[name]][key] = value.to(self.device, copy=True)
+
+    def close(self) -> None:
+        if distributed.is_available() and distributed.is_initialized():
+            distributed.destroy_process_group()
 
 
-def _reuse_freed_memory() -> None:
-    """Or glibc gives each step's activations back, and a tenth of the next goes on page faults."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3  # mallopt's names for them
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(trim_threshold, 2**31 - 1)
-        mallopt(mmap_threshold, 32 * 2**20)
-
-
-def default_workers(accelerator: Accelerator) -> int:
-    if accelerator.device.type == "cpu":
+def default_workers(device: torch.device) -> int:
+    if device.type == "cpu":
         return 0  # decoding is a hundredth of a step there
     ranks_here = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
     return max(1, min(MAX_DEFAULT_WORKERS, usable_cores() // ranks_here - 1))
 
 
-class Ranks:
-    """Lets ranks agree, through the CPU, so that no GPU has to wait for it."""
-
-    def __init__(self, accelerator: Accelerator) -> None:
-        self.count, self.is_main = accelerator.num_processes, accelerator.is_main_process
-        self._group: Any = torch.distributed.new_group(backend="gloo") if self.count > 1 else None
-
-    def first(self, value: T | None) -> T | None:
-        """Every rank gets the first value that any of them has."""
-        if self.count == 1:
-            return value
-        anyone = torch.tensor(int(value is not None))
-        torch.distributed.all_reduce(anyone, group=self._group)
-        values: list[T | None] = [None] * self.count
-        if anyone:
-            torch.distributed.all_gather_object(values, value, group=self._group)
-        return next((each for each in values if each is not None), None)
-
-    def on_main(self, action: Callable[[], T]) -> T:
-        """Run `action` on the main rank. Every rank gets its result, or its error."""
-        outcome: Any = None
-        if self.is_main:
-            try:
-                outcome = action()
-            except (InvarError, OSError) as error:
-                outcome = error
-        outcome = self.first(outcome)
-        if isinstance(outcome, Exception):
-            raise outcome
-        return outcome
+def _is_set(variable: str) -> bool:
+    return os.environ.get(variable, "").lower() in ("1", "true")
 
 
-@contextmanager
-def stop_requests() -> Iterator[threading.Event]:
-    """Turn Ctrl-C and SIGTERM into a flag, so that the step can end and be saved."""
-    requested = threading.Event()
-
-    def on_signal(number: int, _: object) -> None:
-        if requested.is_set() and number == signal.SIGINT:
-            raise KeyboardInterrupt
-        requested.set()
-        if is_first_rank():  # print is not safe inside a handler
-            os.write(2, b"\nSaving after this step. Press Ctrl-C again to stop without saving.\n")
-
-    numbers = (signal.SIGINT, signal.SIGTERM)
-    before = [signal.signal(number, on_signal) for number in numbers]
-    try:
-        yield requested
-    finally:
-        for number, handler in zip(numbers, before, strict=True):
-            signal.signal(number, handler)
+def _passes(config: PretrainConfig, on_cuda: bool) -> int:
+    """How many forward and backward passes each rank makes in a step."""
+    ranks = int(os.environ.get("WORLD_SIZE", 1))
+    # accelerate would let its own setting win over the one that it is given.
+    launched = os.environ.pop("ACCELERATE_GRADIENT_ACCUMULATION_STEPS", "")
+    asked = config.accumulation_steps or (int(launched) if launched.isdecimal() else None)
+    if config.batch_size < ranks * (asked or 1):
+        raise InvarError(
+            f"batch_size is {config.batch_size}, too few pairs for {ranks} rank(s) with "
+            f"{asked or 1} accumulation step(s) each. Use fewer of those, or a larger batch."
+        )
+    return asked or (1 if on_cuda else cpu.passes(config.views, config.batch_size // ranks))

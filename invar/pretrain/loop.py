@@ -1,123 +1,144 @@
-"""`invar pretrain`: set a run up or resume it, then step, log and save until it ends."""
+"""Step, log, validate and save, until the run ends or has to stop."""
 
-import math
-import time
-from contextlib import ExitStack, closing
-from pathlib import Path
+from contextlib import closing
+from typing import Any
 
 import torch
-from accelerate import Accelerator
 from torch import Tensor
 
-from invar.corpus import Corpus
-from invar.encoder.loading import load_backbone
-from invar.encoder.vit import patch_size
 from invar.errors import InvarError
-from invar.folders import check_free, claim
-from invar.pretrain import engine, schedules
-from invar.pretrain.config import PretrainConfig
+from invar.pretrain import health, schedules, speed
+from invar.pretrain.data.batches import Batch, Batches, load
+from invar.pretrain.data.damage import Ledger
 from invar.pretrain.log import Log
-from invar.pretrain.run import RUN, Run
-from invar.pretrain.stream import Batch, Batches, stream
+from invar.pretrain.monitor import Monitor
+from invar.pretrain.run import Run
+from invar.pretrain.signals import stop_requests
 from invar.pretrain.trainer import Trainer
 from invar.progress import console, track
 
 
-def pretrain(config: PretrainConfig, data: Path, out: Path) -> None:
-    """Train to the last step. A signal saves a checkpoint, and then raises KeyboardInterrupt."""
-    corpus = Corpus.open(data)
-    accelerator = engine.start(config)
-    with ExitStack() as stack:
-        stack.callback(accelerator.end_training)
-        ranks = engine.Ranks(accelerator)
-        ranks.on_main(lambda: check_free(out, RUN, "run"))
-        backbone = load_backbone(config.backbone)
-        config.views.check_fits(patch_size(backbone.vit))
-        run = Run.describe(out, config, corpus, backbone)
+class Loop:
+    log: Log  # these two are on the main rank only
+    monitor: Monitor
 
-        def open_run() -> int:
-            stack.enter_context(claim(out, RUN, "run"))
-            return run.start_or_resume()
+    def __init__(
+        self, trainer: Trainer, run: Run, batches: Batches, ledger: Ledger, first: int
+    ) -> None:
+        self.trainer, self.run, self.batches, self.ledger = trainer, run, batches, ledger
+        self.config, self.engine, self.ranks = trainer.config, trainer.engine, trainer.engine.ranks
+        self.done = self.saved = first
+        self.unlogged: list[dict[str, Tensor]] = []
+        self.flops = speed.flops_per_pair(trainer.teacher, self.config.views)
+        self.peak_flops = speed.peak_flops(self.engine.device, self.engine.bf16)
+        self.note = ""
 
-        first = ranks.on_main(open_run)
-        if accelerator.is_main_process:
-            console.print(_headline(run, first, accelerator))
-        if first == config.steps:
-            return
-        trainer = Trainer(config, backbone.vit, accelerator)
-        if first:
-            trainer.restore(run.load(first))
-        log = stack.enter_context(closing(Log(out, first))) if accelerator.is_main_process else None
-        _train(trainer, ranks, run, corpus, first, log)
+    def train(self) -> None:
+        config, engine = self.config, self.engine
+        self.clock = speed.Clock()
+        steps = range(self.done, config.steps)
+        with (
+            stop_requests() as stop_requested,
+            track("Training", config.steps, self.done, show=self.ranks.is_main) as advance,
+            closing(load(self.batches, steps, engine.workers, engine.device)) as loaded,
+        ):
+            for step, batch in zip(steps, self.clock.timed(loaded), strict=True):
+                if problem := self._problem(batch, stop_requested()):
+                    self._record(save=True)
+                    raise problem
+                assert isinstance(batch, Batch)
+                self.unlogged.append(self.trainer.step(batch, step))
+                self.done = step + 1
+                validate, save = (
+                    self._due(config.validation.every),
+                    self._due(config.checkpoint_every),
+                )
+                if validate or save or self.done == 1 or self._due(config.log_every):
+                    self._record(save, validate)
+                advance(1, self.note)
 
+    def _due(self, every: int) -> bool:
+        return self.done % every == 0 or self.done == self.config.steps
 
-def _headline(run: Run, first: int, accelerator: Accelerator) -> str:
-    if first == run.config.steps:
-        return f"{run.folder} has already finished its {first} steps."
-    return (
-        f"{f'Resuming at step {first}' if first else 'Training'}: {run.config.backbone} on "
-        f"{run.corpus['pairs']} pairs, {accelerator.num_processes} x {accelerator.device.type}, "
-        f"{'bf16' if accelerator.mixed_precision == 'bf16' else 'fp32'}"
-    )
-
-
-def _train(
-    trainer: Trainer, ranks: engine.Ranks, run: Run, corpus: Corpus, first: int, log: Log | None
-) -> None:
-    config, accelerator = trainer.config, trainer.accelerator
-    batches = Batches(corpus, config, accelerator.process_index, accelerator.num_processes)
-    workers = engine.default_workers(accelerator) if config.workers is None else config.workers
-    steps = range(first, config.steps)
-    recent: list[dict[str, Tensor]] = []
-    since, saved = time.perf_counter(), first
-
-    def record(done: int, save: bool) -> None:
-        nonlocal since, saved
-        if recent:
-            values = _summarise(trainer, recent, done - 1, time.perf_counter() - since)
-            advance(0, f"loss {values['loss']:.3f}")
-            if log:
-                log.write(done, values)
-        if save and done > saved:
-            ranks.on_main(lambda: run.save(done, trainer.state()))
-            saved = done
-        recent.clear()
-        since = time.perf_counter()
-
-    with (
-        engine.stop_requests() as stop_requested,
-        track("Training", config.steps, first, show=ranks.is_main) as advance,
-        closing(stream(batches, steps, workers, accelerator.device)) as loaded,
-    ):
-        for step, batch in zip(steps, loaded, strict=True):
-            # A signal or a damaged sample may reach one rank only, and all must stop together.
-            interrupt = KeyboardInterrupt() if stop_requested.is_set() else None
-            if problem := ranks.first(batch if isinstance(batch, Exception) else interrupt):
-                record(step, save=True)
-                raise problem
-            assert isinstance(batch, Batch)
-            recent.append(trainer.step(batch, step))
-            done = step + 1
-            save = done == config.steps or done % config.checkpoint_every == 0
-            if save or done == 1 or done % config.log_every == 0:
-                record(done, save)
-            advance()
-
-
-def _summarise(
-    trainer: Trainer, recent: list[dict[str, Tensor]], step: int, seconds: float
-) -> dict[str, float]:
-    """Means over the ranks and the steps since the last line. No NaN gets past to a checkpoint."""
-    config = trainer.config
-    table = torch.stack([torch.stack(list(row.values())) for row in recent])
-    means = trainer.accelerator.reduce(table.mean(dim=0), "mean").tolist()
-    if not all(map(math.isfinite, means)):
-        raise InvarError(
-            f"The loss or its gradient became NaN or infinite by step {step + 1}. Earlier "
-            "checkpoints are kept. Start a new run with a lower --optim.lr, or --precision fp32."
+    def _problem(
+        self, batch: Batch | Exception, stop: BaseException | None
+    ) -> BaseException | None:
+        """A signal or a damaged sample may reach one rank only, and all must stop together."""
+        news = self.ranks.gather(
+            [*(batch.damage if isinstance(batch, Batch) else [batch]), *filter(None, [stop])]
         )
-    return dict(zip(recent[0], means, strict=True)) | {
-        "lr": config.optim.lr * schedules.lr_share(config, step),
-        "pairs_per_s": len(recent) * config.batch_size / seconds,
-        "ranks": trainer.accelerator.num_processes,
-    }
+        self.ledger.add(item for item in news if not isinstance(item, BaseException))
+        if problem := next((item for item in news if isinstance(item, BaseException)), None):
+            return problem
+        return self.ledger.excess() if news else None
+
+    def _record(self, save: bool, validate: bool = False) -> None:
+        """Log a line, and then save: neither a NaN nor a collapse gets past to a checkpoint."""
+        score = None
+        if self.unlogged:
+            row = self._summary() | self._speed()
+            student = self.trainer.weights_of("student")
+            score = self.ranks.on_main(lambda: self._examine(row, student, validate))
+            self.unlogged.clear()
+        if (save or score is not None) and self.done > self.saved:
+            state, damaged = self.trainer.state(), sorted(self.ledger.places)
+            facts = {"score": score, "damaged": damaged}
+            self.ranks.on_main(lambda: self.run.save(self.done, state, facts))
+            self.saved = self.done
+            self.clock.lap()  # validating and saving are not part of a step's time
+
+    def _summary(self) -> dict[str, Any]:
+        """Means over the steps since the last line. Only here does the host wait for the device."""
+        names = list(self.unlogged[0])
+        table = torch.stack([torch.stack(list(figures.values())) for figures in self.unlogged])
+        table = self.ranks.sum(table).cpu()
+        steps = [dict(zip(names, values, strict=True)) for values in table.tolist()]
+        if diagnosis := health.diagnose_nan(steps, self.done - len(steps) + 1, self.engine.bf16):
+            raise InvarError(diagnosis)
+        return {
+            "step": self.done,
+            **dict(zip(names, table.mean(dim=0).tolist(), strict=True)),
+            "lr": self.config.optim.lr * schedules.lr_share(self.config, self.done - 1),
+            "damaged": self.ledger.counts.total(),
+            "engine": self.engine.name,
+            "ranks": self.ranks.count,
+        }
+
+    def _speed(self) -> dict[str, float]:
+        seconds, waited = self.clock.lap()
+        rate = len(self.unlogged) * self.config.batch_size / seconds
+        return {
+            "pairs_per_s": rate,
+            "flop_utilisation": rate * self.flops / (self.ranks.count * self.peak_flops),
+            "data_wait": max(self.ranks.gather([waited / seconds])),
+        }
+
+    def _examine(
+        self, row: dict[str, Any], student: dict[str, Tensor], validate: bool
+    ) -> float | None:
+        """Complete the line and write it. Returns the validation score, if there is one."""
+        config, monitor, score = self.config, self.monitor, None
+        row |= monitor.health(student)
+        if diagnosis := health.diagnose_nan(
+            [{k: v for k, v in row.items() if k != "engine"}], self.done, self.engine.bf16
+        ):
+            raise InvarError(diagnosis)
+        if validate and monitor.select_by:
+            exported = (
+                self.trainer.teacher.state_dict() if config.exported == "teacher" else student
+            )
+            row |= monitor.validate(exported)
+            score, before = (row.get(f"{of}/{monitor.select_by}") for of in ("val", "val_backbone"))
+            console.print(
+                f"Step {self.done}: val {monitor.select_by} {score:.3f} (backbone {before:.3f})"
+            )
+        self.log.write(row)
+        self.note = f"loss {row['loss']:.3f}"
+        if config.stop_on_collapse and (
+            cause := health.diagnose_collapse(list(self.log.recent), config)
+        ):
+            raise InvarError(
+                f"The run has collapsed by step {self.done}: {cause}, in a new run. Earlier "
+                "checkpoints are kept. To go on regardless, add --stop-on-collapse false."
+            )
+        return score

@@ -1,47 +1,84 @@
 """A ViT with the heads that the loss terms ask for. Student and teacher are one each."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import torch
+from timm.models.eva import EvaBlock
+from timm.models.vision_transformer import Block
 from torch import Tensor, nn
 
 from invar.encoder.vit import run_vit
+from invar.pretrain.cpu import quick_linear_layers
+
+COMPILED_SHAPES = 64  # torch's default of 8 is soon used up, and it then runs uncompiled
 
 
 class Outputs(NamedTuple):
     cls: Tensor  # (crops, B, D), over every group of crops
-    patches: list[Tensor]  # for each group, (crops, B, n, D)
+    patches: list[Tensor]  # for each group, (crops, B, n, D), if a term reads them
     heads: dict[str, Tensor]  # by loss term, (crops, B, K)
 
 
 class Network(nn.Module):
-    def __init__(self, vit: Any, heads: dict[str, nn.Module]) -> None:
+    def __init__(self, vit: Any, heads: dict[str, nn.Module], bf16: bool, patches: bool) -> None:
         super().__init__()
-        self.vit, self.heads = vit, nn.ModuleDict(heads)
+        self.vit, self.heads, self.bf16, self.compiled = vit, nn.ModuleDict(heads), bf16, False
         for name, parameter in vit.named_parameters():
             # Pooling layers come after the features, and DDP waits for every gradient.
-            parameter.requires_grad = not name.startswith(("attn_pool.", "fc_norm."))
+            parameter.requires_grad &= not name.startswith(("attn_pool.", "fc_norm."))
+        for module in vit.modules():
+            if hasattr(module, "qkv_bias_separate"):
+                module.qkv_bias_separate = True  # or timm reads qkv's weight and skips its adapter
+        last = vit.blocks[-1]
+        self.cls_only = (
+            not patches and vit.cls_token is not None and type(last) in (Block, EvaBlock)
+        )
+        if self.cls_only:
+            last.norm2.__class__ = type("ClsNorm", (_OnlyCls, type(last.norm2)), {})
 
     def forward(self, groups: list[Tensor]) -> Outputs:
         """Each group is (crops, B, 3, S, S), with a size of its own."""
         cls, patches = [], []
-        for crops in groups:
-            features = run_vit(self.vit, crops.flatten(0, 1))
-            cls.append(features.cls.unflatten(0, crops.shape[:2]))
-            patches.append(features.patches.flatten(1, 2).unflatten(0, crops.shape[:2]))
-        every_cls = torch.cat(cls)
-        return Outputs(
-            every_cls, patches, {name: head(every_cls) for name, head in self.heads.items()}
-        )
+        with computing(groups[0].device, self.bf16, self.compiled):
+            for crops in groups:
+                features = run_vit(self.vit, crops.flatten(0, 1))
+                cls.append(features.cls.unflatten(0, crops.shape[:2]))
+                if not self.cls_only:
+                    patches.append(features.patches.flatten(1, 2).unflatten(0, crops.shape[:2]))
+            every_cls = torch.cat(cls)
+            scores = {name: head(every_cls) for name, head in self.heads.items()}
+        return Outputs(every_cls, patches, scores)
 
     def compile_blocks(self) -> None:
         """Block by block: it compiles once for all of them, and parameters keep their names."""
+        torch._dynamo.config.recompile_limit = COMPILED_SHAPES
+        self.compiled = True
         for block in self.vit.blocks:
             block.compile(dynamic=False)
+
+
+class _OnlyCls(nn.Module):
+    """Before the last MLP, whose work on patches never reaches the CLS token. It saves 6%."""
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return super().forward(tokens[:, :1])
+
+
+@contextmanager
+def computing(device: torch.device, bf16: bool, compiled: bool = False) -> Iterator[None]:
+    plain = device.type == "cpu" and not (bf16 or compiled)
+    with (
+        torch.autocast(device.type, torch.bfloat16, enabled=bf16),
+        quick_linear_layers() if plain else nullcontext(),
+    ):
+        yield
 
 
 @torch.no_grad()
 def update_teacher(teacher: Network, student: Network, momentum: float) -> None:
     """teacher = momentum * teacher + (1 - momentum) * student, in one fused call."""
-    if momentum < 1:
-        torch._foreach_lerp_(list(teacher.parameters()), list(student.parameters()), 1 - momentum)
+    pairs = zip(teacher.parameters(), student.parameters(), strict=True)
+    follows, trained = zip(*(pair for pair in pairs if pair[1].requires_grad), strict=True)
+    torch._foreach_lerp_(follows, trained, 1 - momentum)

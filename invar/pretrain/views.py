@@ -59,8 +59,8 @@ class ViewsConfig:
 
     @property
     def draws(self) -> int:
-        """How many random numbers a sample needs."""
-        return 2 + DRAWS_PER_CROP * sum(crops.count for crops in (self.teacher, *self.student))
+        """How many random numbers a sample's crops need."""
+        return 1 + DRAWS_PER_CROP * sum(crops.count for crops in (self.teacher, *self.student))
 
     def check_fits(self, patch_size: int) -> None:
         for crops in (self.teacher, *self.student):
@@ -88,20 +88,21 @@ class Views:
 
 
 def make_views(
-    clean: Tensor, randomized: Tensor, draws: Tensor, config: ViewsConfig, patch_size: int
+    teacher_frames: Tensor,
+    student_frames: Tensor,
+    draws: Tensor,
+    config: ViewsConfig,
+    patch_size: int,
 ) -> Views:
     """From frames (B, H, W, 3) in uint8, and `draws` (B, config.draws)."""
-    clean, randomized = (rearrange(x, "b h w c -> b c h w") for x in (clean, randomized))
-    stays_clean = draws[:, 0, None, None, None] < config.clean_share
-    seen = torch.where(stays_clean, clean, randomized).float()
-    mirror = config.flip & (draws[:, 1] < 0.5)
+    mirror = config.flip & (draws[:, 0] < 0.5)
     counts = [crops.count for crops in (config.teacher, *config.student)]
     teacher_draws, *student_draws = rearrange(
-        draws[:, 2:], "b (v k) -> v b k", k=DRAWS_PER_CROP
+        draws[:, 1:], "b (v k) -> v b k", k=DRAWS_PER_CROP
     ).split(counts)
 
     teacher_boxes = _random_boxes(teacher_draws, config.teacher.scale, mirror)
-    student, windows = [], []
+    seen, student, windows = _as_floats(student_frames), [], []
     for crops, crop_draws in zip(config.student, student_draws, strict=True):
         if crops.aligned:
             grids = config.teacher.size // patch_size, crops.size // patch_size
@@ -110,7 +111,12 @@ def make_views(
             boxes, window = _random_boxes(crop_draws, crops.scale, mirror), None
         student.append(_cut(seen, boxes, crops.size))
         windows.append(window)
-    return Views(_cut(clean.float(), teacher_boxes, config.teacher.size), student, windows)
+    teacher = _cut(_as_floats(teacher_frames), teacher_boxes, config.teacher.size)
+    return Views(teacher, student, windows)
+
+
+def _as_floats(frames: Tensor) -> Tensor:
+    return rearrange(frames, "b h w c -> b c h w").float()
 
 
 def _random_boxes(draws: Tensor, scale: tuple[float, float], mirror: Tensor) -> Tensor:

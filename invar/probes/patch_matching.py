@@ -11,19 +11,17 @@ from PIL import Image
 from torch import Tensor
 
 from invar.corpus import Corpus, Sample
-from invar.corpus.sample import FOREGROUND_ROLES, centre_square
+from invar.corpus.sample import centre_square
 from invar.encoder import Encoder
 from invar.errors import InvarError
 from invar.files import Format, write_json
 from invar.metrics.intervals import Estimate, errors_removed, rate
-from invar.metrics.matching import finds_own_place, mostly
+from invar.metrics.matching import finds_own_place, frame_side, match_across_windows
 from invar.probes.results import check_replaceable
 from invar.probes.subjects import Subject
 from invar.progress import track
 
 FORMAT = Format("patch-matching", 1)
-FRAME_SIZE = 224
-OFFSET = 2  # patches between the two windows, on both axes
 BATCH_SIZE = 8
 MAX_PAIRS = 2000
 READS = ("accuracy", "aligned", "other_state")
@@ -45,11 +43,10 @@ class Frames:
             raise InvarError(
                 f"{bare.key} has no mask to find the robot by. Score a corpus from `invar render`."
             )
-        masks = (Image.fromarray(s.pixels_of(*FOREGROUND_ROLES) * np.uint8(255)) for s in samples)
         return cls(
             stack(sample.clean() for sample in samples),
             stack(sample.randomized() for sample in samples),
-            stack(masks) > 127,
+            stack(sample.foreground() for sample in samples) > 127,
             [sample.episode for sample in samples],
         )
 
@@ -118,7 +115,7 @@ def _count(
     encoder: Encoder, corpus: Corpus, split: str, pairs: int, label: str
 ) -> tuple[dict[str, np.ndarray], list[str]]:
     """For each read, (pairs, 2): the patches matched and the patches tried."""
-    size = round(FRAME_SIZE / encoder.patch_size) * encoder.patch_size
+    size = frame_side(encoder.patch_size)
     places = corpus.spread(split, pairs)
     # Each pair is read beside the one half a split away, which is the control's other state.
     half = (pairs + 1) // 2
@@ -138,18 +135,14 @@ def _count(
 
 def score(encoder: Encoder, frames: Frames) -> dict[str, tuple[Tensor, Tensor]]:
     """For each read, which patches found their place and which count: both (B, h, w) bool."""
-    # Windows are cut from the pixels, so that a place has another position in each.
-    shift = OFFSET * encoder.patch_size
-    upper_left = encoder(frames.clean[:, :-shift, :-shift]).patches
-    lower_right = encoder(frames.randomized[:, shift:, shift:]).patches
-    shared = mostly(frames.foreground[:, shift:-shift, shift:-shift], encoder.patch_size)
-
     clean, randomized = encoder(frames.clean).patches, encoder(frames.randomized).patches
     aligned = finds_own_place(clean, randomized)
     every = torch.ones_like(aligned)
     others = randomized.roll(len(randomized) // 2, dims=0)
     return {
-        "accuracy": (finds_own_place(upper_left, lower_right, OFFSET), shared.to(clean.device)),
+        "accuracy": match_across_windows(
+            encoder, encoder.patch_size, frames.clean, frames.randomized, frames.foreground
+        ),
         "aligned": (aligned, every),
         "other_state": (finds_own_place(clean, others), every & (len(clean) > 1)),
     }

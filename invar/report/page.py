@@ -9,10 +9,11 @@ import torch
 from invar.corpus import Corpus
 from invar.corpus.inspect import mask_picture
 from invar.files import write_text
+from invar.metrics.matching import FRAME_SIZE
 from invar.metrics.pca import pca_colours
 from invar.pretrain.log import read_metrics
 from invar.pretrain.run import Run
-from invar.probes.patch_matching import FRAME_SIZE, Frames
+from invar.probes.patch_matching import Frames
 from invar.probes.subjects import Subject
 from invar.report import figures, wording
 from invar.version import __version__

@@ -5,7 +5,6 @@ Only a copy of the model is changed, so mass and contact stay as they were.
 
 import copy
 import hashlib
-import os
 import tempfile
 import zipfile
 from contextlib import suppress
@@ -15,6 +14,8 @@ import fast_simplification
 import mujoco
 import numpy as np
 from scipy.spatial import KDTree
+
+from invar.files import cache_folder
 
 FEWEST_FACES = 150
 WORTH_TRYING = 400  # faces
@@ -123,7 +124,7 @@ def _normals(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
 def _cached(mesh: Mesh, tolerance: float) -> Mesh:
     settings = f"{CACHE_VERSION} {tolerance} {fast_simplification.__version__}".encode()
     key = hashlib.sha256(settings + mesh[0].tobytes() + mesh[1].tobytes()).hexdigest()[:32]
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "invar" / "meshes"
+    folder = cache_folder("meshes")
     with (
         suppress(OSError, ValueError, EOFError, zipfile.BadZipFile),
         np.load(folder / key) as saved,

@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from invar.errors import InvarError
+from invar.files import list_files
 
 MAX_FILES = 100_000
 HELD_BACK = 0.1  # of the families, for val and again for test
@@ -19,7 +20,7 @@ class Library:
         self.folder = Path(folder).expanduser()
         if not self.folder.is_dir():
             raise InvarError(f"'{field}' is {self.folder}, which is not a folder. Check the path.")
-        self.names = self._list(suffixes)
+        self.names = list_files(self.folder, suffixes, MAX_FILES)
         if len(self.names) < 3:
             raise InvarError(
                 f"{self.folder} holds {len(self.names)} files ending in {', '.join(suffixes)}. "
@@ -35,16 +36,6 @@ class Library:
             with (self.folder / name).open("rb") as file:
                 digest.update(os.fsencode(name) + hashlib.file_digest(file, "sha256").digest())
         return digest.hexdigest()[:16]
-
-    def _list(self, suffixes: tuple[str, ...]) -> list[str]:
-        names, seen = [], 0
-        for parent, folders, files in os.walk(self.folder):
-            folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
-            if (seen := seen + len(files)) > MAX_FILES:
-                raise InvarError(f"{self.folder} holds over {MAX_FILES} files. Give a smaller one.")
-            wanted = (f for f in files if f.lower().endswith(suffixes) and not f.startswith("."))
-            names += [(Path(parent) / f).relative_to(self.folder).as_posix() for f in wanted]
-        return sorted(names)
 
 
 def _families(names: list[str]) -> dict[str, str]:

@@ -5,6 +5,7 @@ import signal
 
 import pytest
 import torch
+from invar.pretrain.stream import Batches
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from invar import InvarError
@@ -13,7 +14,6 @@ from invar.encoder.loading import load_backbone
 from invar.pretrain import PretrainConfig, engine, export, pretrain, schedules
 from invar.pretrain.log import read_metrics
 from invar.pretrain.run import Run
-from invar.pretrain.stream import Batches
 from invar.pretrain.trainer import Trainer
 from tests.helpers import ROOT, TINY, finish, start, wait_for
 

@@ -65,9 +65,10 @@ def test_crops_cover_the_stated_areas_and_half_are_mirrored():
         assert 0.4 < (width < 0).float().mean() < 0.6
 
 
-def test_the_teacher_sees_only_clean_frames_and_the_student_its_share():
-    clean = torch.zeros(400, 16, 16, 3, dtype=torch.uint8)
-    config = ViewsConfig(teacher=Crops(size=16), student=(StudentCrops(size=16),), clean_share=0.25)
-    views = cut(config, clean, clean + 255)
+def test_each_network_gets_crops_of_its_own_frame():
+    black = torch.zeros(4, 16, 16, 3, dtype=torch.uint8)
+    views = cut(
+        ViewsConfig(teacher=Crops(size=16), student=(StudentCrops(size=16),)), black, black + 255
+    )
     assert as_bytes(views.teacher).max() < 0.01
-    assert 0.2 < (as_bytes(views.student[0]) < 1).float().mean() < 0.3
+    assert as_bytes(views.student[0]).min() > 254.9

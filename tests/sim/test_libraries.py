@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from invar import InvarError
+from invar import InvarError, pictures
 from invar.sim import decimate, meshes, mjcf
 from invar.sim.appearance import photos
 from invar.sim.appearance.factor import Shot
@@ -48,7 +48,7 @@ def test_a_sliver_of_a_mesh_is_refused(tmp_path):
 
 def test_real_textures_are_held_back_by_family():
     library = Library(
-        str(real_data("INVAR_TEST_DATA", "textures-cc0")), photos.SUFFIXES, "textures"
+        str(real_data("INVAR_TEST_DATA", "textures-cc0")), pictures.SUFFIXES, "textures"
     )
     assert len(library.names) == 709
     for family in ("wood_", "fabric_", "Bricks"):
@@ -79,11 +79,11 @@ def test_a_photo_as_people_save_it_reads_as_rgb(tmp_path, name, mode, value):
 
 def test_bad_folders_and_files_are_named(tmp_path):
     with pytest.raises(InvarError, match="not a folder"):
-        Library(str(tmp_path / "none"), photos.SUFFIXES, "textures")
+        Library(str(tmp_path / "none"), pictures.SUFFIXES, "textures")
     for name in ("a.jpg", "._b.jpg", "c.obj"):
         (tmp_path / name).write_text("not what it says")
     with pytest.raises(InvarError, match="holds 1 files"):
-        Library(str(tmp_path), photos.SUFFIXES, "textures")
+        Library(str(tmp_path), pictures.SUFFIXES, "textures")
     with pytest.raises(InvarError, match=r"a\.jpg cannot be used"):
         photos.read_photo(tmp_path / "a.jpg")
     with pytest.raises(InvarError, match=r"cannot use .*c\.obj"):

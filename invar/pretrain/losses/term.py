@@ -13,6 +13,8 @@ from invar.config import NonNegative, settings
 from invar.pretrain.network import Outputs
 from invar.pretrain.views import Windows
 
+Examples = Callable[[int], Tensor]
+
 
 @dataclass(frozen=True)
 class Step:
@@ -27,12 +29,16 @@ class Step:
 class Term(nn.Module):
     """`forward(step)` gives a scalar: the mean over the batch of a loss for each sample."""
 
-    def head(self, dim: int) -> nn.Module | None:
-        """A module for both networks to apply to their CLS tokens."""
+    def head(self, dim: int, examples: Examples | None) -> nn.Module | None:
+        """A module for both networks to apply to their CLS tokens.
+
+        `examples(n)` gives n of the backbone's. There are none when a checkpoint has the weights.
+        """
         return None
 
-    def end_step(self, mean_over_ranks: Callable[[Tensor], Tensor]) -> None:
-        """Update any running state. Buffers are saved in checkpoints."""
+    def end_step(self, sum_over_ranks: Callable[[Tensor], Tensor]) -> dict[str, Tensor]:
+        """Update any running state, and return figures to log. Buffers are saved in checkpoints."""
+        return {}
 
 
 @settings

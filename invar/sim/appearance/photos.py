@@ -4,13 +4,10 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
-from invar.errors import InvarError, first_line
+from invar.pictures import read_picture
 
-SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp")
-FORMATS = ("JPEG", "PNG", "WEBP", "BMP")
-MAX_PIXELS = 80_000_000
 KEPT_SIDE = 512  # of the short side, in memory
 KEPT_ASPECT = 4
 
@@ -30,19 +27,7 @@ def crop_photo(path: Path, seed: int, size: int, tile: bool) -> np.ndarray:
 
 @lru_cache(maxsize=64)
 def read_photo(path: Path) -> Image.Image:
-    try:
-        with Image.open(path, formats=FORMATS) as file:
-            if file.width * file.height > MAX_PIXELS:
-                raise ValueError(f"it has over {MAX_PIXELS // 10**6} million pixels")
-            file.draft("RGB", (KEPT_SIDE, KEPT_SIDE))
-            photo = ImageOps.exif_transpose(file)
-        if photo.mode.startswith("I"):  # 16-bit grey, which converting would clip to white
-            photo = Image.fromarray((np.asarray(photo) >> 8).astype(np.uint8))
-        photo = photo.convert("RGB")
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-        raise InvarError(
-            f"{path} cannot be used ({first_line(error)}). Replace or remove it."
-        ) from None
+    photo = read_picture(path, KEPT_SIDE)
     longest = KEPT_SIDE * min(max(photo.size) / min(photo.size), KEPT_ASPECT)
     photo.thumbnail((longest, longest))
     return photo

@@ -1,0 +1,44 @@
+"""Whether the `paper` loss leaves ln K, with the head fitted to the backbone and left random.
+
+The recipe is shrunk to DINOv2-S, small crops and a small batch, so that a CPU can run it.
+"""
+
+import argparse
+import math
+from pathlib import Path
+
+from measure import invar
+
+from invar.pretrain.log import read_metrics
+
+SHRUNK = (
+    *("--config", "paper", "--backbone", "facebook/dinov2-small", "--batch-size", 8),
+    *("--steps", 200, "--views.teacher.size", 112, "--stop-on-collapse", "false"),
+    *("--views.student", "[{count: 2, size: 112}, {count: 6, size: 42, scale: [0.05, 0.32]}]"),
+)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpus", type=Path)
+    parser.add_argument("out", type=Path)
+    args = parser.parse_args()
+    heads = {"fitted": (), "random": ("--loss.prototype.init_crops", 0)}
+    for head, flags in heads.items():
+        invar("pretrain", *SHRUNK, *flags, "--data", args.corpus, "--out", args.out / head)
+    print(f"ln K is {math.log(65_536):.2f}\n")
+    print("| Head | Loss at steps 20, 100 and 200 | Teacher's entropy | Prototypes used |")
+    print("|---|---|---|---|")
+    for head in heads:
+        lines = {line["step"]: line for line in read_metrics(args.out / head)}
+        losses, last = (
+            ", ".join(f"{lines[step]['loss']:.2f}" for step in (20, 100, 200)),
+            lines[200],
+        )
+        print(
+            f"| {head} | {losses} | {last['teacher_entropy']:.2f} | {last['prototypes_used']:,.0f} |"
+        )
+
+
+if __name__ == "__main__":
+    main()

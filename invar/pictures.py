@@ -1,0 +1,32 @@
+"""Reading pictures as people save them: turned by EXIF, grey, 16-bit or with an alpha channel."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from invar.errors import InvarError, first_line
+
+SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp")
+FORMATS = ("JPEG", "PNG", "WEBP", "BMP")
+MAX_PIXELS = 80_000_000
+
+
+def read_picture(path: Path, side: int) -> Image.Image:
+    """In RGB. A large JPEG may come back smaller, but no side under `side` pixels."""
+    try:
+        with Image.open(path, formats=FORMATS) as file:
+            if file.width * file.height > MAX_PIXELS:
+                raise ValueError(f"it has over {MAX_PIXELS // 10**6} million pixels")
+            file.draft("RGB", (side, side))
+            return to_rgb(ImageOps.exif_transpose(file))
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        raise InvarError(
+            f"{path} cannot be used ({first_line(error)}). Replace or remove it."
+        ) from None
+
+
+def to_rgb(picture: Image.Image) -> Image.Image:
+    if picture.mode.startswith("I"):  # 16-bit grey, which converting would clip to white
+        picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
+    return picture if picture.mode == "RGB" else picture.convert("RGB")

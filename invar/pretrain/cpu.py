@@ -1,0 +1,79 @@
+"""What makes training on a CPU quicker."""
+
+import ctypes
+import functools
+import platform
+from contextlib import AbstractContextManager, nullcontext, suppress
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
+
+from invar.pretrain.views import ViewsConfig
+
+# Of student crops in one pass. Larger passes are no quicker, and take a gigabyte for each of these.
+PIXELS_PER_PASS = 650_000
+
+
+def passes(views: ViewsConfig, pairs: int) -> int:
+    pixels = pairs * sum(crops.count * crops.size**2 for crops in views.student)
+    return min(pairs, -(-pixels // PIXELS_PER_PASS))
+
+
+def reuse_freed_memory() -> None:
+    """Or glibc gives each step's activations back, and a tenth of the next goes on page faults."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # mallopt's names for them
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(trim_threshold, 2**31 - 1)
+        mallopt(mmap_threshold, 32 * 2**20)
+
+
+def quick_linear_layers() -> AbstractContextManager[Any]:
+    """torch multiplies fp32 matrices with Intel's MKL, which holds back on AMD. oneDNN does not.
+
+    The choice goes by the maker and not by a timing, so that a resumed run rounds as before.
+    """
+    return OneDnnLinearLayers() if _is_amd_with_onednn() else nullcontext()
+
+
+@functools.cache
+def _is_amd_with_onednn() -> bool:
+    with suppress(OSError):
+        is_amd = "AuthenticAMD" in Path("/proc/cpuinfo").read_text()
+        return is_amd and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+    return False
+
+
+class OneDnnLinearLayers(TorchFunctionMode):
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return (_linear if func is functional.linear else func)(*args, **kwargs or {})
+
+
+def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return _Linear.apply(input, weight, bias)
+
+
+def _product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
+    """left @ right.T + bias."""
+    return torch.ops.mkldnn._linear_pointwise(left, right, bias, "none", [], "")
+
+
+class _Linear(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, tokens: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        context.save_for_backward(tokens if context.needs_input_grad[1] else None, weight)
+        return _product(tokens, weight, bias)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        (gradient,), (tokens, weight) = gradients, context.saved_tensors
+        rows, needs = gradient.flatten(0, -2), context.needs_input_grad
+        return (
+            _product(gradient, weight.T) if needs[0] else None,
+            _product(rows.T, tokens.flatten(0, -2).T) if needs[1] else None,
+            rows.sum(dim=0) if needs[2] else None,
+        )

@@ -1,0 +1,114 @@
+"""A rank's share of each step's pairs, decoded in worker processes and moved to its device."""
+
+import signal
+from collections.abc import Generator
+from fractions import Fraction
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
+
+from invar.corpus import Damaged, Sample
+from invar.corpus.sample import square
+from invar.errors import InvarError
+from invar.pretrain.config import PretrainConfig
+from invar.pretrain.data.damage import Damage
+from invar.pretrain.data.order import Draw
+from invar.pretrain.data.sources import Source
+from invar.pretrain.data.stream import Stream
+
+Pair = tuple[np.ndarray, np.ndarray, np.ndarray, str]  # one row of a batch
+
+
+class Batch(NamedTuple):
+    teacher: Tensor  # (B, S, S, 3) uint8: the clean view
+    student: Tensor  # (B, S, S, 3) uint8: a randomized one
+    draws: Tensor  # (B, views.draws) in [0, 1)
+    keys: list[str]
+    damage: list[Damage]  # found while reading it
+
+
+class Batches(Dataset[Batch | InvarError | OSError]):
+    def __init__(
+        self, sources: list[Source], config: PretrainConfig, rank: int, ranks: int
+    ) -> None:
+        self.stream, self.config = Stream(sources, config.seed), config
+        self.places = range(
+            config.batch_size * rank // ranks, config.batch_size * (rank + 1) // ranks
+        )
+
+    def __getitem__(self, step: int) -> Batch | InvarError | OSError:
+        positions = (step * self.config.batch_size + place for place in self.places)
+        self.stream.damage = []
+        try:
+            pairs = list(map(self.pair, positions))
+        except (InvarError, OSError) as error:
+            return error  # raised in a worker, it would arrive wrapped in a traceback
+        *arrays, keys = zip(*pairs, strict=True)
+        teacher, student, draws = (torch.from_numpy(np.stack(array)) for array in arrays)
+        return Batch(teacher, student, draws, list(keys), self.stream.damage)
+
+    def pair(self, position: int) -> Pair:
+        return self.stream.read(position, partial(self._decode, position=position))
+
+    def still_damaged(self, places: list[list[int]]) -> list[Damage]:
+        """Of those that a checkpoint lists, for the user may have repaired some since."""
+        self.stream.damage = []
+        for source, part, number in places:
+            self.stream.read_at(source, part, number, _decode_all)
+        return self.stream.damage
+
+    def _decode(self, sample: Sample, position: int) -> Pair:
+        views, count = self.config.views, max(sample.draws, 1)
+        rng = np.random.default_rng([self.config.seed, Draw.AUGMENTATION, position])
+        along, draw = rng.random(), int(rng.integers(count))
+        draws = rng.random(1 + views.draws, np.float32)
+        student = sample.clean() if draws[0] < views.clean_share else sample.randomized(draw)
+        sees_clean = self.config.teacher.sees == "clean"
+        teacher = sample.clean() if sees_clean else sample.randomized((draw + 1) % count)
+        _check_aligned(sample, teacher, student)
+        size = views.frame_size
+        return square(teacher, size, along), square(student, size, along), draws[1:], sample.key
+
+
+def _decode_all(sample: Sample) -> None:
+    _check_aligned(sample, sample.clean(), *map(sample.randomized, range(max(sample.draws, 1))))
+
+
+def _check_aligned(sample: Sample, *views: Image.Image) -> None:
+    if len({Fraction(*view.size) for view in views}) > 1:
+        raise Damaged(f"the images of {sample.key} differ in shape")
+
+
+def load(
+    batches: Batches, steps: range, workers: int, device: torch.device
+) -> Generator[Batch | Exception, None, None]:
+    """Each step's batch on `device`, or the error that reading it gave."""
+    # The loader stays away from accelerate, which would shard it again.
+    loader = DataLoader(
+        batches,
+        batch_size=None,
+        sampler=steps,
+        num_workers=workers,
+        collate_fn=_as_it_is,
+        pin_memory=device.type == "cuda",
+        worker_init_fn=_leave_signals_to_the_trainer,
+    )
+    for batch in loader:
+        if isinstance(batch, Batch):
+            teacher, student, draws = (part.to(device, non_blocking=True) for part in batch[:3])
+            batch = batch._replace(teacher=teacher, student=student, draws=draws)
+        yield batch
+
+
+def _as_it_is(batch: object) -> object:
+    return batch
+
+
+def _leave_signals_to_the_trainer(_: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)

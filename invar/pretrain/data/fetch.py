@@ -1,0 +1,153 @@
+"""Shards that are behind a URL or compressed, as plain files in a cache that a machine shares."""
+
+import gzip
+import hashlib
+import http.client
+import os
+import shutil
+import time
+import urllib.request
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from ssl import SSLError
+from typing import Any, TypeVar
+from urllib.error import HTTPError, URLError
+from urllib.parse import quote
+
+from filelock import FileLock, Timeout
+
+from invar.corpus import Damaged
+from invar.errors import InvarError, first_line
+from invar.files import atomic, cache_folder
+
+COMPRESSED = (".tar.gz", ".tgz")
+DEFAULT_CACHE_GB = 20
+TIMEOUT_S = 30
+RETRY_WAITS_S = (0.5, 2, 8, 20)
+LOCKS = 256  # shared among the files, so that the cache does not fill with locks
+NETWORK_ERRORS = URLError, SSLError, http.client.HTTPException, ConnectionError, TimeoutError
+
+T = TypeVar("T")
+
+
+class Missing(Damaged):
+    pass
+
+
+def is_url(location: str) -> bool:
+    return location.lower().startswith(("http://", "https://"))
+
+
+def shown(location: str) -> str:
+    """Without the query of a signed URL, which is a secret."""
+    return location.partition("?")[0] if is_url(location) else location
+
+
+def beside(location: str, name: str) -> str:
+    """The file `name` in the folder at `location`."""
+    folder = shown(location)
+    return f"{folder.rstrip('/')}/{name}{location.removeprefix(folder)}"
+
+
+def is_cached(location: str) -> bool:
+    return is_url(location) or location.lower().endswith(COMPRESSED)
+
+
+def cache_bytes() -> float:
+    try:
+        return float(os.environ.get("INVAR_CACHE_GB") or DEFAULT_CACHE_GB) * 1e9
+    except ValueError:
+        raise InvarError("INVAR_CACHE_GB is not a number. Set it to one, such as 50.") from None
+
+
+def cache_name(location: str, version: str) -> str:
+    return hashlib.sha256(os.fsencode(f"{location} {version}")).hexdigest()[:32]
+
+
+def version_of(location: str) -> str:
+    """Text that changes when the file does. Finding it reads none of the file."""
+    if is_url(location):
+        names = "Content-Length", "ETag", "Last-Modified"
+        return request(location, lambda reply: str([reply.headers[name] for name in names]))
+    try:
+        status = Path(location).stat()
+    except FileNotFoundError:
+        raise Missing(f"{location} is missing") from None
+    return f"{Path(location).resolve()} {status.st_size} {status.st_mtime_ns}"
+
+
+def local(location: str, version: str, wait: bool = True) -> Path:
+    """A file to seek in. Without `wait`, another process may still be fetching it."""
+    if not is_cached(location):
+        return Path(location)
+    path = cache_folder("shards") / cache_name(location, version)
+    with suppress(FileNotFoundError):
+        os.utime(path)  # the least recently used goes first
+        return path
+    lock = path.parent / "locks" / str(int(path.name, 16) % LOCKS)
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    with suppress(Timeout), FileLock(lock, timeout=-1 if wait else 0):
+        if not path.exists():
+            _make_room(path.parent)
+            with atomic(path) as partial:
+                _copy(location, partial)
+    return path
+
+
+def request(url: str, read: Callable[[Any], T]) -> T:
+    """Only a file that is not there counts as damage. Any other failure must stop the run."""
+    for wait in (*RETRY_WAITS_S, None):
+        try:
+            address = quote(url, safe="%/:=&?~#+!$,;'@()*[]")
+            with urllib.request.urlopen(address, timeout=TIMEOUT_S) as reply:
+                return read(reply)
+        except HTTPError as error:
+            if error.code in (404, 410):
+                raise Missing(f"{shown(url)} is missing") from None
+            problem, may_pass = f"HTTP {error.code}", error.code >= 500 or error.code in (408, 429)
+        except (ValueError, http.client.InvalidURL):
+            problem, may_pass = "it is not a valid URL", False
+        except NETWORK_ERRORS as error:
+            problem, may_pass = first_line(getattr(error, "reason", error)), True
+        if wait is None or not may_pass:
+            break
+        time.sleep(wait)
+    raise InvarError(
+        f"{shown(url)} cannot be fetched ({problem}). Check the address and the network, and run "
+        "the same command again."
+    )
+
+
+def _copy(location: str, target: Path) -> None:
+    def save(source: Any) -> None:
+        with target.open("wb") as file:
+            if shown(location).lower().endswith(COMPRESSED):
+                # What comes before a fault is kept, and reads as a shard that was cut short.
+                with suppress(EOFError, zlib.error, gzip.BadGzipFile), gzip.open(source) as plain:
+                    shutil.copyfileobj(plain, file)
+                source.read()
+            else:
+                shutil.copyfileobj(source, file)
+        if getattr(source, "length", None):  # http.client ends a broken reply in silence
+            raise ConnectionError("the download was cut short")
+
+    if is_url(location):
+        request(location, save)
+    else:
+        with Path(location).open("rb") as file:
+            save(file)
+
+
+def _make_room(folder: Path) -> None:
+    files = []
+    for path in folder.iterdir():
+        with suppress(FileNotFoundError):
+            if path.is_file():
+                files.append((path.stat(), path))
+    excess = sum(status.st_size for status, _ in files) - cache_bytes()
+    for status, path in sorted(files, key=lambda file: file[0].st_mtime_ns):
+        if excess > 0:
+            path.unlink(missing_ok=True)
+            excess -= status.st_size

@@ -1,0 +1,142 @@
+"""What the words after `--data` name: corpora of ours, and lists of other people's shards."""
+
+import glob
+import itertools
+import json
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from braceexpand import UnbalancedBracesError, braceexpand
+
+from invar.corpus import Corpus
+from invar.corpus.manifest import FORMAT, MANIFEST, REPAIR, check_manifest_kept
+from invar.errors import InvarError
+from invar.files import list_files
+from invar.pretrain.data import fetch
+
+TARS = (".tar", *fetch.COMPRESSED)
+MAX_SHARDS = 200_000
+MAX_MANIFEST_BYTES = 200 * 2**20
+_HELD_OUT = re.compile(r"(val|test)(?:id|idation)?(?![a-z])", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Listing:
+    location: str
+    corpus: Corpus | None  # if it has a manifest of ours
+    tars: list[str]  # if it has none
+
+
+def list_corpora(words: Iterable[str]) -> list[Listing]:
+    """Each word is a corpus, except that single shards from one folder make one together."""
+    listings: dict[tuple[str, bool], Listing] = {}
+    for word in words:
+        listing = _list(word)
+        if listing.tars == [listing.location]:  # as after the shell has expanded a pattern
+            folder = fetch.shown(listing.location).rpartition("/")[0] or "."
+            listings.setdefault((folder, True), Listing(folder, None, [])).tars.append(
+                listing.location
+            )
+        elif listings.setdefault((listing.location, False), listing) is not listing:
+            raise InvarError(f"--data names {fetch.shown(word)} twice. Use --data.weights instead.")
+    for listing in listings.values():
+        listing.tars[:] = dict.fromkeys(listing.tars)
+    return list(listings.values())
+
+
+def split_of(tar: str) -> str:
+    """Without a manifest, a shard is held out by its name or its folder's."""
+    *_, folder, name = ["", *fetch.shown(tar).split("/")]
+    match = _HELD_OUT.match(name) or _HELD_OUT.fullmatch(folder)
+    return match[1].lower() if match else "train"
+
+
+def _list(word: str) -> Listing:
+    if fetch.is_url(word):
+        if "@" in word.split("/")[2]:
+            raise InvarError("A URL after --data holds a password. Use a signed URL instead.")
+        if "{" in word or fetch.shown(word).lower().endswith(TARS):
+            return Listing(word, None, _expand(word))
+        return _finished(word, _remote_corpus(word))
+    if re.match(r"pipe:|\w\w+://", word):
+        raise InvarError(
+            f"--data takes folders, shards and http(s) URLs, and not '{word.partition(':')[0]}:'. "
+            "Mount the storage, or give its https address."
+        )
+    path = Path(word).expanduser()
+    if path.is_file():
+        if not path.name.lower().endswith(TARS):
+            raise InvarError(
+                f"{path} is not a shard ({', '.join(TARS)}). Give its corpus's folder."
+            )
+        return Listing(str(path), None, [str(path)])
+    if path.is_dir() and not _has_our_manifest(path):
+        check_manifest_kept(path)
+        names = list_files(path, TARS, 10 * MAX_SHARDS)
+        if names and not (path / "corpus" / MANIFEST).is_file():
+            return Listing(str(path), None, [str(path / name) for name in names])
+    elif not path.exists() and re.search(r"[{*?]", word):
+        tars = [tar for pattern in _expand(str(path)) for tar in _glob(pattern)]
+        if not any(Path(tar).is_file() for tar in tars):
+            raise InvarError(f"No file matches {word}. Check the pattern.")
+        return Listing(str(path), None, tars)
+    return _finished(str(path), Corpus.read(path))
+
+
+def _expand(pattern: str) -> list[str]:
+    too_many = InvarError(f"{fetch.shown(pattern)} names over {MAX_SHARDS} shards. Give fewer.")
+    # braceexpand lists a whole range before it yields any of it.
+    for first, last in re.findall(r"\{-?(\d+)\.\.-?(\d+)", pattern):
+        if abs(int(last) - int(first)) >= MAX_SHARDS:
+            raise too_many
+    try:
+        names = list(itertools.islice(braceexpand(pattern, escape=False), MAX_SHARDS + 1))
+    except UnbalancedBracesError:
+        raise InvarError(
+            f"The braces in {fetch.shown(pattern)} do not pair up. Write 'shard-{{000..099}}.tar'."
+        ) from None
+    if len(names) > MAX_SHARDS:
+        raise too_many
+    return names
+
+
+def _glob(pattern: str) -> list[str]:
+    if not re.search(r"[*?]", pattern):
+        return [pattern]  # even if it is not there, which then counts as damage
+    matches = glob.glob(pattern.replace("[", "[[]"), recursive=True)  # noqa: PTH207
+    return sorted(name for name in matches if name.lower().endswith(TARS))
+
+
+def _has_our_manifest(folder: Path) -> bool:
+    """One that does not parse counts as ours, so that it is reported."""
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+    except FileNotFoundError:
+        return False
+    except ValueError:
+        return True
+    return isinstance(manifest, dict) and str(manifest.get("format")).startswith("invar-")
+
+
+def _remote_corpus(url: str) -> Corpus:
+    address, manifest = fetch.beside(url, MANIFEST), None
+    with suppress(fetch.Missing, ValueError):
+        manifest = json.loads(fetch.request(address, lambda reply: reply.read(MAX_MANIFEST_BYTES)))
+    if not isinstance(manifest, dict):
+        raise InvarError(
+            f"{fetch.shown(url)} has no readable {MANIFEST}. Check the address, or name the "
+            f"shards, as in '{fetch.shown(url).rstrip('/')}/shard-{{000..099}}.tar'."
+        )
+    name = Path(fetch.shown(url))
+    return Corpus.from_json(FORMAT.check(manifest, name / MANIFEST), name)
+
+
+def _finished(location: str, corpus: Corpus) -> Listing:
+    if corpus.unfinished:
+        raise InvarError(
+            f"The corpus {fetch.shown(location)} cannot be used: {corpus.unfinished}. {REPAIR}"
+        )
+    return Listing(location, corpus, [])

@@ -1,0 +1,103 @@
+"""`invar pretrain`: check everything, open the run or resume it, and hand it to the loop."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from invar.encoder.loading import load_backbone
+from invar.encoder.vit import patch_size, run_vit
+from invar.folders import check_free, claim
+from invar.pretrain.config import PretrainConfig
+from invar.pretrain.data.batches import Batches
+from invar.pretrain.data.damage import Ledger
+from invar.pretrain.data.sources import Data, open_data
+from invar.pretrain.engine import Engine, start
+from invar.pretrain.log import Log, check_trackers
+from invar.pretrain.loop import Loop
+from invar.pretrain.monitor import Monitor
+from invar.pretrain.network import computing
+from invar.pretrain.run import RUN, Run
+from invar.pretrain.trainer import Trainer
+from invar.pretrain.views import make_views
+from invar.progress import console
+
+LOCK_PATIENCE_S = 15  # for what is left of a killed run to end
+
+
+def pretrain(config: PretrainConfig, data: Sequence[str | Path], out: Path) -> None:
+    """Train to the last step. A signal saves a checkpoint, and then raises `Stopped`."""
+    check_trackers(config.trackers)
+    with closing(start(config)) as engine, ExitStack() as stack:
+        ranks = engine.ranks
+        ranks.on_main(lambda: check_free(out, RUN, "run"))
+        opened = open_data(data, config, partial(ranks.share_out, label="Indexing"))
+        ledger = Ledger(opened.sources, config.max_damaged_share, show=ranks.is_main)
+        ledger.check()
+        backbone = load_backbone(config.backbone)
+        config.views.check_fits(patch_size(backbone.vit))
+        run = Run.describe(out, config, opened, backbone)
+
+        def open_run() -> int:
+            stack.enter_context(claim(out, RUN, "run", LOCK_PATIENCE_S))
+            return run.start_or_resume()
+
+        first = ranks.on_main(open_run)
+        ranks.together(run.check_shared)
+        if first == config.steps:
+            if ranks.is_main:
+                console.print(f"{out} has already finished its {first} steps.")
+            return
+
+        batches = Batches(opened.sources, config, ranks.index, ranks.count)
+        known = run.checkpoints.facts(first).get("damaged", [])
+        ledger.add(ranks.together(lambda: batches.still_damaged(known[ranks.index :: ranks.count])))
+        ledger.check()
+
+        def examples(count: int) -> Tensor:
+            return ranks.on_main(lambda: _cls_tokens(backbone.vit, opened, engine, count))
+
+        state = run.checkpoints.load(first) if first else None
+        trainer = Trainer(config, backbone.vit, engine, examples, state)
+        loop = Loop(trainer, run, batches, ledger, first)
+
+        def watch() -> None:
+            console.print(_headline(run, first, engine))
+            loop.log = stack.enter_context(closing(Log(run, first, engine.accelerator)))
+            loop.monitor = Monitor(config, backbone.vit, opened, engine)
+
+        ranks.on_main(watch)
+        del state
+        loop.train()
+
+
+@torch.no_grad()
+def _cls_tokens(vit: Any, data: Data, engine: Engine, count: int) -> Tensor:
+    """(N, D): what the teacher will make of its crops, for at most `count` crops."""
+    config, device, tokens = engine.config, engine.device, []
+    batches = Batches(data.corpora, config, 0, 1)
+    pairs = [batches.pair(at) for at in range(-(-count // config.views.teacher.count))]
+    for first in range(0, len(pairs), 4):
+        *arrays, _ = zip(*pairs[first : first + 4], strict=True)
+        frames = (torch.from_numpy(np.stack(array)).to(device) for array in arrays)
+        crops = make_views(*frames, config.views, patch_size(vit)).teacher.flatten(0, 1)
+        with computing(device, engine.bf16):
+            tokens.append(run_vit(vit.to(device).eval(), crops).cls.float().cpu())
+    return torch.cat(tokens)
+
+
+def _headline(run: Run, first: int, engine: Engine) -> str:
+    real = run.corpus["real_frames"]
+    return (
+        f"{f'Resuming at step {first}' if first else 'Training'}: {run.config.backbone} on "
+        f"{run.corpus['pairs']} pairs"
+        + (f" and {real['pairs']} real frames" if real else "")
+        + ", "
+        f"{engine.ranks.count} x {engine.device.type} ({engine.name}), "
+        f"{'bf16' if engine.bf16 else 'fp32'}"
+    )

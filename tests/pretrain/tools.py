@@ -1,0 +1,126 @@
+"""What the tests of training share."""
+
+import functools
+import io
+import socket
+import tarfile
+import threading
+from contextlib import contextmanager
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+import torch
+
+from invar.encoder.loading import load_backbone
+from invar.pretrain import engine
+from invar.pretrain.data.batches import Batches
+from invar.pretrain.data.sources import open_data
+from invar.pretrain.log import read_metrics
+from invar.pretrain.run import Run
+from invar.pretrain.trainer import Trainer
+from tests.helpers import ROOT, TINY, start
+
+# Every term at once, with a moving teacher, and a batch that two or three ranks share unevenly.
+EVERYTHING = {
+    "teacher.momentum": "0.9",
+    "loss.prototype": "{prototypes: 64, hidden: 32, bottleneck: 16, init_crops: 16}",
+    "views.student": "[{size: 48, aligned: true}, {count: 2, size: 32}]",
+    "batch_size": "7",
+    "checkpoint_every": "3",
+    "precision": "fp32",
+}
+NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
+
+
+def flags(overrides):
+    return [f"--{name}={value}" for name, value in overrides.items()]
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def launch(config, ranks, *arguments, options=(), port=None, env=NO_GPU):
+    """A real `accelerate launch` with one of the configs in launch/."""
+    return start(
+        *("launch", "--config_file", ROOT / f"launch/{config}.yaml", "--num_processes", ranks),
+        *("--main_process_ip", "127.0.0.1", "--main_process_port", port or free_port(), *options),
+        *(ROOT / "train/pretrain.py", "--config", TINY, *arguments),
+        program="accelerate",
+        env=env,
+    )
+
+
+def final_state(path):
+    checkpoints = Run.read(path).checkpoints
+    return checkpoints.load(checkpoints.latest())
+
+
+def assert_same_run(path, reference, atol=5e-5):
+    """Up to rounding, which depends on the order in which gradients are summed."""
+    rows, expected = read_metrics(path), read_metrics(reference)
+    for name in ("step", "loss", "grad_norm", "teacher_entropy", "prototypes_used", "drift"):
+        assert [row[name] for row in rows] == pytest.approx([r[name] for r in expected], rel=2e-3)
+    state, expected = final_state(path), final_state(reference)
+    torch.testing.assert_close(state["terms"], expected["terms"], atol=atol, rtol=0)
+    torch.testing.assert_close(state["teacher"], expected["teacher"], atol=4 * atol, rtol=0)
+    torch.testing.assert_close(state["optimizer"], expected["optimizer"], atol=1e-3, rtol=0.02)
+
+
+def batches_of(config, *data, rank=0, ranks=1):
+    return Batches(open_data(data, config).sources, config, rank, ranks)
+
+
+def keys_of(config, *data, steps):
+    batches = batches_of(config, *data)
+    return [key for step in range(steps) for key in batches[step].keys]
+
+
+def trainer_for(config):
+    vit = load_backbone(config.backbone).vit
+    return Trainer(config, vit, engine.start(config), lambda n: torch.randn(n, vit.embed_dim))
+
+
+def write_tar(path, files, mode="w"):
+    """As another simulator would, from (name, bytes)."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tarfile.open(path, mode) as tar:
+        for name, content in files:
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            tar.addfile(member, io.BytesIO(content))
+    return path
+
+
+def bare_shards(folder, corpus, counts):
+    """Shards of this many pairs each, with two images a pair and nothing else. Returns the keys."""
+    samples, keys = corpus.samples("train", sum(counts)), []
+    for index, count in enumerate(counts):
+        files = []
+        for _ in range(count):
+            keys.append(key := f"{folder.name}{len(keys)}")
+            sample = next(samples)
+            files += [(f"{key}.{name}", sample.files[name]) for name in ("clean.jpg", "rand0.jpg")]
+        write_tar(folder / f"shard-{index:03d}.tar", files)
+    return keys
+
+
+class Quiet(SimpleHTTPRequestHandler):
+    def log_message(self, *_):
+        self.server.paths.append(self.path)
+
+
+@contextmanager
+def serving(folder, handler=Quiet):
+    """Yields the folder's URL, and the list of paths that have been asked for."""
+    with ThreadingHTTPServer(
+        ("127.0.0.1", 0), functools.partial(handler, directory=folder)
+    ) as server:
+        server.paths, server.handle_error = [], lambda *_: None
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}", server.paths
+        finally:
+            server.shutdown()
