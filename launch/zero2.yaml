@@ -5,6 +5,7 @@ distributed_type: DEEPSPEED
 deepspeed_config:
   zero_stage: 2
   zero3_init_flag: false
+  deepspeed_multinode_launcher: standard
 num_machines: 1
 num_processes: 8
 mixed_precision: "no"  # the recipe's `precision` decides
