@@ -31,13 +31,9 @@ def main() -> None:
     print("|---|---|---|---|")
     for head in heads:
         lines = {line["step"]: line for line in read_metrics(args.out / head)}
-        losses, last = (
-            ", ".join(f"{lines[step]['loss']:.2f}" for step in (20, 100, 200)),
-            lines[200],
-        )
-        print(
-            f"| {head} | {losses} | {last['teacher_entropy']:.2f} | {last['prototypes_used']:,.0f} |"
-        )
+        losses = ", ".join(f"{lines[step]['loss']:.2f}" for step in (20, 100, 200))
+        entropy, used = lines[200]["teacher_entropy"], lines[200]["prototypes_used"]
+        print(f"| {head} | {losses} | {entropy:.2f} | {used:,.0f} |")
 
 
 if __name__ == "__main__":

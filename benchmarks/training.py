@@ -39,8 +39,12 @@ def main() -> None:
     parser.add_argument("--child", nargs=2, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.child:
-        return run_one(args, args.child[0], Path(args.child[1]))
+        run_one(args, args.child[0], Path(args.child[1]))
+    else:
+        compare(args)
 
+
+def compare(args: argparse.Namespace) -> None:
     results: dict[str, list[dict[str, Any]]] = {stack: [] for stack in STACKS}
     with tempfile.TemporaryDirectory() as folder:
         data, file = args.data or Path(folder, "corpus"), Path(folder, "result.json")

@@ -84,8 +84,12 @@ def _cls_tokens(vit: Any, data: Data, engine: Engine, count: int) -> Tensor:
     pairs = [batches.pair(at) for at in range(-(-count // config.views.teacher.count))]
     for first in range(0, len(pairs), 4):
         *arrays, _ = zip(*pairs[first : first + 4], strict=True)
-        frames = (torch.from_numpy(np.stack(array)).to(device) for array in arrays)
-        crops = make_views(*frames, config.views, patch_size(vit)).teacher.flatten(0, 1)
+        clean, randomized, draws = (
+            torch.from_numpy(np.stack(array)).to(device) for array in arrays
+        )
+        crops = make_views(clean, randomized, draws, config.views, patch_size(vit)).teacher.flatten(
+            0, 1
+        )
         with computing(device, engine.bf16):
             tokens.append(run_vit(vit.to(device).eval(), crops).cls.float().cpu())
     return torch.cat(tokens)

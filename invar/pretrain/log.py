@@ -85,7 +85,7 @@ class Log:
 
 def _flat(fields: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     """Some trackers take only plain values."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in fields.items():
         if isinstance(value, dict):
             flat |= _flat(value, f"{prefix}{name}.")

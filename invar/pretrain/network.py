@@ -1,10 +1,12 @@
 """A ViT with the heads that the loss terms ask for. Student and teacher are one each."""
 
+import functools
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import torch
+from timm.layers import RotaryEmbeddingDinoV3
 from timm.models.eva import EvaBlock
 from timm.models.vision_transformer import Block
 from torch import Tensor, nn
@@ -51,12 +53,17 @@ class Network(nn.Module):
             scores = {name: head(every_cls) for name, head in self.heads.items()}
         return Outputs(every_cls, patches, scores)
 
-    def compile_blocks(self) -> None:
-        """Block by block: it compiles once for all of them, and parameters keep their names."""
-        torch._dynamo.config.recompile_limit = COMPILED_SHAPES
-        self.compiled = True
-        for block in self.vit.blocks:
-            block.compile(dynamic=False)
+    def speed_up(self, compile: bool) -> None:
+        """Call this once it is on its device, and will not be copied again."""
+        rope: Any = getattr(self.vit, "rope", None)
+        if isinstance(rope, RotaryEmbeddingDinoV3) and not rope.aug_active:
+            # timm builds this table on the CPU in every pass, and copying it stalls a GPU.
+            vars(rope)["get_embed"] = functools.cache(rope.get_embed)
+        self.compiled = compile
+        if compile:  # block by block: once for all of them, and parameters keep their names
+            torch._dynamo.config.recompile_limit = COMPILED_SHAPES
+            for block in self.vit.blocks:
+                block.compile(dynamic=False)
 
 
 class _OnlyCls(nn.Module):

@@ -51,9 +51,8 @@ class Trainer:
             self.student.load_state_dict(state["student"])
             self.teacher.load_state_dict(state["teacher"])
             nn.ModuleDict(self.terms).load_state_dict(state["terms"])
-        if engine.compile:
-            self.student.compile_blocks()
-            self.teacher.compile_blocks()
+        self.student.speed_up(engine.compile)
+        self.teacher.speed_up(engine.compile)
         self.optimizer = make_optimizer(self.student, config.optim)
         engine.prepare(self.student, self.optimizer)
         if state:
@@ -66,13 +65,14 @@ class Trainer:
             group["lr"] = group["peak_lr"] * schedules.lr_share(config, step)
 
         figures: dict[str, Any] = defaultdict(float)
-        for pairs in zip(*(part.tensor_split(engine.passes) for part in batch[:3]), strict=True):
-            views = make_views(*pairs, config.views, self.patch_size)
-            share = len(pairs[0]) / config.batch_size
+        passes = (part.tensor_split(engine.passes) for part in batch[:3])
+        for clean, randomized, draws in zip(*passes, strict=True):
+            views = make_views(clean, randomized, draws, config.views, self.patch_size)
+            share = len(draws) / config.batch_size
             with torch.no_grad():
-                teacher = self.teacher([views.teacher])  # sees the clean render
+                teacher = self.teacher([views.teacher])
             with engine.accelerator.accumulate(engine.model):
-                student = engine.model(views.student)  # sees the randomized one
+                student = engine.model(views.student)
                 seen = Step(student, teacher, views.windows, step / config.steps)
                 losses = {name: term(seen) for name, term in self.terms.items()}
                 loss = torch.stack([self.weights[name] * losses[name] for name in losses]).sum()

@@ -68,7 +68,8 @@ class Validation:
             return torch.cat([torch.cat([f.cls, f.patches.mean(dim=(1, 2))], -1) for f in encoded])
 
         # As a policy is: fitted on clean frames, and tried on randomized ones.
-        probes, held_out = {}, _by_robot(self.held_out)
+        probes: dict[str, float] = {}
+        held_out = _by_robot(self.held_out)
         for robot, fitted in _by_robot(self.fitted).items():
             episodes = np.unique([example.episode for example in fitted], return_inverse=True)[1]
             features = summaries(fitted, 0), summaries(held_out[robot], 1)

@@ -121,4 +121,4 @@ class Zero(Engine):
         for _ in range(self.passes):
             with self.accelerator.accumulate(self.model), torch.compiler.set_stance("force_eager"):
                 outputs = self.model(blanks)
-                self.backward(0 * sum(x.sum() for x in (outputs.cls, *outputs.heads.values())))
+                self.backward(0 * torch.cat([outputs.cls, *outputs.heads.values()], dim=-1).sum())

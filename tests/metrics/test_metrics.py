@@ -9,6 +9,8 @@ from scipy.spatial.distance import cdist
 from invar.metrics.intervals import errors_removed, rate
 from invar.metrics.matching import finds_own_place, mostly
 from invar.metrics.pca import pca_colours
+from invar.metrics.rank import effective_rank
+from invar.metrics.regression import probe_r2, ridge
 
 
 @given(st.integers(3, 6), st.integers(3, 6), st.integers(0, 2), st.integers(0, 99))
@@ -68,3 +70,34 @@ def test_pca_gives_equal_features_equal_colours_across_views():
     unit = torch.nn.functional.normalize(view.flatten(0, 1), dim=-1).numpy()
     leading = np.linalg.svd(unit - unit.mean(axis=0))[0][:, 0]
     assert abs(np.corrcoef(leading, colours[0, ..., 0].flatten())[0, 1]) > 0.999
+
+
+@pytest.mark.parametrize("directions", [0, 1, 7])
+def test_effective_rank_counts_equal_directions_and_ignores_the_mean(directions):
+    axes = torch.eye(12)[:directions]
+    assert effective_rank(torch.cat([axes, -axes, torch.zeros(1, 12)]) + 3) == pytest.approx(
+        directions, abs=1e-3
+    )
+
+
+def test_ridge_is_least_squares_with_extra_rows():
+    features, targets, new = (np.random.default_rng(i).normal(1, 2, (20, 5)) for i in range(3))
+    damping = 0.3 * 20 * features.var(axis=0).mean()
+    rows = np.block([[features, np.ones((20, 1))], [damping**0.5 * np.eye(5), np.zeros((5, 1))]])
+    weights = np.linalg.lstsq(rows, np.vstack([targets, np.zeros((5, 5))]))[0]
+    got = ridge(*map(torch.from_numpy, (features, targets, new)), 0.3)
+    np.testing.assert_allclose(got, new @ weights[:-1] + weights[-1], atol=1e-6)
+
+
+def test_the_probe_scores_one_on_a_linear_target_and_zero_on_noise():
+    features = torch.randn(400, 10, generator=torch.Generator().manual_seed(0))
+    linear = torch.stack([100 * features[:, 0], features[:, 1] + 5, torch.ones(400)], dim=1)
+
+    def score(targets):
+        return probe_r2(
+            features[:300], targets[:300], torch.arange(300) // 10, features[300:], targets[300:]
+        )
+
+    assert score(linear) == pytest.approx(1, abs=1e-3)
+    assert score(linear.flip(0)) == pytest.approx(0, abs=0.03)
+    assert score(torch.ones(400, 2)) is None

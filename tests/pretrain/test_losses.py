@@ -7,6 +7,7 @@ import pytest
 import torch
 from scipy.spatial.distance import cosine
 from scipy.special import log_softmax, softmax
+from scipy.stats import entropy
 
 from invar.pretrain.losses import cls_cosine, patch_cosine, prototypes, relational
 from invar.pretrain.losses.term import Step
@@ -79,12 +80,15 @@ def test_prototypes_pair_every_crop_and_centre_with_earlier_steps(step):
             for b in range(B)
         ]
         assert term(step).item() == pytest.approx(np.mean(expected), rel=1e-4)
-        term.end_step(lambda tensor: tensor)
+        figures = term.end_step(lambda tensor: tensor)
+        targets = softmax((teacher - centre) / 0.055, axis=-1).reshape(-1, K)
+        assert figures["teacher_entropy"] == pytest.approx(entropy(targets.T).mean(), abs=1e-4)
+        assert figures["prototypes_used"] == pytest.approx(np.exp(entropy(targets.mean(0))), 1e-4)
         centre = 0.9 * centre + 0.1 * teacher.mean(axis=(0, 1))
 
 
 def test_the_head_scores_are_cosines_with_its_prototypes():
-    head = prototypes.Config(prototypes=K, hidden=8, bottleneck=4).build("p").head(D)
+    head = prototypes.Config(prototypes=K, hidden=8, bottleneck=4).build("p").head(D, None)
     cls = torch.randn(D)
     with torch.no_grad():
         expected = [1 - cosine(head.mlp(cls).numpy(), row.numpy()) for row in head.prototypes]

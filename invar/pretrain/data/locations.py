@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from braceexpand import UnbalancedBracesError, braceexpand
+from braceexpand import braceexpand
 
 from invar.corpus import Corpus
 from invar.corpus.manifest import FORMAT, MANIFEST, REPAIR, check_manifest_kept
@@ -94,7 +94,7 @@ def _expand(pattern: str) -> list[str]:
             raise too_many
     try:
         names = list(itertools.islice(braceexpand(pattern, escape=False), MAX_SHARDS + 1))
-    except UnbalancedBracesError:
+    except ValueError:
         raise InvarError(
             f"The braces in {fetch.shown(pattern)} do not pair up. Write 'shard-{{000..099}}.tar'."
         ) from None

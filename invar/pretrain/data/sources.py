@@ -61,10 +61,14 @@ class Data:
         }
 
 
+def _one_by_one(jobs: Jobs) -> list[Part]:
+    return [job() for job in jobs]
+
+
 def open_data(
     words: Sequence[str | Path],
     config: PretrainConfig,
-    run_all: RunAll = lambda jobs: [job() for job in jobs],
+    run_all: RunAll = _one_by_one,
 ) -> Data:
     """`run_all` may share out the scanning of shards, which can take minutes."""
     listings, weights = list_corpora(map(str, words)), config.data.weights

@@ -1,0 +1,52 @@
+"""`make test-cuda`. Each engine takes two GPUs if there are two."""
+
+import pytest
+import torch
+
+from invar.config import load
+from invar.pretrain import PretrainConfig, pretrain
+from invar.pretrain.log import read_metrics
+from tests.helpers import finish
+from tests.pretrain.tools import EVERYTHING, batches_of, final_state, flags, launch, trainer_for
+
+pytestmark = pytest.mark.cuda
+FAST = EVERYTHING | {"precision": "bf16", "compile": True}
+
+
+def losses(run):
+    return [row["loss"] for row in read_metrics(run)]
+
+
+@pytest.mark.parametrize("config", ["gpu", "ddp", "zero2", "zero3"])
+def test_compiled_bf16_resumes_and_follows_fp32(tmp_path, corpus, reference, config):
+    ranks = 1 if config == "gpu" else min(2, torch.cuda.device_count())
+    if config == "ddp" and ranks == 1:
+        pytest.skip("needs two GPUs")
+    arguments = "--data", corpus.folder, "--out", tmp_path, *flags(FAST)
+    engine = "single" if config == "gpu" else config
+    assert f"{ranks} x cuda ({engine}), bf16" in finish(launch(config, ranks, *arguments, env={}))
+    (tmp_path / "checkpoints/step-00000006/checkpoint.json").unlink()
+    assert "Resuming at step 3" in finish(launch(config, ranks, *arguments, env={}))
+    assert losses(tmp_path) == pytest.approx(losses(reference), rel=0.05)
+    assert {weight.dtype for weight in final_state(tmp_path)["teacher"].values()} == {torch.float32}
+
+
+def test_a_step_never_waits_for_the_gpu(corpus, tiny):
+    config = tiny(FAST | {"backbone": "random:vit_small_plus_patch16_dinov3"})
+    trainer, batch = trainer_for(config), batches_of(config, corpus.folder)[0]
+    batch = type(batch)(*(part.cuda() for part in batch[:3]), *batch[3:])
+    trainer.step(batch, 0)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        loss = trainer.step(batch, 1)["loss"]
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert loss.isfinite()
+
+
+def test_the_paper_recipe_fits_at_its_own_batch(tmp_path, corpus):
+    changes = {"backbone": "random:vit_small_plus_patch16_dinov3", "steps": 3}
+    if torch.cuda.get_device_properties(0).total_memory < 70e9:
+        changes["accumulation_steps"] = 8
+    pretrain(load(PretrainConfig, "pretrain", "paper", changes), [corpus.folder], tmp_path)
+    assert "val/patch_matching" in read_metrics(tmp_path)[-1]

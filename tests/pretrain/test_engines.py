@@ -1,0 +1,67 @@
+"""Real launches of each engine, beside one process at the same global batch."""
+
+import pytest
+import torch
+
+from invar import InvarError
+from invar.pretrain import pretrain
+from invar.pretrain.log import read_metrics
+from tests.helpers import finish
+from tests.pretrain.tools import EVERYTHING, assert_same_run, final_state, flags, free_port, launch
+
+
+def engines(run):
+    return [(row["engine"], row["ranks"]) for row in read_metrics(run)]
+
+
+@pytest.mark.parametrize(
+    ("config", "ranks", "engine"),
+    [
+        ("gpu", 1, "single"),
+        ("cpu", 2, "ddp"),
+        ("ddp", 3, "ddp"),
+        ("zero2", 2, "zero2"),
+        ("zero3", 2, "zero3"),
+    ],
+)
+def test_each_engine_matches_one_process(tmp_path, corpus, reference, config, ranks, engine):
+    arguments = "--data", corpus.folder, "--out", tmp_path, "--accumulation-steps", 2
+    output = finish(launch(config, ranks, *arguments, *flags(EVERYTHING)))
+    assert output.count(f"{ranks} x cpu ({engine})") == 1
+    assert engines(tmp_path) == [(engine, ranks)] * 6
+    assert_same_run(tmp_path, reference)
+
+
+def test_two_launchers_on_loopback_match_one_process(tmp_path, corpus, reference):
+    port, arguments = free_port(), ("--data", corpus.folder, "--out", tmp_path, *flags(EVERYTHING))
+    machines = [
+        launch("multi-node", 2, *arguments, options=("--machine_rank", machine), port=port)
+        for machine in range(2)
+    ]
+    for machine in machines:
+        finish(machine)
+    assert engines(tmp_path) == [("ddp", 2)] * 6
+    assert_same_run(tmp_path, reference)
+
+
+@pytest.mark.parametrize("engine", ["zero2", "zero3"])
+def test_zero_resumes_what_one_process_began(half_done, corpus, reference, engine):
+    finish(launch(engine, 2, "--data", corpus.folder, "--out", half_done, *flags(EVERYTHING)))
+    assert engines(half_done) == [("single", 1)] * 3 + [(engine, 2)] * 3
+    assert_same_run(half_done, reference)
+
+
+@pytest.mark.parametrize("passes", [2, 7])
+def test_accumulation_matches_one_pass(tmp_path, corpus, reference, tiny, passes):
+    pretrain(tiny(EVERYTHING | {"accumulation_steps": passes}), [corpus.folder], tmp_path)
+    assert_same_run(tmp_path, reference)
+    norms = (final_state(run)["student"]["vit.norm.weight"] for run in (tmp_path, reference))
+    assert not torch.equal(*norms)  # it did take another route
+
+
+def test_what_cannot_work_is_refused(tmp_path, corpus, tiny, monkeypatch):
+    with pytest.raises(InvarError, match="too few pairs"):
+        pretrain(tiny({"accumulation_steps": 5}), [corpus.folder], tmp_path)
+    monkeypatch.setenv("ACCELERATE_USE_FSDP", "true")
+    with pytest.raises(InvarError, match="does not train under FSDP"):
+        pretrain(tiny(), [corpus.folder], tmp_path)

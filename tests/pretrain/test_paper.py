@@ -1,0 +1,117 @@
+"""The `paper` recipe at full size, on the DINOv3 architecture with random weights."""
+
+import copy
+import math
+
+import numpy as np
+import pytest
+import torch
+from lightly.loss import DINOLoss
+from lightly.models.modules import DINOProjectionHead
+
+import invar
+from invar.config import load
+from invar.encoder.loading import load_backbone
+from invar.pretrain import PretrainConfig, engine, export, pretrain
+from invar.pretrain.log import read_metrics
+from invar.pretrain.losses import prototypes
+from invar.pretrain.losses.term import Step
+from invar.pretrain.network import Outputs, update_teacher
+from invar.pretrain.trainer import Trainer
+from invar.pretrain.views import make_views
+from tests.helpers import DINOV2
+from tests.pretrain.tools import batches_of, final_state
+
+SMALL = {
+    "backbone": "random:vit_small_plus_patch16_dinov3",
+    "steps": 2,
+    "batch_size": 2,
+    "loss.prototype.init_crops": 8,
+    "validation.pairs": 0,
+}
+
+
+def test_it_takes_real_steps_and_exports_its_teacher(tmp_path, corpus):
+    pretrain(load(PretrainConfig, "pretrain", "paper", SMALL), [corpus.folder], tmp_path / "run")
+    state = final_state(tmp_path / "run")
+    assert state["terms"]["prototype.centre"].shape == (65_536,)
+    assert [row["step"] for row in read_metrics(tmp_path / "run")] == [1, 2]
+    export(tmp_path / "run", tmp_path / "encoder")
+    exported = load_backbone(tmp_path / "encoder").vit.blocks[5].attn.proj.weight
+    assert torch.equal(exported, state["teacher"]["vit.blocks.5.attn.proj.weight"])
+    assert not torch.equal(exported, state["student"]["vit.blocks.5.attn.proj.weight"])
+
+
+def test_a_fitted_head_leaves_ln_k_where_a_random_one_stays(corpus):
+    """On DINOv2's real features. benchmarks/head.py trains the backbone too."""
+    encoder, samples = invar.load(DINOV2), list(corpus.samples("train", 32))
+    clean = encoder(np.stack([sample.clean() for sample in samples])).cls
+    randomized = encoder(np.stack([sample.randomized() for sample in samples])).cls
+
+    def last_loss(examples):
+        torch.manual_seed(0)
+        term = prototypes.Config(prototypes=2048, hidden=256).build("p")
+        student = term.head(384, examples)
+        teacher = copy.deepcopy(student).requires_grad_(False)
+        optimizer = torch.optim.AdamW(student.parameters(), 1e-3)
+        for step in range(100):
+            scores = student(randomized[None]), teacher(clean[None])
+            loss = term(Step(*(Outputs(None, [], {"p": s}) for s in scores), [], step / 100))
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+            update_teacher(teacher, student, 0.994)
+            term.end_step(lambda sums: sums)
+        return loss.item() - math.log(2048)
+
+    assert last_loss(lambda _: clean) < -1
+    assert last_loss(None) > -0.3
+
+
+def lightlys_head(ours):
+    """It, and which of its weights stands for which of ours."""
+    head = DINOProjectionHead(384, 2048, 256, 65_536)
+    theirs = [*head.layers.parameters(), head.last_layer.weight_v]
+    pairs = list(zip(theirs, [*ours.mlp.parameters(), ours.prototypes], strict=True))
+    for weight, our_weight in pairs:
+        weight.data.copy_(our_weight)
+    return head, pairs
+
+
+@pytest.mark.filterwarnings("ignore:.*weight_norm")
+def test_its_loss_gradients_and_centre_are_lightlys(corpus, monkeypatch):
+    monkeypatch.setenv("ACCELERATE_USE_CPU", "true")
+    config = load(PretrainConfig, "pretrain", "paper", SMALL | {"optim.clip_norm": 1e9})
+    vit = load_backbone(config.backbone).vit
+    for block in vit.blocks:  # untrained, they are so small that the blocks would hardly count
+        block.gamma_1.data[:] = block.gamma_2.data[:] = 0.5
+    trainer = Trainer(config, vit, engine.start(config), lambda count: torch.randn(count, 384))
+    batch = batches_of(config, corpus.folder)[0]
+    views = make_views(*batch[:3], config.views, 16)
+    assert [tuple(crops.shape) for crops in (views.teacher, *views.student)] == [
+        (2, 2, 3, 224, 224),
+        (2, 2, 3, 224, 224),
+        (6, 2, 3, 96, 96),
+    ]
+
+    head, pairs = lightlys_head(trainer.student.heads["prototype"])
+    pairs += zip(vit.parameters(), trainer.student.vit.parameters(), strict=True)
+    criterion = DINOLoss(65_536, teacher_temp=0.04, student_temp=0.1, center_momentum=0.9)
+    criterion.center[:] = trainer.terms["prototype"].centre
+    with torch.no_grad():
+        targets = [head(vit(crop)) for crop in views.teacher]
+    scores = [head(vit(crop)) for crops in views.student for crop in crops]
+    # lightly drops the student's crop with the teacher's number, and INVAR drops none. So each
+    # teacher crop goes in alone, against a spare and all eight.
+    loss = sum(copy.deepcopy(criterion)([target], [target, *scores]) for target in targets) / 2
+    loss.backward()
+    criterion.update_center(torch.stack(targets))
+
+    gradients = {}
+    trainer.optimizer.register_step_pre_hook(
+        lambda *_: gradients.update({ours: ours.grad.clone() for _, ours in pairs})
+    )
+    assert trainer.step(batch, 0)["loss"].item() == pytest.approx(loss.item(), rel=1e-5)
+    for theirs, ours in pairs:
+        assert (gradients[ours] - theirs.grad).norm() < 1e-3 * theirs.grad.norm()
+    torch.testing.assert_close(trainer.terms["prototype"].centre, criterion.center.flatten())
