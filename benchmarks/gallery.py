@@ -62,9 +62,9 @@ def features(quickstart: Path) -> None:
     import torch
 
     from invar.corpus import Corpus
-    from invar.metrics.pca import pca_colours
     from invar.metrics.matching import FRAME_SIZE
-from invar.probes.patch_matching import Frames
+    from invar.metrics.pca import pca_colours
+    from invar.probes.patch_matching import Frames
     from invar.probes.subjects import load_subjects
 
     encoder, backbone = load_subjects(str(quickstart / "encoder"), device="cpu")

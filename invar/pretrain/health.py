@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from invar.encoder.vit import Features
+from invar.errors import InvarError
 from invar.metrics.rank import effective_rank
 from invar.pretrain.config import PretrainConfig
 
@@ -40,27 +41,27 @@ def _spread(patches: Tensor) -> float:
     return torch.linalg.vector_norm(directions - directions.mean(dim=0), dim=-1).mean().item()
 
 
-def diagnose_nan(steps: list[dict[str, float]], first: int, bf16: bool) -> str | None:
-    """`steps` holds the figures of each step, from step `first` on."""
-    for step, figures in enumerate(steps, first):
-        if broken := [name for name, value in figures.items() if not math.isfinite(value)]:
-            terms = [name.removeprefix("loss/") for name in broken if name.startswith("loss/")]
-            what = (
-                f"loss ({', '.join(terms)})"
-                if terms
-                else "gradient"
-                if "grad_norm" in broken
-                else broken[0]
-            )
-            fixes = "a lower --optim.lr" if step > 1 else "other temperatures or another backbone"
-            return (
-                f"The {what} became NaN or infinite at step {step}. Earlier checkpoints are kept. "
-                f"Start a new run with {fixes}{', or --precision fp32' if bf16 else ''}."
-            )
-    return None
+def check_finite(figures: dict[str, float], step: int, bf16: bool) -> None:
+    if broken := [name for name, value in figures.items() if not math.isfinite(value)]:
+        what = "gradient" if "grad_norm" in broken else "student's output"
+        if terms := [name.removeprefix("loss/") for name in broken if name.startswith("loss/")]:
+            what = f"loss ({', '.join(terms)})"
+        fixes = "a lower --optim.lr" if step > 1 else "other temperatures or another backbone"
+        raise InvarError(
+            f"The {what} became NaN or infinite at step {step}. Earlier checkpoints are kept. "
+            f"Start a new run with {fixes}{', or --precision fp32' if bf16 else ''}."
+        )
 
 
-def diagnose_collapse(rows: list[Row], config: PretrainConfig) -> str | None:
+def check_collapse(rows: list[Row], config: PretrainConfig) -> None:
+    if config.stop_on_collapse and (diagnosis := _diagnose(rows, config)):
+        raise InvarError(
+            f"The run has collapsed by step {rows[-1]['step']}: {diagnosis}, in a new run. Earlier "
+            "checkpoints are kept. To go on regardless, add --stop-on-collapse false."
+        )
+
+
+def _diagnose(rows: list[Row], config: PretrainConfig) -> str | None:
     """What has been wrong in each of the latest logged lines, and what to do about it."""
     last = rows[-1]
     recent = [row for row in rows if row["step"] > last["step"] - MIN_STEPS]
@@ -71,9 +72,8 @@ def diagnose_collapse(rows: list[Row], config: PretrainConfig) -> str | None:
     def stayed(name: str, above: float = -math.inf, below: float = math.inf) -> bool:
         return all(name in row and above < row[name] < below for row in recent)
 
-    if stayed("feature_rank_kept", below=MIN_RANK_KEPT) or stayed(
-        "feature_spread_kept", below=MIN_SPREAD_KEPT
-    ):
+    lost_rank = stayed("feature_rank_kept", below=MIN_RANK_KEPT)
+    if lost_rank or stayed("feature_spread_kept", below=MIN_SPREAD_KEPT):
         return (
             f"the patch features keep {last['feature_rank_kept']:.0%} of the backbone's rank and "
             f"{last['feature_spread_kept']:.0%} of its spread. Lower --optim.lr, or raise "

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from invar.encoder.loading import load_backbone
 from invar.encoder.vit import patch_size, run_vit
+from invar.errors import InvarError
 from invar.folders import check_free, claim
 from invar.pretrain.config import PretrainConfig
 from invar.pretrain.data.batches import Batches
@@ -64,16 +65,23 @@ def pretrain(config: PretrainConfig, data: Sequence[str | Path], out: Path) -> N
 
         state = run.checkpoints.load(first) if first else None
         trainer = Trainer(config, backbone.vit, engine, examples, state)
-        loop = Loop(trainer, run, batches, ledger, first)
+        del state
+        monitor = None
 
         def watch() -> None:
+            nonlocal monitor
             console.print(_headline(run, first, engine))
-            loop.log = stack.enter_context(closing(Log(run, first, engine.accelerator)))
-            loop.monitor = Monitor(config, backbone.vit, opened, engine)
+            log = stack.enter_context(closing(Log(run, first, engine.accelerator)))
+            monitor = Monitor(backbone.vit, opened, engine, log)
 
         ranks.on_main(watch)
-        del state
-        loop.train()
+        try:
+            Loop(trainer, run, batches, ledger, monitor).train(first)
+        except torch.OutOfMemoryError:
+            raise InvarError(
+                f"The GPU ran out of memory. Add --accumulation-steps {2 * engine.passes}, which "
+                "halves each pass and does not change the result."
+            ) from None
 
 
 @torch.no_grad()

@@ -14,6 +14,7 @@ from invar.config import dump
 from invar.errors import InvarError, first_line, suggest
 from invar.files import write_text
 from invar.pretrain.run import Run
+from invar.progress import console
 
 METRICS = "metrics.jsonl"
 REMEMBERED_LINES = 100
@@ -75,7 +76,10 @@ class Log:
         for name, value in numbers.items():
             self.events.add_scalar(name, value, row["step"])
         self.events.flush()
-        self.accelerator.log(numbers, step=row["step"])
+        try:
+            self.accelerator.log(numbers, step=row["step"])
+        except Exception as error:  # a tracker's outage must not end the run
+            console.print(f"A tracker missed step {row['step']}: {first_line(error)}.")
 
     def close(self) -> None:
         self.events.close()

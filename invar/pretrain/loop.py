@@ -6,35 +6,32 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from invar.errors import InvarError
+from invar.errors import Stopped
 from invar.pretrain import health, schedules, speed
 from invar.pretrain.data.batches import Batch, Batches, load
 from invar.pretrain.data.damage import Ledger
-from invar.pretrain.log import Log
 from invar.pretrain.monitor import Monitor
 from invar.pretrain.run import Run
 from invar.pretrain.signals import stop_requests
 from invar.pretrain.trainer import Trainer
-from invar.progress import console, track
+from invar.progress import track
 
 
 class Loop:
-    log: Log  # these two are on the main rank only
-    monitor: Monitor
-
     def __init__(
-        self, trainer: Trainer, run: Run, batches: Batches, ledger: Ledger, first: int
+        self, trainer: Trainer, run: Run, batches: Batches, ledger: Ledger, monitor: Monitor | None
     ) -> None:
+        """Only the main rank has a `monitor`."""
+        self.monitor = monitor
         self.trainer, self.run, self.batches, self.ledger = trainer, run, batches, ledger
         self.config, self.engine, self.ranks = trainer.config, trainer.engine, trainer.engine.ranks
-        self.done = self.saved = first
         self.unlogged: list[dict[str, Tensor]] = []
         self.flops = speed.flops_per_pair(trainer.teacher, self.config.views)
         self.peak_flops = speed.peak_flops(self.engine.device, self.engine.bf16)
-        self.note = ""
 
-    def train(self) -> None:
+    def train(self, first: int) -> None:
         config, engine = self.config, self.engine
+        self.done = self.saved = first
         self.clock = speed.Clock()
         steps = range(self.done, config.steps)
         with (
@@ -49,24 +46,19 @@ class Loop:
                 assert isinstance(batch, Batch)
                 self.unlogged.append(self.trainer.step(batch, step))
                 self.done = step + 1
-                validate, save = (
-                    self._due(config.validation.every),
-                    self._due(config.checkpoint_every),
-                )
+                validate = self._due(config.validation.every)
+                save = self._due(config.checkpoint_every)
                 if validate or save or self.done == 1 or self._due(config.log_every):
                     self._record(save, validate)
-                advance(1, self.note)
+                advance(1, self.monitor.note if self.monitor else "")
 
     def _due(self, every: int) -> bool:
         return self.done % every == 0 or self.done == self.config.steps
 
-    def _problem(
-        self, batch: Batch | Exception, stop: BaseException | None
-    ) -> BaseException | None:
+    def _problem(self, batch: Batch | Exception, stop: Stopped | None) -> BaseException | None:
         """A signal or a damaged sample may reach one rank only, and all must stop together."""
-        news = self.ranks.gather(
-            [*(batch.damage if isinstance(batch, Batch) else [batch]), *filter(None, [stop])]
-        )
+        mine: list[Any] = [*batch.damage] if isinstance(batch, Batch) else [batch]
+        news = self.ranks.gather([*mine, stop] if stop else mine)
         self.ledger.add(item for item in news if not isinstance(item, BaseException))
         if problem := next((item for item in news if isinstance(item, BaseException)), None):
             return problem
@@ -77,8 +69,10 @@ class Loop:
         score = None
         if self.unlogged:
             row = self._summary() | self._speed()
-            student = self.trainer.weights_of("student")
-            score = self.ranks.on_main(lambda: self._examine(row, student, validate))
+            weights = {name: self.trainer.weights_of(name) for name in ("student", "teacher")}
+            score = self.ranks.on_main(
+                lambda: self.monitor.examine(row, weights, validate) if self.monitor else None
+            )
             self.unlogged.clear()
         if (save or score is not None) and self.done > self.saved:
             state, damaged = self.trainer.state(), sorted(self.ledger.places)
@@ -92,9 +86,8 @@ class Loop:
         names = list(self.unlogged[0])
         table = torch.stack([torch.stack(list(figures.values())) for figures in self.unlogged])
         table = self.ranks.sum(table).cpu()
-        steps = [dict(zip(names, values, strict=True)) for values in table.tolist()]
-        if diagnosis := health.diagnose_nan(steps, self.done - len(steps) + 1, self.engine.bf16):
-            raise InvarError(diagnosis)
+        for step, values in enumerate(table.tolist(), self.done - len(table) + 1):
+            health.check_finite(dict(zip(names, values, strict=True)), step, self.engine.bf16)
         return {
             "step": self.done,
             **dict(zip(names, table.mean(dim=0).tolist(), strict=True)),
@@ -112,33 +105,3 @@ class Loop:
             "flop_utilisation": rate * self.flops / (self.ranks.count * self.peak_flops),
             "data_wait": max(self.ranks.gather([waited / seconds])),
         }
-
-    def _examine(
-        self, row: dict[str, Any], student: dict[str, Tensor], validate: bool
-    ) -> float | None:
-        """Complete the line and write it. Returns the validation score, if there is one."""
-        config, monitor, score = self.config, self.monitor, None
-        row |= monitor.health(student)
-        if diagnosis := health.diagnose_nan(
-            [{k: v for k, v in row.items() if k != "engine"}], self.done, self.engine.bf16
-        ):
-            raise InvarError(diagnosis)
-        if validate and monitor.select_by:
-            exported = (
-                self.trainer.teacher.state_dict() if config.exported == "teacher" else student
-            )
-            row |= monitor.validate(exported)
-            score, before = (row.get(f"{of}/{monitor.select_by}") for of in ("val", "val_backbone"))
-            console.print(
-                f"Step {self.done}: val {monitor.select_by} {score:.3f} (backbone {before:.3f})"
-            )
-        self.log.write(row)
-        self.note = f"loss {row['loss']:.3f}"
-        if config.stop_on_collapse and (
-            cause := health.diagnose_collapse(list(self.log.recent), config)
-        ):
-            raise InvarError(
-                f"The run has collapsed by step {self.done}: {cause}, in a new run. Earlier "
-                "checkpoints are kept. To go on regardless, add --stop-on-collapse false."
-            )
-        return score

@@ -10,12 +10,13 @@ from torch import Tensor
 from invar.corpus.sample import centre_square
 from invar.encoder import Encoder
 from invar.encoder.vit import Features
+from invar.pretrain import health
 from invar.pretrain.adapters import plain_vit_state
-from invar.pretrain.config import PretrainConfig
+from invar.pretrain.checkpoints import State
 from invar.pretrain.data.sources import Data
 from invar.pretrain.data.stream import Stream
 from invar.pretrain.engine import Engine
-from invar.pretrain.health import feature_health
+from invar.pretrain.log import Log
 from invar.pretrain.network import computing
 from invar.pretrain.validation import Validation
 from invar.progress import console
@@ -24,8 +25,9 @@ FRAMES, PATCHES_A_SIDE = 8, 8  # for the health of the features, which is read a
 
 
 class Monitor:
-    def __init__(self, config: PretrainConfig, backbone: Any, data: Data, engine: Engine) -> None:
-        self.device, self.bf16 = engine.device, engine.bf16
+    def __init__(self, backbone: Any, data: Data, engine: Engine, log: Log) -> None:
+        self.config = config = engine.config
+        self.device, self.bf16, self.log, self.note = engine.device, engine.bf16, log, ""
         self.encoder = Encoder(copy.deepcopy(backbone)).to(self.device)
         side = PATCHES_A_SIDE * self.encoder.patch_size
         frames = Stream(data.corpora, seed=0).first(
@@ -45,14 +47,23 @@ class Monitor:
                 "Too few pairs have actions, so patch matching picks the best checkpoint."
             )
 
-    def health(self, weights: dict[str, Tensor]) -> dict[str, float]:
-        self.encoder.vit.load_state_dict(plain_vit_state(weights))
-        return feature_health(self._features(), self.backbone_features)
-
-    def validate(self, weights: dict[str, Tensor]) -> dict[str, float]:
-        self.encoder.vit.load_state_dict(plain_vit_state(weights))
-        scores = {f"val/{name}": score for name, score in self._scores().items()}
-        return scores | {f"val_backbone/{name}": s for name, s in self.backbone_scores.items()}
+    def examine(self, row: dict[str, Any], weights: State, validate: bool) -> float | None:
+        """Complete a line of the log, and write it. Returns any validation score."""
+        self.encoder.vit.load_state_dict(plain_vit_state(weights["student"]))
+        figures = health.feature_health(self._features(), self.backbone_features)
+        health.check_finite(figures, row["step"], self.bf16)
+        score = None
+        if validate and (name := self.select_by):
+            self.encoder.vit.load_state_dict(plain_vit_state(weights[self.config.exported]))
+            scores, before = self._scores(), self.backbone_scores
+            figures |= {f"val/{read}": value for read, value in scores.items()}
+            figures |= {f"val_backbone/{read}": value for read, value in before.items()}
+            score = scores[name]
+            console.print(f"Step {row['step']}: {name} {score:.3f} (backbone {before[name]:.3f})")
+        self.log.write(row | figures)
+        self.note = f"loss {row['loss']:.3f}"
+        health.check_collapse(list(self.log.recent), self.config)
+        return score
 
     def _features(self) -> Features:
         with computing(self.device, bf16=False):  # rounding would pass for rank, and for drift

@@ -1,10 +1,10 @@
 """A rank's share of each step's pairs, decoded in worker processes and moved to its device."""
 
 import signal
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from fractions import Fraction
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -98,11 +98,21 @@ def load(
         pin_memory=device.type == "cuda",
         worker_init_fn=_leave_signals_to_the_trainer,
     )
-    for batch in loader:
+    for batch in _with_errors(loader):
         if isinstance(batch, Batch):
             teacher, student, draws = (part.to(device, non_blocking=True) for part in batch[:3])
             batch = batch._replace(teacher=teacher, student=student, draws=draws)
         yield batch
+
+
+def _with_errors(loader: DataLoader[Any]) -> Iterator[Any]:
+    try:
+        yield from loader
+    except RuntimeError as error:
+        yield InvarError(
+            f"A loading process failed ({str(error).strip().splitlines()[-1]}). Lower --workers, "
+            "or make /dev/shm larger (Docker's --shm-size), and run the same command again."
+        )
 
 
 def _as_it_is(batch: object) -> object:
