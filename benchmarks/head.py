@@ -13,8 +13,9 @@ from invar.pretrain.log import read_metrics
 
 SHRUNK = (
     *("--config", "paper", "--backbone", "facebook/dinov2-small", "--batch-size", 8),
+    *("--optim.lr", 1e-5),  # the recipe's, times the root of the ratio of the batches
     *("--steps", 200, "--views.teacher.size", 112, "--stop-on-collapse", "false"),
-    *("--views.student", "[{count: 2, size: 112}, {count: 6, size: 42, scale: [0.05, 0.32]}]"),
+    *("--views.student", "[{count: 2, size: 112}, {count: 6, size: 56, scale: [0.05, 0.32]}]"),
 )
 
 

@@ -52,15 +52,12 @@ class Engine:
             cpu.reuse_freed_memory()
 
     def _accelerator(self, on_cuda: bool) -> Accelerator:
-        sharing = DistributedDataParallelKwargs(
-            gradient_as_bucket_view=True, broadcast_buffers=False
-        )
         return Accelerator(
             cpu=not on_cuda,  # without this, CPU ranks each believe that they are alone
             mixed_precision="no",  # the networks autocast for themselves, and keep fp32 weights
             dynamo_backend="no",
             gradient_accumulation_steps=self.passes,
-            kwargs_handlers=[sharing],
+            kwargs_handlers=[DistributedDataParallelKwargs(gradient_as_bucket_view=True)],
         )
 
     @property
