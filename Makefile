@@ -9,7 +9,7 @@ quickstart: opengl
 	$(BIN)/invar quickstart --out "$(OUT)"
 
 test: $(VENV)/.dev opengl
-	$(BIN)/python -m pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 test-cuda: $(VENV)/.dev opengl
 	INVAR_REQUIRE_CUDA=1 $(BIN)/python -m pytest -m cuda $(ARGS)

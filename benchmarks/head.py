@@ -1,6 +1,7 @@
 """Whether the `paper` loss leaves ln K, with the head fitted to the backbone and left random.
 
-The recipe is shrunk to DINOv2-S, small crops and a small batch, so that a CPU can run it.
+The recipe is shrunk to DINOv2-S, small crops and a small batch, so that a CPU can run it. Any
+other flags go to `invar pretrain`.
 """
 
 import argparse
@@ -23,10 +24,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path)
     parser.add_argument("out", type=Path)
-    args = parser.parse_args()
+    args, more = parser.parse_known_args()
     heads = {"fitted": (), "random": ("--loss.prototype.init_crops", 0)}
     for head, flags in heads.items():
-        invar("pretrain", *SHRUNK, *flags, "--data", args.corpus, "--out", args.out / head)
+        invar("pretrain", *SHRUNK, *flags, *more, "--data", args.corpus, "--out", args.out / head)
     print(f"ln K is {math.log(65_536):.2f}\n")
     print("| Head | Loss at steps 20, 100 and 200 | Teacher's entropy | Prototypes used |")
     print("|---|---|---|---|")

@@ -14,7 +14,7 @@ from torch.overrides import TorchFunctionMode
 
 from invar.pretrain.views import ViewsConfig
 
-# Of student crops in one pass. Larger passes are no quicker, and take a gigabyte for each of these.
+# Of student crops in one pass. Larger passes take more memory, and are no quicker.
 PIXELS_PER_PASS = 650_000
 
 
@@ -62,6 +62,13 @@ def _product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
     return torch.ops.mkldnn._linear_pointwise(left, right, bias, "none", [], "")
 
 
+def _outer(left: Tensor, right: Tensor) -> Tensor:
+    """left.T @ right. oneDNN copies its first operand, so that should be the narrower one."""
+    if left.shape[1] <= right.shape[1] or len(left) < right.shape[1]:
+        return _product(left.T, right.T)
+    return _product(right.T, left.T).T
+
+
 class _Linear(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, tokens: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -74,6 +81,6 @@ class _Linear(torch.autograd.Function):
         rows, needs = gradient.flatten(0, -2), context.needs_input_grad
         return (
             _product(gradient, weight.T) if needs[0] else None,
-            _product(rows.T, tokens.flatten(0, -2).T) if needs[1] else None,
+            _outer(rows, tokens.flatten(0, -2)) if needs[1] else None,
             rows.sum(dim=0) if needs[2] else None,
         )

@@ -74,7 +74,9 @@ class Head(nn.Module):
 
     def forward(self, cls: Tensor) -> Tensor:
         embedding = functional.normalize(self.mlp(cls), dim=-1)
-        return functional.linear(embedding, functional.normalize(self.prototypes, dim=-1))
+        # Dividing the scores is far less work than normalising the prototypes, at a small batch.
+        lengths = torch.linalg.vector_norm(self.prototypes, dim=-1).clamp(min=1e-12)
+        return functional.linear(embedding, self.prototypes) / lengths
 
 
 class Prototypes(Term):
