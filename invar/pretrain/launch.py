@@ -1,12 +1,13 @@
 """`invar pretrain`: check everything, open the run or resume it, and hand it to the loop."""
 
+import math
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,7 +16,7 @@ from invar.encoder.vit import patch_size, run_vit
 from invar.errors import InvarError
 from invar.folders import check_free, claim
 from invar.pretrain.config import PretrainConfig
-from invar.pretrain.data.batches import Batches
+from invar.pretrain.data.batches import Batches, load
 from invar.pretrain.data.damage import Ledger
 from invar.pretrain.data.sources import Data, open_data
 from invar.pretrain.engine import Engine, start
@@ -86,30 +87,24 @@ def pretrain(config: PretrainConfig, data: Sequence[str | Path], out: Path) -> N
 
 @torch.no_grad()
 def _cls_tokens(vit: Any, data: Data, engine: Engine, count: int) -> Tensor:
-    """(N, D): what the teacher will make of its crops, for at most `count` crops."""
-    config, device, tokens = engine.config, engine.device, []
-    batches = Batches(data.corpora, config, 0, 1)
-    pairs = [batches.pair(at) for at in range(-(-count // config.views.teacher.count))]
-    for first in range(0, len(pairs), 4):
-        *arrays, _ = zip(*pairs[first : first + 4], strict=True)
-        clean, randomized, draws = (
-            torch.from_numpy(np.stack(array)).to(device) for array in arrays
-        )
-        crops = make_views(clean, randomized, draws, config.views, patch_size(vit)).teacher.flatten(
-            0, 1
-        )
+    """(N, D): the backbone's, for about `count` of the crops that the teacher will see."""
+    config, device, tokens = replace(engine.config, batch_size=4), engine.device, []
+    steps = range(math.ceil(count / (config.batch_size * config.views.teacher.count)))
+    for batch in load(Batches(data.corpora, config, 0, 1), steps, 0, device):
+        if isinstance(batch, Exception):
+            raise batch
+        crops = make_views(*batch[:3], config.views, patch_size(vit)).teacher
         with computing(device, engine.bf16):
-            tokens.append(run_vit(vit.to(device).eval(), crops).cls.float().cpu())
-    return torch.cat(tokens)
+            tokens.append(run_vit(vit.to(device).eval(), crops.flatten(0, 1)).cls)
+    return torch.cat(tokens).float().cpu()
 
 
 def _headline(run: Run, first: int, engine: Engine) -> str:
-    real = run.corpus["real_frames"]
+    begins = f"Resuming at step {first}" if first else "Training"
+    data = f"{run.corpus['pairs']} pairs"
+    if real := run.corpus["real_frames"]:
+        data += f" and {real['pairs']} real frames"
+    where = f"{engine.ranks.count} x {engine.device.type} ({engine.name})"
     return (
-        f"{f'Resuming at step {first}' if first else 'Training'}: {run.config.backbone} on "
-        f"{run.corpus['pairs']} pairs"
-        + (f" and {real['pairs']} real frames" if real else "")
-        + ", "
-        f"{engine.ranks.count} x {engine.device.type} ({engine.name}), "
-        f"{'bf16' if engine.bf16 else 'fp32'}"
+        f"{begins}: {run.config.backbone} on {data}, {where}, {'bf16' if engine.bf16 else 'fp32'}"
     )

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,45 +47,44 @@ class Validation:
         known = [part.damage for source in data.held_out for part in source.parts if part.damage]
         for reason in dict.fromkeys([*known, *(damage.reason for damage in stream.damage)]):
             console.print(f"Skipping damaged validation data: {reason}.")
-        self.fitted: list[Example] = []
-        if robots := _by_robot(self.held_out):
+        self.probes: dict[str, tuple[list[Example], list[Example]]] = {}  # to fit, and to score
+        if scored := _by_robot(self.held_out):
             candidates = Stream(data.corpora, seed=0).first(probe_pairs, self._example)
-            for robot, examples in _by_robot(candidates).items():
-                episodes = {example.episode for example in examples}
-                if robot in robots and len(examples) >= MIN_PROBE_PAIRS and len(episodes) > 1:
-                    self.fitted += examples
+            for (robot, size), fitted in sorted(_by_robot(candidates).items()):
+                episodes = {example.episode for example in fitted}
+                if (robot, size) in scored and len(fitted) >= MIN_PROBE_PAIRS and len(episodes) > 1:
+                    name = f"{robot}-{size}" if robot in self.probes else robot
+                    self.probes[name] = fitted, scored[robot, size]
 
-    def __call__(self, encoder: Encode) -> dict[str, float]:
-        batch_size, hits, tried = self.batch_size, 0, 0
-        for clean, randomized, foreground in _stacked(self.held_out, batch_size, 0, 1, 2):
-            found, counts = match_across_windows(
-                encoder, self.patch_size, clean, randomized, foreground
-            )
-            hits, tried = hits + int((found & counts).sum()), tried + int(counts.sum())
+    def __call__(self, encode: Encode) -> dict[str, float]:
+        hits = tried = 0
+        for frames in self._batches(self.held_out, "clean", "randomized", "foreground"):
+            found, counted = match_across_windows(encode, self.patch_size, *frames)
+            hits, tried = hits + int((found & counted).sum()), tried + int(counted.sum())
         scores = {"patch_matching": hits / tried} if tried else {}
+        probes = {
+            f"action_probe/{robot}": r2
+            for robot, examples in self.probes.items()
+            if (r2 := self._probe(encode, *examples)) is not None
+        }
+        return scores | probes | ({"action_probe": fmean(probes.values())} if probes else {})
 
-        def summaries(examples: list[Example], view: int) -> Tensor:
-            encoded = (encoder(frames) for (frames,) in _stacked(examples, batch_size, view))
-            return torch.cat([torch.cat([f.cls, f.patches.mean(dim=(1, 2))], -1) for f in encoded])
+    def _probe(self, encode: Encode, fitted: list[Example], scored: list[Example]) -> float | None:
+        """As a policy is: fitted on clean frames, and tried on randomized ones."""
 
-        # As a policy is: fitted on clean frames, and tried on randomized ones.
-        probes: dict[str, float] = {}
-        held_out = _by_robot(self.held_out)
-        for robot, fitted in _by_robot(self.fitted).items():
-            episodes = np.unique([example.episode for example in fitted], return_inverse=True)[1]
-            features = summaries(fitted, 0), summaries(held_out[robot], 1)
-            if all(each.isfinite().all() for each in features):
-                r2 = probe_r2(
-                    features[0],
-                    _actions(fitted),
-                    torch.from_numpy(episodes),
-                    features[1],
-                    _actions(held_out[robot]),
-                )
-                probes |= {} if r2 is None else {f"action_probe/{robot}": r2}
-        if probes:
-            scores |= {"action_probe": float(np.mean(list(probes.values()))), **probes}
-        return scores
+        def table(examples: list[Example], view: str) -> tuple[Tensor, Tensor]:
+            encoded = (encode(frames) for (frames,) in self._batches(examples, view))
+            rows = [torch.cat([each.cls, each.patches.mean(dim=(1, 2))], -1) for each in encoded]
+            return torch.cat(rows), torch.from_numpy(np.array([each.action for each in examples]))
+
+        _, episodes = np.unique([example.episode for example in fitted], return_inverse=True)
+        (features, actions), new = table(fitted, "clean"), table(scored, "randomized")
+        return probe_r2(features, actions, torch.from_numpy(episodes), *new)
+
+    def _batches(self, examples: list[Example], *fields: str) -> Iterator[list[Tensor]]:
+        for first in range(0, len(examples), self.batch_size):
+            chosen = examples[first : first + self.batch_size]
+            yield [torch.from_numpy(np.stack([getattr(e, f) for e in chosen])) for f in fields]
 
     def _example(self, sample: Sample, is_held_out: bool = False) -> Example:
         randomized = foreground = None
@@ -110,23 +110,10 @@ def _action(record: dict[str, Any]) -> np.ndarray | None:
     return None
 
 
-def _by_robot(examples: list[Example]) -> dict[str, list[Example]]:
+def _by_robot(examples: list[Example]) -> dict[tuple[str, int], list[Example]]:
+    """And by the action's length, for samples that do not name their robot."""
     robots = defaultdict(list)
     for example in examples:
         if example.action is not None:
             robots[example.robot, len(example.action)].append(example)
-    names = [robot for robot, _ in robots]
-    return {
-        robot if names.count(robot) == 1 else f"{robot}-{length}": own
-        for (robot, length), own in robots.items()
-    }
-
-
-def _actions(examples: list[Example]) -> Tensor:
-    return torch.from_numpy(np.array([example.action for example in examples]))
-
-
-def _stacked(examples: list[Any], size: int, *fields: int) -> Iterator[list[Tensor]]:
-    for first in range(0, len(examples), size):
-        chosen = examples[first : first + size]
-        yield [torch.from_numpy(np.stack([each[field] for each in chosen])) for field in fields]
+    return robots
