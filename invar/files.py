@@ -58,8 +58,13 @@ def remove(path: Path) -> None:
 def list_files(folder: Path, suffixes: tuple[str, ...], limit: int) -> list[str]:
     """The relative names of those with these suffixes, at any depth. Hidden ones are left out."""
     names, seen = [], 0
-    for parent, folders, files in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
+    visited = set()
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        if (real := os.path.realpath(parent)) in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
         if (seen := seen + len(files)) > limit:
             raise InvarError(f"{folder} holds over {limit} files. Give a smaller one.")
         wanted = (f for f in files if f.lower().endswith(suffixes) and not f.startswith("."))

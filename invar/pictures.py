@@ -21,6 +21,8 @@ def read_picture(path: Path, side: int) -> Image.Image:
             file.draft("RGB", (side, side))
             return to_rgb(ImageOps.exif_transpose(file))
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        if getattr(error, "errno", None):
+            raise  # the disk's fault, and not the picture's
         raise InvarError(
             f"{path} cannot be used ({first_line(error)}). Replace or remove it."
         ) from None

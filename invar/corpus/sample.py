@@ -55,7 +55,12 @@ class Sample:
     @property
     def draws(self) -> int:
         """How many randomized views there are."""
-        return len({name.partition(".")[0] for name in self.files if name.startswith("rand")})
+        return len(self._draws)
+
+    @cached_property
+    def _draws(self) -> list[str]:
+        views = {name.partition(".")[0] for name in self.files if name.startswith("rand")}
+        return sorted(views, key=lambda view: (len(view), view))
 
     @property
     def checksum(self) -> int:
@@ -81,7 +86,7 @@ class Sample:
         return to_rgb(self._image("clean"))
 
     def randomized(self, draw: int = 0) -> Image.Image:
-        return to_rgb(self._image(f"rand{draw}"))
+        return to_rgb(self._image(self._draws[draw] if draw < self.draws else f"rand{draw}"))
 
     def mask(self) -> np.ndarray:
         return np.asarray(self._image("seg"))

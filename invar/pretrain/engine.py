@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Self
 
 import torch
 from accelerate import Accelerator
@@ -12,7 +12,7 @@ from accelerate.utils import DistributedDataParallelKwargs
 from torch import Tensor, distributed, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from invar.errors import InvarError
+from invar.errors import InvarError, Stopped
 from invar.pretrain import cpu
 from invar.pretrain.config import PretrainConfig
 from invar.pretrain.ranks import Ranks
@@ -42,6 +42,7 @@ class Engine:
         can_bf16 = on_cuda and torch.cuda.is_bf16_supported(including_emulation=False)
         self.bf16 = can_bf16 if config.precision == "auto" else config.precision == "bf16"
         self.compile = on_cuda if config.compile is None else config.compile
+        self.compile_student = self.compile
         self.passes = _passes(config, on_cuda)
         AcceleratorState._reset_state(True)  # or a second run in this process keeps the first's
         GradientState._reset_state()
@@ -103,8 +104,18 @@ class Engine:
             name, key = path.split("/")
             self.optimizer.state[self.trained[name]][key] = value.to(self.device, copy=True)
 
-    def close(self) -> None:
-        if distributed.is_available() and distributed.is_initialized():
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, torch.OutOfMemoryError):
+            raise InvarError(
+                f"The GPU ran out of memory. Add --accumulation-steps {2 * self.passes}, which "
+                "halves each pass and does not change the result."
+            ) from None
+        # After any other error, the other ranks may be waiting for this one, and this would hang.
+        all_ranks_know = error is None or isinstance(error, InvarError | Stopped)
+        if all_ranks_know and distributed.is_available() and distributed.is_initialized():
             distributed.destroy_process_group()
 
 

@@ -13,7 +13,6 @@ from torch import Tensor
 
 from invar.encoder.loading import load_backbone
 from invar.encoder.vit import patch_size, run_vit
-from invar.errors import InvarError
 from invar.folders import check_free, claim
 from invar.pretrain.config import PretrainConfig
 from invar.pretrain.data.batches import Batches, load
@@ -35,7 +34,7 @@ LOCK_PATIENCE_S = 15  # for what is left of a killed run to end
 def pretrain(config: PretrainConfig, data: Sequence[str | Path], out: Path) -> None:
     """Train to the last step. A signal saves a checkpoint, and then raises `Stopped`."""
     check_trackers(config.trackers)
-    with closing(start(config)) as engine, ExitStack() as stack:
+    with start(config) as engine, ExitStack() as stack:
         ranks = engine.ranks
         ranks.on_main(lambda: check_free(out, RUN, "run"))
         opened = open_data(data, config, partial(ranks.share_out, label="Indexing"))
@@ -71,18 +70,12 @@ def pretrain(config: PretrainConfig, data: Sequence[str | Path], out: Path) -> N
 
         def watch() -> None:
             nonlocal monitor
-            console.print(_headline(run, first, engine))
+            console.print(_headline(run, first, engine), *opened.notes, sep="\n")
             log = stack.enter_context(closing(Log(run, first, engine.accelerator)))
             monitor = Monitor(backbone.vit, opened, engine, log)
 
         ranks.on_main(watch)
-        try:
-            Loop(trainer, run, batches, ledger, monitor).train(first)
-        except torch.OutOfMemoryError:
-            raise InvarError(
-                f"The GPU ran out of memory. Add --accumulation-steps {2 * engine.passes}, which "
-                "halves each pass and does not change the result."
-            ) from None
+        Loop(trainer, run, batches, ledger, monitor).train(first)
 
 
 @torch.no_grad()
@@ -90,7 +83,9 @@ def _cls_tokens(vit: Any, data: Data, engine: Engine, count: int) -> Tensor:
     """(N, D): the backbone's, for about `count` of the crops that the teacher will see."""
     config, device, tokens = replace(engine.config, batch_size=4), engine.device, []
     steps = range(math.ceil(count / (config.batch_size * config.views.teacher.count)))
-    for batch in load(Batches(data.corpora, config, 0, 1), steps, 0, device):
+    batches = Batches(data.corpora, config, 0, 1)
+    batches.looks_ahead = False  # no thread may be at work when the loading processes are forked
+    for batch in load(batches, steps, 0, device):
         if isinstance(batch, Exception):
             raise batch
         crops = make_views(*batch[:3], config.views, patch_size(vit)).teacher

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import torch
 from torch import distributed
 
-from invar.errors import InvarError
+from invar.errors import InvarError, first_line
 from invar.progress import track
 
 T = TypeVar("T")
@@ -22,9 +22,15 @@ class Ranks:
         self.count = distributed.get_world_size() if started else 1
         self.index = distributed.get_rank() if started else 0
         self.is_main = self.index == 0
-        self._group: Any = (
-            distributed.new_group(backend="gloo", timeout=PATIENCE) if self.count > 1 else None
-        )
+        self._group: Any = None
+        if self.count > 1:
+            try:
+                self._group = distributed.new_group(backend="gloo", timeout=PATIENCE)
+            except RuntimeError as error:
+                raise InvarError(
+                    f"The ranks cannot reach each other over Gloo ({first_line(error)}). Set "
+                    "GLOO_SOCKET_IFNAME to the network interface that joins the machines."
+                ) from None
 
     def gather(self, items: list[T]) -> list[T]:
         """Every rank's items, in the order of the ranks. It is quick when none has any."""

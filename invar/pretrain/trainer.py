@@ -51,7 +51,7 @@ class Trainer:
             self.student.load_state_dict(state["student"])
             self.teacher.load_state_dict(state["teacher"])
             nn.ModuleDict(self.terms).load_state_dict(state["terms"])
-        self.student.speed_up(engine.compile)
+        self.student.speed_up(engine.compile_student)
         self.teacher.speed_up(engine.compile)
         self.optimizer = make_optimizer(self.student, config.optim)
         engine.prepare(self.student, self.optimizer)

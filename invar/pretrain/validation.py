@@ -49,7 +49,7 @@ class Validation:
             console.print(f"Skipping damaged validation data: {reason}.")
         self.probes: dict[str, tuple[list[Example], list[Example]]] = {}  # to fit, and to score
         if scored := _by_robot(self.held_out):
-            candidates = Stream(data.corpora, seed=0).first(probe_pairs, self._example)
+            candidates = Stream(data.whole, seed=0).first(probe_pairs, self._example)
             for (robot, size), fitted in sorted(_by_robot(candidates).items()):
                 episodes = {example.episode for example in fitted}
                 if (robot, size) in scored and len(fitted) >= MIN_PROBE_PAIRS and len(episodes) > 1:

@@ -60,6 +60,8 @@ class Zero(Engine):
                     f"The DeepSpeed config has {what}, which invar does not take. Start from "
                     "launch/zero2.yaml or launch/zero3.yaml."
                 )
+        # Stage 3 hooks every layer, which leaves torch.compile nothing to fuse.
+        self.compile_student &= plugin.zero_stage != 3
         for bucket in ("reduce_bucket_size", "allgather_bucket_size"):
             zero.setdefault(bucket, BUCKET)
         settings |= {

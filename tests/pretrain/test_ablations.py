@@ -12,6 +12,7 @@ from invar.encoder.loading import load_backbone
 from invar.encoder.vit import run_vit
 from invar.pretrain import export, pretrain
 from invar.pretrain.adapters import plain_vit_state
+from invar.pretrain.log import read_metrics
 from tests.helpers import real_data
 from tests.pretrain.tools import batches_of, final_state, keys_of, trainer_for, write_tar
 
@@ -63,6 +64,13 @@ def test_our_own_corpus_has_the_labels_that_subsets_read(corpus, tiny):
     assert set(keys_of(config, corpus.folder, steps=8)) == {
         s.key for s in samples if s.record["task"] == task
     }
+
+
+def test_validation_is_the_same_under_any_subset(tmp_path, corpus, tiny, run_path):
+    pretrain(tiny({"data.share": 0.6, "steps": 1}), [corpus.folder], tmp_path)
+    ours, whole = (read_metrics(run)[-1] for run in (tmp_path, run_path))
+    for name in ("val_backbone/patch_matching", "val_backbone/action_probe"):
+        assert ours[name] == pytest.approx(whole[name])
 
 
 def test_who_sees_which_view(tmp_path, tiny):

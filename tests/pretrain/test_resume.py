@@ -67,18 +67,22 @@ def test_kills_at_any_moment_change_nothing(tmp_path, corpus, tiny, monkeypatch)
     assert kept[0] == kept[1]
 
 
-def test_ctrl_c_and_sigterm_save_the_step_that_they_reach(tmp_path, corpus):
+def test_ctrl_c_sigterm_and_a_dead_loader_save_the_step_that_they_reach(tmp_path, corpus):
     saved = 0
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number, code in ((signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, 1)):
         arguments = "--data", corpus.folder, "--out", tmp_path, "--steps", 9999, "--workers", 1
         process = start("pretrain", "--config", TINY, *arguments, env=NO_GPU)
         wait_for(lambda least=saved + 2: len(read_metrics(tmp_path)) > least, process)
-        os.killpg(process.pid, number)
-        output = finish(process, 128 + number)
+        if number == signal.SIGKILL:
+            psutil.Process(process.pid).children()[-1].kill()
+        else:
+            os.killpg(process.pid, number)
+        output = finish(process, code)
         assert "Traceback" not in output
         assert (f"Resuming at step {saved}:" in output) == bool(saved)
         saved = Run.read(tmp_path).checkpoints.latest()
         assert saved == len(read_metrics(tmp_path))
+    assert "A loading process failed" in output
 
 
 def test_two_ranks_save_when_their_launcher_ends_and_resume_exactly(tmp_path, corpus):

@@ -33,6 +33,8 @@ class Batch(NamedTuple):
 
 
 class Batches(Dataset[Batch | InvarError | OSError]):
+    looks_ahead = True
+
     def __init__(
         self, sources: list[Source], config: PretrainConfig, rank: int, ranks: int
     ) -> None:
@@ -53,6 +55,8 @@ class Batches(Dataset[Batch | InvarError | OSError]):
         return Batch(teacher, student, draws, list(keys), self.stream.damage)
 
     def pair(self, position: int) -> Pair:
+        if self.looks_ahead:
+            self.stream.fetch_ahead(position)
         return self.stream.read(position, partial(self._decode, position=position))
 
     def still_damaged(self, places: list[list[int]]) -> list[Damage]:
@@ -107,7 +111,11 @@ def load(
 
 def _with_errors(loader: DataLoader[Any]) -> Iterator[Any]:
     try:
-        yield from loader
+        batches = iter(loader)
+        if loader.num_workers:
+            # torch's handler would raise in the middle of a step, where nothing can be saved.
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        yield from batches
     except RuntimeError as error:
         yield InvarError(
             f"A loading process failed ({str(error).strip().splitlines()[-1]}). Lower --workers, "

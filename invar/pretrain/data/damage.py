@@ -44,10 +44,11 @@ class Ledger:
             source = self.sources[index]
             total = sum(part.planned for part in source.parts)
             if count > self.limit * total:
+                repair = "and resume" if source.survives_repair else "and train into a new --out"
                 return InvarError(
                     f"{count} of the {total} samples in {source.name} are damaged, which is over "
-                    f"the limit of {100 * self.limit:g}%. Restore or render again what is named "
-                    "above, or raise --max-damaged-share. The same command then resumes."
+                    f"the limit of {100 * self.limit:g}%. Repair what is named above {repair}, or "
+                    "resume with a higher --max-damaged-share."
                 )
         return None
 

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from ssl import SSLError
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 from urllib.error import HTTPError, URLError
 from urllib.parse import quote
 
@@ -23,6 +23,7 @@ from invar.errors import InvarError, first_line
 from invar.files import atomic, cache_folder
 
 COMPRESSED = (".tar.gz", ".tgz")
+DISTRUSTED = "distrusted"
 DEFAULT_CACHE_GB = 20
 TIMEOUT_S = 30
 RETRY_WAITS_S = (0.5, 2, 8, 20)
@@ -86,14 +87,30 @@ def local(location: str, version: str, wait: bool = True) -> Path:
     with suppress(FileNotFoundError):
         os.utime(path)  # the least recently used goes first
         return path
-    lock = path.parent / "locks" / str(int(path.name, 16) % LOCKS)
-    lock.parent.mkdir(parents=True, exist_ok=True)
-    with suppress(Timeout), FileLock(lock, timeout=-1 if wait else 0):
+    with suppress(Timeout), lock_for(path, wait):
         if not path.exists():
             _make_room(path.parent)
             with atomic(path) as partial:
                 _copy(location, partial)
     return path
+
+
+def lock_for(cached: Path, wait: bool = True) -> FileLock:
+    lock = cached.parent / "locks" / str(int(cached.stem, 16) % LOCKS)
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    return FileLock(lock, timeout=-1 if wait else 0)
+
+
+def distrust(copy: Path) -> None:
+    """Have the next run fetch this again, since the server's file may be repaired by then."""
+    (copy.parent / DISTRUSTED).mkdir(exist_ok=True)
+    (copy.parent / DISTRUSTED / copy.name).touch()
+
+
+def forget_distrusted() -> None:
+    for mark in cache_folder("shards").glob(f"{DISTRUSTED}/*"):
+        (mark.parent.parent / mark.name).unlink(missing_ok=True)
+        mark.unlink(missing_ok=True)
 
 
 def request(url: str, read: Callable[[Any], T]) -> T:
@@ -124,9 +141,7 @@ def _copy(location: str, target: Path) -> None:
     def save(source: Any) -> None:
         with target.open("wb") as file:
             if shown(location).lower().endswith(COMPRESSED):
-                # What comes before a fault is kept, and reads as a shard that was cut short.
-                with suppress(EOFError, zlib.error, gzip.BadGzipFile), gzip.open(source) as plain:
-                    shutil.copyfileobj(plain, file)
+                _decompress(source, file)
                 source.read()
             else:
                 shutil.copyfileobj(source, file)
@@ -138,6 +153,15 @@ def _copy(location: str, target: Path) -> None:
     else:
         with Path(location).open("rb") as file:
             save(file)
+
+
+def _decompress(source: Any, file: IO[bytes]) -> None:
+    """What comes before a cut is sound. After any other fault, none of it can be trusted."""
+    try:
+        with suppress(EOFError), gzip.open(source) as plain:
+            shutil.copyfileobj(plain, file)
+    except (zlib.error, gzip.BadGzipFile):
+        file.truncate(0)
 
 
 def _make_room(folder: Path) -> None:

@@ -1,14 +1,13 @@
 """Where each pair lies in any tar, and what it shows. A tar is scanned once, and that is cached."""
 
+import itertools
 import json
 import re
 import tarfile
-from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
-
-from filelock import FileLock
 
 from invar.corpus import Damaged, Sample
 from invar.files import cache_folder, sha256, write_text
@@ -19,16 +18,17 @@ MAX_FILE_BYTES = 64 * 2**20
 # Matched from the end, so that a key may hold dots.
 MEMBER = re.compile(r"(.+)\.((?:clean|seg|rand\d+)\.(?:jpe?g|png)|json)", re.IGNORECASE | re.DOTALL)
 
+Member = tuple[str, str, list[int]]  # a key, what follows it, and the offset and size
+
 
 def index_of(location: str, version: str) -> Path:
     """JSON lines: the first is about the tar, and each of the others about a pair."""
     path = cache_folder("indexes") / f"{fetch.cache_name(location, f'{VERSION} {version}')}.jsonl"
     if not path.exists():
-        tar = fetch.local(location, version)
-        lines = "".join(json.dumps(line) + "\n" for line in _scan(tar))
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(path.parent / "lock"):
-            write_text(path, lines)
+        with fetch.lock_for(path):
+            if not path.exists():
+                lines = _scan(fetch.local(location, version))
+                write_text(path, "".join(json.dumps(line) + "\n" for line in lines))
     return path
 
 
@@ -41,7 +41,7 @@ def read_files(tar: IO[bytes], spans: dict[str, list[int]]) -> dict[str, bytes]:
 
 
 def _scan(path: Path) -> list[dict[str, Any]]:
-    spans: dict[str, dict[str, list[int]]] = defaultdict(dict)  # members may come in any order
+    members: list[Member] = []
     example, is_whole, size = None, False, path.stat().st_size
     with path.open("rb") as file:
         with suppress(tarfile.TarError), tarfile.open(fileobj=file, mode="r:") as tar:
@@ -51,17 +51,31 @@ def _scan(path: Path) -> list[dict[str, Any]]:
                 example = example or member.name
                 fits = member.size <= min(MAX_FILE_BYTES, size - member.offset_data)
                 if fits and (match := MEMBER.fullmatch(member.name)):
-                    spans[match[1]][match[2].lower()] = [member.offset_data, member.size]
+                    members.append((match[1], match[2].lower(), [member.offset_data, member.size]))
             # tarfile takes a damaged header for the end, where there should only be zeros.
             file.seek(tar.offset)
             rest = file.read(2**20)
             is_whole = bool(rest) and not rest.strip(b"\0")
         pairs = [
             _entry(Sample(key, read_files(file, files)), files)
-            for key, files in spans.items()
+            for key, files in _by_key(members)
             if any(name.startswith(("clean", "rand")) for name in files)
         ]
     return [{"sha256": sha256(path), "bytes": size, "whole": is_whole, "example": example}, *pairs]
+
+
+def _by_key(members: list[Member]) -> Iterator[tuple[str, dict[str, list[int]]]]:
+    """A sample's files may lie anywhere, unless keys repeat: then only neighbours can belong."""
+    if len({(key, name) for key, name, _ in members}) == len(members):
+        members = sorted(members)
+    for key, neighbours in itertools.groupby(members, lambda member: member[0]):
+        files: dict[str, list[int]] = {}
+        for _, name, span in neighbours:
+            if name in files:
+                yield key, files
+                files = {}
+            files[name] = span
+        yield key, files
 
 
 def _entry(sample: Sample, spans: dict[str, list[int]]) -> dict[str, Any]:

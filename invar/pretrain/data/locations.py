@@ -7,11 +7,12 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from braceexpand import braceexpand
 
-from invar.corpus import Corpus
+from invar.corpus import SPLITS, Corpus
 from invar.corpus.manifest import FORMAT, MANIFEST, REPAIR, check_manifest_kept
 from invar.errors import InvarError
 from invar.files import list_files
@@ -20,7 +21,7 @@ from invar.pretrain.data import fetch
 TARS = (".tar", *fetch.COMPRESSED)
 MAX_SHARDS = 200_000
 MAX_MANIFEST_BYTES = 200 * 2**20
-_HELD_OUT = re.compile(r"(val|test)(?:id|idation)?(?![a-z])", re.IGNORECASE)
+_HELD_OUT = re.compile(r"(?<![a-z])(val|test)(?:id|idation)?(?![a-z])", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -29,11 +30,29 @@ class Listing:
     corpus: Corpus | None  # if it has a manifest of ours
     tars: list[str]  # if it has none
 
+    @cached_property
+    def splits(self) -> dict[str, list[str]]:
+        """The tars. One is held out by a word of its name, or by a folder of the corpus."""
+        root = Path(fetch.shown(self.location))
+        paths = [Path(fetch.shown(tar)) for tar in self.tars]
+        while root != root.parent and not all(root in path.parents for path in paths):
+            root = root.parent  # up from a pattern, to the folder that holds all of it
+        splits: dict[str, list[str]] = {split: [] for split in SPLITS}
+        for tar, path in zip(self.tars, paths, strict=True):
+            *folders, name = path.parts[max(len(root.parts) - 1, 0) :]
+            matches = [*map(_HELD_OUT.fullmatch, folders), _HELD_OUT.search(name)]
+            splits[next((match[1].lower() for match in matches if match), "train")].append(tar)
+        return splits
+
+    @property
+    def is_val_only(self) -> bool:
+        return bool(self.splits["val"]) and not self.splits["train"]
+
 
 def list_corpora(words: Iterable[str]) -> list[Listing]:
     """Each word is a corpus, except that single shards from one folder make one together."""
     listings: dict[tuple[str, bool], Listing] = {}
-    for word in words:
+    for word in itertools.chain.from_iterable(map(_corpus_folders, words)):
         listing = _list(word)
         if listing.tars == [listing.location]:  # as after the shell has expanded a pattern
             folder = fetch.shown(listing.location).rpartition("/")[0] or "."
@@ -47,11 +66,12 @@ def list_corpora(words: Iterable[str]) -> list[Listing]:
     return list(listings.values())
 
 
-def split_of(tar: str) -> str:
-    """Without a manifest, a shard is held out by its name or its folder's."""
-    *_, folder, name = ["", *fetch.shown(tar).split("/")]
-    match = _HELD_OUT.match(name) or _HELD_OUT.fullmatch(folder)
-    return match[1].lower() if match else "train"
+def _corpus_folders(word: str) -> list[str]:
+    """A pattern may name several corpora instead of shards."""
+    if "{" not in word or fetch.is_url(word) or Path(word).expanduser().exists():
+        return [word]
+    names = _expand(word)
+    return names if all(Path(name).expanduser().is_dir() for name in names) else [word]
 
 
 def _list(word: str) -> Listing:
@@ -81,7 +101,7 @@ def _list(word: str) -> Listing:
     elif not path.exists() and re.search(r"[{*?]", word):
         tars = [tar for pattern in _expand(str(path)) for tar in _glob(pattern)]
         if not any(Path(tar).is_file() for tar in tars):
-            raise InvarError(f"No file matches {word}. Check the pattern.")
+            raise InvarError(f"No file matches {word}. A pattern names tars, or whole corpora.")
         return Listing(str(path), None, tars)
     return _finished(str(path), Corpus.read(path))
 

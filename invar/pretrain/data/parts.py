@@ -56,7 +56,14 @@ class ListedShard(Part):
         if self.damage:
             raise Damaged(self.damage)
         sidecar = fetch.local(fetch.beside(self.folder, f"{self.shard.name}.json"), self.sha256)
-        return self.shard.read_from(fetch.local(self.location, self.sha256), sidecar, number)
+        tar = fetch.local(self.location, self.sha256)
+        try:
+            return self.shard.read_from(tar, sidecar, number)
+        except Damaged:
+            if fetch.is_url(self.location):
+                fetch.distrust(tar)
+                fetch.distrust(sidecar)
+            raise
 
     def fetch_ahead(self) -> None:
         fetch.local(self.location, self.sha256, wait=False)
@@ -85,7 +92,9 @@ class ScannedShard(Part):
             count=sum(subset.keeps(pair["labels"]) for pair in pairs),
             sha256=tar["sha256"],
             bytes=tar["bytes"],
-            damage=None if tar["whole"] else f"{fetch.shown(location)} is cut short or is no tar",
+            damage=None
+            if tar["whole"]
+            else f"{fetch.shown(location)} is cut short, damaged or no tar",
             version=version,
             subset=subset,
             example=tar["example"],

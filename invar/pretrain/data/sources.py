@@ -14,7 +14,7 @@ from invar.errors import InvarError, suggest
 from invar.pretrain.config import PretrainConfig
 from invar.pretrain.data import fetch
 from invar.pretrain.data.config import LABELS, DataConfig
-from invar.pretrain.data.locations import Listing, list_corpora, split_of
+from invar.pretrain.data.locations import Listing, list_corpora
 from invar.pretrain.data.order import SHARDS_PER_WINDOW
 from invar.pretrain.data.parts import ListedShard, Part, RealFrames, ScannedShard
 
@@ -38,6 +38,11 @@ class Source:
         """Names the content and its order, wherever it is."""
         return _digest(part.sha256 for part in self.parts)
 
+    @property
+    def survives_repair(self) -> bool:
+        """Whether its order and its fingerprint stay as they are when a file is replaced."""
+        return all(isinstance(part, ListedShard) for part in self.parts)
+
     def describe(self) -> dict[str, Any]:
         return {"path": self.name, "fingerprint": self.fingerprint, "pairs": self.count}
 
@@ -45,8 +50,10 @@ class Source:
 @dataclass(frozen=True)
 class Data:
     corpora: list[Source]
-    held_out: list[Source]  # the val splits of those that have one
     anchor: Source | None
+    held_out: list[Source]  # the val splits of those that have one
+    whole: list[Source]  # the train splits, before any subset is taken
+    notes: list[str]  # for the user, on what was left out
 
     @property
     def sources(self) -> list[Source]:
@@ -71,7 +78,9 @@ def open_data(
     run_all: RunAll = _one_by_one,
 ) -> Data:
     """`run_all` may share out the scanning of shards, which can take minutes."""
-    listings, weights = list_corpora(map(str, words)), config.data.weights
+    fetch.forget_distrusted()
+    everything, weights = list_corpora(map(str, words)), config.data.weights
+    listings = [listing for listing in everything if not listing.is_val_only] or everything
     if weights and len(weights) != len(listings):
         names = ", ".join(fetch.shown(listing.location) for listing in listings)
         raise InvarError(
@@ -82,7 +91,10 @@ def open_data(
     for source in corpora:
         _check_not_empty(source)
     # Validation ignores the subset, so that runs on different subsets can be compared.
-    held_out = [_open(listing, "val", DataConfig(), run_all) for listing in listings]
+    held_out = [_open(listing, "val", DataConfig(), run_all) for listing in everything]
+    whole = corpora
+    if config.data.is_subset:
+        whole = [_open(listing, "train", DataConfig(), run_all) for listing in listings]
     _check_cache(corpora)
 
     sizes = [Fraction(str(size)) for size in weights or [source.count for source in corpora]]
@@ -92,13 +104,23 @@ def open_data(
         frames = RealFrames.open(config.anchor.frames, config.views.frame_size)
         share = Fraction(str(config.anchor.share))
         anchor = Source(frames.location, [frames], share / (1 - share))
-    return Data(corpora, [source for source in held_out if source.count], anchor)
+    notes = [
+        f"{fetch.shown(listing.location)}: by their names, {len(listing.splits['val'])} shard(s) "
+        f"are for validation and {len(listing.splits['test'])} for testing."
+        for listing in everything
+        if listing.splits["val"] or listing.splits["test"]
+    ]
+    return Data(corpora, anchor, _by_size(held_out), _by_size(whole), notes)
+
+
+def _by_size(sources: list[Source]) -> list[Source]:
+    return [replace(source, weight=Fraction(source.count)) for source in sources if source.count]
 
 
 def _open(listing: Listing, split: str, subset: DataConfig, run_all: RunAll) -> Source:
     name = fetch.shown(listing.location)
     if listing.corpus is None:
-        tars = [tar for tar in listing.tars if split_of(tar) == split]
+        tars = listing.splits[split]
         parts = run_all([partial(ScannedShard.scan, tar, subset) for tar in tars])
         return Source(name, _estimate_losses(parts))
     listed = [_listed(listing.location, shard) for shard in listing.corpus.split(split)]
@@ -152,7 +174,8 @@ def _check_not_empty(source: Source) -> None:
     elif damage := next((part.damage for part in source.parts if part.damage), None):
         cause = f"{damage}. Check the names of its shards"
     else:
-        cause = "its shards are empty, or named val or test, which holds them out. Rename some"
+        cause = "its shards are empty, or have val or test in their names, which holds them out"
+        cause += ". Give --data some others too"
     raise InvarError(f"{source.name} has no training pairs: {cause}.")
 
 

@@ -40,7 +40,6 @@ class Stream:
         """A sample from nearby in the same source stands in for a damaged one."""
         source, place = self.mix[position]
         order = self.orders[source]
-        self._fetch_ahead(source, place)
         for attempt in range(MAX_STAND_INS):
             if (decoded := self.read_at(source, *order[place], decode)) is not None:
                 return decoded
@@ -77,14 +76,17 @@ class Stream:
                 self.damage.append(Damage(source, part, number, reason))
             return None
 
-    def _fetch_ahead(self, source: int, place: int) -> None:
+    def fetch_ahead(self, position: int) -> None:
         """While one window of shards is read, download the next."""
+        source, place = self.mix[position]
         if place >= self._fetched_until[source]:
             order, parts = self.orders[source], self.sources[source].parts
             _, self._fetched_until[source] = order.window(place)
             shards, _ = order.window(self._fetched_until[source])
             if wanted := [parts[i] for i in shards if fetch.is_cached(parts[i].location)]:
-                threading.Thread(target=_fetch_all, args=(wanted,), daemon=True).start()
+                threading.Thread(
+                    target=_fetch_all, args=(wanted,), name="fetch", daemon=True
+                ).start()
 
 
 def _fetch_all(parts: Iterable[Part]) -> None:

@@ -58,6 +58,18 @@ def test_a_damaged_shard_is_skipped_up_to_the_limit(tmp_path, copy, tiny, capsys
     assert read_metrics(tmp_path / "run")[-1]["damaged"] == 10
 
 
+def test_a_shard_that_is_repaired_on_its_server_is_fetched_again(tmp_path, copy, tiny):
+    tar = copy / "train-000001.tar"
+    content = tar.read_bytes()
+    tar.write_bytes(content[:9000])
+    with serving(copy) as (url, _):
+        with pytest.raises(InvarError, match="Repair what is named above and resume"):
+            pretrain(tiny(), [url], tmp_path / "run")
+        tar.write_bytes(content)
+        pretrain(tiny(), [url], tmp_path / "run")
+    assert read_metrics(tmp_path / "run")[-1]["damaged"] == 0
+
+
 def test_another_simulators_damage_is_counted_too(tmp_path, corpus, tiny, capsys):
     folder = tmp_path / "shards"
     bare_shards(folder, corpus, [6] * 5)

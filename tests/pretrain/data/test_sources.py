@@ -32,11 +32,6 @@ def png(mode, value, size=(40, 30)):
     return buffer.getvalue()
 
 
-@pytest.fixture
-def no_waits(monkeypatch):
-    monkeypatch.setattr(fetch, "RETRY_WAITS_S", (0, 0))
-
-
 def test_shards_from_webdatasets_own_writer_train_and_export(tmp_path, corpus, tiny):
     with webdataset.ShardWriter(str(tmp_path / "pairs-%03d.tar"), maxcount=5, verbose=0) as writer:
         for sample in corpus.samples("train", 12):
@@ -84,6 +79,41 @@ def test_shards_named_val_or_test_are_never_trained_on(tmp_path, corpus, tiny):
     assert "val/action_probe" not in row
 
 
+def test_held_out_shards_are_found_at_any_depth_and_may_be_named_apart(tmp_path, corpus, tiny):
+    root = tmp_path / "test" / "data"  # above the corpus, a name means nothing
+    for split, count in (("train", 3), ("val", 5), ("test", 7)):
+        bare_shards(root / split / "aloha", corpus, [count])
+    (root / "train/aloha/sim-val-0.tar").write_bytes(
+        (root / "val/aloha/shard-000.tar").read_bytes()
+    )
+    for words, held_out in (([root], 10), ([root / "*/*/*.tar"], 10), ([root / "{val,train}"], 10)):
+        data = open_data(words, tiny({"data.weights": "1"}))
+        assert [source.count for source in data.corpora] == [3]
+        assert sum(source.count for source in data.held_out) == held_out
+    assert "2 shard(s) are for validation and 1 for testing" in open_data([root], tiny()).notes[0]
+
+
+def test_no_pair_is_lost_to_a_repeated_key_a_link_or_its_numbering(tmp_path, tiny):
+    files = [(f"{i % 2}.{view}.png", png("L", i)) for i in range(6) for view in ("clean", "rand1")]
+    write_tar(tmp_path / "elsewhere/a.tar", files)
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data/link").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "data/loop").symlink_to(tmp_path / "data")
+    batch = batches_of(tiny({"batch_size": 6}), tmp_path / "data")[0]
+    assert sorted(batch.teacher[:, 0, 0, 0].tolist()) == list(range(6))
+    assert torch.equal(batch.teacher, batch.student)
+
+
+def test_nothing_is_taken_from_a_compressed_shard_that_fails_its_checksum(tmp_path):
+    files = [(f"{i}.{view}.png", png("L", i)) for i in range(400) for view in ("clean", "rand0")]
+    path = write_tar(tmp_path / "a.tgz", files, "w:gz")
+    content = path.read_bytes()
+    path.write_bytes(content[: len(content) // 2])
+    assert 100 < ScannedShard.scan(str(path), DataConfig()).count < 400
+    path.write_bytes(content[:-8] + bytes(4) + content[-4:])
+    assert ScannedShard.scan(str(path), DataConfig()).count == 0
+
+
 @pytest.mark.parametrize(
     ("word", "message"),
     [
@@ -92,8 +122,8 @@ def test_shards_named_val_or_test_are_never_trained_on(tmp_path, corpus, tiny):
         ("{tmp}/a-{{0..3.tar", "do not pair up"),
         ("{tmp}/a-{{0..99999999999}}.tar", "over 200000 shards"),
         ("{tmp}/single.tar", "names like '0.jpg'. A pair is KEY.clean.jpg"),
-        ("{tmp}/text.tar", "is no tar"),
-        ("{tmp}/test-0.tar", "named val or test"),
+        ("{tmp}/text.tar", "or no tar"),
+        ("{tmp}/test-0.tar", "val or test in their names"),
         ("{tmp}/notes.txt", "is not a shard"),
         ("pipe:cat a.tar", "not 'pipe:'"),
         ("s3://bucket/a.tar", "https address"),
@@ -149,7 +179,7 @@ def test_a_pattern_of_urls_trains_through_workers(tmp_path, corpus, tiny):
     assert remote == local
 
 
-def test_a_download_that_breaks_is_tried_again(corpus, tiny, no_waits):
+def test_a_download_that_breaks_is_tried_again(corpus, tiny):
     class Flaky(Quiet):
         def copyfile(self, source, output):
             is_first = self.server.paths.count(self.path) == 1
@@ -165,7 +195,7 @@ def test_a_download_that_breaks_is_tried_again(corpus, tiny, no_waits):
     assert (batch.keys, batch.damage) == (keys_of(tiny(), corpus.folder, steps=1), [])
 
 
-def test_a_server_that_is_down_stops_the_run_and_is_no_damage(corpus, tiny, no_waits):
+def test_a_server_that_is_down_stops_the_run_and_is_no_damage(corpus, tiny):
     with serving(corpus.folder) as (url, _):
         batches = batches_of(tiny(), url)
         with pytest.raises(InvarError, match=r"no readable manifest\.json"):
