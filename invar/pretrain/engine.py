@@ -100,9 +100,22 @@ class Engine:
         }
 
     def restore_optimizer(self, state: dict[str, Tensor]) -> None:
+        if self.name == "ddp":
+            # DDP regroups gradients after its first step, which changes how their sums round.
+            self._rehearse()
+            self.optimizer.zero_grad()
         for path, value in state.items():
             name, key = path.split("/")
             self.optimizer.state[self.trained[name]][key] = value.to(self.device, copy=True)
+
+    def _rehearse(self) -> None:
+        """The passes of a step, on blank crops, with gradients of zero."""
+        sizes = [crops.size for crops in self.config.views.student]
+        blanks = [torch.zeros(1, 1, 3, size, size, device=self.device) for size in sizes]
+        for _ in range(self.passes):
+            with self.accelerator.accumulate(self.model), torch.compiler.set_stance("force_eager"):
+                outputs = self.model(blanks)
+                self.backward(0 * torch.cat([outputs.cls, *outputs.heads.values()], dim=-1).sum())
 
     def __enter__(self) -> Self:
         return self

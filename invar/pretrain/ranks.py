@@ -82,3 +82,7 @@ class Ranks:
         if self.count > 1:
             distributed.all_reduce(tensor)
         return tensor
+
+    def copy_from_main(self, module: torch.nn.Module) -> None:
+        for tensor in module.state_dict().values() if self.count > 1 else ():
+            distributed.broadcast(tensor, 0)

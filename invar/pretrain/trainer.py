@@ -46,6 +46,8 @@ class Trainer:
             add_adapters(vit, config.adapters)
         reads_patches = any(term.NEEDS_ALIGNED for term in wanted.values())
         self.student = Network(vit, heads, engine.bf16, reads_patches).to(engine.device).train()
+        # Ranks may round differently, and no engine would bring their teachers together.
+        engine.ranks.copy_from_main(nn.ModuleList([self.student.heads, *self.terms.values()]))
         self.teacher = copy.deepcopy(self.student).requires_grad_(False).eval()
         if state:
             self.student.load_state_dict(state["student"])

@@ -62,12 +62,13 @@ class Validation:
             found, counted = match_across_windows(encode, self.patch_size, *frames)
             hits, tried = hits + int((found & counted).sum()), tried + int(counted.sum())
         scores = {"patch_matching": hits / tried} if tried else {}
-        probes = {
-            f"action_probe/{robot}": r2
-            for robot, examples in self.probes.items()
-            if (r2 := self._probe(encode, *examples)) is not None
-        }
-        return scores | probes | ({"action_probe": fmean(probes.values())} if probes else {})
+        probes, sizes = [], []
+        for robot, (fitted, scored) in self.probes.items():
+            if (r2 := self._probe(encode, fitted, scored)) is not None:
+                scores[f"action_probe/{robot}"] = r2
+                probes.append(r2)
+                sizes.append(len(scored))  # or a rare robot's noise would pick the checkpoint
+        return scores | ({"action_probe": fmean(probes, sizes)} if probes else {})
 
     def _probe(self, encode: Encode, fitted: list[Example], scored: list[Example]) -> float | None:
         """As a policy is: fitted on clean frames, and tried on randomized ones."""

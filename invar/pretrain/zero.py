@@ -98,7 +98,9 @@ class Zero(Engine):
         return state
 
     def restore_optimizer(self, state: dict[str, Tensor]) -> None:
-        self._idle_step()
+        for group in self.optimizer.param_groups:
+            group["lr"] = 0.0
+        self._rehearse()  # only a step makes DeepSpeed lay the optimiser's state out
         self._link_every_group()
         write = self.deepspeed.utils.safe_set_full_optimizer_state
         for name, parameter in self.trained.items():
@@ -113,14 +115,3 @@ class Zero(Engine):
         if getattr(optimizer, "_hp_optimizer_states_linked", False):
             optimizer._hp_optimizer_states_linked = False
             optimizer._lazy_init_hp_params_optimizer_state()
-
-    def _idle_step(self) -> None:
-        """One that changes no weight. Only a step makes DeepSpeed lay the optimiser's state out."""
-        for group in self.optimizer.param_groups:
-            group["lr"] = 0.0
-        sizes = [crops.size for crops in self.config.views.student]
-        blanks = [torch.zeros(1, 1, 3, size, size, device=self.device) for size in sizes]
-        for _ in range(self.passes):
-            with self.accelerator.accumulate(self.model), torch.compiler.set_stance("force_eager"):
-                outputs = self.model(blanks)
-                self.backward(0 * torch.cat([outputs.cls, *outputs.heads.values()], dim=-1).sum())

@@ -1,5 +1,7 @@
 """Real launches of each engine, beside one process at the same global batch."""
 
+import shutil
+
 import pytest
 import torch
 
@@ -30,6 +32,11 @@ def test_each_engine_matches_one_process(tmp_path, corpus, reference, config, ra
     assert output.count(f"{ranks} x cpu ({engine})") == 1
     assert engines(tmp_path) == [(engine, ranks)] * 6
     assert_same_run(tmp_path, reference)
+    if ranks > 2 or "zero" in engine:  # test_resume.py has the others
+        unbroken = final_state(tmp_path)
+        shutil.rmtree(tmp_path / "checkpoints/step-00000006")
+        finish(launch(config, ranks, *arguments, *flags(EVERYTHING)))
+        torch.testing.assert_close(final_state(tmp_path), unbroken, atol=0, rtol=0)
 
 
 def test_two_launchers_on_loopback_match_one_process(tmp_path, corpus, reference):
@@ -44,10 +51,9 @@ def test_two_launchers_on_loopback_match_one_process(tmp_path, corpus, reference
     assert_same_run(tmp_path, reference)
 
 
-@pytest.mark.parametrize("engine", ["zero2", "zero3"])
-def test_zero_resumes_what_one_process_began(half_done, corpus, reference, engine):
-    finish(launch(engine, 2, "--data", corpus.folder, "--out", half_done, *flags(EVERYTHING)))
-    assert engines(half_done) == [("single", 1)] * 3 + [(engine, 2)] * 3
+def test_zero_resumes_what_one_process_began(half_done, corpus, reference):
+    finish(launch("zero3", 2, "--data", corpus.folder, "--out", half_done, *flags(EVERYTHING)))
+    assert engines(half_done) == [("single", 1)] * 3 + [("zero3", 2)] * 3
     assert_same_run(half_done, reference)
 
 

@@ -62,7 +62,9 @@ def assert_same_run(path, reference, atol=5e-5):
     """Up to rounding, which depends on the order in which gradients are summed."""
     rows, expected = read_metrics(path), read_metrics(reference)
     for name in ("step", "loss", "grad_norm", "teacher_entropy", "prototypes_used", "drift"):
-        assert [row[name] for row in rows] == pytest.approx([r[name] for r in expected], rel=2e-3)
+        assert [row[name] for row in rows] == pytest.approx(
+            [r[name] for r in expected], rel=2e-3
+        ), name
     state, expected = final_state(path), final_state(reference)
     torch.testing.assert_close(state["terms"], expected["terms"], atol=atol, rtol=0)
     torch.testing.assert_close(state["teacher"], expected["teacher"], atol=4 * atol, rtol=0)

@@ -99,6 +99,7 @@ def load(
         sampler=steps,
         num_workers=workers,
         collate_fn=_as_it_is,
+        generator=torch.Generator(),  # or it draws from the one that heads are made with
         pin_memory=device.type == "cuda",
         worker_init_fn=_leave_signals_to_the_trainer,
     )
