@@ -7,9 +7,10 @@ from invar.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from invar.encoder import Encoder, Features, load
+    from invar.probes.monitor import Monitor
     from invar.sim.make import make_env
 
-__all__ = ["Encoder", "Features", "InvarError", "load", "make_env"]
+__all__ = ["Encoder", "Features", "InvarError", "Monitor", "load", "make_env"]
 
 
 def __getattr__(name: str) -> Any:
@@ -18,6 +19,10 @@ def __getattr__(name: str) -> Any:
         from invar.sim import make
 
         return make.make_env
+    if name == "Monitor":
+        from invar.probes import monitor
+
+        return monitor.Monitor
     if name in __all__:
         from invar import encoder
 

@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
-from invar.errors import EXTRAS, InvarError, require_extras
+from invar.errors import InvarError, require_extras
 from invar.sim.gl import count_gpus, find_backend
 from invar.version import __version__
 
 QUICKSTART_BACKBONE = "facebook/dinov2-small"
 QUICKSTART_DISK_GB = 1.5
 PACKAGES = ("torch", "torchvision", "timm", "mujoco", "accelerate")
+USUAL_EXTRAS = ("sim", "train", "eval")
 TIMEOUT_S = 180
 
 
@@ -50,8 +51,8 @@ def _versions() -> str:
 
 
 def _extras() -> str:
-    require_extras(*EXTRAS)
-    return ", ".join(EXTRAS)
+    require_extras(*USUAL_EXTRAS)
+    return ", ".join(USUAL_EXTRAS)
 
 
 def _torch() -> str:

@@ -11,7 +11,7 @@ EXTRAS = {
     ),
     "train": ("accelerate", "braceexpand", "tensorboard", "pydantic", "yaml"),
     "deepspeed": ("deepspeed", "transformers"),
-    "eval": ("matplotlib", "jinja2"),
+    "eval": ("matplotlib", "jinja2", "av", "pyarrow", "scipy"),
 }
 
 

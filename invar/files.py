@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -13,6 +14,7 @@ from typing import Any
 from invar.errors import InvarError
 
 PARTIAL = ".partial"
+DEFAULT_CACHE_GB = 20
 
 
 @contextmanager
@@ -72,9 +74,44 @@ def list_files(folder: Path, suffixes: tuple[str, ...], limit: int) -> list[str]
     return sorted(names)
 
 
+def natural_order(name: str) -> list[int | str]:
+    """A key that sorts frame2 before frame10."""
+    pieces = re.split(r"([0-9]+)", name.casefold())
+    return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)]
+
+
+def cache_bytes() -> float:
+    """How large each kind of cache that is pruned may grow."""
+    try:
+        return float(os.environ.get("INVAR_CACHE_GB") or DEFAULT_CACHE_GB) * 1e9
+    except ValueError:
+        raise InvarError("INVAR_CACHE_GB is not a number. Set it to one, such as 50.") from None
+
+
 def cache_folder(kind: str) -> Path:
     usual = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "invar"
     return Path(os.environ.get("INVAR_CACHE") or usual).expanduser() / kind
+
+
+def prune_cache(folder: Path) -> None:
+    """Delete the files that were used longest ago, until the rest fit."""
+    files = []
+    for path in folder.iterdir():
+        with suppress(FileNotFoundError):
+            if path.is_file():
+                files.append((path.stat(), path))
+    excess = sum(status.st_size for status, _ in files) - cache_bytes()
+    for status, path in sorted(files, key=lambda file: file[0].st_mtime_ns):
+        if excess > 0:
+            path.unlink(missing_ok=True)
+            excess -= status.st_size
+
+
+def read_text(path: Path) -> str:
+    """As editors and spreadsheets save it: UTF-8 or UTF-16, with or without a byte-order mark."""
+    content = path.read_bytes()
+    is_utf16 = content[:2] in (b"\xff\xfe", b"\xfe\xff")
+    return content.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace")
 
 
 def write_text(path: Path, text: str) -> None:

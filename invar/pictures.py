@@ -1,31 +1,47 @@
 """Reading pictures as people save them: turned by EXIF, grey, 16-bit or with an alpha channel."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 from PIL import Image, ImageOps
 
 from invar.errors import InvarError, first_line
+from invar.files import atomic
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp")
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP")
 MAX_PIXELS = 80_000_000
 
 
-def read_picture(path: Path, side: int) -> Image.Image:
+def read_picture(path: Path, side: int, content: IO[bytes] | None = None) -> Image.Image:
     """In RGB. A large JPEG may come back smaller, but no side under `side` pixels."""
+    with opened(path, content) as file:
+        file.draft("RGB", (side, side))
+        return to_rgb(ImageOps.exif_transpose(file))
+
+
+@contextmanager
+def opened(path: Path, content: IO[bytes] | None = None) -> Iterator[Image.Image]:
+    """The picture as it is stored. `content` is one that was kept inside the file at `path`."""
     try:
-        with Image.open(path, formats=FORMATS) as file:
+        with Image.open(content or path, formats=FORMATS) as file:
             if file.width * file.height > MAX_PIXELS:
                 raise ValueError(f"it has over {MAX_PIXELS // 10**6} million pixels")
-            file.draft("RGB", (side, side))
-            return to_rgb(ImageOps.exif_transpose(file))
+            yield file
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         if getattr(error, "errno", None):
             raise  # the disk's fault, and not the picture's
         raise InvarError(
             f"{path} cannot be used ({first_line(error)}). Replace or remove it."
         ) from None
+
+
+def write_picture(path: Path, picture: Image.Image) -> None:
+    with atomic(path) as partial:
+        picture.save(partial, "PNG")
 
 
 def to_rgb(picture: Image.Image) -> Image.Image:

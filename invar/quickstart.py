@@ -14,6 +14,7 @@ from invar.probes.patch_matching import patch_matching
 from invar.probes.subjects import load_subjects
 from invar.progress import console
 from invar.report.page import write_report
+from invar.results import Outputs
 
 
 def quickstart(rendering: RenderConfig, training: PretrainConfig, out: Path) -> dict[str, Any]:
@@ -35,8 +36,8 @@ def quickstart(rendering: RenderConfig, training: PretrainConfig, out: Path) -> 
     export(out / "run", out / "encoder")
 
     console.print("[3/4] Match patches on the test split, after and before", style="bold")
-    encoder, backbone = load_subjects(str(out / "encoder"), training.backbone)
-    result = patch_matching(encoder, backbone, corpus, json_file=out / "report.json")
+    encoder, backbone = load_subjects(str(out / "encoder"), training.backbone, cached=False)
+    result = patch_matching(encoder, backbone, corpus, outputs=Outputs(out / "report.json"))
 
     console.print("[4/4] Write the report", style="bold")
     write_report(out / "report.html", result, corpus, Run.read(out / "run"), encoder, backbone)

@@ -1,6 +1,7 @@
 """The `invar` command: argument parsing and printing."""
 
 import errno
+import importlib
 import signal
 import sys
 import time
@@ -20,9 +21,8 @@ _DISK_FIXES = {
 def main(argv: Sequence[str] | None = None) -> None:
     try:
         args = parse(sys.argv[1:] if argv is None else argv)
-        from invar.cli import commands  # after parsing, so that --help is quick
-
-        getattr(commands, args.run)(args)
+        # Imported after parsing, so that --help is quick.
+        getattr(importlib.import_module(f"invar.cli.{args.module}"), args.run)(args)
     except InvarError as error:
         _fail(str(error))
     except BrokenPipeError:  # such as `invar inspect CORPUS | head`

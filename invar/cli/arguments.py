@@ -4,20 +4,13 @@ import argparse
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NoReturn
 
+from invar.cli import flags
+from invar.cli.probe_arguments import add_calibrations, add_probes
 from invar.errors import InvarError, suggest
 from invar.version import __version__
 
 ANY_FIELD = "Any other field of the recipe is a flag too, such as {}."
-
-
-class _Parser(argparse.ArgumentParser):
-    def __init__(self, **options: Any) -> None:
-        super().__init__(allow_abbrev=False, **options)
-
-    def error(self, message: str) -> NoReturn:
-        self.exit(2, f"{self.prog}: {message}. See `{self.prog} --help`.\n")
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
@@ -30,9 +23,9 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         named = {name: getattr(args, name) for name in getattr(args, "fields", ())}
         args.overrides = {k: v for k, v in named.items() if v is not None} | _overrides(rest)
     elif rest:
-        flags = re.findall(r"--[\w-]+", args.parser.format_usage())
+        known = re.findall(r"--[\w-]+", args.parser.format_usage())
         raise InvarError(
-            f"'{rest[0]}' is not an argument here. {suggest(rest[0], ['--help', *flags])}"
+            f"'{rest[0]}' is not an argument here. {suggest(rest[0], ['--help', *known])}"
         )
     return args
 
@@ -54,36 +47,12 @@ def _overrides(words: list[str]) -> dict[str, str]:
     return overrides
 
 
-def _text(text: str) -> str:
-    if not text:
-        raise argparse.ArgumentTypeError("the path is empty")
-    return text
-
-
-def _path(text: str) -> Path:
-    return Path(_text(text)).expanduser()
-
-
-def _count(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number above 0")
-    return int(text)
-
-
-def _command(
-    group: Any, name: str, summary: str, epilog: str | None = None
-) -> argparse.ArgumentParser:
-    parser = group.add_parser(name, help=summary, description=summary.capitalize(), epilog=epilog)
-    parser.set_defaults(run=name.replace("-", "_"), parser=parser)
-    return parser
-
-
 def _recipe(parser: argparse.ArgumentParser, out: str, **fields: tuple[str, str]) -> None:
     parser.add_argument(
         "--config", required=True, help="a recipe (quickstart, paper) or a YAML file"
     )
     parser.add_argument(
-        "--out", required=True, type=_path, metavar=out, help="new, or one to resume"
+        "--out", required=True, type=flags.path, metavar=out, help="new, or one to resume"
     )
     for name, (metavar, meaning) in fields.items():
         parser.add_argument(f"--{name.replace('_', '-')}", metavar=metavar, help=meaning)
@@ -91,19 +60,27 @@ def _recipe(parser: argparse.ArgumentParser, out: str, **fields: tuple[str, str]
 
 
 def _parser() -> argparse.ArgumentParser:
-    root = _Parser(prog="invar", description="Train a vision encoder that ignores appearance.")
+    root = flags.Parser(prog="invar", description="Train a vision encoder that ignores appearance.")
     root.add_argument("--version", action="version", version=f"invar {__version__}")
     commands = root.add_subparsers(required=True, metavar="COMMAND")
 
     epilog = ANY_FIELD.format("--render.pairs 1000 or --pretrain.steps 200")
-    parser = _command(commands, "quickstart", "render, pretrain, export, score and report", epilog)
+    parser = flags.command(
+        commands, "quickstart", "render, pretrain, export, score and report", epilog
+    )
     parser.add_argument(
-        "--out", type=_path, default="runs/quickstart", metavar="DIR", help="default: %(default)s"
+        "--out",
+        type=flags.path,
+        default="runs/quickstart",
+        metavar="DIR",
+        help="default: %(default)s",
     )
     parser.add_argument("--config", default="quickstart", help="a recipe or a YAML file")
 
     epilog = ANY_FIELD.format("--draws 2 or --cameras '[front, wrist]'")
-    parser = _command(commands, "render", "render clean and randomized pairs into a corpus", epilog)
+    parser = flags.command(
+        commands, "render", "render clean and randomized pairs into a corpus", epilog
+    )
     _recipe(
         parser,
         "CORPUS",
@@ -112,32 +89,33 @@ def _parser() -> argparse.ArgumentParser:
         seed=("N", "decides every state and every appearance"),
         mjcf=("FILE", "your own scene"),
         states=("FILE", "its recorded qpos, as .npy, .npz or .csv; default: sampled poses"),
+        calibration=("FILE", "from `invar calibrate camera`"),
         jobs=("N", "independent commands that share this corpus, such as a Slurm array"),
         job=("I", "which of those this is, from 0"),
     )
 
-    parser = _command(commands, "inspect", "verify a corpus and draw a contact sheet")
-    parser.add_argument("corpus", type=_path, metavar="CORPUS")
+    parser = flags.command(commands, "inspect", "verify a corpus and draw a contact sheet")
+    parser.add_argument("corpus", type=flags.path, metavar="CORPUS")
     parser.add_argument(
-        "--sheet", type=_path, metavar="FILE", help="default: CORPUS/contact-sheet.png"
+        "--sheet", type=flags.path, metavar="FILE", help="default: CORPUS/contact-sheet.png"
     )
-    parser.add_argument("--video", type=_path, metavar="FILE", help="film an episode, as MP4")
+    parser.add_argument("--video", type=flags.path, metavar="FILE", help="film an episode, as MP4")
     parser.add_argument("--key", help="the sample whose episode to film; default: the first")
     parser.add_argument(
         "--redraw",
-        type=_count,
+        type=flags.count,
         metavar="N",
         help="draw N samples of each split again from their records",
     )
 
     epilog = ANY_FIELD.format("--optim.lr 1e-4 or --backbone NAME")
-    parser = _command(commands, "pretrain", "fine-tune a backbone on a corpus", epilog)
+    parser = flags.command(commands, "pretrain", "fine-tune a backbone on a corpus", epilog)
     parser.add_argument(
         "--data",
         required=True,
         nargs="+",
         action="extend",
-        type=_text,
+        type=flags.text,
         metavar="CORPUS",
         help="one or more folders, URLs, or patterns such as 'shard-{000..099}.tar'",
     )
@@ -148,34 +126,12 @@ def _parser() -> argparse.ArgumentParser:
         checkpoint_every=("N", "steps between checkpoints"),
     )
 
-    parser = _command(commands, "export", "write an encoder's folder")
+    parser = flags.command(commands, "export", "write an encoder's folder")
     parser.add_argument("source", metavar="RUN_OR_ENCODER", help="a run, or what invar.load takes")
-    parser.add_argument("--out", required=True, type=_path, metavar="ENCODER")
+    parser.add_argument("--out", required=True, type=flags.path, metavar="ENCODER")
     parser.add_argument("--checkpoint", help="of a run: best (the default), last, or a step")
 
-    parser = _command(commands, "eval", "measure an encoder beside its backbone")
-    probes = parser.add_subparsers(required=True, metavar="PROBE")
-    parser = _command(probes, "patch-matching", "match clean patches to randomized ones")
-    parser.add_argument("--encoder", required=True, help="whatever invar.load takes")
-    parser.add_argument("--data", required=True, type=_path, metavar="CORPUS")
-    parser.add_argument(
-        "--split",
-        choices=("train", "val", "test"),
-        default="test",
-        help="default: test; tune on val",
-    )
-    parser.add_argument(
-        "--pairs",
-        type=_count,
-        default=2000,
-        metavar="N",
-        help="score at most this many; default: %(default)s",
-    )
-    parser.add_argument(
-        "--backbone", help="compare with this; default: the one it was trained from"
-    )
-    parser.add_argument("--device", help="default: cuda if there is one, else cpu")
-    parser.add_argument("--json", type=_path, metavar="FILE", help="also write the figures here")
-
-    _command(commands, "doctor", "check this machine, and say how to fix it")
+    add_probes(commands)
+    add_calibrations(commands)
+    flags.command(commands, "doctor", "check this machine, and say how to fix it")
     return root

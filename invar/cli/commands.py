@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from invar.cli import tables
 from invar.errors import InvarError, require_extras
+from invar.report import summaries
 
 if TYPE_CHECKING:
     from invar.corpus import Corpus
@@ -31,7 +32,7 @@ def quickstart(args: Namespace) -> None:
         overrides[section][field] = value
     rendering = load(RenderConfig, "render", args.config, overrides["render"])
     training = load(PretrainConfig, "pretrain", args.config, overrides["pretrain"])
-    tables.patch_matching(quickstart(rendering, training, args.out))
+    tables.show(summaries.patch_matching(quickstart(rendering, training, args.out)))
     print(f"Report:  {args.out / 'report.html'}")
     print(f"Encoder: invar.load({str(args.out / 'encoder')!r})")
 
@@ -121,17 +122,6 @@ def export(args: Namespace) -> None:
 
         save_encoder(load_backbone(args.source), args.out)
     print(f"Encoder: invar.load({str(args.out)!r})")
-
-
-def patch_matching(args: Namespace) -> None:
-    from invar.corpus import Corpus
-
-    corpus = Corpus.open(args.data)
-    from invar.probes.patch_matching import patch_matching
-    from invar.probes.subjects import load_subjects
-
-    subjects = load_subjects(args.encoder, args.backbone, args.device)
-    tables.patch_matching(patch_matching(*subjects, corpus, args.split, args.pairs, args.json))
 
 
 def doctor(_: Namespace) -> None:

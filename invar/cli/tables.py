@@ -1,14 +1,16 @@
 """Results, as the terminal shows them."""
 
+import sys
 from collections import Counter
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from invar.report.wording import READS, Share, verdict
+from invar.report.summaries import Summary
 
 if TYPE_CHECKING:
     from invar.corpus import Corpus
@@ -16,16 +18,17 @@ if TYPE_CHECKING:
 console = Console(markup=False, highlight=False, emoji=False)
 
 
-def patch_matching(result: dict[str, Any]) -> None:
-    table = Table("", "Backbone", "Encoder", box=box.SIMPLE_HEAD)
-    for name, (title, _) in READS.items():
-        table.add_row(title, str(Share.of(result["backbone"], name)), str(Share.of(result, name)))
-    table.add_row("Errors removed", "", str(Share.of(result, "errors_removed")), style="bold")
-    console.print(table)
-    print(
-        f"{result['pairs']} {result['split']} pairs from {result['episodes']} episodes, with 95% "
-        f"intervals.\n{verdict(result)}"
-    )
+def show(summaries: Iterable[Summary], warnings: Iterable[str] = ()) -> None:
+    for summary in summaries:
+        table = Table(box=box.SIMPLE_HEAD)
+        for heading in (summary.title, *summary.columns):
+            table.add_column(Text(heading), overflow="fold")
+        for row in summary.rows:
+            table.add_row(*map(Text, (row.title, *row.cells)))
+        console.print(table)
+        print(summary.note)
+    for line in warnings:
+        print(f"Warning: {line}", file=sys.stderr)
 
 
 def corpus(corpus: "Corpus") -> None:

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from invar.config import Count, Names, NonNegative, Pixels, Positive, Share, Text, Whole, settings
 
-PATH_FIELDS = ("mjcf", "states", "meshes", "textures", "backgrounds")
+PATH_FIELDS = ("mjcf", "states", "meshes", "textures", "backgrounds", "calibration")
 
 
 @settings
@@ -57,6 +57,8 @@ class RenderConfig:
     """A folder of photographs or panoramas of places."""
     photo_share: Share = 0.5
     """The share of textures and backgrounds that come from those folders."""
+    calibration: Text | None = None
+    """A file from `invar calibrate camera`: the real camera's grade, noise and background."""
 
     holdout_share: Annotated[Positive, Field(le=1 / 3)] = 0.07
     """The share of the pairs that val gets, and test too."""

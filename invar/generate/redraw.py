@@ -7,17 +7,16 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-import av
 import numpy as np
 
 from invar.config import parse
 from invar.corpus import SPLITS, Corpus, Pair, Sample
 from invar.errors import InvarError
-from invar.files import atomic
 from invar.generate.config import RenderConfig
 from invar.generate.sources import Origin
 from invar.generate.stage import Stage, pose
 from invar.progress import track
+from invar.recordings.video import video_writer
 from invar.sim.appearance.factor import Shot
 from invar.sim.camera import Viewpoint
 from invar.sim.control import CONTROL_HZ
@@ -66,21 +65,16 @@ def film(stage: Stage, sample: Sample, path: Path) -> None:
     episode = stage.source.episode(_from(record, Origin))
     scene, viewpoint = _same_scene(episode.scene, sample), _from(record["camera"], Viewpoint)
     states = episode.states[:MAX_VIDEO_FRAMES]
-    height, width = stage.config.height // 2 * 2, stage.config.width  # H.264 needs even sides
     with (
-        atomic(path) as partial,
-        av.open(str(partial), "w", format="mp4") as video,
+        video_writer(path, min(CONTROL_HZ, max(1, len(states) // MIN_VIDEO_S))) as add,
         stage.source.renderer(scene) as renderer,
         track("Filming", len(states)) as advance,
     ):
-        stream = video.add_stream("h264", rate=min(CONTROL_HZ, max(1, len(states) // MIN_VIDEO_S)))
-        stream.height, stream.width, stream.pix_fmt = height, 2 * width, "yuv420p"
         for qpos in states:
             shot = Shot(renderer, pose(scene, qpos), viewpoint)
-            views = [view.image for view in stage.studio.views(shot, record["appearance"][:1])]
-            video.mux(stream.encode(av.VideoFrame.from_ndarray(np.hstack(views)[:height], "rgb24")))
+            views = stage.studio.views(shot, record["appearance"][:1])
+            add(np.hstack([view.image for view in views]))
             advance()
-        video.mux(stream.encode())
 
 
 def _from(record: dict[str, Any], cls: Any) -> Any:

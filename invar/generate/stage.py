@@ -10,6 +10,8 @@ import numpy as np
 
 from invar import pictures
 from invar.errors import InvarError, suggest
+from invar.files import sha256
+from invar.generate.calibrated import match_cameras
 from invar.generate.config import RenderConfig
 from invar.generate.sources import open_source
 from invar.progress import console
@@ -32,10 +34,20 @@ class Stage:
         libraries = self.photos.get("textures"), self.photos.get("backgrounds")
         self.studio = Studio(Supplies(*libraries, config.photo_share, config.protect), config.fixed)
         self.source = open_source(config)
+        self.calibration = Path(config.calibration).expanduser() if config.calibration else None
+        if self.calibration:
+            names = {name for scene in self.source.examples() for name in self._cameras(scene)}
+            self.studio.calibrated = match_cameras(config, self.calibration, names)
 
     def identity(self) -> dict[str, Any]:
         """Hashes of the files that the config names."""
-        return self.source.identity() | {name: folder.hash for name, folder in self.photos.items()}
+        hashes = self.source.identity() | {name: one.hash for name, one in self.photos.items()}
+        if self.calibration:
+            hashes["calibration"] = sha256(self.calibration)[:16]
+            # So that the OOD probe can refuse to hold out a frame that is in a plate.
+            models = self.studio.calibrated.values()
+            hashes["plate_sources"] = {k: v for one in models for k, v in one.plate_sources.items()}
+        return hashes
 
     def check(self, alive: Callable[[], None]) -> None:
         """Try every file and name now, so that none can stop a long job half-way."""
@@ -76,7 +88,10 @@ class Stage:
         name = str(rng.choice(self._cameras(scene)))
         is_free = name not in camera.names(scene.model)
         orbit = camera.draw_orbit(rng, *scene.bounds(data)) if is_free else None
-        return camera.Viewpoint(name, bool(rng.random() < self.config.fisheye_share), orbit)
+        share = self.config.fisheye_share
+        if name in self.studio.calibrated and self.studio.calibrated[name].plate:
+            share = int(share)  # a plate was seen through one lens
+        return camera.Viewpoint(name, bool(rng.random() < share), orbit)
 
     def _cameras(self, scene: Scene) -> list[str]:
         own, patterns = camera.names(scene.model), self.config.cameras

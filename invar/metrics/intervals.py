@@ -1,11 +1,18 @@
-"""95% intervals, resampled over episodes: frames of one episode are not independent."""
+"""95% intervals, resampled over episodes: frames of one episode are not independent.
 
-from collections.abc import Callable, Sequence
+A figure is carried as `Resampled`: its value, and then its value in each resample. The same
+episodes are always resampled alike, so the difference of two such arrays is a paired one.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
 RESAMPLES = 2000
+
+Resampled = np.ndarray  # (1 + RESAMPLES,), or (1,) from a single episode
 
 
 @dataclass(frozen=True)
@@ -13,35 +20,62 @@ class Estimate:
     value: float | None
     interval: tuple[float, float] | None  # None with a single episode
 
+    @classmethod
+    def of(cls, figure: Resampled) -> Self:
+        value, resamples = figure[0], figure[1:][np.isfinite(figure[1:])]
+        if not np.isfinite(value):
+            return cls(None, None)
+        if not len(resamples):
+            return cls(float(value), None)
+        low, high = np.quantile(resamples, [0.025, 0.975]).tolist()
+        return cls(float(value), (low, high))
 
-def bootstrap(
-    counts: np.ndarray, episodes: Sequence[str], statistic: Callable[[np.ndarray], np.ndarray]
-) -> Estimate:
-    """Estimate `statistic` of the column sums of `counts`, which has a row for each frame.
 
-    `statistic` maps (columns, ...) to (...).
-    """
+def summarise(figures: Mapping[str, Resampled]) -> dict[str, Any]:
+    """As a result holds them: each value by its name, and `intervals`."""
+    estimates = {name: Estimate.of(figure) for name, figure in figures.items()}
+    intervals = {name: estimate.interval for name, estimate in estimates.items()}
+    return {name: estimate.value for name, estimate in estimates.items()} | {"intervals": intervals}
+
+
+def repeats(count: int, seed: int = 0) -> np.ndarray:
+    """(1 + RESAMPLES, count): how often each episode is taken. The first row takes each once."""
+    chances = np.full(count, 1 / count)
+    drawn = np.random.default_rng(seed).multinomial(count, chances, RESAMPLES * (count > 1))
+    return np.vstack([np.ones(count), drawn])
+
+
+def totals(values: np.ndarray, episodes: Sequence[str]) -> np.ndarray:
+    """(frames, columns) -> (episodes, columns)."""
     names, episode = np.unique(episodes, return_inverse=True)
-    totals = np.zeros((len(names), counts.shape[1]))
-    np.add.at(totals, episode, counts)
-    chances = np.full(len(names), 1 / len(names))
-    repeats = np.random.default_rng(0).multinomial(len(names), chances, RESAMPLES)
+    summed = np.zeros((len(names), values.shape[1]))
+    np.add.at(summed, episode, values)
+    return summed
+
+
+def sums(values: np.ndarray, episodes: Sequence[str], seed: int = 0) -> np.ndarray:
+    """(frames, columns) -> each column's sum, resampled."""
+    summed = totals(values, episodes)
+    return (repeats(len(summed), seed) @ summed).T
+
+
+def divide(top: Resampled, bottom: Resampled) -> Resampled:
     with np.errstate(divide="ignore", invalid="ignore"):
-        value, resampled = statistic(totals.sum(axis=0)), statistic((repeats @ totals).T)
-    if not np.isfinite(value):
-        return Estimate(None, None)
-    if len(names) < 2:
-        return Estimate(float(value), None)
-    low, high = np.quantile(resampled[np.isfinite(resampled)], [0.025, 0.975]).tolist()
-    return Estimate(float(value), (low, high))
+        return top / bottom
+
+
+def ratio(top: Any, bottom: Any, episodes: Sequence[str], seed: int = 0) -> Resampled:
+    return divide(*sums(np.stack([top, bottom], axis=1), episodes, seed))
+
+
+def mean(values: Any, episodes: Sequence[str], seed: int = 0) -> Resampled:
+    return ratio(values, np.ones(len(values)), episodes, seed)
 
 
 def rate(hits: np.ndarray, trials: np.ndarray, episodes: Sequence[str]) -> Estimate:
-    return bootstrap(np.stack([hits, trials], axis=1), episodes, lambda sums: sums[0] / sums[1])
+    return Estimate.of(ratio(hits, trials, episodes))
 
 
 def errors_removed(before: np.ndarray, after: np.ndarray, episodes: Sequence[str]) -> Estimate:
     """The share of the errors `before` that are gone `after`. Both are resampled together."""
-    return bootstrap(
-        np.stack([before, after], axis=1), episodes, lambda sums: 1 - sums[1] / sums[0]
-    )
+    return Estimate.of(1 - ratio(after, before, episodes))

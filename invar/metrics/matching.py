@@ -46,3 +46,36 @@ def finds_own_place(query: Tensor, target: Tensor, offset: int = 0) -> Tensor:
 def mostly(mask: Tensor, patch_size: int) -> Tensor:
     """(B, H, W) bool -> (B, h, w) bool: the patches that are over half inside the mask."""
     return functional.avg_pool2d(mask.float(), patch_size) > 0.5
+
+
+def nearest_patches(query: Tensor, target: Tensor) -> Tensor:
+    """Two (h, w, D) -> for each patch of `query`, the flat index of its nearest in `target`."""
+    query, target = (functional.normalize(x.flatten(0, 1).float(), dim=-1) for x in (query, target))
+    return (query @ target.T).argmax(dim=1)
+
+
+def patch_centres(rows: int, columns: int) -> Tensor:
+    """(rows * columns, 2): x and y, as shares of the frame's width and height."""
+    y, x = torch.cartesian_prod(torch.arange(rows), torch.arange(columns)).T + 0.5
+    return torch.stack([x / columns, y / rows], dim=1)
+
+
+def mutual_matches(one: Tensor, other: Tensor, count: int) -> Tensor:
+    """(at most `count`, 2, 2): the centres of patches that are each other's nearest.
+
+    Those that stand out most from the rest of their frames come first, and none are neighbours.
+    """
+    there, back = nearest_patches(one, other), nearest_patches(other, one)
+    mutual = torch.nonzero(back[there] == torch.arange(len(there)))[:, 0]
+    standing_out = _salience(one)[mutual] * _salience(other)[there[mutual]]
+    starts, ends = patch_centres(*one.shape[:2]), patch_centres(*other.shape[:2])
+    grid, kept = torch.tensor([one.shape[1], one.shape[0]]), torch.zeros(0, dtype=torch.long)
+    for index in mutual[standing_out.argsort(descending=True)]:
+        if (((starts[kept] - starts[index]) * grid).norm(dim=1) > 1.5).all():
+            kept = torch.cat([kept, index[None]])
+    return torch.stack([starts[kept], ends[there[kept]]], dim=1)[:count]
+
+
+def _salience(patches: Tensor) -> Tensor:
+    flat = patches.flatten(0, 1).float()
+    return 1 - functional.cosine_similarity(flat, flat.median(dim=0, keepdim=True).values)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,14 +11,13 @@ from torch import Tensor
 
 from invar.corpus import Corpus, Sample
 from invar.corpus.sample import centre_square
-from invar.encoder import Encoder
 from invar.errors import InvarError
-from invar.files import Format, write_json
+from invar.files import Format
 from invar.metrics.intervals import Estimate, errors_removed, rate
 from invar.metrics.matching import finds_own_place, frame_side, match_across_windows
-from invar.probes.results import check_replaceable
 from invar.probes.subjects import Subject
 from invar.progress import track
+from invar.results import NOWHERE, Outputs, Result
 
 FORMAT = Format("patch-matching", 1)
 BATCH_SIZE = 8
@@ -57,8 +55,8 @@ def patch_matching(
     corpus: Corpus,
     split: str = "test",
     limit: int = MAX_PAIRS,
-    json_file: Path | None = None,
-) -> dict[str, Any]:
+    outputs: Outputs = NOWHERE,
+) -> Result:
     """Score both on the same pairs. The encoder's figures are at the top level."""
     if not (pairs := min(limit, corpus.count(split))):
         raise InvarError(f"{corpus.folder} has no '{split}' pairs. Choose another --split.")
@@ -69,9 +67,8 @@ def patch_matching(
         "split": split,
         "pairs": pairs,
     }
-    if json_file:
-        check_replaceable(json_file, inputs)
-    after, episodes = _count(encoder.encoder, corpus, split, pairs, "Scoring")
+    outputs.check(inputs)
+    after, episodes = _count(encoder, corpus, split, pairs, "Scoring")
     if not after["accuracy"][:, 1].any():
         raise InvarError(
             f"No patch in the '{split}' split is mostly robot or object, so there is nothing to "
@@ -79,7 +76,7 @@ def patch_matching(
         )
     before = after
     if backbone.weights != encoder.weights:
-        before, _ = _count(backbone.encoder, corpus, split, pairs, "Backbone")
+        before, _ = _count(backbone, corpus, split, pairs, "Backbone")
     errors = [counts["accuracy"][:, 1] - counts["accuracy"][:, 0] for counts in (before, after)]
     comparable = encoder.encoder.patch_size == backbone.encoder.patch_size
     removed = errors_removed(errors[0], errors[1], episodes) if comparable else Estimate(None, None)
@@ -93,9 +90,7 @@ def patch_matching(
             "inputs": inputs,
         }
     )
-    if json_file:
-        write_json(json_file, result)
-    return result
+    return outputs.write(result)
 
 
 def _figures(
@@ -112,10 +107,10 @@ def _figures(
 
 
 def _count(
-    encoder: Encoder, corpus: Corpus, split: str, pairs: int, label: str
+    subject: Subject, corpus: Corpus, split: str, pairs: int, label: str
 ) -> tuple[dict[str, np.ndarray], list[str]]:
     """For each read, (pairs, 2): the patches matched and the patches tried."""
-    size = frame_side(encoder.patch_size)
+    size = frame_side(subject.encoder.patch_size)
     places = corpus.spread(split, pairs)
     # Each pair is read beside the one half a split away, which is the control's other state.
     half = (pairs + 1) // 2
@@ -126,22 +121,23 @@ def _count(
             near = range(first, min(first + BATCH_SIZE // 2, half))
             chosen = [places[i] for i in (*near, *(i + half for i in near)) if i < pairs]
             frames = Frames.of([shard.read(corpus.folder, index) for shard, index in chosen], size)
-            for name, (hits, tried) in score(encoder, frames).items():
-                rows[name].append(torch.stack([hits & tried, tried], dim=1).sum(dim=(2, 3)).cpu())
+            for name, (hits, tried) in score(subject, frames).items():
+                rows[name].append(torch.stack([hits & tried, tried], dim=1).sum(dim=(2, 3)))
             episodes += frames.episodes
             advance(len(chosen))
     return {name: torch.cat(counts).numpy() for name, counts in rows.items()}, episodes
 
 
-def score(encoder: Encoder, frames: Frames) -> dict[str, tuple[Tensor, Tensor]]:
+def score(subject: Subject, frames: Frames) -> dict[str, tuple[Tensor, Tensor]]:
     """For each read, which patches found their place and which count: both (B, h, w) bool."""
-    clean, randomized = encoder(frames.clean).patches, encoder(frames.randomized).patches
+    encode, patch_size = subject.features, subject.encoder.patch_size
+    clean, randomized = encode(frames.clean).patches, encode(frames.randomized).patches
     aligned = finds_own_place(clean, randomized)
     every = torch.ones_like(aligned)
     others = randomized.roll(len(randomized) // 2, dims=0)
     return {
         "accuracy": match_across_windows(
-            encoder, encoder.patch_size, frames.clean, frames.randomized, frames.foreground
+            encode, patch_size, frames.clean, frames.randomized, frames.foreground
         ),
         "aligned": (aligned, every),
         "other_state": (finds_own_place(clean, others), every & (len(clean) > 1)),

@@ -1,37 +1,103 @@
 """The encoder that a probe scores, and the backbone that it is compared with."""
 
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
+from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+import timm
 import torch
+from torch import Tensor
 
-from invar.encoder import Encoder
+from invar.encoder import Encoder, Features
+from invar.encoder.attention import attend
 from invar.encoder.loading import check_device, load_backbone
 from invar.encoder.vit import Backbone, weights_hash
 from invar.errors import InvarError
+from invar.probes.cache import FeatureCache, Tensors
+
+BATCH_SIZE = 8
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Subject:
+    """Its methods take (B, H, W, 3) uint8 frames, and answer on the CPU."""
+
     name: str
     weights: str  # their hash
     encoder: Encoder
+    cache: FeatureCache | None = None
+
+    def features(self, frames: Any) -> Features:
+        return Features(**self._run("features", frames, lambda x: self.encoder(x)._asdict()))
+
+    def summary(self, frames: Any) -> Tensor:
+        """CLS beside the mean patch. A million of these fit in the cache."""
+
+        def compute(frames: np.ndarray) -> Tensors:
+            cls, patches = self.encoder(frames)
+            return {"summary": torch.cat([cls, patches.mean(dim=(1, 2))], dim=1)}
+
+        return self._run("summary", frames, compute)["summary"]
+
+    def patches_and_attention(self, frames: Any) -> tuple[Tensor, Tensor]:
+        def compute(frames: np.ndarray) -> Tensors:
+            features, attention = attend(self.encoder, frames)
+            return {"patches": features.patches, "attention": attention}
+
+        found = self._run("attention", frames, compute)
+        return found["patches"], found["attention"]
+
+    def _run(self, kind: str, frames: Any, compute: Callable[[np.ndarray], Tensors]) -> Tensors:
+        def on_cpu(frames: np.ndarray) -> Tensors:
+            return {name: tensor.cpu() for name, tensor in compute(frames).items()}
+
+        frames = np.asarray(frames)
+        return self.cache.get(kind, frames, on_cpu) if self.cache else on_cpu(frames)
+
+
+class Subjects(NamedTuple):
+    encoder: Subject
+    backbone: Subject
+
+    @property
+    def inputs(self) -> dict[str, str]:
+        return {"encoder": self.encoder.weights, "backbone": self.backbone.weights}
+
+    def each(self, measure: Callable[[Subject, str], T]) -> tuple[T, T]:
+        """`measure` takes a subject and a label for its progress. One network is measured once."""
+        after = measure(self.encoder, "Encoder")
+        same = self.encoder.weights == self.backbone.weights
+        return after, after if same else measure(self.backbone, "Backbone")
+
+
+def batches(frames: Iterable[np.ndarray], size: int = BATCH_SIZE) -> Iterator[np.ndarray]:
+    remaining = iter(frames)
+    while batch := list(islice(remaining, size)):
+        yield np.stack(batch)
 
 
 def load_subjects(
-    name: str, baseline: str | None = None, device: str | None = None
-) -> tuple[Subject, Subject]:
+    name: str, baseline: str | None = None, device: str | None = None, cached: bool = True
+) -> Subjects:
     """The encoder and its backbone, or `baseline` if given. An untrained one is its own."""
     where = check_device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
 
     def subject(label: str, backbone: Backbone) -> Subject:
-        return Subject(label, weights_hash(backbone.vit), Encoder(backbone.vit).to(where))
+        weights = weights_hash(backbone.vit)
+        build = f"{backbone.architecture} {sorted(backbone.model_args.items())} {timm.__version__}"
+        cache = FeatureCache(f"{weights} {build}") if cached else None
+        return Subject(label, weights, Encoder(backbone.vit).to(where), cache)
 
     loaded = load_backbone(name)
     scored = subject(name, loaded)
     if baseline:
-        return scored, subject(baseline, load_backbone(baseline))
+        return Subjects(scored, subject(baseline, load_backbone(baseline)))
     if not loaded.training:
-        return scored, scored
+        return Subjects(scored, scored)
     origin, fix = loaded.training["backbone"], "Name a copy of it with --backbone."
     try:
         backbone = subject(origin, load_backbone(origin))
@@ -39,4 +105,4 @@ def load_subjects(
         raise InvarError(f"The backbone of {name} cannot be loaded. {error} {fix}") from None
     if backbone.weights != loaded.training["backbone_weights"]:
         raise InvarError(f"{origin} has changed since {name} was trained from it. {fix}")
-    return scored, backbone
+    return Subjects(scored, backbone)

@@ -3,12 +3,12 @@
 import base64
 import io
 
-import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
-INK, ACCENT = "#5b6472", "#0b7a75"
+from invar.report.charts import ACCENT, styled
+
 TITLES = {"loss": "Total loss", "lr": "Learning rate"}
 
 
@@ -36,8 +36,7 @@ def curves(rows: list[dict[str, float]]) -> dict[str, str]:
 
 
 def _curve(rows: list[dict[str, float]], name: str) -> str:
-    style = {"text.color": INK, "axes.labelcolor": INK, "xtick.color": INK, "ytick.color": INK}
-    with matplotlib.rc_context(style | {"axes.edgecolor": "#c9ced6", "font.size": 9}):  # type: ignore[arg-type]
+    with styled():
         figure = Figure(figsize=(2.7, 2), layout="constrained")
         axes = figure.subplots()
         steps, values = [row["step"] for row in rows], [row[name] for row in rows]
@@ -45,9 +44,12 @@ def _curve(rows: list[dict[str, float]], name: str) -> str:
         axes.set_xlabel("step")
         axes.locator_params(nbins=4)
         axes.grid(axis="y", color="#eceef1")
-        axes.spines[["top", "right"]].set_visible(False)
-        buffer = io.BytesIO()
-        figure.savefig(buffer, format="svg", transparent=True, metadata={"Date": None})
+        return chart(figure)
+
+
+def chart(figure: Figure) -> str:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="svg", transparent=True, metadata={"Date": None})
     return _uri("svg+xml", buffer)
 
 

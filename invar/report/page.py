@@ -3,12 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import torch
 
 from invar.corpus import Corpus
 from invar.corpus.inspect import mask_picture
-from invar.files import write_text
 from invar.metrics.matching import FRAME_SIZE
 from invar.metrics.pca import pca_colours
 from invar.pretrain.log import read_metrics
@@ -16,7 +14,7 @@ from invar.pretrain.run import Run
 from invar.probes.patch_matching import Frames
 from invar.probes.subjects import Subject
 from invar.report import figures, wording
-from invar.version import __version__
+from invar.report.template import write_page
 
 GALLERY_PAIRS = 6
 PCA_PAIRS = 3
@@ -30,13 +28,9 @@ def write_report(
     encoder: Subject,
     backbone: Subject,
 ) -> None:
-    templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    page = templates.get_template("report.html").render(
-        version=__version__,
+    write_page(
+        path,
+        "report.html",
         result=result,
         verdict=wording.verdict(result),
         reads=wording.READS,
@@ -47,7 +41,6 @@ def write_report(
         pca=_pca(corpus, result["split"], encoder, backbone),
         curves=figures.curves(read_metrics(run.folder)),
     )
-    write_text(path, page)
 
 
 def _gallery(corpus: Corpus, split: str) -> list[dict[str, str]]:

@@ -1,6 +1,7 @@
 """A user's own scene: loading it, and posing it at random."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import mujoco
@@ -15,23 +16,34 @@ POSE_TRIES = 40
 PENETRATION_M = 0.003
 
 
-def load_scene(path: Path) -> Scene:
+def load_spec(path: Path) -> mujoco.MjSpec:
     if not path.is_file():
         raise InvarError(f"{path.absolute()} is not a file. Give --mjcf the scene's top XML file.")
     if path.stat().st_size > MAX_MJCF_BYTES:
         raise InvarError(f"{path} is over {MAX_MJCF_BYTES // 10**6} MB. Is it the scene's XML?")
+    with compiling(str(path)):
+        return mujoco.MjSpec.from_file(str(path.absolute()))
+
+
+@contextmanager
+def compiling(name: str) -> Iterator[None]:
     try:
-        scene = Scene(mujoco.MjSpec.from_file(str(path.absolute())))
+        yield
     except (ValueError, mujoco.FatalError) as error:
         reason = " ".join(str(error).split()).removeprefix("Error: ")
-        if "decoder" in reason and path.suffix != ".xml":
+        if "decoder" in reason and not name.endswith(".xml"):
             raise InvarError(
-                f"MuJoCo does not read {path} by that name. Rename it to .xml."
+                f"MuJoCo does not read {name} by that name. Rename it to .xml."
             ) from None
         raise InvarError(
-            f"MuJoCo cannot load {path}: {reason.rstrip('.')}. Correct the file, and keep its "
+            f"MuJoCo cannot load {name}: {reason.rstrip('.')}. Correct the file, and keep its "
             "includes, meshes and textures where it expects them."
         ) from None
+
+
+def load_scene(path: Path) -> Scene:
+    with compiling(str(path)):
+        scene = Scene(load_spec(path))
     if not len(scene.geoms("robot", "object")):
         raise InvarError(
             f"Nothing in {path} can move, so it has no robot or object to learn from. "

@@ -8,6 +8,7 @@ from einops import rearrange
 from invar import Features, InvarError
 from invar.probes.patch_matching import Frames, patch_matching, score
 from invar.probes.subjects import Subject, load_subjects
+from invar.results import Outputs
 from tests.helpers import DINOV2, ROOT, invar
 
 
@@ -20,8 +21,10 @@ class Toy:
         self.features = features
 
     def __call__(self, frames):
-        pixels = rearrange(frames.float(), "b (h y) (w x) c -> b h w (y x c)", y=14, x=14)
-        return Features(None, self.features(pixels))
+        pixels = rearrange(
+            torch.as_tensor(frames).float(), "b (h y) (w x) c -> b h w (y x c)", y=14, x=14
+        )
+        return Features(pixels[:, 0, 0], self.features(pixels))
 
 
 def by_position(pixels):
@@ -41,7 +44,8 @@ def test_a_perfect_encoder_scores_one_on_the_foreground_that_both_windows_hold()
     noise = torch.randint(0, 256, (2, 224, 224, 3), generator=torch.Generator().manual_seed(0))
     foreground = torch.zeros(2, 224, 224, dtype=torch.bool)
     foreground[:, :70, :56] = True  # 5x4 patches, of which 3x2 are in both windows
-    reads = score(Toy(lambda pixels: pixels - 128), Frames(noise, noise, foreground, ["a", "b"]))
+    perfect = Subject("pixels", "a", Toy(lambda pixels: pixels - 128))
+    reads = score(perfect, Frames(noise, noise, foreground, ["a", "b"]))
     hits, counted = reads["accuracy"]
     assert hits.all()
     assert counted.shape == (2, 12, 12)
@@ -54,7 +58,7 @@ def test_real_weights_are_misled_by_appearance_but_beat_position(corpus):
     encoder, backbone = load_subjects(DINOV2)
     result = patch_matching(encoder, backbone, corpus, "train", limit=7)
     frames = Frames.of(list(corpus.samples("train", 7)), 224)
-    hits, counted = score(encoder.encoder, replace(frames, randomized=frames.clean))["accuracy"]
+    hits, counted = score(encoder, replace(frames, randomized=frames.clean))["accuracy"]
     assert 0.1 < result["accuracy"] < hits[counted].float().mean() - 0.2
     assert result["aligned"] > result["other_state"]
     assert (result["pairs"], result["patches"]) == (7, counted.sum())
@@ -75,7 +79,7 @@ def test_the_script_writes_json_beside_the_backbone(tmp_path, corpus, encoder_pa
 def test_only_the_same_measurement_may_replace_a_result(tmp_path, corpus, encoder_path):
     subjects, path = load_subjects(str(encoder_path)), tmp_path / "a.json"
     for _ in range(2):
-        patch_matching(*subjects, corpus, json_file=path)
+        patch_matching(*subjects, corpus, outputs=Outputs(path))
     with pytest.raises(InvarError, match="already holds"):
-        patch_matching(*subjects, corpus, "val", json_file=path)
+        patch_matching(*subjects, corpus, "val", outputs=Outputs(path))
     assert json.loads(path.read_text())["split"] == "test"

@@ -20,11 +20,10 @@ from filelock import FileLock, Timeout
 
 from invar.corpus import Damaged
 from invar.errors import InvarError, first_line
-from invar.files import atomic, cache_folder
+from invar.files import atomic, cache_folder, prune_cache
 
 COMPRESSED = (".tar.gz", ".tgz")
 DISTRUSTED = "distrusted"
-DEFAULT_CACHE_GB = 20
 TIMEOUT_S = 30
 RETRY_WAITS_S = (0.5, 2, 8, 20)
 LOCKS = 256  # shared among the files, so that the cache does not fill with locks
@@ -56,13 +55,6 @@ def is_cached(location: str) -> bool:
     return is_url(location) or location.lower().endswith(COMPRESSED)
 
 
-def cache_bytes() -> float:
-    try:
-        return float(os.environ.get("INVAR_CACHE_GB") or DEFAULT_CACHE_GB) * 1e9
-    except ValueError:
-        raise InvarError("INVAR_CACHE_GB is not a number. Set it to one, such as 50.") from None
-
-
 def cache_name(location: str, version: str) -> str:
     return hashlib.sha256(os.fsencode(f"{location} {version}")).hexdigest()[:32]
 
@@ -89,7 +81,7 @@ def local(location: str, version: str, wait: bool = True) -> Path:
         return path
     with suppress(Timeout), lock_for(path, wait):
         if not path.exists():
-            _make_room(path.parent)
+            prune_cache(path.parent)
             with atomic(path) as partial:
                 _copy(location, partial)
     return path
@@ -162,16 +154,3 @@ def _decompress(source: Any, file: IO[bytes]) -> None:
             shutil.copyfileobj(plain, file)
     except (zlib.error, gzip.BadGzipFile):
         file.truncate(0)
-
-
-def _make_room(folder: Path) -> None:
-    files = []
-    for path in folder.iterdir():
-        with suppress(FileNotFoundError):
-            if path.is_file():
-                files.append((path.stat(), path))
-    excess = sum(status.st_size for status, _ in files) - cache_bytes()
-    for status, path in sorted(files, key=lambda file: file[0].st_mtime_ns):
-        if excess > 0:
-            path.unlink(missing_ok=True)
-            excess -= status.st_size

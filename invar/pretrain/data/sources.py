@@ -11,6 +11,7 @@ from typing import Any
 
 from invar.corpus import Shard
 from invar.errors import InvarError, suggest
+from invar.files import cache_bytes
 from invar.pretrain.config import PretrainConfig
 from invar.pretrain.data import fetch
 from invar.pretrain.data.config import LABELS, DataConfig
@@ -185,7 +186,7 @@ def _check_cache(corpora: list[Source]) -> None:
     for source in corpora:
         sizes = sorted(part.bytes for part in source.parts if fetch.is_cached(part.location))
         needed += sum(sizes[-CACHED_WINDOWS * SHARDS_PER_WINDOW :])
-    if needed > fetch.cache_bytes():
+    if needed > cache_bytes():
         raise InvarError(
             f"Shuffling these shards needs a cache of {needed / 1e9:.3g} GB. Set INVAR_CACHE_GB "
             f"to {int(needed / 1e9) + 1}, and INVAR_CACHE to a folder that has the room."

@@ -10,7 +10,9 @@ from invar.sim.appearance import background, clutter, lights, materials, sensor,
 from invar.sim.appearance.draws import Drawn
 from invar.sim.appearance.factor import Factor, Shot
 from invar.sim.appearance.supplies import Supplies
+from invar.sim.calibration import CameraModel
 from invar.sim.renderer import shrink_colour
+from invar.sim.scene import OTHER
 
 # In order: a factor's draw may read the draws before it. Add new ones last, since a factor's
 # place picks its random stream.
@@ -37,6 +39,7 @@ class Studio:
             if name not in FACTORS:
                 raise InvarError(f"There is no factor '{name}' to fix. {suggest(name, FACTORS)}")
         self.supplies, self.fixed = supplies, fixed
+        self.calibrated: dict[str, CameraModel] = {}  # by camera
         self.factors = {name: factor(supplies) for name, factor in FACTORS.items()}
 
     def draw(self, rng: np.random.Generator, split: str) -> Appearance:
@@ -64,6 +67,24 @@ class Studio:
         for factor, drawn in factors:
             image = factor.composite(image, mask, shot, drawn)
         image = shrink_colour(image)
+        if camera := self.calibrated.get(shot.viewpoint.name):
+            image = self._as_calibrated(camera, image, mask, shot, appearance)
         for factor, drawn in factors:
             image = factor.develop(image, drawn)
         return View(image, mask)
+
+    def _as_calibrated(
+        self,
+        camera: CameraModel,
+        image: np.ndarray,
+        mask: np.ndarray,
+        shot: Shot,
+        drawn: Appearance,
+    ) -> np.ndarray:
+        """The real camera's plate and noise stand in for the factors that were not drawn."""
+        image, scene = camera.grade(image), shot.renderer.scene
+        if not {"background", "table"} & set(drawn):
+            kept = scene.is_foreground.copy()
+            kept[[OTHER, *scene.geom_part[self.supplies.protected(scene)]]] = True  # and clutter
+            image = camera.over_plate(image, kept.take(mask))
+        return image if "sensor" in drawn else camera.add_noise(image)

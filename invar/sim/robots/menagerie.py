@@ -6,15 +6,20 @@ import mujoco_menagerie
 from invar.errors import InvarError, first_line
 
 
-def load(name: str, entry: str) -> mujoco.MjSpec:
+def published(name: str, entry: str) -> mujoco.MjSpec:
     """One named XML of a model. Its default would be a whole scene, with a floor and lights."""
     try:
-        spec = mujoco_menagerie.get(name).spec(entry)
+        return mujoco_menagerie.get(name).spec(entry)
     except (mujoco_menagerie.MenagerieError, OSError, ValueError) as error:
         raise InvarError(
             f"The Menagerie model '{name}' could not be loaded ({first_line(error)}). Check the "
             "network, or set MENAGERIE_ROOT to a checkout of mujoco_menagerie that holds it."
         ) from None
+
+
+def load(name: str, entry: str) -> mujoco.MjSpec:
+    """That model, ready to be put at a table."""
+    spec = published(name, entry)
     for key in list(spec.keys):  # they would not fit once objects are added
         spec.delete(key)
     for body in spec.bodies[1:]:  # as real arms do, or they would sag away from their goals

@@ -1,0 +1,62 @@
+"""What commands and their flags are made of."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NoReturn
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(allow_abbrev=False, **options)
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}. See `{self.prog} --help`.\n")
+
+
+def command(
+    group: Any, name: str, summary: str, epilog: str | None = None, module: str = "commands"
+) -> argparse.ArgumentParser:
+    """It is run by the function of its name in `module`."""
+    description = summary[0].upper() + summary[1:]
+    parser = group.add_parser(name, help=summary, description=description, epilog=epilog)
+    parser.set_defaults(module=module, run=name.replace("-", "_"), parser=parser)
+    return parser
+
+
+def text(word: str) -> str:
+    if not word:
+        raise argparse.ArgumentTypeError("the path is empty")
+    return word
+
+
+def path(word: str) -> Path:
+    return Path(text(word)).expanduser()
+
+
+def count(word: str) -> int:
+    if not word.isdecimal() or int(word) < 1:
+        raise argparse.ArgumentTypeError(f"'{word}' is not a whole number above 0")
+    return int(word)
+
+
+def between(low: int, high: int) -> Callable[[str], int]:
+    def whole(word: str) -> int:
+        if not word.isdecimal() or not low <= int(word) <= high:
+            raise argparse.ArgumentTypeError(f"'{word}' is not a whole number from {low} to {high}")
+        return int(word)
+
+    return whole
+
+
+def positive(word: str) -> float:
+    try:
+        if 0 < (value := float(word)) < float("inf"):
+            return value
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"'{word}' is not a number above 0")
+
+
+def names(word: str) -> list[str]:
+    return [name.strip() for name in word.strip("[]").split(",")]

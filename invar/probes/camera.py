@@ -1,0 +1,97 @@
+"""`invar calibrate camera`: a grade, a noise law and a plate, from the reference frames alone."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from invar.errors import InvarError
+from invar.files import write_json
+from invar.metrics.sensor import GAIN_LIMITS, fit_grade, fit_noise, restlessness
+from invar.probes import simulated
+from invar.progress import track
+from invar.recordings import sampling
+from invar.recordings.cameras import name_cameras, pair_cameras
+from invar.recordings.clips import Clip
+from invar.recordings.recording import Recording
+from invar.recordings.sampling import Span, frames_of, thin
+from invar.results import Result, check_new
+from invar.sim.calibration import FORMAT, PLATE_SIDE, CameraModel
+
+PLATE_FRAMES = 60
+NOISE_PAIRS = 20
+GRADE_SIZE = 128
+MOVING_ABOVE = 0.35
+
+
+def calibrate_camera(
+    real: Recording,
+    sim: Recording | None,
+    out: Path,
+    cameras: Sequence[str] = (),
+    with_plate: bool = True,
+) -> Result:
+    check_new(out, ".json")
+    if sim and simulated.is_calibrated(sim.clips[0]):
+        raise InvarError(f"{sim.path} is calibrated already. Give --sim plain renders.")
+    warnings = [] if sim else ["The colours are left as they are. Give --sim to fit a grade."]
+    pairs = pair_cameras(real, sim, cameras) if sim else name_cameras(real, cameras)
+    if len(set(pairs.values())) < len(pairs):
+        raise InvarError("Two real cameras have the same twin. Calibrate them into two files.")
+    fitted = {}
+    with track("Cameras", len(pairs)) as advance:
+        for camera, twin in pairs.items():
+            rendered = sim.of(twin) if sim else []
+            model = _fit(real.of(camera), rendered, with_plate, warnings)
+            fitted[twin] = {"real_camera": camera} | model.to_json()
+            advance()
+    inputs = {"real": real.fingerprint, "sim": sim and sim.fingerprint}
+    result = FORMAT.stamp({"warnings": warnings, "inputs": inputs, "cameras": fitted})
+    write_json(out, result)
+    return result
+
+
+def _fit(
+    clips: list[Clip], rendered: list[Clip], with_plate: bool, warnings: list[str]
+) -> CameraModel:
+    reference, _ = sampling.split_reference(clips)
+    label = f"Camera '{clips[0].camera}'" if clips[0].camera else "The camera"
+    native = sampling.native_shape(clips[0])
+    scale = min(1, PLATE_SIDE / max(native))
+    shape = max(1, round(native[0] * scale)), max(1, round(native[1] * scale))
+    chosen = thin(reference, PLATE_FRAMES)
+    frames = np.stack(list(frames_of(chosen, shape)))
+    plate = np.median(frames, axis=0).round().astype(np.uint8)
+    if moves := restlessness(frames, plate) > MOVING_ABOVE:
+        warnings.append(
+            f"{label} moves, or its scene changes, so it gets no plate and its noise may be "
+            "overstated."
+        )
+    gain, offset = np.ones(3), np.zeros(3)
+    if rendered:
+        small = sampling.working_shape(native, GRADE_SIZE)
+        renders = frames_of(thin(sampling.spans_of(rendered), PLATE_FRAMES), small)
+        shrunk = np.stack([sampling.fit(frame, small) for frame in frames])
+        gain, offset = fit_grade(np.stack(list(renders)), shrunk)
+        if np.isin(gain, GAIN_LIMITS).any():
+            warnings.append(
+                f"{label} differs from its renders by more than a grade can mend. Bring the "
+                "scene's colours and lights nearer to the real ones."
+            )
+    shot, read = fit_noise(_neighbours(reference))
+    if moves or not with_plate:
+        return CameraModel(gain, offset, shot, read, native[0] * native[1])
+    sources: dict[str, list[int]] = {}
+    for span in chosen:
+        sources.setdefault(span.clip.digest(), [span.numbers[0]] * 2)[1] = span.numbers[-1]
+    picture = Image.fromarray(plate)
+    return CameraModel(gain, offset, shot, read, native[0] * native[1], picture, sources)
+
+
+def _neighbours(spans: list[Span]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Frames that follow each other. A frame with no such neighbour differs by nothing."""
+    for span in thin(spans, NOISE_PAIRS):
+        for number in span.numbers:
+            one, other = span.clip.read([max(0, number - 1), number])
+            yield one, other if one.shape == other.shape else one

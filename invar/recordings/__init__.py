@@ -1,0 +1,1 @@
+"""Real data in: image folders, videos, LeRobot datasets and joint logs. Nothing imports torch."""

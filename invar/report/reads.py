@@ -1,0 +1,93 @@
+"""Every figure that a probe reports: its name, its meaning, and how it is written."""
+
+import math
+from typing import Any, NamedTuple
+
+
+class Unit(NamedTuple):
+    scale: float
+    digits: int
+    suffix: str = ""
+    sign: str = ""
+
+    def number(self, value: float) -> str:
+        return f"{value * self.scale:{self.sign}.{self.digits}f}"
+
+    def write(self, figures: dict[str, Any], name: str) -> str:
+        """The value and its interval."""
+        value, interval = figures.get(name), figures["intervals"].get(name)
+        if value is None:
+            return "n/a"
+        span = f" ({' to '.join(map(self.number, interval))})" if interval else ""
+        return f"{self.number(value)}{self.suffix}{span}"
+
+    @property
+    def signed(self) -> "Unit":
+        return self._replace(sign="+", suffix="" if self.suffix == "%" else self.suffix)
+
+
+PLAIN, FINE, TIMES = Unit(1, 2), Unit(1, 4), Unit(1, 1)
+PERCENT, CM, MM = Unit(100, 1, "%"), Unit(100, 1, " cm"), Unit(1000, 1, " mm")
+DEGREES = Unit(180 / math.pi, 2, "°")
+
+
+class Read(NamedTuple):
+    title: str
+    unit: Unit
+    meaning: str
+
+
+OOD = {
+    "knn_auroc": Read(
+        "5-NN AUROC",
+        PLAIN,
+        "How well distance to the nearest real frames tells sim from real. 0.5 is not at all.",
+    ),
+    "centroid_auroc": Read("Centroid AUROC", PLAIN, "The same, by distance to their mean."),
+    "gap_ratio": Read(
+        "Gap ratio", TIMES, "How many times farther sim lies than held-out real frames. 1 is best."
+    ),
+    "control_auroc": Read(
+        "Control: real against real", PLAIN, "The 5-NN AUROC between two held-out real sets."
+    ),
+    "other_rig_auroc": Read("Control: another rig", PLAIN, "The same for another real scene."),
+    "sim_homogeneity": Read("Sim std/mean", PLAIN, "Near 0, every sim frame is equally strange."),
+    "real_homogeneity": Read("Real std/mean", PLAIN, "The same for the held-out real frames."),
+    "drawn_auroc": Read(
+        "AUROC, appearance drawn", PLAIN, "The 5-NN AUROC of the sim frames in other appearances."
+    ),
+    "sensitivity": Read(
+        "Sensitivity to appearance",
+        PLAIN,
+        "How far a new appearance moves a frame, over how far a new state does. Lower is better.",
+    ),
+    "correspondence": Read(
+        "Retained: correspondence",
+        PERCENT,
+        "Real patches found again in an altered copy. An encoder that sees nothing scores near 0.",
+    ),
+}
+
+RETENTION = {
+    "knn_accuracy": Read("Classes, k-NN", PERCENT, "Top-1 accuracy, by 20 neighbours."),
+    "linear_accuracy": Read("Classes, linear", PERCENT, "Top-1 accuracy of a linear probe."),
+    "depth_rmse": Read("Depth RMSE", CM, "Of a linear probe on patches. Lower is better."),
+    "depth_delta1": Read("Depth δ1", PERCENT, "Pixels within a factor of 1.25."),
+    "davis_jf": Read("Propagation J&F", PERCENT, "A mask carried through a video by features."),
+    "davis_j": Read("Propagation J", PERCENT, "The overlap alone."),
+    "davis_f": Read("Propagation F", PERCENT, "The outline alone."),
+    "gripper_error": Read("Gripper error", CM, "Its position, read from left-out episodes."),
+    "gripper_error_relit": Read("Gripper error, relit", CM, "The same probe, in dim light."),
+    "gripper_error_blind": Read("Gripper error, blind", CM, "Of guessing the mean position."),
+    "correspondence": Read(
+        "Correspondence", PERCENT, "Patches found again in a warped, recoloured copy."
+    ),
+}
+
+REPLAY = {
+    "loss": Read("Replay loss", FINE, "The tool's error in metres, plus half of it in radians."),
+    "floor": Read("Floor", FINE, "The loss of taking each command as the next position."),
+    "loss_over_floor": Read("Loss over floor", PLAIN, "Under 1, the model knows more than that."),
+    "position_error": Read("Position error", MM, "At the tool frame."),
+    "rotation_error": Read("Rotation error", DEGREES, "At the tool frame."),
+}

@@ -1,0 +1,85 @@
+"""The gap page's verdict. Its margins are rules of thumb, and no policy's success backs them."""
+
+from typing import Any, NamedTuple
+
+from invar.results import Result
+
+AUROC_MARGIN = 0.7
+LOSS_OVER_FLOOR_MARGIN = 0.5
+SMALL_LOSS = 0.01  # a centimetre, or about a degree: no gap, however low the floor is
+RETAINED_AT_LEAST = 0.15  # correspondence. Under it, frames may look alike for want of seeing.
+
+GAP, CLOSE, INCONCLUSIVE, NOT_MEASURED = "gap", "close", "inconclusive", "not measured"
+
+
+class Finding(NamedTuple):
+    status: str
+    text: str
+
+
+def _side(figures: dict[str, Any], name: str, margin: float) -> str:
+    low, high = figures["intervals"][name] or (-float("inf"), float("inf"))
+    return GAP if low > margin else CLOSE if high < margin else INCONCLUSIVE
+
+
+def appearance(ood: Result | None) -> Finding:
+    if ood is None:
+        return Finding(NOT_MEASURED, "Give --real and --sim frames to measure it.")
+    findings = [_camera(name, ood) for name in ood["cameras"]]
+    return min(findings, key=lambda finding: (GAP, INCONCLUSIVE, CLOSE).index(finding.status))
+
+
+def _camera(name: str, ood: Result) -> Finding:
+    figures, before = ood["cameras"][name], ood["backbone"]["cameras"][name]
+    status, where = _side(figures, "knn_auroc", AUROC_MARGIN), f" on camera {name}" if name else ""
+    auroc = f"AUROC {figures['knn_auroc']:.2f}{where}; the backbone's is {before['knn_auroc']:.2f}"
+    if status == GAP:
+        return Finding(
+            GAP,
+            f"The encoder tells simulated frames from real ones ({auroc}). Match the camera's pose "
+            "and the scene's contents, and try `invar calibrate camera`.",
+        )
+    if status == INCONCLUSIVE:
+        return Finding(status, f"The interval spans the margin ({auroc}). Add episodes.")
+    if (figures["correspondence"] or 0) < RETAINED_AT_LEAST:
+        return Finding(
+            INCONCLUSIVE,
+            f"Simulated and real frames look alike ({auroc}), but the encoder finds too little in "
+            "real ones for that to count.",
+        )
+    return Finding(CLOSE, f"The encoder can hardly tell simulated frames from real ones ({auroc}).")
+
+
+def dynamics(replay: Result | None) -> Finding:
+    if replay is None:
+        return Finding(NOT_MEASURED, "Give --recording, with --robot or --mjcf, to measure it.")
+    sides = {
+        _side(replay, "loss_over_floor", LOSS_OVER_FLOOR_MARGIN),
+        _side(replay, "loss", SMALL_LOSS),
+    }
+    miss = (
+        f"The simulated tool strays from the real one by {1000 * replay['position_error']:.0f} mm "
+        f"(loss {replay['loss']:.3f}, floor {replay['floor']:.3f})"
+    )
+    if CLOSE in sides:
+        return Finding(CLOSE, f"{miss}.")
+    if sides == {GAP}:
+        worst = max(replay["joints"], key=lambda name: replay["joints"][name]["share"])
+        return Finding(GAP, f"{miss}, most of all through {worst}. Try `invar calibrate servos`.")
+    return Finding(INCONCLUSIVE, f"{miss}. The interval spans the margin, so record more motions.")
+
+
+def verdict(ood: Result | None, replay: Result | None) -> dict[str, Any]:
+    findings = {"appearance": appearance(ood), "dynamics": dynamics(replay)}
+
+    def having(status: str, joiner: str = " and ") -> str:
+        return joiner.join(name for name, found in findings.items() if found.status == status)
+
+    sentences = [
+        having(GAP) and f"There is a gap in {having(GAP, ' and in ')}.",
+        having(CLOSE) and f"No gap was found in {having(CLOSE, ' or ')}.",
+        having(INCONCLUSIVE) and f"The evidence on {having(INCONCLUSIVE)} is inconclusive.",
+        having(NOT_MEASURED) and f"{having(NOT_MEASURED).capitalize()} went unmeasured.",
+    ]
+    summary = " ".join(filter(None, sentences))
+    return {"summary": summary} | {name: found._asdict() for name, found in findings.items()}
