@@ -30,6 +30,15 @@ def pytest_runtest_setup(item):
             )
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    """Nothing that an earlier run cached may stand in for the code under test."""
+    shared_by_workers = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        shared_by_workers = shared_by_workers.parent
+    os.environ["INVAR_CACHE"] = str(shared_by_workers / "cache")
+
+
 @pytest.fixture(scope="session")
 def corpus_path(tmp_path_factory):
     path = tmp_path_factory.mktemp("rendered") / "my corpus é"

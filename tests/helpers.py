@@ -65,5 +65,9 @@ def real_data(variable, name):
     return pytest.fail(reason) if os.environ.get("INVAR_REQUIRE_DATA") else pytest.skip(reason)
 
 
+def recorded(name):
+    return real_data("INVAR_TEST_DATA", name)
+
+
 def tars(corpus):
     return {path.name: path.read_bytes() for path in corpus.glob("*.tar")}

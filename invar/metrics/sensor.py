@@ -58,7 +58,7 @@ def _blocks(frame: np.ndarray) -> np.ndarray:
 
 
 def restlessness(frames: np.ndarray, plate: np.ndarray) -> float:
-    """How much of a frame's contrast the plate leaves unexplained. It is near 1 if the view moves."""
+    """The share of a frame's contrast that the plate does not explain. Near 1, the view moves."""
 
     def centred(pixels: np.ndarray) -> np.ndarray:
         thinned = pixels[..., ::4, ::4, :].astype(np.float32)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -38,7 +39,7 @@ def _enough(spans: list[Span]) -> list[Span]:
         edges = [len(span.numbers) * part // STRETCHES for part in range(STRETCHES + 1)]
         stretches += [
             Span(span.clip, span.numbers[start:stop], f"{span.name} part {part}")
-            for part, (start, stop) in enumerate(zip(edges, edges[1:], strict=False))
+            for part, (start, stop) in enumerate(pairwise(edges))
             if stop > start
         ]
     return stretches

@@ -10,7 +10,7 @@ from invar.metrics.intervals import errors_removed, rate
 from invar.metrics.matching import finds_own_place, mostly
 from invar.metrics.pca import pca_colours
 from invar.metrics.rank import effective_rank
-from invar.metrics.regression import probe_r2, ridge
+from invar.metrics.regression import fit_ridge, probe_r2
 
 
 @given(st.integers(3, 6), st.integers(3, 6), st.integers(0, 2), st.integers(0, 99))
@@ -85,7 +85,7 @@ def test_ridge_is_least_squares_with_extra_rows():
     damping = 0.3 * 20 * features.var(axis=0).mean()
     rows = np.block([[features, np.ones((20, 1))], [damping**0.5 * np.eye(5), np.zeros((5, 1))]])
     weights = np.linalg.lstsq(rows, np.vstack([targets, np.zeros((5, 5))]))[0]
-    got = ridge(*map(torch.from_numpy, (features, targets, new)), 0.3)
+    got = fit_ridge(*map(torch.from_numpy, (features, targets)), 0.3)(torch.from_numpy(new))
     np.testing.assert_allclose(got, new @ weights[:-1] + weights[-1], atol=1e-6)
 
 
