@@ -6,23 +6,26 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import OptimizeResult, least_squares
+from scipy.optimize import least_squares
 
 from invar.dynamics.objective import MAX_DELAY_S, Objective
 from invar.dynamics.servo import Servo
 from invar.progress import Advance, track
 
-ROUNDS = 20
+ROUNDS = 30
 GAIN_FACTORS = 4.0 ** np.arange(-4, 3)
 DAMPING_FACTORS = 4.0 ** np.arange(-2, 2)
 DELAYS_S = (0.02, 0.05, 0.1, 0.2)
 SCALES = ("gain", "damping", "friction", "armature", "torque_limit")
+LIMITS = ("lowest_command", "highest_command")
 # What one unit of the search is for the others. For a scale it is a doubling.
 STEPS = {"servo_share": 0.5, "lowest_command": 0.05, "highest_command": 0.05, "delay": 0.01}
 MOST_DOUBLINGS = 8
 NUDGE = 0.02  # units, for derivatives: wide enough to see past friction's small jumps
 PULL = 1e-4  # of the loss, for each squared unit from the start: it holds what nothing decides
 NOTICEABLE = 0.01  # of the loss
+VISIBLE = 0.15  # of the loss: a change of path that large, across the error, adds about 1% to it
+SMALL_LOSS = 0.005
 
 
 @dataclass(frozen=True)
@@ -73,22 +76,25 @@ def fit_servos(objective: Objective, own: list[Servo]) -> Fit:
             advance(note=f"loss {objective.loss(servos_at(point)):.4f}")
             return np.column_stack(columns)
 
+        # The first step is as long as the start is far from zero, so the search counts from 1.
         found = least_squares(
-            residuals,
-            np.zeros(len(parameters)),
-            jacobian,
-            (lower, upper),
+            lambda shifted: residuals(shifted - 1),
+            np.ones(len(parameters)),
+            lambda shifted: jacobian(shifted - 1),
+            (lower + 1, upper + 1),
             max_nfev=ROUNDS,
             ftol=1e-3,
         )
-    servos = servos_at(found.x)
-    decided = _is_decided(found, objective.loss(servos))
+    servos = servos_at(found.x - 1)
+    decided = _decided(objective, servos, parameters, found.x - 1)
+    # The search cannot reach no limit, or no delay, so those are tried too.
+    doubtful = [p for p in parameters if p not in decided or p.field in (*LIMITS, "delay")]
+    servos = _restore(objective, servos, own, doubtful)
     identified = [
-        {p.field for p, yes in zip(parameters, decided, strict=True) if yes and joint in p.joints}
-        for joint in range(len(own))
+        {p.field for p in decided if at in p.joints and np.isfinite(getattr(servo, p.field))}
+        for at, servo in enumerate(servos)
     ]
-    loose = [parameter for parameter, yes in zip(parameters, decided, strict=True) if not yes]
-    return Fit(_restore(objective, servos, own, loose), identified)
+    return Fit(servos, identified)
 
 
 def _off_zero(objective: Objective, own: list[Servo]) -> list[Servo]:
@@ -159,10 +165,21 @@ def _parameters(objective: Objective, start: list[Servo]) -> list[Parameter]:
     return parameters
 
 
-def _is_decided(found: OptimizeResult, loss: float) -> np.ndarray:
-    """Whether a unit's change would raise the loss noticeably, with the others fitted again."""
-    rise = 1 / np.diag(np.linalg.pinv(found.jac.T @ found.jac))
-    return rise > NOTICEABLE * max(loss, 1e-3)
+def _decided(
+    objective: Objective, servos: list[Servo], parameters: list[Parameter], point: np.ndarray
+) -> list[Parameter]:
+    """Those of which a unit moves the tool's path in a way that the others cannot undo."""
+
+    def slope(parameter: Parameter, units: float) -> np.ndarray:
+        ends = np.clip([units - NUDGE, units + NUDGE], *parameter.limits)
+        low, high = (objective.differences(parameter.set(servos, parameter.value(e))) for e in ends)
+        return (high - low).ravel() / (ends[1] - ends[0]) / len(low) ** 0.5
+
+    slopes = np.column_stack([slope(*one) for one in zip(parameters, point, strict=True)])
+    least = VISIBLE * max(objective.loss(servos), SMALL_LOSS)
+    # The ridge keeps a parameter that does almost nothing from making up for one that does.
+    spread = np.linalg.inv(slopes.T @ slopes + (least / MOST_DOUBLINGS) ** 2 * np.eye(len(point)))
+    return [p for p, own in zip(parameters, np.diag(spread) ** -0.5, strict=True) if own > least]
 
 
 def _restore(

@@ -33,15 +33,16 @@ class Objective:
         self.real = self.kinematics(self.position[self.scored])
 
     def loss(self, servos: Sequence[Servo]) -> float:
-        return float(np.linalg.norm(self._differences(servos), axis=2).sum(axis=1).mean())
+        return float(np.linalg.norm(self.differences(servos), axis=2).sum(axis=1).mean())
 
     def residuals(self, servos: Sequence[Servo]) -> np.ndarray:
         """Their squares sum to the loss, so least squares minimises L and not its square."""
-        apart = self._differences(servos)
+        apart = self.differences(servos)
         lengths = np.hypot(np.linalg.norm(apart, axis=2, keepdims=True), SMOOTH_BELOW)
         return (apart / np.sqrt((lengths + SMOOTH_BELOW) * len(apart))).ravel()
 
-    def _differences(self, servos: Sequence[Servo]) -> np.ndarray:
+    def differences(self, servos: Sequence[Servo]) -> np.ndarray:
+        """(steps, 2, 3): the vectors whose lengths are the two terms of L."""
         for servo, joint in zip(servos, self.arm.joints, strict=True):
             servo.set_in_model(self.simulate.model, joint)
         mujoco.mj_setConst(self.simulate.model, self.simulate.data)

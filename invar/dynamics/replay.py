@@ -78,7 +78,8 @@ def caveats(motions: Sequence[Motion], units: str) -> list[str]:
 
 def score(arm: Arm, motions: Sequence[Motion], label: str) -> Scored:
     simulate, kinematics = Simulator(arm), Kinematics(arm)
-    parts, losses, trace = [], {}, {}
+    parts, trace = [], {}
+    losses: dict[str, dict[str, float]] = {}
     with track(label, len(motions)) as advance:
         for motion in motions:
             simulated = simulate(motion)

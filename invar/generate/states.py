@@ -53,7 +53,7 @@ def _read_numpy(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
     labels = next((arrays[name] for name in tables.EPISODE_COLUMNS if name in arrays), None)
     if (ends := arrays.get("episode_ends")) is not None:
         is_sound = ends.ndim == 1 and ends.dtype.kind in "fiu" and (np.diff(ends) >= 0).all()
-        rows = np.arange(min(ends[-1], tables.MAX_BYTES // 8)) if is_sound and len(ends) else []
+        rows = np.arange(min(ends[-1], tables.MAX_BYTES // 8) if is_sound and len(ends) else 0)
         labels = np.searchsorted(ends.ravel(), rows, side="right")
     return arrays.get("qpos", next(iter(arrays.values()))), labels
 

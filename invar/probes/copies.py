@@ -38,9 +38,9 @@ def warp(frame: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.nd
     room = (size - np.abs(linear) @ size).clip(min=0) / 2
     shift = size / 2 + room * rng.uniform(-1, 1, 2) - linear @ size / 2
     to_frame = np.vstack([np.column_stack([linear, shift]), [0, 0, 1]])
-    picture = Image.fromarray(frame)
+    picture, terms = Image.fromarray(frame), to_frame[:2].ravel().tolist()
     window = picture.transform(
-        picture.size, Image.Transform.AFFINE, to_frame.ravel()[:6], Image.Resampling.BILINEAR
+        picture.size, Image.Transform.AFFINE, terms, Image.Resampling.BILINEAR
     )
     return np.asarray(window), to_frame
 

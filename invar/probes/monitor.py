@@ -57,7 +57,8 @@ class Monitor:
         """
         if not 0 <= false_alarms < 1:
             raise InvarError(f"false_alarms is {false_alarms}. Give a share, such as 0.05.")
-        tokens, owners, grid = [], [], None
+        tokens, grid = [], None
+        owners: list[int] = []
         for episode, frames in _batches(episodes):
             if len(owners) + len(frames) > MAX_FRAMES:
                 raise InvarError(f"There are over {MAX_FRAMES} reference frames. Keep every nth.")

@@ -81,7 +81,8 @@ def _open(root: Path, groups: dict[Parts, list[str]], problems: list[str]) -> di
 
 def _picture_series(names: list[str]) -> dict[Parts, list[str]]:
     """A folder is one clip, unless its names show several, as front_001 and wrist_001 do."""
-    folders, groups = defaultdict(list), {}
+    folders = defaultdict(list)
+    groups: dict[Parts, list[str]] = {}
     for name in names:
         folders[PurePosixPath(name).parent.parts].append(name)
     for folder, members in folders.items():

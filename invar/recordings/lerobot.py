@@ -27,6 +27,7 @@ from invar.recordings.video import Unreadable
 
 INFO = "meta/info.json"
 VERSIONS = ("v2.0", "v2.1", "v3.0")
+PLACE_COLUMNS = ("chunk_index", "file_index")  # some writers store them as floats
 MAX_FILES = 1_000_000
 ROWS_AT_ONCE = 16
 
@@ -71,7 +72,7 @@ class Dataset:
         files = [listing] if listing.is_file() else _tables_in(listing)
         if not files:
             raise InvarError(f"{listing} is missing. Restore it, or give the videos folder alone.")
-        episodes = {}
+        episodes: dict[int, dict[str, Any]] = {}
         for file in files:
             with _reading(file):
                 if self.is_v3:
@@ -94,8 +95,7 @@ class Dataset:
                 video_key=key,
                 episode_index=episode,
                 episode_chunk=episode // (self.info.get("chunks_size") or 1000),
-                chunk_index=row.get(f"{prefix}/chunk_index"),
-                file_index=row.get(f"{prefix}/file_index"),
+                **{name: int(row.get(f"{prefix}/{name}") or 0) for name in PLACE_COLUMNS},
             )
 
     @cached_property
@@ -195,8 +195,9 @@ class TableClip(Clip):
         for number, (file, cell) in enumerate(self._cells()):
             if number in wanted:
                 with _reading(file):
-                    content, name = cell["bytes"].as_py(), cell["path"].as_py()
-                    path = file if content else self.dataset.folder / name
+                    stored = cell.as_py()
+                    content = stored if isinstance(stored, bytes) else stored["bytes"]
+                    path = file if content else self.dataset.folder / stored["path"]
                 picture = read_picture(path, LARGEST_USED, io.BytesIO(content) if content else None)
                 yield from [np.asarray(picture)] * wanted.pop(number)
             if not wanted:

@@ -51,7 +51,10 @@ def test_known_parameters_are_recovered_and_the_rest_are_marked(fitted):
 
 def test_the_figures_are_the_written_files_on_motions_that_the_fit_never_saw(fitted, tmp_path):
     folder, result, _ = fitted
-    assert (result["fitted_on"], list(result["motions"])) == (["0.npz", "2.npz", "3.npz"], ["1.npz"])
+    assert (result["fitted_on"], list(result["motions"])) == (
+        ["0.npz", "2.npz", "3.npz"],
+        ["1.npz"],
+    )
     moved = shutil.copytree(folder, tmp_path / "moved") / "fitted.xml"
     assert str(folder) not in moved.read_text()
     assert mujoco.MjModel.from_xml_path(str(moved)).nmesh == 1

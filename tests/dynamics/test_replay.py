@@ -14,8 +14,10 @@ from invar.recordings.motions import open_log
 from tests.dynamics.tools import record, write_arm, write_logs
 from tests.helpers import ROOT, invar, real_data, recorded
 
-BENT = """<body pos=".1 .2 0" euler=".3 .2 1"><joint name="reach" type="slide" axis="1 1 0" ref=".1"/>
-<geom fromto="0 0 0 .1 0 0"/><body pos=".1 0 .1"><joint name="roll" axis="1 2 3" pos="0 .1 0" ref=".4"/>
+BENT = """<body pos=".1 .2 0" euler=".3 .2 1">
+<joint name="reach" type="slide" axis="1 1 0" ref=".1"/>
+<geom fromto="0 0 0 .1 0 0"/><body pos=".1 0 .1">
+<joint name="roll" axis="1 2 3" pos="0 .1 0" ref=".4"/>
 <geom fromto="0 0 0 .1 0 0"/><site name="finger" pos=".1 .1 0" euler="1 0 2"/></body></body>"""
 
 
@@ -110,7 +112,9 @@ def test_a_model_that_cannot_be_replayed_is_refused_with_the_fix(tmp_path):
     path = write_arm(tmp_path / "arm.xml")
     with pytest.raises(InvarError, match=r"--tool.*boom, column, tip"):
         open_arm(None, path, None)
-    path.write_text(path.read_text().replace('position joint="lift" kp="300"', 'motor joint="lift"'))
+    path.write_text(
+        path.read_text().replace('position joint="lift" kp="300"', 'motor joint="lift"')
+    )
     with pytest.raises(InvarError, match="'lift', which has no position servo"):
         open_arm(None, path, "tip")
 

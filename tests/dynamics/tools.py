@@ -9,7 +9,8 @@ JOINTS = ("turn", "lift")
 
 def write_arm(path, gains=(300, 300), damping=1.0, extra=""):
     path.write_text(
-        f"""<mujoco><compiler angle="radian"/><option timestep="{TIMESTEP}" integrator="implicitfast"/>
+        f"""<mujoco><compiler angle="radian"/>
+        <option timestep="{TIMESTEP}" integrator="implicitfast"/>
         <default><joint damping="{damping}" armature=".02" range="-1.5 1.5"/>
           <geom type="capsule" size=".02" contype="0"/></default>
         <worldbody><body name="column"><joint name="turn"/><geom fromto="0 0 0 0 0 .2"/>

@@ -30,7 +30,7 @@ def layout(recording):
         ("robot-clip-masks", [""], 1, 0),
         ("rgbd-bins", [""], 2, 0),
         ("lerobot-v21-cr5", ["top"], 10, 0),
-        ("so101-wrist-av1", ["wrist"], 3, 7),
+        ("so101-wrist-av1", ["follower_wrist"], 3, 7),
         ("lerobot-tiny-synthetic", None, None, 0),
         ("textures-cc0", [""], None, 0),
         ("backgrounds-cc0", [""], None, 0),

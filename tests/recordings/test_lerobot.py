@@ -111,8 +111,7 @@ def test_a_real_incomplete_dataset_names_each_missing_file():
     assert {clip.episode: clip.count for clip in recording.clips} == {"0": 775, "3": 762, "4": 1}
     missing = [line.removesuffix(" is missing").split("/")[-1] for line in recording.problems]
     assert sorted(missing) == sorted(
-        [f"episode_00000{n}.parquet" for n in range(5)]
-        + [f"episode_00000{n}.mp4" for n in (1, 2)]
+        [f"episode_00000{n}.parquet" for n in range(5)] + [f"episode_00000{n}.mp4" for n in (1, 2)]
     )
     with pytest.raises(InvarError, match=r"no motion[\s\S]*episode_000004\.parquet is missing"):
         open_log(recording.path)

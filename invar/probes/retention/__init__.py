@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from invar.files import Format
-from invar.metrics.intervals import summarise
+from invar.metrics.intervals import Resampled, summarise
 from invar.probes.retention.read import Read
 from invar.probes.subjects import Subject, Subjects
 from invar.progress import track
@@ -16,8 +16,8 @@ def retention(subjects: Subjects, reads: Sequence[Read], outputs: Outputs = NOWH
     inputs = subjects.inputs | {read.name: read.inputs for read in reads}
     outputs.check(inputs)
 
-    def measure(subject: Subject, label: str) -> dict:
-        figures = {}
+    def measure(subject: Subject, label: str) -> dict[str, Resampled]:
+        figures: dict[str, Resampled] = {}
         with track(label, sum(read.work for read in reads)) as advance:
             for read in reads:
                 advance(0, read.name)

@@ -76,7 +76,8 @@ class Depth(Read):
         for item, scene in zip(self.train, scenes, strict=True):
             patches, depth = self._open(subject, item)
             layers = torch.stack([depth.where(depth > 0, 1).log(), depth > 0])
-            total, known = functional.adaptive_avg_pool2d(layers, patches.shape[:2]).flatten(1)
+            rows, columns, _ = patches.shape
+            total, known = functional.adaptive_avg_pool2d(layers, (rows, columns)).flatten(1)
             usable = torch.nonzero(known)[:, 0]
             kept = usable[torch.randperm(len(usable), generator=generator)]
             kept = kept[: max(1, MAX_PATCHES // len(self.train))]
