@@ -15,7 +15,10 @@ from invar.report.summaries import Summary
 if TYPE_CHECKING:
     from invar.corpus import Corpus
 
-console = Console(markup=False, highlight=False, emoji=False)
+# A log has no width to fit, so its tables are not folded.
+console = Console(
+    markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 160
+)
 
 
 def show(summaries: Iterable[Summary], warnings: Iterable[str] = ()) -> None:

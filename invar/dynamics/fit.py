@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import least_squares
 
-from invar.dynamics.objective import MAX_DELAY_S, Objective
+from invar.dynamics.objective import MAX_DELAY_S, Objective, rooted
 from invar.dynamics.servo import Servo
 from invar.progress import Advance, track
 
@@ -22,6 +22,7 @@ LIMITS = ("lowest_command", "highest_command")
 STEPS = {"servo_share": 0.5, "lowest_command": 0.05, "highest_command": 0.05, "delay": 0.01}
 MOST_DOUBLINGS = 8
 NUDGE = 0.02  # units, for derivatives: wide enough to see past friction's small jumps
+TINY = 1e-6
 PULL = 1e-4  # of the loss, for each squared unit from the start: it holds what nothing decides
 NOTICEABLE = 0.01  # of the loss
 VISIBLE = 0.15  # of the loss: a change of path that large, across the error, adds about 1% to it
@@ -65,16 +66,19 @@ def fit_servos(objective: Objective, own: list[Servo]) -> Fit:
         return servos
 
     def residuals(point: np.ndarray) -> np.ndarray:
-        return np.concatenate([objective.residuals(servos_at(point)), pull * point])
+        return np.concatenate([rooted(objective.differences(servos_at(point))), pull * point])
 
     lower, upper = np.array([parameter.limits for parameter in parameters]).T
     with track("Fitting", ROUNDS) as advance:
 
         def jacobian(point: np.ndarray) -> np.ndarray:
-            here, nudges = residuals(point), np.where(point + NUDGE < upper, NUDGE, -NUDGE)
-            columns = [(residuals(point + nudge) - here) / nudge.sum() for nudge in np.diag(nudges)]
-            advance(note=f"loss {objective.loss(servos_at(point)):.4f}")
-            return np.column_stack(columns)
+            here, columns = objective.differences(servos_at(point)), []
+            for nudge in np.diag(np.where(point + NUDGE < upper, NUDGE, -NUDGE)):
+                slope = (objective.differences(servos_at(point + nudge)) - here) / nudge.sum()
+                # The root bends too sharply for a nudge, so it gets a far smaller step.
+                columns.append((rooted(here + TINY * slope) - rooted(here)) / TINY)
+            advance(note=f"loss {np.square(rooted(here)).sum():.4f}")
+            return np.vstack([np.column_stack(columns), pull * np.eye(len(point))])
 
         # The first step is as long as the start is far from zero, so the search counts from 1.
         found = least_squares(

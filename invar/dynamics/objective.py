@@ -35,12 +35,6 @@ class Objective:
     def loss(self, servos: Sequence[Servo]) -> float:
         return float(np.linalg.norm(self.differences(servos), axis=2).sum(axis=1).mean())
 
-    def residuals(self, servos: Sequence[Servo]) -> np.ndarray:
-        """Their squares sum to the loss, so least squares minimises L and not its square."""
-        apart = self.differences(servos)
-        lengths = np.hypot(np.linalg.norm(apart, axis=2, keepdims=True), SMOOTH_BELOW)
-        return (apart / np.sqrt((lengths + SMOOTH_BELOW) * len(apart))).ravel()
-
     def differences(self, servos: Sequence[Servo]) -> np.ndarray:
         """(steps, 2, 3): the vectors whose lengths are the two terms of L."""
         for servo, joint in zip(servos, self.arm.joints, strict=True):
@@ -51,6 +45,12 @@ class Objective:
         except Unstable:
             return np.ones((self.scored.sum(), 2, 3))
         return differences(self.kinematics(simulated[self.scored]), self.real)
+
+
+def rooted(differences: np.ndarray) -> np.ndarray:
+    """Residuals whose squares sum to the loss, so that least squares minimises L itself."""
+    lengths = np.hypot(np.linalg.norm(differences, axis=2, keepdims=True), SMOOTH_BELOW)
+    return (differences / np.sqrt((lengths + SMOOTH_BELOW) * len(differences))).ravel()
 
 
 def choose_windows(motions: Sequence[Motion], seconds: float) -> list[Motion]:
