@@ -51,7 +51,9 @@ class Log:
     def fingerprint(self) -> str:
         digest = hashlib.sha256()
         for motion in self.motions:
-            digest.update(np.column_stack([motion.times, motion.command, motion.position]).tobytes())
+            digest.update(
+                np.column_stack([motion.times, motion.command, motion.position]).tobytes()
+            )
         return digest.hexdigest()[:16]
 
 
