@@ -11,6 +11,7 @@ from invar.recordings.video import index, read_frames
 TASKS = ("pick_place", "stack", "sweep")
 SIDE = 224
 MAX_DEPTH_M = 3
+FIRST_SOUND_MASK = 17  # in three earlier frames, the object's mask spills over the bench
 
 
 def save(path: Path, pixels: np.ndarray) -> None:
@@ -27,7 +28,7 @@ def write_sequence(folder: Path, name: str, pairs: Iterable[tuple[np.ndarray, np
 def robot_clip_davis(source: Path, folder: Path, parts: int = 6, every: int = 2) -> Path:
     """robot-clip-masks, cut into sequences. Its masks are model-labelled, and stored as video."""
     videos = [source / f"video_{name}.mp4" for name in ("original", "mask_robot", "mask_obj")]
-    numbers = np.arange(0, min(index(video).count for video in videos), every)
+    numbers = np.arange(FIRST_SOUND_MASK, min(index(video).count for video in videos), every)
     for part, chosen in enumerate(np.array_split(numbers, parts)):
         frames = zip(*(read_frames(video, chosen.tolist()) for video in videos), strict=True)
         pairs = (
@@ -82,9 +83,10 @@ def rendered_classes(folder: Path, train: int = 5, val: int = 2, kinds: int | No
             kind(Shape(spec, body, rng, objects.COLOURS))
             scene = Scene(spec)
             data = pose(scene, scene.model.qpos0)
+            centre, radius = scene.bounds(data)
             with Renderer(scene, SIDE, SIDE) as renderer:
                 for view in range(3):
-                    orbit = camera.draw_orbit(rng, *scene.bounds(data))
+                    orbit = camera.draw_orbit(rng, centre, 1.8 * radius)
                     shot = Shot(renderer, data, camera.Viewpoint(camera.ORBIT, orbit=orbit))
                     picture = studio.render(shot, studio.draw(rng, "test")).image
                     save(folder / split / kind.__name__ / f"{number}-{view}.jpg", picture)

@@ -57,12 +57,10 @@ def _blocks(frame: np.ndarray) -> np.ndarray:
     return rearrange(whole, "(h y) (w x) c -> (h w c) (y x)", y=BLOCK, x=BLOCK)
 
 
-def restlessness(frames: np.ndarray, plate: np.ndarray) -> float:
-    """The share of a frame's contrast that the plate does not explain. Near 1, the view moves."""
-
-    def centred(pixels: np.ndarray) -> np.ndarray:
-        thinned = pixels[..., ::4, ::4, :].astype(np.float32)
-        return thinned - np.median(thinned, axis=(-3, -2), keepdims=True)
-
-    left = np.median(np.abs(centred(frames) - centred(plate)))
-    return float(left / max(np.median(np.abs(centred(frames))), 4))
+def restlessness(frames: np.ndarray) -> float:
+    """The share of the frames' contrast that their median lacks. Near 1, the view moves."""
+    thinned = frames[:, ::4, ::4].astype(np.float32)
+    views = np.concatenate([thinned, np.median(thinned, axis=0, keepdims=True)])
+    centred = views - np.median(views, axis=(1, 2), keepdims=True)  # exposure may drift
+    left = np.median(np.abs(centred[:-1] - centred[-1]))
+    return float(left / max(np.median(np.abs(centred[:-1])), 4))

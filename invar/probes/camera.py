@@ -15,14 +15,15 @@ from invar.recordings import sampling
 from invar.recordings.cameras import name_cameras, pair_cameras
 from invar.recordings.clips import Clip
 from invar.recordings.recording import Recording
-from invar.recordings.sampling import Span, frames_of, thin
+from invar.recordings.sampling import Shape, Span, frames_of, thin
 from invar.results import Result, check_new
 from invar.sim.calibration import FORMAT, PLATE_SIDE, CameraModel
 
 PLATE_FRAMES = 60
 NOISE_PAIRS = 20
 GRADE_SIZE = 128
-MOVING_ABOVE = 0.35
+# Of restlessness: over all the frames, and within one episode.
+BLURRED_ABOVE, MOVING_ABOVE, STILL_BELOW = 0.2, 0.35, 0.1
 
 
 def calibrate_camera(
@@ -62,15 +63,13 @@ def _fit(
     shape = max(1, round(native[0] * scale)), max(1, round(native[1] * scale))
     chosen = thin(reference, PLATE_FRAMES)
     frames = np.stack(list(frames_of(chosen, shape)))
-    plate = np.median(frames, axis=0).round().astype(np.uint8)
-    if moves := restlessness(frames, plate) > MOVING_ABOVE:
-        warnings.append(
-            f"{label} moves, or its scene changes, so it gets no plate and its noise may be "
-            "overstated."
-        )
+    small, unrest = sampling.working_shape(native, GRADE_SIZE), restlessness(frames)
+    if moves := unrest > MOVING_ABOVE and not _is_still_in_episodes(reference, small):
+        warnings.append(f"{label} moves, so it gets no plate and its noise may be overstated.")
+    elif with_plate and unrest > BLURRED_ABOVE:
+        warnings.append(f"{label} or its scene shifts between frames, so its plate is blurred.")
     gain, offset = np.ones(3), np.zeros(3)
     if rendered:
-        small = sampling.working_shape(native, GRADE_SIZE)
         renders = frames_of(thin(sampling.spans_of(rendered), PLATE_FRAMES), small)
         shrunk = np.stack([sampling.fit(frame, small) for frame in frames])
         gain, offset = fit_grade(np.stack(list(renders)), shrunk)
@@ -85,8 +84,15 @@ def _fit(
     sources: dict[str, list[int]] = {}
     for span in chosen:
         sources.setdefault(span.clip.digest(), [span.numbers[0]] * 2)[1] = span.numbers[-1]
-    picture = Image.fromarray(plate)
-    return CameraModel(gain, offset, shot, read, native[0] * native[1], picture, sources)
+    plate = Image.fromarray(np.median(frames, axis=0).round().astype(np.uint8))
+    return CameraModel(gain, offset, shot, read, native[0] * native[1], plate, sources)
+
+
+def _is_still_in_episodes(spans: list[Span], shape: Shape) -> bool:
+    """As a tripod's view is, even if someone moved it between them."""
+    whole = [span for span in spans if len(span.numbers) == span.clip.count][:5]
+    unrest = [restlessness(np.stack(list(frames_of(thin([one], 12), shape)))) for one in whole]
+    return bool(unrest and np.median(unrest) < STILL_BELOW)
 
 
 def _neighbours(spans: list[Span]) -> Iterator[tuple[np.ndarray, np.ndarray]]:

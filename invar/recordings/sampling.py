@@ -62,10 +62,10 @@ def caveat(clips: Sequence[Clip], what: str, needed: int = 2 * MIN_EPISODES) -> 
     """What few episodes do to the figures."""
     if len(clips) >= needed:
         return None
-    count = "a single clip, so it is split by time" if len(clips) == 1 else f"{len(clips)} episodes"
+    count = "is a single clip" if len(clips) == 1 else f"has only {len(clips)} episodes"
     return (
-        f"{what} has {count}. Intervals resample stretches of time, which resemble each other, so "
-        f"they are too narrow. Record {needed} episodes or more."
+        f"{what} {count}, so it is split by time. Stretches of time resemble each other, so the "
+        f"intervals are too narrow. Give {2 * MIN_EPISODES} episodes or more."
     )
 
 
