@@ -9,6 +9,7 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from invar.files import atomic
 from invar.report import reads, wording
@@ -69,7 +70,8 @@ def ood(result: Result) -> Charts:
             axes.set(title=f"{title}: AUROC {figures['knn_auroc']:.2f}", xscale="log")
             axes.set(xlabel="distance to the 5 nearest reference frames", ylabel="frames")
             axes.xaxis.set_major_formatter("{x:g}")
-            axes.xaxis.set_minor_formatter("{x:g}" if bins[-1] < 4 * bins[0] else "")
+            axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+            axes.minorticks_off()
     figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
     return {"ood": figure}
 

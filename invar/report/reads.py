@@ -64,7 +64,7 @@ OOD = {
     "correspondence": Read(
         "Retained: correspondence",
         PERCENT,
-        "Real patches found again in an altered copy. An encoder that sees nothing scores near 0.",
+        "Real patches found again in an altered copy. An encoder that sees nothing scores 0.",
     ),
 }
 

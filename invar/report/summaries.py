@@ -14,9 +14,9 @@ UNSEEN_BIAS = (
 SAMPLED = {
     "classes": "{scored} pictures of {classes} classes, fitted on {train}",
     "depth": "{scored} pictures, fitted on {train}",
-    "davis": "{frames} frames of {sequences} sequences",
-    "gripper": "{frames} frames of {episodes} episodes",
-    "correspondence": "{frames} frames of {episodes} episodes",
+    "davis": "{frames} frames (sequences: {sequences})",
+    "gripper": "{frames} frames (episodes: {episodes})",
+    "correspondence": "{frames} frames (episodes: {episodes})",
 }
 
 
@@ -95,8 +95,8 @@ def replay(result: Result) -> list[Summary]:
     sides = {"Before": result["before"], "Fitted": result} if "before" in result else {"": result}
     samples = result["samples"]
     note = (
-        f"{samples['motions']} motions{' left out of the fit' * (len(sides) > 1)}, "
-        f"{samples['seconds']:.0f} s in all, with 95% intervals."
+        f"{samples['seconds']:.0f} s{' left out of the fit' * (len(sides) > 1)} "
+        f"(motions: {samples['motions']}), with 95% intervals."
     )
     joints = []
     for name, figures in result["joints"].items():

@@ -35,6 +35,7 @@ def test_known_parameters_are_recovered_and_the_rest_are_marked(fitted):
     _, result, output = fitted
     turn, lift = result["servos"]["turn"], result["servos"]["lift"]
     for entry, truth in (
+        (turn["gain"], 8),
         (lift["gain"], 15),
         (lift["damping"], 0.4),
         (lift["delay"], 12 * TIMESTEP),
@@ -42,7 +43,6 @@ def test_known_parameters_are_recovered_and_the_rest_are_marked(fitted):
     ):
         assert entry["after"] == pytest.approx(truth, rel=0.05)
         assert entry["identified"]
-    assert turn["gain"]["after"] / turn["damping"]["after"] == pytest.approx(8 / 0.4, rel=0.1)
     assert not lift["torque_limit"]["identified"]  # it was never reached
     assert lift["highest_command"]["after"] is None
     assert result["loss"] < 0.02 * result["before"]["loss"]

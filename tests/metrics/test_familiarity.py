@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import roc_auc_score
+from sklearn.metrics.pairwise import cosine_distances
+from sklearn.neighbors import NearestNeighbors
+
+from invar.metrics.familiarity import Scores, auroc, centroid_distance, knn_distance, mean_token
+
+WITH_TIES = st.lists(st.integers(0, 6), min_size=1, max_size=30)
+
+
+def scores(values, seed):
+    return Scores(np.array(values, float), [str(n // 4) for n in range(len(values))], seed)
+
+
+@given(WITH_TIES, WITH_TIES)
+def test_auroc_and_its_resamples_agree_with_scikit_learn(strange, familiar):
+    sides = scores(strange, 0), scores(familiar, 1)
+    truth, found = [1] * len(strange) + [0] * len(familiar), auroc(*sides)
+    assert found[0] == pytest.approx(roc_auc_score(truth, strange + familiar))
+    if min(len(strange), len(familiar)) > 4:
+        weights = np.concatenate([side.weights()[7] for side in sides])
+        expected = roc_auc_score(truth, strange + familiar, sample_weight=weights)
+        assert found[7] == pytest.approx(expected)
+
+
+def test_distances_agree_with_scikit_learn():
+    torch.manual_seed(0)
+    cls, patches = torch.randn(60, 8), torch.randn(60, 2, 3, 8)
+    means = torch.cat([cls[:, None], patches.flatten(1, 2)], dim=1).mean(dim=1).numpy()
+    queries, reference = mean_token(cls, patches).split([20, 40])
+    search = NearestNeighbors(n_neighbors=5, metric="cosine").fit(means[20:])
+    nearest = search.kneighbors(means[:20])[0].mean(axis=1)
+    assert knn_distance(queries, reference).numpy() == pytest.approx(nearest, abs=1e-5)
+    central = cosine_distances(means[:20], reference.mean(dim=0, keepdim=True))[:, 0]
+    assert centroid_distance(queries, reference).numpy() == pytest.approx(central, abs=1e-5)
+
+
+def test_homogeneity_is_the_deviation_over_the_mean():
+    values = np.random.default_rng(0).uniform(1, 3, 40)
+    assert scores(values, 0).spread()[0] == pytest.approx(values.std() / values.mean())
