@@ -33,18 +33,19 @@ def reuse_freed_memory() -> None:
 
 
 def quick_linear_layers() -> AbstractContextManager[Any]:
-    """torch multiplies fp32 matrices with Intel's MKL, which holds back on AMD. oneDNN does not.
+    """torch multiplies fp32 matrices with Intel's MKL, which leaves AMD's AVX-512 unused.
 
-    The choice goes by the maker and not by a timing, so that a resumed run rounds as before.
+    oneDNN uses it, but is the slower of the two where there is none. The choice goes by the
+    processor and not by a timing, so that a resumed run rounds as before.
     """
-    return OneDnnLinearLayers() if _is_amd_with_onednn() else nullcontext()
+    return OneDnnLinearLayers() if _onednn_is_quicker() else nullcontext()
 
 
 @functools.cache
-def _is_amd_with_onednn() -> bool:
+def _onednn_is_quicker() -> bool:
     with suppress(OSError):
-        is_amd = "AuthenticAMD" in Path("/proc/cpuinfo").read_text()
-        return is_amd and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+        suits = {"AuthenticAMD", "avx512f"} <= set(Path("/proc/cpuinfo").read_text().split())
+        return suits and hasattr(torch.ops.mkldnn, "_linear_pointwise")
     return False
 
 
