@@ -21,6 +21,7 @@ from invar.sim.calibration import FORMAT, PLATE_SIDE, CameraModel
 
 PLATE_FRAMES = 60
 NOISE_PAIRS = 20
+STILL_FRAMES = 12
 GRADE_SIZE = 128
 # Of restlessness: over all the frames, and within one episode.
 BLURRED_ABOVE, MOVING_ABOVE, STILL_BELOW = 0.2, 0.35, 0.1
@@ -90,8 +91,9 @@ def _fit(
 
 def _is_still_in_episodes(spans: list[Span], shape: Shape) -> bool:
     """As a tripod's view is, even if someone moved it between them."""
-    whole = [span for span in spans if len(span.numbers) == span.clip.count][:5]
-    unrest = [restlessness(np.stack(list(frames_of(thin([one], 12), shape)))) for one in whole]
+    clips = [clip for clip in dict.fromkeys(s.clip for s in spans) if clip.count >= STILL_FRAMES]
+    samples = (thin([s for s in spans if s.clip is clip], STILL_FRAMES) for clip in clips[:5])
+    unrest = [restlessness(np.stack(list(frames_of(sample, shape)))) for sample in samples]
     return bool(unrest and np.median(unrest) < STILL_BELOW)
 
 

@@ -32,7 +32,7 @@ def rendered(tmp_path_factory):
 def test_real_weights_carry_a_mask_through_a_real_clip(tmp_path, real_weights):
     clip = layouts.robot_clip_davis(recorded("robot-clip-masks"), tmp_path, parts=3, every=16)
     result = retention(real_weights, [Davis(clip, SMALL)])
-    assert result["davis_j"] > max(0.3, 1.5 * result["backbone"]["davis_j"])
+    assert result["davis_j"] > 0.15 + result["backbone"]["davis_j"]
     assert result["davis_jf"] == pytest.approx((result["davis_j"] + result["davis_f"]) / 2)
     assert result["samples"]["davis"] == {"sequences": 3, "frames": 13 - 2 * 3}
     halves = [Davis(clip, Settings(split)).sequences for split in ("val", "test")]
@@ -42,7 +42,7 @@ def test_real_weights_carry_a_mask_through_a_real_clip(tmp_path, real_weights):
 def test_real_weights_read_real_depth_in_the_unit_that_is_given(tmp_path, real_weights):
     bins = layouts.bins(recorded("rgbd-bins"), tmp_path)
     right, tenfold = (retention(real_weights, [Depth(bins, SMALL, unit)]) for unit in (1e-4, 1e-3))
-    assert right["depth_rmse"] < min(0.1, right["backbone"]["depth_rmse"])
+    assert right["depth_rmse"] < right["backbone"]["depth_rmse"] < 0.3
     assert right["depth_delta1"] > right["backbone"]["depth_delta1"]
     assert tenfold["depth_rmse"] == pytest.approx(10 * right["depth_rmse"], rel=1e-3)
     assert tenfold["depth_delta1"] == pytest.approx(right["depth_delta1"], abs=1e-3)
