@@ -143,7 +143,8 @@ def _retention(parser: ArgumentParser) -> None:
 
 
 def _arm(parser: ArgumentParser, required: bool) -> None:
-    _path(parser, "--recording", "PATH", "a LeRobot dataset, or .npz or .csv files", required)
+    meaning = "a LeRobot dataset, or .npz or .csv files" + "; default: --real" * (not required)
+    _path(parser, "--recording", "PATH", meaning, required)
     parser.add_argument("--robot", metavar="NAME", help="so101, as MuJoCo Menagerie publishes it")
     _path(parser, "--mjcf", "FILE", "your own model")
     parser.add_argument("--tool", metavar="FRAME", help="its site or body whose path is compared")

@@ -1,4 +1,4 @@
-"""A function for each probe and calibration. Recordings open before torch loads, to fail early."""
+"""A function for each probe and calibration. Recordings open before a network loads."""
 
 from argparse import Namespace
 from typing import TYPE_CHECKING

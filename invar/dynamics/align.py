@@ -7,11 +7,13 @@ import numpy as np
 
 from invar.dynamics.arm import Arm
 from invar.errors import InvarError
+from invar.progress import console
 from invar.recordings.motions import Log, Motion
 
 UNITS = ("radians", "degrees", "percent")
 MOST_RADIANS = 7.0  # a little over a turn
 MOST_PERCENT = 101.0
+FOLLOWS_WITHIN = 0.1  # rad
 OUTSIDE_RANGE = 0.25  # of a joint's range: farther than any calibration explains
 
 
@@ -22,9 +24,11 @@ def align(
     columns = [_columns(motion, arm, names) for motion in log.motions]
     ids = [joint.id for joint in arm.joints]
     is_hinge = np.array([joint.is_hinge for joint in arm.joints])
-    positions = np.concatenate(
-        [m.position[:, c] for m, c in zip(log.motions, columns, strict=True)]
-    )
+    chosen = [
+        Motion(m.name, m.times, m.command[:, c], m.position[:, c])
+        for m, c in zip(log.motions, columns, strict=True)
+    ]
+    positions = np.concatenate([motion.position for motion in chosen])
     units = units or _infer_units(log, np.abs(positions[:, is_hinge]).max(initial=0))
     limited, (low, high) = arm.model.jnt_limited[ids].astype(bool), arm.model.jnt_range[ids].T
     scale, shift = np.where(is_hinge & (units == "degrees"), np.pi / 180, 1), np.zeros(len(ids))
@@ -37,13 +41,32 @@ def align(
         row, column = bad[0]
         raise InvarError(
             f"In {log.path}, {arm.joints[column].name} reaches {positions[row, column]:g} {units}, "
-            f"far outside the model's {low[column]:.3g} to {high[column]:.3g}. Check --units "
+            f"far outside the model's {low[column]:.3g} to {high[column]:.3g} (SI). Check --units "
             f"({', '.join(UNITS)}) and --joints, and that zero means the same pose in both."
         )
+    for motion in chosen:
+        _check_units(motion, scale, is_hinge, units)
     return [
-        Motion(m.name, m.times, m.command[:, c] * scale + shift, m.position[:, c] * scale + shift)
-        for m, c in zip(log.motions, columns, strict=True)
+        Motion(m.name, m.times, m.command * scale + shift, m.position * scale + shift)
+        for m in chosen
     ], units
+
+
+def _check_units(motion: Motion, scale: np.ndarray, is_hinge: np.ndarray, units: str) -> None:
+    """Commands may be in other units than positions, and one file in others than the rest."""
+    sent, reached = (
+        np.abs(x[:, is_hinge]).max(initial=0) for x in (motion.command, motion.position)
+    )
+    miss = np.median(np.abs(motion.command - motion.position) * scale, axis=0)[is_hinge]
+    if miss.max(initial=0) > FOLLOWS_WITHIN and max(sent, reached) > 10 * min(sent, reached):
+        raise InvarError(
+            f"In {motion.name}, commands reach {sent:.3g} and positions {reached:.3g}. Save both "
+            "in the same units, and check that the motors were on."
+        )
+    if units != "radians" and 0 < reached < MOST_RADIANS:
+        console.print(
+            f"Warning: {motion.name} stays within {reached:.2g} {units}. Is it in radians?"
+        )
 
 
 def _infer_units(log: Log, largest: float) -> str:

@@ -36,6 +36,8 @@ def calibrate_servos(
 ) -> Result:
     """The top level of the result is the written model's replay of the motions left out."""
     check_new(out, ".xml")
+    if outputs.json_file and outputs.json_file.resolve() == out.resolve():
+        raise InvarError(f"--out and --json are both {out}. Give --json another file.")
     motions, units = align(log, arm, units, joints)
     inputs = replay.describe(arm, log, units, joints) | {"seconds": seconds}
     outputs.check(inputs)
@@ -48,6 +50,12 @@ def calibrate_servos(
     warnings = replay.caveats(held_out, units)
     if after.figures["loss"][0] >= before.figures["loss"][0]:
         warnings.append("The fit is no better on the motions left out. Keep the model as it was.")
+    warnings += [
+        f"{joint.name} now stops at {new.lowest_command:.3g} and {new.highest_command:.3g}, as it "
+        "seemed to in the log. If something only stood in its way, restore its ctrlrange."
+        for joint, old, new in zip(arm.joints, own, fit.servos, strict=True)
+        if new.lowest_command > old.lowest_command or new.highest_command < old.highest_command
+    ]
     servos = {
         joint.name: {
             field: {"before": _finite(getattr(old, field)), "after": _finite(value)}

@@ -20,6 +20,7 @@ SCALES = ("gain", "damping", "friction", "armature", "torque_limit")
 LIMITS = ("lowest_command", "highest_command")
 # What one unit of the search is for the others. For a scale it is a doubling.
 STEPS = {"servo_share": 0.5, "lowest_command": 0.05, "highest_command": 0.05, "delay": 0.01}
+STOPPED_BY_RAD, STOPPED_BY_M = 0.15, 0.02  # short of its command: more than sag explains
 MOST_DOUBLINGS = 8
 NUDGE = 0.02  # units, for derivatives: wide enough to see past friction's small jumps
 TINY = 1e-6
@@ -126,7 +127,9 @@ def _coarse(objective: Objective, servos: list[Servo], advance: Advance) -> list
 
     reached = objective.position.min(axis=0), objective.position.max(axis=0)
     sent = objective.command.min(axis=0), objective.command.max(axis=0)
-    margin, timestep = STEPS["lowest_command"], objective.arm.model.opt.timestep
+    margins = np.where(objective.kinematics.is_hinge, STOPPED_BY_RAD, STOPPED_BY_M)
+    margins = np.where(reached[1] - reached[0] > margins, margins, np.inf)  # it must have moved
+    timestep = objective.arm.model.opt.timestep
     # A joint that was told to go well past where it ever got may have been stopped there.
     servos = [
         replace(
@@ -135,7 +138,9 @@ def _coarse(objective: Objective, servos: list[Servo], advance: Advance) -> list
             highest_command=high if most > high + margin else max(servo.highest_command, most),
             delay=float(np.clip(servo.delay, 1.5 * timestep, MAX_DELAY_S)),
         )
-        for servo, low, high, least, most in zip(servos, *reached, *sent, strict=True)
+        for servo, margin, low, high, least, most in zip(
+            servos, margins, *reached, *sent, strict=True
+        )
     ]
     scaled = (
         [replace(s, gain=s.gain * gain, damping=s.damping * damping) for s in servos]

@@ -81,16 +81,31 @@ def ood(
         lambda subject, label: {name: measure(subject, view, label) for name, view in views.items()}
     )
     change = {name: _overall(after, name) - _overall(before, name) for name in HEADLINES}
+    figures = _figures(subjects.encoder, after)
+    warnings = [line for view in views.values() for line in view.warnings]
+    warnings += _doubts(figures["cameras"], real.cameras)
     result = {
-        **_figures(subjects.encoder, after),
+        **figures,
         "backbone": _figures(subjects.backbone, before),
         "change": summarise(change),
         "samples": {name: _describe(view) for name, view in views.items()},
-        "warnings": list(dict.fromkeys(line for view in views.values() for line in view.warnings)),
+        "warnings": list(dict.fromkeys(warnings)),
         "problems": real.problems + sim.problems + (other_rig.problems if other_rig else []),
         "inputs": inputs,
     }
     return outputs.write(FORMAT.stamp(result))
+
+
+def _doubts(scored: dict[str, Any], cameras: list[str]) -> Iterator[str]:
+    if left_out := [name for name in cameras if name not in scored]:
+        yield f"Not scored: camera {', '.join(left_out)}. Add one with --camera REAL=SIM."
+    for name, figures in scored.items():
+        low, high = figures["intervals"]["control_auroc"] or (0, 1)
+        if not low <= 0.5 <= high:
+            yield (
+                f"The control fails{name and f' on camera {name}'}: held-out real episodes differ "
+                "from each other too, so the AUROC may not be the simulator's doing."
+            )
 
 
 def _view(

@@ -11,7 +11,7 @@ import numpy as np
 from invar.pictures import read_picture
 from invar.recordings import video
 
-DIGESTED_BYTES = 2**16
+DIGESTED_BYTES, DIGESTED_PICTURES = 2**16, 16
 LARGEST_USED = 1024  # px. A larger JPEG is decoded at a fraction of its size.
 
 
@@ -51,7 +51,8 @@ class PictureClip(Clip):
         return (np.asarray(read_picture(self.paths[number], LARGEST_USED)) for number in numbers)
 
     def digest(self) -> str:
-        return quick_digest([self.paths[0], self.paths[-1]], self.count)
+        spread = self.paths[:: -(-self.count // DIGESTED_PICTURES)]
+        return quick_digest([*spread, self.paths[-1]], sum(p.stat().st_size for p in self.paths))
 
 
 def quick_digest(paths: Sequence[Path], place: int = 0) -> str:

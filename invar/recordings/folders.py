@@ -4,11 +4,13 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from decimal import Decimal
 from pathlib import Path, PurePosixPath
 
 from invar import pictures
 from invar.errors import InvarError
 from invar.files import list_files, natural_order
+from invar.progress import console
 from invar.recordings import video
 from invar.recordings.clips import Clip, PictureClip, VideoClip
 
@@ -18,7 +20,8 @@ SUFFIXES = video.SUFFIXES + pictures.SUFFIXES
 FIELD = re.compile(r"(\{episode\}|\{camera\}|\*)")
 NOT_COLOUR = re.compile(r"(?<![a-z])(masks?|seg|segm|segmentations?|depths?)(?![a-z])", re.I)
 CAMERA = re.compile(
-    r"cam|wrist|exterior|overhead|view|(?<![a-z])(front|top|side|left|right|head|hand)(?![a-z])",
+    r"cam|wrist|gripper|exterior|overhead|view|laptop|phone"
+    r"|(?<![a-z])(front|top|side|left|right|head|hand)(?![a-z])",
     re.I,
 )
 EPISODE = re.compile(
@@ -41,7 +44,11 @@ def find_clips(path: Path, problems: list[str]) -> list[Clip]:
     if path.is_file():
         return list(_open(path.parent, {(path.stem,): [path.name]}, problems).values())
     names = list_files(path, SUFFIXES, MAX_FILES)
-    names = [name for name in names if not NOT_COLOUR.search(name)] or names
+    if 0 < len(others := list(filter(NOT_COLOUR.search, names))) < len(names):
+        console.print(
+            f"Passing over {len(others)} masks or depth maps, such as {path / others[0]}."
+        )
+        names = [name for name in names if not NOT_COLOUR.search(name)]
     videos = [name for name in names if _is_video(name)]
     groups = _picture_series([name for name in names if not _is_video(name)])
     if videos:  # a few pictures beside videos are thumbnails or plots
@@ -66,7 +73,7 @@ def _is_video(name: str) -> bool:
 def _open(root: Path, groups: dict[Parts, list[str]], problems: list[str]) -> dict[Parts, Clip]:
     clips: dict[Parts, Clip] = {}
     for parts in sorted(groups, key=lambda parts: natural_order("/".join(parts))):
-        paths = [root / name for name in sorted(groups[parts], key=natural_order)]
+        paths = [root / name for name in _in_order(groups[parts])]
         episode = "/".join(parts)
         if not _is_video(paths[0].name):
             clips[parts] = PictureClip(episode, "", len(paths), video.DEFAULT_FPS, paths)
@@ -79,6 +86,14 @@ def _open(root: Path, groups: dict[Parts, list[str]], problems: list[str]) -> di
     return clips
 
 
+def _in_order(names: list[str]) -> list[str]:
+    """Names that are all numbers may be timestamps, of which 1.25 comes before 1.5."""
+    stems = {name: PurePosixPath(name).stem for name in names}
+    if all(re.fullmatch(r"\d+(\.\d+)?", stem) for stem in stems.values()):
+        return sorted(names, key=lambda name: Decimal(stems[name]))
+    return sorted(names, key=natural_order)
+
+
 def _picture_series(names: list[str]) -> dict[Parts, list[str]]:
     """A folder is one clip, unless its names show several, as front_001 and wrist_001 do."""
     folders = defaultdict(list)
@@ -87,7 +102,10 @@ def _picture_series(names: list[str]) -> dict[Parts, list[str]]:
         folders[PurePosixPath(name).parent.parts].append(name)
     for folder, members in folders.items():
         series = _split_by_name(members)
-        if len(series) > 1 and all(CAMERA.search(s) or EPISODE.search(s) for s in series):
+        lengths = [len(files) for files in series.values()]
+        in_step = all(series) and min(lengths) == max(lengths) > MAX_CAMERAS >= len(series)
+        is_named = all(CAMERA.search(label) or EPISODE.search(label) for label in series)
+        if len(series) > 1 and (is_named or in_step):
             groups |= {(*folder, *label.split("/")): files for label, files in series.items()}
         else:
             groups[folder] = members
@@ -101,7 +119,7 @@ def _split_by_name(names: list[str]) -> dict[str, list[str]]:
         stem = PurePosixPath(name).stem
         labels = [
             re.sub(r"[ _.-]+", "_", stem[: found.start()] + stem[found.end() :]).strip("_")
-            for found in re.finditer(r"\d+", stem)
+            for found in re.finditer(r"\d+(\.\d+)?", stem)
             if not re.search(r"(cam|camera|ep|episode)[ _-]*$", stem[: found.start()], re.I)
         ]
         label = labels[-1] if labels else ""

@@ -36,6 +36,10 @@ def is_dataset(path: Path) -> bool:
     return (path / INFO).is_file()
 
 
+def datasets_in(path: Path) -> list[Path]:
+    return sorted(filter(is_dataset, path.iterdir())) if path.is_dir() else []
+
+
 @contextmanager
 def _reading(path: Path) -> Iterator[None]:
     try:

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -63,7 +63,7 @@ def open_log(path: Path) -> Log:
         raise InvarError(f"{path} does not exist. Check the path.")
     motions, rows = [], 0
     problems: list[str] = []
-    for motion in (_from_dataset if lerobot.is_dataset(path) else _from_files)(path, problems):
+    for motion in _find_motions(path, problems):
         motions.append(motion)
         if (rows := rows + len(motion.times)) > MAX_ROWS:
             raise InvarError(f"{path} holds over {MAX_ROWS} rows. Give a part of it.")
@@ -76,11 +76,23 @@ def open_log(path: Path) -> Log:
     return Log(path, motions, problems)
 
 
+def _find_motions(path: Path, problems: list[str]) -> Iterator[Motion]:
+    if lerobot.is_dataset(path):
+        return _from_dataset(path, problems)
+    if not (inside := lerobot.datasets_in(path)):
+        return _from_files(path, problems)
+    return (
+        replace(motion, name=f"{folder.name} {motion.name}")
+        for folder in inside
+        for motion in _from_dataset(folder, problems)
+    )
+
+
 def _from_dataset(folder: Path, problems: list[str]) -> Iterator[Motion]:
     dataset, wanted = lerobot.Dataset(folder, problems), ("action", "observation.state")
     if missing := [name for name in wanted if name not in dataset.features]:
         raise InvarError(f"{folder} has no '{missing[0]}'. Replay needs {' and '.join(wanted)}.")
-    actions, states = map(dataset.column_names, wanted)
+    actions, states = ([n.removesuffix(".pos") for n in dataset.column_names(w)] for w in wanted)
     if any(map(NOT_POSITIONS.search, actions)):
         raise InvarError(
             f"The actions of {folder} ({', '.join(actions)}) are not joint positions. Replay "

@@ -52,8 +52,7 @@ def open_recording(path: Path) -> Recording:
 def _find_clips(path: Path, problems: list[str]) -> list[Clip]:
     if lerobot.is_dataset(path):
         return lerobot.Dataset(path, problems).clips()
-    inside = sorted(filter(lerobot.is_dataset, path.iterdir())) if path.is_dir() else []
-    if not inside:
+    if not (inside := lerobot.datasets_in(path)):
         return folders.find_clips(path, problems)
     return [
         replace(clip, episode=f"{folder.name}/{clip.episode}")

@@ -25,7 +25,7 @@ class Unreadable(InvarError):
     """One file of a recording, which the rest can do without."""
 
     def __init__(self, path: Path, reason: str) -> None:
-        super().__init__(f"{path} {reason}. Restore that file, or remove it.")
+        super().__init__(f"{path} {reason}. Restore that file.")
         self.problem = f"{path} {reason}"
 
 

@@ -96,7 +96,7 @@ def replay(result: Result) -> list[Summary]:
     samples = result["samples"]
     note = (
         f"{samples['seconds']:.0f} s{' left out of the fit' * (len(sides) > 1)} "
-        f"(motions: {samples['motions']}), with 95% intervals."
+        f"(motions: {samples['motions']}), read as {result['inputs']['units']}, with 95% intervals."
     )
     joints = []
     for name, figures in result["joints"].items():

@@ -47,6 +47,7 @@ def test_known_parameters_are_recovered_and_the_rest_are_marked(fitted):
     assert lift["highest_command"]["after"] is None
     assert result["loss"] < 0.02 * result["before"]["loss"]
     assert "do not identify" in output
+    assert "turn now stops at" in output
 
 
 def test_the_figures_are_the_written_files_on_motions_that_the_fit_never_saw(fitted, tmp_path):

@@ -132,3 +132,12 @@ def test_the_script_finds_the_sag_of_a_real_so101(tmp_path):
         assert result["joints"][joint]["offset"] > np.radians(1)
     written = {path.name for path in (tmp_path / "out").iterdir()}
     assert written == {"result.json", "joints.png", "motion.png"}
+
+
+def test_commands_in_other_units_than_the_positions_are_refused(tmp_path, arm):
+    def mixed(motion):
+        return motion | {"command": np.degrees(motion["command"])}
+
+    log = open_log(write_logs(tmp_path / "mixed", write_arm(tmp_path / "a.xml"), change=mixed))
+    with pytest.raises(InvarError, match="Save both in the same units"):
+        replay(arm, log)

@@ -45,7 +45,7 @@ def test_held_out_frames_in_the_simulators_place_score_one_half(franka, trained,
     result = ood(trained, open_frames(real), open_frames(sim), size=64)
     assert (result["knn_auroc"], result["centroid_auroc"]) == (0.5, 0.5)
     assert result["cameras"][""]["gap_ratio"] == pytest.approx(1)
-    assert not result["warnings"]
+    assert not any("split by time" in line for line in result["warnings"])
 
 
 def test_a_blind_encoder_gets_no_good_verdict(franka, rendered):
@@ -62,6 +62,7 @@ def test_a_blind_encoder_gets_no_good_verdict(franka, rendered):
 def test_each_camera_is_scored_alone(franka, rendered, trained):
     both = ood(trained, franka, rendered, ["0=front", "2=wrist"], **SMALL)
     alone = ood(trained, franka, rendered, ["2=wrist"], **SMALL)
+    assert any("Not scored: camera 0" in line for line in alone["warnings"])
     assert both["cameras"]["2"] == alone["cameras"]["2"] != both["cameras"]["0"]
     each = [figures["knn_auroc"] for figures in both["cameras"].values()]
     assert both["knn_auroc"] == pytest.approx(np.mean(each))

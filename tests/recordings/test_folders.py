@@ -126,3 +126,18 @@ def test_gripper_positions_are_found_beside_real_videos():
         assert 0.2 < rows[:, 0].mean() < 0.9  # in front of the arm
     with pytest.raises(InvarError, match="has 'pose'"):
         gripper_positions(recording, recording.of("0"), "pose")
+
+
+def test_timestamps_are_in_the_order_of_time_and_any_changed_picture_shows(tmp_path):
+    write_pictures(tmp_path, ["9.75.png", "10.0.png", "10.25.png", "10.5.png", "11.png"])
+    before = open_recording(tmp_path)
+    fingerprint = before.fingerprint
+    assert numbers_in(before.clips[0]) == [0, 1, 2, 3, 4]
+    write_pictures(tmp_path, ["10.25.png"], first=9)
+    assert open_recording(tmp_path).fingerprint != fingerprint
+
+
+def test_two_series_in_step_are_not_run_together(tmp_path):
+    write_pictures(tmp_path, [f"{name}_{n}.png" for name in ("zed", "d435i") for n in range(6)])
+    with pytest.raises(InvarError, match="cameras or episodes"):
+        open_recording(tmp_path)
