@@ -227,4 +227,5 @@ def _describe(view: View) -> dict[str, Any]:
         if spans
     }
     draws = "rendered" if simulated.is_rendered(view.sim[0].clip) else "recoloured"
-    return counts | {"shape": list(view.shape), "draws": draws}
+    calibrated = simulated.is_calibrated(view.sim[0].clip)
+    return counts | {"shape": list(view.shape), "draws": draws, "calibrated": calibrated}

@@ -1,7 +1,9 @@
 """The gap page's verdict. Its margins are rules of thumb, and no policy's success backs them."""
 
+import math
 from typing import Any, NamedTuple
 
+from invar.report.reads import TIMES
 from invar.results import Result
 
 AUROC_MARGIN = 0.7
@@ -18,7 +20,7 @@ class Finding(NamedTuple):
 
 
 def _side(figures: dict[str, Any], name: str, margin: float) -> str:
-    low, high = figures["intervals"][name] or (-float("inf"), float("inf"))
+    low, high = figures["intervals"][name] or (-math.inf, math.inf)
     return GAP if low > margin else CLOSE if high < margin else INCONCLUSIVE
 
 
@@ -34,10 +36,13 @@ def _camera(name: str, ood: Result) -> Finding:
     status, where = _side(figures, "knn_auroc", AUROC_MARGIN), f" on camera {name}" if name else ""
     auroc = f"AUROC {figures['knn_auroc']:.2f}{where}; the backbone's is {before['knn_auroc']:.2f}"
     if status == GAP:
+        ratios = [TIMES.number(side["gap_ratio"] or math.inf) for side in (figures, before)]
+        calibrate = "" if ood["samples"][name]["calibrated"] else " Try `invar calibrate camera`."
         return Finding(
             GAP,
-            f"The encoder tells simulated frames from real ones ({auroc}). Match the camera's pose "
-            "and the scene's contents, and try `invar calibrate camera`.",
+            f"The encoder tells simulated frames from real ones ({auroc}). Its gap ratio is "
+            f"{ratios[0]}, and the backbone's {ratios[1]}. Match the camera's pose and the scene's "
+            f"contents.{calibrate}",
         )
     if status == INCONCLUSIVE:
         return Finding(status, f"The interval spans the margin ({auroc}). Add episodes.")

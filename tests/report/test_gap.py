@@ -10,7 +10,8 @@ from tests.recordings.tools import write_video
 
 def looks(interval, retained=0.5):
     figures = {"knn_auroc": 0.6, "correspondence": retained, "intervals": {"knn_auroc": interval}}
-    return {"cameras": {"top": figures}, "backbone": {"cameras": {"top": figures}}}
+    side = {"cameras": {"top": figures | {"gap_ratio": 2}}}
+    return side | {"backbone": side, "samples": {"top": {"calibrated": False}}}
 
 
 def moves(loss, over_floor):
