@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from invar.errors import InvarError, first_line
 from invar.files import read_text
 
 MAX_BYTES = 500_000_000
+COMMENT = re.compile(r"\s*(sep=|#(?!N/A|[A-Z/0]+[!?]))")  # #DIV/0! is a spreadsheet's failed cell
 EPISODE_COLUMNS = ("episode", "episode_index")
 
 
@@ -55,7 +57,7 @@ def read_table(path: Path, fix: str) -> Table:
     lines = {
         number: line.strip()
         for number, line in enumerate(io.StringIO(text, newline=None), 1)
-        if line.strip(' \t\n,;"') and not line.lstrip().startswith(("#", "sep="))
+        if line.strip(' \t\n,;"') and not COMMENT.match(line)
     }
     if not lines:
         raise InvarError(f"{path} is empty. {fix}")

@@ -64,3 +64,10 @@ def test_a_bad_file_is_refused_alone_and_skipped_among_others(tmp_path, change, 
     log = open_log(tmp_path)
     assert [motion.name for motion in log.motions] == ["good.npz"]
     assert ["bad.npz" in problem for problem in log.problems] == [True]
+
+
+def test_a_spreadsheets_failed_cell_is_no_comment(tmp_path):
+    rows = "# my log\ntime_s,command_a,position_a\n0,1,1\n#DIV/0!,1,1\n.2,1,1\n.3,1,1\n"
+    (tmp_path / "log.csv").write_text(rows)
+    with pytest.raises(InvarError, match=r"Line 4 .* '#DIV/0!'"):
+        open_log(tmp_path / "log.csv")

@@ -1,6 +1,6 @@
 """What an encoder retains, on real sets and on rendered ones.
 
-python benchmarks/retention.py ENCODER DATA FOLDER [--split val]
+python benchmarks/forgetting.py ENCODER DATA FOLDER [--split val]
 
 DATA holds robot-clip-masks, rgbd-bins and franka-one-rig. FOLDER keeps the sets for the next run.
 """
