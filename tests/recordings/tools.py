@@ -1,5 +1,7 @@
 """Recordings in which each frame shows its own number."""
 
+import os
+
 import av
 import numpy as np
 from PIL import Image
@@ -34,6 +36,9 @@ def write_video(path, numbers, codec="h264", times=None, **options):
             picture.pts = times[index] if times else index
             file.mux(stream.encode(picture))
         file.mux(stream.encode())
+    # Run as root, SVT-AV1 makes its caller a real-time thread. Later tests' processes would
+    # inherit that, and starve each other.
+    os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
     return path
 
 
