@@ -109,7 +109,7 @@ def test_a_decimated_sphere_stays_within_its_tolerance():
 
 
 def test_decimated_aloha_has_a_tenth_of_the_faces_and_the_same_outline(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setenv("INVAR_CACHE", str(tmp_path / "invar"))
     scene = mjcf.load_scene(real_data("MENAGERIE_ROOT", "aloha/scene.xml"))
     vertices = scene.model.mesh_vert.copy()
     first = decimate.for_drawing(scene.model, 0.001)
