@@ -96,7 +96,7 @@ def test_the_quick_linear_layer_is_torchs(has_bias):
 @pytest.mark.parametrize("changes", [{}, {"adapters.rank": 4}, {"loss.patch": "null"}])
 def test_the_count_of_flops_is_torchs(corpus, tiny, monkeypatch, changes):
     # torch counts neither oneDNN's products nor the CPU's fused attention.
-    monkeypatch.setattr(cpu, "_is_amd_with_onednn", lambda: False)
+    monkeypatch.setattr(cpu, "_onednn_is_quicker", lambda: False)
     trainer = trainer_for(
         config := tiny(EVERYTHING | {"loss.relation": "null", "compile": False} | changes)
     )
