@@ -105,4 +105,4 @@ def _mjcf(arm: Arm, servos: list[Servo], folder: Path) -> str:
 
 
 def _finite(value: float) -> float | None:
-    return value + 0.0 if math.isfinite(value) else None
+    return value + 0.0 if math.isfinite(value) else None  # adding 0.0 turns -0.0 into 0.0

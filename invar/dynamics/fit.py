@@ -73,12 +73,13 @@ def fit_servos(objective: Objective, own: list[Servo]) -> Fit:
     with track("Fitting", ROUNDS) as advance:
 
         def jacobian(point: np.ndarray) -> np.ndarray:
-            here, columns = objective.differences(servos_at(point)), []
+            here = objective.differences(servos_at(point))
+            roots, columns = rooted(here), []
             for nudge in np.diag(np.where(point + NUDGE < upper, NUDGE, -NUDGE)):
                 slope = (objective.differences(servos_at(point + nudge)) - here) / nudge.sum()
                 # The root bends too sharply for a nudge, so it gets a far smaller step.
-                columns.append((rooted(here + TINY * slope) - rooted(here)) / TINY)
-            advance(note=f"loss {np.square(rooted(here)).sum():.4f}")
+                columns.append((rooted(here + TINY * slope) - roots) / TINY)
+            advance(note=f"loss {np.square(roots).sum():.4f}")
             return np.vstack([np.column_stack(columns), pull * np.eye(len(point))])
 
         # The first step is as long as the start is far from zero, so the search counts from 1.
