@@ -19,8 +19,6 @@ from invar.encoder.loading import load_backbone
 from invar.pretrain import PretrainConfig, pretrain, speed
 from invar.pretrain.engine import default_workers
 from invar.pretrain.log import read_metrics
-from invar.pretrain.losses.prototypes import Head
-from invar.pretrain.network import Network
 
 STACKS = ("stock", "invar")
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
@@ -104,7 +102,8 @@ def report(args: argparse.Namespace, results: dict[str, list[dict[str, Any]]]) -
     print("| Stack | Pairs/s | Peak memory | GFLOP a pair | Share of peak | Waiting for data |")
     print("|---|---|---|---|---|---|")
     for stack, runs in results.items():
-        rates, flops = [run["rate"] for run in runs], flops_per_pair(config, stack)
+        rates, vit = [run["rate"] for run in runs], load_backbone(config.backbone).vit
+        flops = speed.flops_per_pair(config, vit, every_token=stack == "stock")
         rate = statistics.median(rates)
         print(
             f"| {stack} | {rate:.2f} ({min(rates):.2f} to {max(rates):.2f}) "
@@ -114,14 +113,6 @@ def report(args: argparse.Namespace, results: dict[str, list[dict[str, Any]]]) -
     ratios = [ours["rate"] / other["rate"] for other, ours in zip(*results.values(), strict=True)]
     each = ", ".join(f"{ratio:.2f}" for ratio in ratios)
     print(f"\ninvar is {statistics.median(ratios):.2f} times as fast (by round: {each}).")
-
-
-def flops_per_pair(config: PretrainConfig, stack: str) -> float:
-    vit: Any = load_backbone(config.backbone).vit
-    assert config.loss.prototype
-    head = Head(vit.embed_dim, config.loss.prototype)
-    network = Network(vit, {"head": head}, bf16=False, patches=stack == "stock")
-    return speed.flops_per_pair(network, config.views)
 
 
 if __name__ == "__main__":

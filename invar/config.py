@@ -12,7 +12,7 @@ import yaml
 
 from invar.errors import InvarError, first_line, suggest
 
-SECTIONS = ("render", "pretrain")
+SECTIONS = ("render", "pretrain", "ablate")
 MAX_RECIPE_BYTES = 100_000
 
 T = TypeVar("T")
@@ -57,16 +57,24 @@ def recipes() -> dict[str, Path]:
 
 def load(cls: type[T], section: str, recipe: str, overrides: Mapping[str, Any] | None = None) -> T:
     """One section of a recipe (a name or a path), with overrides such as {"optim.lr": "1e-4"}."""
+    return parse(cls, override(read(section, recipe), overrides or {}))
+
+
+def read(section: str, recipe: str) -> dict[str, Any]:
     sections = _read_recipe(recipe, Path(), ())
     if section not in sections:
-        raise InvarError(f"{recipe} has no '{section}:' section. Add one, or 'base: quickstart'.")
-    values = sections[section]
-    for name, value in (overrides or {}).items():
+        fix = "Add one" if section == "ablate" else "Add one, or 'base: quickstart'"
+        raise InvarError(f"{recipe} has no '{section}:' section. {fix}.")
+    return sections[section]
+
+
+def override(values: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    for name, value in overrides.items():
         value = _parse_yaml(value, f"--{name}") if _is_structured(value) else value
         for key in reversed(name.split(".")):
             value = {key: value}
         values = _merge(values, value)
-    return parse(cls, values)
+    return values
 
 
 def parse(cls: type[T], values: Mapping[str, Any]) -> T:

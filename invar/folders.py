@@ -13,6 +13,10 @@ from invar.files import PARTIAL
 LOCK = ".invar.lock"
 
 
+class Busy(InvarError):
+    """Another process is writing there."""
+
+
 def check_free(folder: Path, marker: str, kind: str) -> None:
     """Refuse `folder` unless it is new, empty, or ours, which the file `marker` shows."""
     if not folder.exists():
@@ -43,7 +47,7 @@ def sole_writer(lock_file: Path, target: Path, patience_s: float = 0) -> Iterato
     try:
         lock.acquire(timeout=patience_s)
     except Timeout:
-        raise InvarError(
+        raise Busy(
             f"Another invar process is writing {target}. Wait for it, or choose another --out."
         ) from None
     try:

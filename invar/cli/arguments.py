@@ -16,7 +16,7 @@ ANY_FIELD = "Any other field of the recipe is a flag too, such as {}."
 def parse(argv: Sequence[str]) -> argparse.Namespace:
     """Flags that set a recipe's fields are gathered in `overrides`, to be checked with it."""
     args, rest = _parser().parse_known_args(argv)
-    if args.run == "pretrain":  # --data takes any number of words, even such as optim.lr=1e-4
+    if args.run in ("pretrain", "ablate"):  # --data takes any words, even such as optim.lr=1e-4
         rest += [w for w in args.data[1:] if re.match(r"[a-z_.]+=", w) and not Path(w).exists()]
         args.data = [word for word in args.data if word not in rest]
     if hasattr(args, "config"):
@@ -57,6 +57,18 @@ def _recipe(parser: argparse.ArgumentParser, out: str, **fields: tuple[str, str]
     for name, (metavar, meaning) in fields.items():
         parser.add_argument(f"--{name.replace('_', '-')}", metavar=metavar, help=meaning)
     parser.set_defaults(fields=tuple(fields))
+
+
+def _data(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--data",
+        required=True,
+        nargs="+",
+        action="extend",
+        type=flags.text,
+        metavar="CORPUS",
+        help="one or more folders, URLs, or patterns such as 'shard-{000..099}.tar'",
+    )
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -110,20 +122,23 @@ def _parser() -> argparse.ArgumentParser:
 
     epilog = ANY_FIELD.format("--optim.lr 1e-4 or --backbone NAME")
     parser = flags.command(commands, "pretrain", "fine-tune a backbone on a corpus", epilog)
-    parser.add_argument(
-        "--data",
-        required=True,
-        nargs="+",
-        action="extend",
-        type=flags.text,
-        metavar="CORPUS",
-        help="one or more folders, URLs, or patterns such as 'shard-{000..099}.tar'",
-    )
+    _data(parser)
     _recipe(
         parser,
         "RUN",
         steps=("N", "optimiser steps"),
         checkpoint_every=("N", "steps between checkpoints"),
+    )
+
+    epilog = ANY_FIELD.format("--real FRAMES or --pretrain.backbone NAME")
+    parser = flags.command(commands, "ablate", "compare recipes at equal compute", epilog)
+    _data(parser)
+    _recipe(
+        parser,
+        "DIR",
+        unseen=("CORPUS", "of a robot that is not in --data; its val split is scored"),
+        teraflops=("N", "the compute of each run"),
+        only=("NAMES", "train just these variants, in this order"),
     )
 
     parser = flags.command(commands, "export", "write an encoder's folder")

@@ -16,15 +16,15 @@ if TYPE_CHECKING:
 
 def quickstart(args: Namespace) -> None:
     require_extras("sim", "train", "eval")
-    from invar.config import SECTIONS, load
+    from invar.config import load
     from invar.generate import RenderConfig
     from invar.pretrain import PretrainConfig
     from invar.quickstart import quickstart
 
-    overrides: dict[str, dict[str, Any]] = {section: {} for section in SECTIONS}
+    overrides: dict[str, dict[str, Any]] = {"render": {}, "pretrain": {}}
     for name, value in args.overrides.items():
         section, _, field = name.partition(".")
-        if section not in SECTIONS or not field:
+        if section not in overrides or not field:
             raise InvarError(
                 f"--{name} is not a flag of the quickstart. Name a field with its section, such as "
                 "--render.pairs or --pretrain.steps."
@@ -104,6 +104,19 @@ def pretrain(args: Namespace) -> None:
     from invar.pretrain import PretrainConfig, pretrain
 
     pretrain(load(PretrainConfig, "pretrain", args.config, args.overrides), args.data, args.out)
+
+
+def ablate(args: Namespace) -> None:
+    require_extras("train", "eval")
+    from invar.ablation.config import read_study
+    from invar.ablation.study import TABLE, Study
+    from invar.report.ablation import summary
+
+    study = Study(*read_study(args.config, args.overrides), args.data, args.out)
+    tables.show([summary(study.run())])
+    print(f"Table: {args.out / TABLE}")
+    if study.failures:
+        raise InvarError("\n  ".join(["These are missing from the table:", *study.failures]))
 
 
 def export(args: Namespace) -> None:

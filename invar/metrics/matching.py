@@ -21,12 +21,20 @@ def match_across_windows(
     encode: Encode, patch_size: int, clean: Tensor, randomized: Tensor, foreground: Tensor
 ) -> tuple[Tensor, Tensor]:
     """Which patches find their place, and which are foreground: both (B, h, w) bool."""
-    # Windows are cut from the pixels, so that a place has another position in each.
+    upper_left, lower_right, shared = windows(patch_size)
+    query, target = encode(clean[upper_left]).patches, encode(randomized[lower_right]).patches
+    counted = mostly(foreground[shared], patch_size)
+    return finds_own_place(query, target, OFFSET), counted.to(query.device)
+
+
+def windows(patch_size: int) -> list[tuple[slice, ...]]:
+    """Indices into frames, (B, H, W, ...): the upper left, the lower right, and what both hold.
+
+    They are cut from the pixels, so that a place has another position in each.
+    """
     shift = OFFSET * patch_size
-    upper_left = encode(clean[:, :-shift, :-shift]).patches
-    lower_right = encode(randomized[:, shift:, shift:]).patches
-    shared = mostly(foreground[:, shift:-shift, shift:-shift], patch_size)
-    return finds_own_place(upper_left, lower_right, OFFSET), shared.to(upper_left.device)
+    spans = slice(None, -shift), slice(shift, None), slice(shift, -shift)
+    return [(slice(None), span, span) for span in spans]
 
 
 def finds_own_place(query: Tensor, target: Tensor, offset: int = 0) -> Tensor:

@@ -33,6 +33,10 @@ class TeacherConfig:
     sees: Literal["clean", "randomized"] = "clean"
     """"randomized" is the paper's ablation. It takes another draw than the student, if it can."""
 
+    @property
+    def moves(self) -> bool:
+        return self.momentum < 1
+
 
 @settings
 class ValidationConfig:
@@ -89,7 +93,7 @@ class PretrainConfig:
     @property
     def exported(self) -> str:
         """The moving average if there is one, and else the student."""
-        return "teacher" if self.teacher.momentum < 1 else "student"
+        return "teacher" if self.teacher.moves else "student"
 
     def __post_init__(self) -> None:
         aligned = any(crops.aligned for crops in self.views.student)

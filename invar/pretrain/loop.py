@@ -26,7 +26,7 @@ class Loop:
         self.trainer, self.run, self.batches, self.ledger = trainer, run, batches, ledger
         self.config, self.engine, self.ranks = trainer.config, trainer.engine, trainer.engine.ranks
         self.unlogged: list[dict[str, Tensor]] = []
-        self.flops = speed.flops_per_pair(trainer.teacher, self.config.views)
+        self.flops = trainer.flops_per_pair
         self.peak_flops = speed.peak_flops(self.engine.device, self.engine.bf16)
 
     def train(self, first: int) -> None:

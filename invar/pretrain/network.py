@@ -33,11 +33,9 @@ class Network(nn.Module):
         for module in vit.modules():
             if hasattr(module, "qkv_bias_separate"):
                 module.qkv_bias_separate = True  # or timm reads qkv's weight and skips its adapter
-        last = vit.blocks[-1]
-        self.cls_only = (
-            not patches and vit.cls_token is not None and type(last) in (Block, EvaBlock)
-        )
+        self.cls_only = not patches and can_skip_patches(vit)
         if self.cls_only:
+            last = vit.blocks[-1]
             last.norm2.__class__ = type("ClsNorm", (_OnlyCls, type(last.norm2)), {})
 
     def forward(self, groups: list[Tensor]) -> Outputs:
@@ -64,6 +62,10 @@ class Network(nn.Module):
             torch._dynamo.config.recompile_limit = COMPILED_SHAPES
             for block in self.vit.blocks:
                 block.compile(dynamic=False)
+
+
+def can_skip_patches(vit: Any) -> bool:
+    return vit.cls_token is not None and type(vit.blocks[-1]) in (Block, EvaBlock)
 
 
 class _OnlyCls(nn.Module):

@@ -86,11 +86,15 @@ class Run:
         self.checkpoints.prune(self.config.keep_checkpoints)
 
     def _identity(self) -> dict[str, Any]:
-        """Files count by their content, so that they may move."""
-        anchor, frames = self.config.anchor, self.corpus.get("real_frames")
-        return essentials(self.config) | {
-            "anchor": anchor and {"share": anchor.share},
-            "the corpus's fingerprint": self.corpus["fingerprint"],
-            "the fingerprint of the real frames": frames and frames["fingerprint"],
-            "the hash of the backbone's weights": self.backbone["weights"],
-        }
+        weights = {"the hash of the backbone's weights": self.backbone["weights"]}
+        return identity(self.config, self.corpus) | weights
+
+
+def identity(config: PretrainConfig, corpus: dict[str, Any]) -> dict[str, Any]:
+    """What decides a run's result. Files count by their content, so that they may move."""
+    anchor, frames = dump(config)["anchor"], corpus.get("real_frames")
+    return essentials(config) | {
+        "anchor": anchor and anchor | {"frames": None},
+        "the corpus's fingerprint": corpus["fingerprint"],
+        "the fingerprint of the real frames": frames and frames["fingerprint"],
+    }

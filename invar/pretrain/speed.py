@@ -1,40 +1,56 @@
 """How much arithmetic a step is, how much the device can do, and where the time goes."""
 
 import time
-from collections.abc import Iterable, Iterator
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
 
 import torch
 from torch import nn
 from torch.nn import functional
 
 from invar.encoder.vit import patch_size
-from invar.pretrain.adapters import Adapter
-from invar.pretrain.network import Network, computing
-from invar.pretrain.views import Crops, ViewsConfig
+from invar.pretrain.config import PretrainConfig
+from invar.pretrain.network import can_skip_patches, computing
+from invar.pretrain.views import Crops
 
 T = TypeVar("T")
 
 
-def flops_per_pair(teacher: Network, views: ViewsConfig) -> float:
-    """In the matrix products of a step. The teacher has the student's shape, and is whole."""
-    vit = teacher.vit
-    in_blocks = _weights(vit.blocks)
-    skipped = _weights(vit.blocks[-1].mlp) if teacher.cls_only else 0
-    frozen = sum(m.weight.numel() for m in vit.blocks.modules() if isinstance(m, Adapter))
+def flops_per_pair(config: PretrainConfig, vit: Any, every_token: bool = False) -> float:
+    """In the matrix products of a step, from the backbone as it was loaded.
 
-    def cost(crops: Crops, learns: bool) -> float:
+    `every_token` counts the last MLP's work on patches even where no term reads them.
+    """
+    with torch.device("meta"):
+        terms = (term.build(name) for name, term in config.loss.active().items())
+        heads = sum(_weights(head) for term in terms if (head := term.head(vit.embed_dim, None)))
+    skips = not (every_token or config.loss.reads_patches) and can_skip_patches(vit)
+
+    def cost(crops: Crops, rank: int, learns: bool) -> float:
         patches = (crops.size // patch_size(vit)) ** 2
         tokens = patches + vit.num_prefix_tokens
-        linear = tokens * in_blocks - (tokens - 1) * skipped + _weights(teacher.heads)
+
+        def in_blocks(size: Callable[[nn.Linear], int]) -> int:
+            whole, last_mlp = (
+                sum(size(layer) for layer in part.modules() if isinstance(layer, nn.Linear))
+                for part in (vit.blocks, vit.blocks[-1].mlp)
+            )
+            return tokens * whole - (tokens - 1) * last_mlp * skips
+
+        dense = in_blocks(lambda layer: layer.weight.numel())
+        low_rank = in_blocks(lambda layer: rank * sum(layer.weight.shape))
         attention = 2 * tokens**2 * vit.embed_dim * len(vit.blocks)
         embedding = patches * _weights(vit.patch_embed)
-        products = linear + attention + embedding
+        products = dense + low_rank + attention + heads + embedding
         if learns:  # once more for the gradients of the inputs, and once for those of the weights
-            products += 2 * (linear + attention) + (-tokens * frozen if frozen else embedding)
+            products += (
+                2 * (low_rank + attention + heads) + dense + (0 if rank else dense + embedding)
+            )
         return 2.0 * crops.count * products
 
-    return cost(views.teacher, False) + sum(cost(crops, True) for crops in views.student)
+    rank, views = config.adapters.rank if config.adapters else 0, config.views
+    teacher = cost(views.teacher, rank * config.teacher.moves, learns=False)
+    return teacher + sum(cost(crops, rank, learns=True) for crops in views.student)
 
 
 def _weights(module: nn.Module) -> int:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from invar.encoder.vit import patch_size
 from invar.pretrain import schedules
-from invar.pretrain.adapters import add_adapters
+from invar.pretrain.adapters import add_adapters, remove_adapters
 from invar.pretrain.checkpoints import State
 from invar.pretrain.config import PretrainConfig
 from invar.pretrain.data.batches import Batch
@@ -18,6 +18,7 @@ from invar.pretrain.engine import Engine
 from invar.pretrain.losses.term import Step
 from invar.pretrain.network import Network, update_teacher
 from invar.pretrain.optimizer import make_optimizer
+from invar.pretrain.speed import flops_per_pair
 from invar.pretrain.views import make_views
 
 
@@ -44,11 +45,14 @@ class Trainer:
         }
         if config.adapters:
             add_adapters(vit, config.adapters)
-        reads_patches = any(term.NEEDS_ALIGNED for term in wanted.values())
+        reads_patches = config.loss.reads_patches
+        self.flops_per_pair = flops_per_pair(config, backbone)
         self.student = Network(vit, heads, engine.bf16, reads_patches).to(engine.device).train()
         # Ranks may round differently, and no engine would bring their teachers together.
         engine.ranks.copy_from_main(nn.ModuleList([self.student.heads, *self.terms.values()]))
         self.teacher = copy.deepcopy(self.student).requires_grad_(False).eval()
+        if not config.teacher.moves:
+            remove_adapters(self.teacher.vit)  # they would stay at zero, and only cost time
         if state:
             self.student.load_state_dict(state["student"])
             self.teacher.load_state_dict(state["teacher"])
@@ -83,7 +87,7 @@ class Trainer:
                 figures[name] += share * value.detach()
         shared = {"grad_norm": engine.step()}
 
-        if config.teacher.momentum < 1:
+        if config.teacher.moves:
             with engine.whole_student():
                 update_teacher(self.teacher, self.student, schedules.teacher_momentum(config, step))
         for term in self.terms.values():

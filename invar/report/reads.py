@@ -68,6 +68,11 @@ OOD = {
     ),
 }
 
+TRANSFER = {
+    "accuracy": Read("Patch matching", PERCENT, "Of robot and object patches, across windows."),
+    "probe_iou": Read("Probe IoU", PERCENT, "Fitted on clean frames, and tried on randomized."),
+}
+
 RETENTION = {
     "knn_accuracy": Read("Classes, k-NN", PERCENT, "Top-1 accuracy, by 20 neighbours."),
     "linear_accuracy": Read("Classes, linear", PERCENT, "Top-1 accuracy of a linear probe."),

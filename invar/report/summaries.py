@@ -12,6 +12,7 @@ UNSEEN_BIAS = (
     "replay. Measure the real arm in a known pose to rule one out."
 )
 SAMPLED = {
+    "transfer": "{pairs} pairs (episodes: {episodes})",
     "classes": "{scored} pictures of {classes} classes, fitted on {train}",
     "depth": "{scored} pictures, fitted on {train}",
     "davis": "{frames} frames (sequences: {sequences})",

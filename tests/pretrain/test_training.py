@@ -7,7 +7,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from invar import InvarError
 from invar.config import load
 from invar.encoder.loading import load_backbone
-from invar.pretrain import PretrainConfig, cpu, pretrain, schedules, speed
+from invar.pretrain import PretrainConfig, cpu, pretrain, schedules
 from invar.pretrain.log import read_metrics
 from tests.pretrain.tools import EVERYTHING, batches_of, final_state, trainer_for
 
@@ -104,5 +104,5 @@ def test_the_count_of_flops_is_torchs(corpus, tiny, monkeypatch, changes):
         block.attn.fused_attn = False
     with FlopCounterMode(display=False) as counter:
         trainer.step(batches_of(config, corpus.folder)[0], 0)
-    counted = speed.flops_per_pair(trainer.teacher, config.views) * config.batch_size
+    counted = trainer.flops_per_pair * config.batch_size
     assert counted == pytest.approx(counter.get_total_flops(), rel=0.03)

@@ -17,7 +17,9 @@ from invar.corpus.sample import square
 from invar.errors import InvarError
 from invar.pretrain.config import PretrainConfig
 from invar.pretrain.data.damage import Damage
+from invar.pretrain.data.jitter import jitter
 from invar.pretrain.data.order import Draw
+from invar.pretrain.data.parts import RealFrame
 from invar.pretrain.data.sources import Source
 from invar.pretrain.data.stream import Stream
 
@@ -75,8 +77,11 @@ class Batches(Dataset[Batch | InvarError | OSError]):
         sees_clean = self.config.teacher.sees == "clean"
         teacher = sample.clean() if sees_clean else sample.randomized((draw + 1) % count)
         _check_aligned(sample, teacher, student)
-        size = views.frame_size
-        return square(teacher, size, along), square(student, size, along), draws[1:], sample.key
+        size, anchor = views.frame_size, self.config.anchor
+        teacher_frame, student_frame = square(teacher, size, along), square(student, size, along)
+        if anchor and isinstance(sample, RealFrame) and rng.random() < anchor.jitter:
+            student_frame = jitter(student_frame, rng)
+        return teacher_frame, student_frame, draws[1:], sample.key
 
 
 def _decode_all(sample: Sample) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from invar.config import Names, Positive, Text, comma_separated, settings
+from invar.config import Names, Positive, Share, Text, comma_separated, settings
 
 LABELS = ("robots", "tasks", "objects")
 
@@ -40,3 +40,5 @@ class AnchorConfig:
     """A folder of unlabelled real pictures. Teacher and student both see the same one."""
     share: Annotated[Positive, Field(lt=1)] = 0.1875
     """Of each batch."""
+    jitter: Share = 0.0
+    """The share of them that the student sees in another exposure and colour, with noise."""

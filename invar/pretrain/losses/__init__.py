@@ -2,6 +2,7 @@
 
 from invar.config import settings
 from invar.pretrain.losses import cls_cosine, patch_cosine, prototypes, relational
+from invar.pretrain.losses.gram import Config as GramConfig
 from invar.pretrain.losses.term import Term, TermConfig
 
 __all__ = ["LossConfig", "Term"]
@@ -15,10 +16,15 @@ class LossConfig:
     patch: patch_cosine.Config | None = None
     cls: cls_cosine.Config | None = None
     relation: relational.Config | None = None
+    gram: GramConfig | None = None
 
     def __post_init__(self) -> None:
         if not self.active():
             raise ValueError("set at least one term with a weight above 0")
+
+    @property
+    def reads_patches(self) -> bool:
+        return any(term.NEEDS_ALIGNED for term in self.active().values())
 
     def active(self) -> dict[str, TermConfig]:
         terms = {name: term for name, term in vars(self).items() if isinstance(term, TermConfig)}

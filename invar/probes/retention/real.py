@@ -100,16 +100,18 @@ class Gripper(_OnRecording):
         self.episodes = np.array(labels(self.spans))
         self.scored = settings.in_split(self.episodes.tolist(), recording.path)
         self.inputs["positions"] = round(self.targets.sum().item(), 6)
-        self.work = 2 * len(self.episodes)
+        self.work = len(self.episodes) + int(self.scored.sum())
         self.samples = {
             "frames": int(self.scored.sum()),
             "episodes": len(set(self.episodes[self.scored])),
         }
 
     def measure(self, subject: Subject, advance: Advance) -> dict[str, Resampled]:
-        relit = (copies.relight(x, copies.rng_of(x)) for x in self.frames(subject, self.spans))
+        scored = [span for span in self.spans if span.name in self.episodes[self.scored]]
+        relit = (copies.relight(x, copies.rng_of(x)) for x in self.frames(subject, scored))
         plain = _cells(subject, self.frames(subject, self.spans), advance)
-        changed = _cells(subject, relit, advance)
+        changed = torch.zeros_like(plain)
+        changed[self.scored] = _cells(subject, relit, advance)
         # A ridge's weights lie in the span of its rows, which is far smaller than their width.
         basis = torch.linalg.qr(plain.T).Q
         plain, changed = plain @ basis, changed @ basis

@@ -1,0 +1,49 @@
+# What to train on: objectives, teachers, anchors, adapters and data. See docs/recipe.md.
+
+pretrain:
+  backbone: facebook/dinov2-small
+  batch_size: 16
+  views:
+    teacher: {size: 154, scale: [0.3, 0.7]}
+    student: [{size: 112, aligned: true}]
+  loss:
+    patch:
+  optim: {lr: 4.0e-5}
+  validation: {pairs: 0}
+  log_every: 20
+  checkpoint_every: 100
+
+ablate:
+  teraflops: 60
+  unseen: runs/data/so101
+  pairs: 240
+  real: runs/data/franka-one-rig
+  camera: 0
+  limit: 195
+  davis: [runs/data/clip, runs/data/bins]
+  depth: runs/data/bins
+  depth_unit: 1.0e-4
+
+  variants:
+    paper:
+      batch_size: 8
+      views:
+        teacher: {count: 2, size: 112, scale: [0.32, 1.0]}
+        student: [{count: 2, size: 112}, {count: 6, size: 56, scale: [0.05, 0.32]}]
+      loss: {patch: null, prototype: {}}
+      teacher: {momentum: 0.97}  # the paper's 0.994 would hardly move in so few steps
+      optim: {lr: 2.0e-5, layer_decay: 0.9}
+    paper-randomized: {base: paper, teacher: {sees: randomized}}
+
+    patch:
+    patch-ema: {base: patch, teacher: {momentum: 0.97}}
+    both: {base: patch-ema, loss: {prototype: {weight: 0.05}}}
+    relation: {base: patch, loss: {cls: {weight: 0.2}, relation: {weight: 0.3}}}
+
+    clean: {base: relation, views: {clean_share: 0.125}}
+    real: {base: relation, anchor: {frames: runs/data/droid-frames}}
+    gram: {base: relation, loss: {gram: {weight: 10}}}
+
+    adapters: {base: real, adapters: {rank: 32}, optim: {lr: 5.0e-4}}
+    quarter: {base: adapters, data: {share: 0.24}}
+    one-robot: {base: quarter, data: {robots: [allegro], share: 0.53}}

@@ -1,0 +1,58 @@
+"""Everything that the studies and the bundled checkpoint read, in runs/data.
+
+python benchmarks/study_data.py DATA [NAME ...]
+
+DATA is the folder of real sets that docs/results.md lists. NAME picks corpora to render.
+"""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+
+import layouts
+import measure
+
+from invar.files import partial_of, remove
+from invar.recordings.video import index, read_frames
+
+OUT = Path("runs/data")
+SO101 = "--mix", "[{robot: so101, tasks: [pick_place, stack, sweep, play]}]"
+CORPORA = {
+    "three": ("--pairs", 4400),
+    "so101": (*SO101, "--pairs", 1200, "--holdout-share", 0.3333, "--seed", 1),
+}
+
+
+def droid_frames(source: Path, folder: Path) -> None:
+    """Every second frame of the scenes in its train split."""
+    for video in sorted(source.glob("train/*/*.mp4")):
+        numbers = range(0, index(video).count, 2)
+        for number, frame in zip(numbers, read_frames(video, numbers), strict=True):
+            layouts.save(folder / f"{video.parent.name}-{video.stem}/{number:05d}.png", frame)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("corpora", nargs="*", metavar="NAME", help=", ".join(CORPORA))
+    args = parser.parse_args()
+    data = args.data.resolve()
+    sets: dict[str, tuple[str, Callable[[Path, Path], object]]] = {
+        "clip": ("robot-clip-masks", layouts.robot_clip_davis),
+        "bins": ("rgbd-bins", layouts.bins),
+        "droid-frames": ("droid-many-rigs", droid_frames),
+        "franka-one-rig": ("franka-one-rig", lambda source, link: link.symlink_to(source)),
+    }
+    for name, (source, make) in sets.items():
+        if not (OUT / name).exists():
+            remove(partial := partial_of(OUT / name))
+            make(data / source, partial)
+            partial.rename(OUT / name)
+    photos = "--textures", data / "textures-cc0", "--backgrounds", data / "backgrounds-cc0"
+    for name in args.corpora:
+        flags = *photos, *CORPORA[name], "--out", OUT / name
+        measure.invar("render", "--config", "embodiments", *flags)
+
+
+if __name__ == "__main__":
+    main()

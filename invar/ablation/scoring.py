@@ -1,0 +1,64 @@
+"""What every encoder of a study is scored on. Only val splits are read."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from invar.ablation.config import AblateConfig
+from invar.corpus import Corpus
+from invar.errors import InvarError
+from invar.metrics.intervals import Resampled
+from invar.probes.retention.classes import Classes
+from invar.probes.retention.davis import Davis
+from invar.probes.retention.depth import Depth
+from invar.probes.retention.read import Read, Settings
+from invar.probes.retention.real import reads_of
+from invar.probes.simulated import open_frames
+from invar.probes.subjects import load_subjects
+from invar.probes.transfer import Transfer
+from invar.progress import track
+from invar.recordings.cameras import choose_camera
+
+SPLIT = "val"
+
+
+class Scoring:
+    def __init__(self, study: AblateConfig) -> None:
+        """This checks the data, so that a wrong path fails before anything is trained."""
+        self.reads = dict(_reads(study))
+
+    def describe(self, what: str) -> dict[str, Any]:
+        """The "inputs" or the "samples" of each read."""
+        return {read.name + label: getattr(read, what) for read, label in self.reads.items()}
+
+    def __call__(self, encoder: str) -> dict[str, Resampled]:
+        subject = load_subjects(encoder, encoder, cached=False).encoder
+        figures: dict[str, Resampled] = {}
+        with track("Scoring", sum(read.work for read in self.reads)) as advance:
+            for read, label in self.reads.items():
+                advance(0, read.name)
+                figures |= {name + label: x for name, x in read.measure(subject, advance).items()}
+        return figures
+
+
+def _reads(study: AblateConfig) -> Iterator[tuple[Read, str]]:
+    """Each with what its figures' names end in."""
+    settings = Settings(SPLIT, limit=study.limit)
+    yield Transfer(Corpus.open(_path(study.unseen)), SPLIT, study.pairs), ""
+    if study.real:
+        real = open_frames(_path(study.real))
+        for read in reads_of(real, choose_camera(real, study.camera), settings, study.positions):
+            yield read, ""
+    folders = [_path(folder) for folder in study.davis]
+    if len({folder.resolve().name for folder in folders}) < len(folders):
+        raise InvarError("Two folders in 'davis' have the same name. Rename or remove one.")
+    for folder in folders:
+        yield Davis(folder, settings), f"/{folder.resolve().name}"
+    if study.depth:
+        yield Depth(_path(study.depth), settings, study.depth_unit), ""
+    if study.classes:
+        yield Classes(_path(study.classes), settings), ""
+
+
+def _path(text: str) -> Path:
+    return Path(text).expanduser()

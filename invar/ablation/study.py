@@ -1,0 +1,133 @@
+"""A study's folder: each trial is trained, exported and scored once, by whoever gets to it."""
+
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from invar.ablation.config import BACKBONE, AblateConfig, Trial
+from invar.ablation.scoring import Scoring
+from invar.ablation.table import Figures, Scored, tabulate
+from invar.config import dump, parse
+from invar.encoder.loading import load_backbone
+from invar.encoder.vit import patch_size, weights_hash
+from invar.errors import InvarError
+from invar.files import Format, write_json, write_text
+from invar.folders import LOCK, Busy, check_free, check_same, sole_writer
+from invar.pretrain import PretrainConfig, export, pretrain
+from invar.pretrain.data.sources import open_data
+from invar.pretrain.run import identity
+from invar.pretrain.speed import flops_per_pair
+from invar.progress import console
+from invar.report.ablation import markdown
+from invar.results import RESULT, Result
+
+STUDY, SCORES, TABLE = "study.json", "scores.json", "table.md"
+STUDY_FORMAT = Format("study", 1, ("inputs",))
+SCORES_FORMAT = Format("scores", 1, ("figures",))
+LOCK_PATIENCE_S = 60
+
+
+class Study:
+    def __init__(
+        self, config: AblateConfig, trials: list[Trial], data: Sequence[str], out: Path
+    ) -> None:
+        """Check all that can be checked without training."""
+        if int(os.environ.get("WORLD_SIZE") or 1) > 1:
+            raise InvarError(
+                "`invar ablate` trains on one device. Start it once for each, without accelerate, "
+                "and with the same --out."
+            )
+        check_free(out, STUDY, "study")
+        self.config, self.data, self.out, self.scoring = config, data, out, Scoring(config)
+        self.backbone = trials[0].config.backbone
+        vit = load_backbone(self.backbone).vit
+        self.inputs = {
+            "teraflops": config.teraflops,
+            "backbone": weights_hash(vit),
+            **self.scoring.describe("inputs"),
+        }
+        self.trials = [self._fit_to_budget(trial, vit) for trial in trials]
+        self.corpora = {t.variant: open_data(data, t.config).describe() for t in self.trials}
+        self.failures: list[str] = []
+
+    def folder(self, trial: Trial | None) -> Path:
+        if trial is None:
+            return self.out / BACKBONE
+        return self.out / "variants" / trial.variant / f"seed-{trial.config.seed}"
+
+    def run(self) -> Result:
+        """A trial that fails is noted in `failures`, and the others go on."""
+        with sole_writer(self.out / LOCK, self.out, LOCK_PATIENCE_S):
+            if not (self.out / STUDY).exists():
+                write_json(self.out / STUDY, STUDY_FORMAT.stamp({"inputs": self.inputs}))
+            check_same(self.out, STUDY_FORMAT.read(self.out / STUDY)["inputs"], self.inputs)
+        self._write_table()  # which refuses a variant that has changed since it was scored
+        self._score_once(None)
+        order = self.config.only or list(self.config.variants)
+        for trial in (t for name in order for t in self.trials if t.variant == name):
+            try:
+                self._score_once(trial)
+            except InvarError as error:
+                self.failures.append(f"{trial.title}: {error}")
+                console.print(f"Failed: {self.failures[-1]}")
+        return self._write_table()
+
+    def _fit_to_budget(self, trial: Trial, vit: Any) -> Trial:
+        config = trial.config
+        teraflops = config.batch_size * flops_per_pair(config, vit) / 1e12
+        try:
+            config.views.check_fits(patch_size(vit))
+            if (steps := round(self.config.teraflops / teraflops)) < 1:
+                raise InvarError(f"One step is {teraflops:.2g} teraflops. Raise --teraflops.")
+        except InvarError as error:
+            raise InvarError(f"In the variant '{trial.variant}': {error}") from None
+        return replace(trial, config=replace(config, steps=steps))
+
+    def _score_once(self, trial: Trial | None) -> None:
+        """None is the backbone."""
+        folder, title = self.folder(trial), trial.title if trial else BACKBONE
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(sole_writer(folder / LOCK, folder))
+            except Busy:
+                console.print(f"{title}: another process is at work on it.")
+                return
+            if (folder / SCORES).exists():
+                return
+            console.print(title, style="bold")
+            encoder, origin = self.backbone, {}
+            if trial:
+                pretrain(trial.config, self.data, folder / "run")
+                export(folder / "run", folder / "encoder", "last")
+                encoder = str(folder / "encoder")
+                origin = {"config": dump(trial.config), "corpus": self.corpora[trial.variant]}
+            figures = {name: x.round(6).tolist() for name, x in self.scoring(encoder).items()}
+            write_json(folder / SCORES, SCORES_FORMAT.stamp(origin | {"figures": figures}))
+        self._write_table()
+
+    def _read_figures(self, trial: Trial | None) -> Figures | None:
+        if not (path := self.folder(trial) / SCORES).exists():
+            return None
+        scores = SCORES_FORMAT.read(path)
+        if trial:
+            stored = identity(parse(PretrainConfig, scores["config"]), scores["corpus"])
+            check_same(path.parent, stored, identity(trial.config, self.corpora[trial.variant]))
+        return {name: np.array(values) for name, values in scores["figures"].items()}
+
+    def _write_table(self) -> Result:
+        with sole_writer(self.out / LOCK, self.out, LOCK_PATIENCE_S):
+            backbone = self._read_figures(None)
+            rows = [
+                Scored(trial, self.corpora[trial.variant]["pairs"], figures)
+                for trial in self.trials
+                if (figures := self._read_figures(trial))
+            ]
+            result = tabulate(backbone, rows, self.scoring.describe("samples"), self.inputs)
+            write_json(self.out / RESULT, result)
+            write_text(self.out / TABLE, markdown(result))
+        return result
