@@ -1,7 +1,8 @@
 """The `ablate:` section of a recipe, and the runs that it asks for."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -74,7 +75,7 @@ def read_study(recipe: str, overrides: Mapping[str, Any]) -> tuple[AblateConfig,
     trials = []
     for name, entry in study.variants.items():
         changes = dict(entry)
-        try:
+        with naming(name):
             _check_name(name, resolved)
             lineage = config.parse(
                 Lineage, {key: changes.pop(key) for key in ("base", "seeds") if key in changes}
@@ -94,14 +95,20 @@ def read_study(recipe: str, overrides: Mapping[str, Any]) -> tuple[AblateConfig,
                 )
                 for seed in dict.fromkeys(lineage.seeds)
             ]
-        except InvarError as error:
-            raise InvarError(f"In the variant '{name}': {error}") from None
         resolved[name] = values
     for name in set(study.only) - set(resolved):
         raise InvarError(f"--only names '{name}', which is no variant. {suggest(name, resolved)}")
     if len({trial.config.backbone for trial in trials}) > 1:
         raise InvarError("The variants have several backbones. Give each a study of its own.")
     return study, trials
+
+
+@contextmanager
+def naming(variant: str) -> Iterator[None]:
+    try:
+        yield
+    except InvarError as error:
+        raise InvarError(f"In the variant '{variant}': {error}") from None
 
 
 def _check_name(name: str, earlier: Mapping[str, Any]) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from invar.ablation.config import BACKBONE, AblateConfig, Trial
+from invar.ablation.config import BACKBONE, AblateConfig, Trial, naming
 from invar.ablation.scoring import Scoring
 from invar.ablation.table import Figures, Scored, tabulate
 from invar.config import dump, parse
@@ -51,8 +51,12 @@ class Study:
             "backbone": weights_hash(vit),
             **self.scoring.describe("inputs"),
         }
-        self.trials = [self._fit_to_budget(trial, vit) for trial in trials]
-        self.corpora = {t.variant: open_data(data, t.config).describe() for t in self.trials}
+        self.trials: list[Trial] = []
+        self.corpora: dict[str, dict[str, Any]] = {}
+        for trial in trials:
+            with naming(trial.variant):
+                self.trials.append(self._fit_to_budget(trial, vit))
+                self.corpora[trial.variant] = open_data(data, trial.config).describe()
         self.failures: list[str] = []
 
     def folder(self, trial: Trial | None) -> Path:
@@ -79,13 +83,10 @@ class Study:
 
     def _fit_to_budget(self, trial: Trial, vit: Any) -> Trial:
         config = trial.config
+        config.views.check_fits(patch_size(vit))
         teraflops = config.batch_size * flops_per_pair(config, vit) / 1e12
-        try:
-            config.views.check_fits(patch_size(vit))
-            if (steps := round(self.config.teraflops / teraflops)) < 1:
-                raise InvarError(f"One step is {teraflops:.2g} teraflops. Raise --teraflops.")
-        except InvarError as error:
-            raise InvarError(f"In the variant '{trial.variant}': {error}") from None
+        if (steps := round(self.config.teraflops / teraflops)) < 1:
+            raise InvarError(f"One step is {teraflops:.2g} teraflops. Raise --teraflops.")
         return replace(trial, config=replace(config, steps=steps))
 
     def _score_once(self, trial: Trial | None) -> None:

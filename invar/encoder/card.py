@@ -33,6 +33,8 @@ def licence_text(backbone: Backbone) -> str:
 
 
 def model_card(backbone: Backbone) -> str:
+    if backbone.card:
+        return backbone.card
     training = backbone.training
     origin = training["backbone"] if training else backbone.name
     credit = "\nBuilt with DINOv3.\n" if "dinov3" in backbone.architecture else ""

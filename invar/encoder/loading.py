@@ -14,7 +14,7 @@ from huggingface_hub import hf_hub_download
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
-from invar.encoder import dinov2
+from invar.encoder import bundled, dinov2
 from invar.encoder.encoder import Encoder
 from invar.encoder.frames import Range
 from invar.encoder.saving import CONFIG, FORMAT, LICENCE, WEIGHTS
@@ -37,7 +37,7 @@ def load(
     """Load a frozen encoder.
 
     Args:
-        name: A folder, a timm name or a Hugging Face Hub id, tried in that order.
+        name: A bundled name, a folder, a timm name or a Hugging Face Hub id, tried in that order.
         revision: The branch, tag or commit of a model on the Hub.
         device: Where to put it. By default, the CPU.
         input_range: The (low, high) of float frames, such as (0, 1). Uint8 is always taken.
@@ -68,6 +68,10 @@ def load_backbone(name: str | os.PathLike[str], revision: str | None = None) -> 
 
 def _resolve(name: str, revision: str | None) -> Backbone:
     folder = Path(name).expanduser()
+    if name in bundled.names():
+        if revision is not None:
+            raise InvarError(f"{name} never changes, so it has no revisions. Leave revision out.")
+        return bundled.load(name, _resolve)
     if name.startswith(RANDOM):
         architecture = name.removeprefix(RANDOM)
         vit, model_args = build_vit(architecture, {})
@@ -84,7 +88,8 @@ def _resolve(name: str, revision: str | None) -> Backbone:
     repo = repo if revision else HUB_ALIASES.get(repo, repo)
     if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", repo, re.ASCII):
         raise InvarError(
-            f"'{name}' is not a folder, a timm model or a Hub id such as facebook/dinov2-small. "
+            f"'{name}' is not a bundled encoder ({', '.join(bundled.names())}), a folder, a timm "
+            "model or a Hub id such as facebook/dinov2-small. "
             "Check the path. `invar export` makes an encoder's folder from a run."
         )
     return _read(repo, lambda file: _download(repo, file, revision))

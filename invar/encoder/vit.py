@@ -37,6 +37,7 @@ class Backbone:
     licence: str
     licence_text: str | None = None
     training: dict[str, Any] | None = None  # None if invar has not trained it
+    card: str | None = None  # in place of the one that would be written for it
 
 
 def build_vit(architecture: str, model_args: dict[str, Any]) -> tuple[Any, dict[str, Any]]:

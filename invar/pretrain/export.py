@@ -1,11 +1,18 @@
-"""From one of a run's checkpoints to an encoder's folder."""
+"""From one of a run's checkpoints to an encoder's folder, or to a bundled encoder."""
 
+import shutil
 from pathlib import Path
+from typing import Any
+
+from safetensors.torch import save
 
 from invar.config import dump
-from invar.encoder.saving import save_encoder
-from invar.encoder.vit import Backbone, build_vit
+from invar.encoder import bundled
+from invar.encoder.loading import load_backbone
+from invar.encoder.saving import CARD, CONFIG, save_encoder
+from invar.encoder.vit import Backbone, build_vit, weights_hash
 from invar.errors import InvarError
+from invar.files import atomic, write_json
 from invar.pretrain.adapters import plain_vit_state
 from invar.pretrain.run import Run
 from invar.progress import console
@@ -23,18 +30,51 @@ def export(folder: Path, out: Path, checkpoint: str = "best") -> None:
     vit.load_state_dict(
         plain_vit_state(run.checkpoints.load(step, config.exported)[config.exported])
     )
-    training = {
-        "backbone": origin["name"],
-        "backbone_weights": origin["weights"],
-        "corpus": run.corpus,
-        "steps": step,
-        "network": config.exported,
-        "config": dump(config),
-    }
-    licence = origin["licence"], origin["licence_text"]
+    licence, training = (origin["licence"], origin["licence_text"]), _training(run, step)
     save_encoder(
         Backbone(vit, origin["architecture"], model_args, str(folder), *licence, training), out
     )
+
+
+def bundle(folder: Path, name: str, card: Path, revision: str) -> None:
+    """Store a finished run's last adapters in the package, where `invar.load(name)` finds them."""
+    run, out = Run.read(folder), bundled.FOLDER / name
+    config = run.config
+    if out.exists():
+        raise InvarError(f"The weights behind {name} must never change. Choose a new name.")
+    if not config.adapters or run.checkpoints.latest() < config.steps:
+        raise InvarError(f"{folder} is not a finished run with adapters. Give one that is.")
+    state = run.checkpoints.load(config.steps, config.exported)[config.exported]
+    adapters = {
+        key.removeprefix("vit."): tensor.half()
+        for key, tensor in state.items()
+        if key.endswith((".up", ".down"))
+    }
+    if len(content := save(adapters)) > bundled.MAX_BYTES:
+        raise InvarError(f"The adapters take {len(content) / 1e6:.1f} MB. Train a lower rank.")
+    vit = load_backbone(run.backbone["name"]).vit
+    bundled.fold(vit, adapters)
+    about = {
+        "weights": weights_hash(vit),
+        "revision": revision,
+        "training": _training(run, config.steps),
+    }
+    with atomic(out) as partial:
+        partial.mkdir()
+        (partial / bundled.ADAPTERS).write_bytes(content)
+        shutil.copyfile(card, partial / CARD)
+        write_json(partial / CONFIG, bundled.FORMAT.stamp(about))
+
+
+def _training(run: Run, step: int) -> dict[str, Any]:
+    return {
+        "backbone": run.backbone["name"],
+        "backbone_weights": run.backbone["weights"],
+        "corpus": run.corpus,
+        "steps": step,
+        "network": run.config.exported,
+        "config": dump(run.config),
+    }
 
 
 def _choose(run: Run, wanted: str) -> int:

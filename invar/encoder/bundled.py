@@ -1,0 +1,66 @@
+"""Encoders that come with the package: low-rank corrections to a backbone that is downloaded."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor
+
+from invar.encoder.saving import CARD, CONFIG
+from invar.encoder.vit import Backbone, weights_hash
+from invar.errors import InvarError
+from invar.files import Format, read_text
+
+FOLDER = Path(__file__).with_name("weights")
+ADAPTERS = "adapters.safetensors"
+FORMAT = Format("adapters", 1, ("weights", "revision", "training"))
+MAX_BYTES = 8_000_000
+
+
+def names() -> list[str]:
+    return sorted(path.parent.name for path in FOLDER.glob(f"*/{CONFIG}"))
+
+
+def load(name: str, load_backbone: Callable[[str, str | None], Backbone]) -> Backbone:
+    config = FORMAT.read(FOLDER / name / CONFIG)
+    training = config["training"]
+    origin, wanted = training["backbone"], training["backbone_weights"]
+    # The main branch first, since a mirror or an offline cache may hold nothing else.
+    for revision in (None, config["revision"]):
+        try:
+            backbone = load_backbone(origin, revision)
+        except InvarError as error:
+            raise InvarError(
+                f"{name} is built on {origin}, which could not be loaded. {error} For a machine "
+                f"with no network, run `invar export {name} --out FOLDER` on one that has."
+            ) from None
+        if weights_hash(backbone.vit) == wanted:
+            break
+    else:
+        raise InvarError(
+            f"{origin} is not the model that {name} was trained from. Move any folder of that "
+            "name out of the way, or delete the model from the Hugging Face cache."
+        )
+    damaged = InvarError(f"{FOLDER / name} is damaged. Install invar again.")
+    try:
+        fold(backbone.vit, load_file(FOLDER / name / ADAPTERS))
+    except (OSError, SafetensorError, KeyError, AttributeError, RuntimeError):
+        raise damaged from None
+    if weights_hash(backbone.vit) != config["weights"]:
+        raise damaged
+    return replace(backbone, name=name, training=training, card=read_text(FOLDER / name / CARD))
+
+
+@torch.no_grad()
+def fold(vit: torch.nn.Module, adapters: Mapping[str, Tensor]) -> None:
+    """Add each layer's `up @ down` to its weight.
+
+    The factors are fp16, so fp64 holds their sums exactly, and every machine gets the same bits.
+    """
+    for layer in (name.removesuffix(".up") for name in adapters if name.endswith(".up")):
+        weight = vit.get_parameter(f"{layer}.weight")
+        up, down = (adapters[f"{layer}.{factor}"].double() for factor in ("up", "down"))
+        weight.copy_(weight.double() + up @ down)

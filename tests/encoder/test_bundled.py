@@ -1,0 +1,92 @@
+import json
+from fractions import Fraction
+
+import pytest
+import torch
+from torch import nn
+
+import invar
+from invar import InvarError
+from invar.encoder import bundled
+from invar.encoder.loading import load_backbone
+from invar.encoder.saving import save_encoder
+from invar.pretrain import export, pretrain
+from invar.pretrain.export import bundle
+
+FRAMES = torch.randint(256, (2, 64, 96, 3), generator=torch.Generator().manual_seed(0)).byte()
+
+
+@pytest.fixture(scope="module")
+def adapter_run(tmp_path_factory, corpus_path, tiny):
+    run = tmp_path_factory.mktemp("adapters") / "run"
+    pretrain(
+        tiny({"adapters.rank": 2, "optim.lr": 0.02, "validation.pairs": 0}), [corpus_path], run
+    )
+    return run
+
+
+@pytest.fixture
+def mine(adapter_run, tmp_path, monkeypatch):
+    monkeypatch.setattr(bundled, "FOLDER", tmp_path / "weights")
+    (tmp_path / "card.md").write_text("# Mine\n")
+    bundle(adapter_run, "mine-v1", tmp_path / "card.md", "abc")
+    return tmp_path / "weights/mine-v1"
+
+
+def test_a_bundle_gives_its_runs_features_and_exports_with_its_card(mine, adapter_run, tmp_path):
+    export(adapter_run, tmp_path / "plain")
+    ours, plain, backbone = (
+        invar.load(name)(FRAMES).patches
+        for name in ("mine-v1", tmp_path / "plain", "random:test_vit")
+    )
+    assert (ours - plain).abs().max() < 0.01 * (ours - backbone).abs().max()
+    save_encoder(load_backbone("mine-v1"), tmp_path / "whole")
+    assert (tmp_path / "whole/README.md").read_text() == "# Mine\n"
+    assert torch.equal(invar.load(tmp_path / "whole")(FRAMES).patches, ours)
+
+
+def test_a_name_is_never_reused_and_only_adapters_are_bundled(mine, adapter_run, run_path):
+    with pytest.raises(InvarError, match="must never change"):
+        bundle(adapter_run, "mine-v1", mine / "README.md", "abc")
+    with pytest.raises(InvarError, match="not a finished run with adapters"):
+        bundle(run_path, "mine-v2", mine / "README.md", "abc")
+    with pytest.raises(InvarError, match="no revisions"):
+        invar.load("mine-v1", revision="main")
+    with pytest.raises(InvarError, match=r"bundled encoder \(mine-v1\)"):
+        invar.load("mine")
+
+
+def test_other_weights_are_never_served_under_the_name(mine):
+    whole = (mine / bundled.ADAPTERS).read_bytes()
+    for content in (whole[:-100], whole[:-2] + b"\x00\x3c"):
+        (mine / bundled.ADAPTERS).write_bytes(content)
+        with pytest.raises(InvarError, match="damaged"):
+            invar.load("mine-v1")
+    config = json.loads((mine / "config.json").read_text())
+    config["training"]["backbone_weights"] = "another"
+    (mine / "config.json").write_text(json.dumps(config))
+    with pytest.raises(InvarError, match="not the model that mine-v1 was trained from"):
+        invar.load("mine-v1")
+
+
+def test_a_backbone_that_has_moved_on_is_taken_at_its_old_revision(mine):
+    def hub(name, revision):
+        backbone = load_backbone(name)
+        backbone.vit.cls_token.data += revision != "abc"
+        return backbone
+
+    assert bundled.load("mine-v1", hub).name == "mine-v1"
+
+
+def test_folding_is_exact():
+    torch.manual_seed(0)
+    network = nn.Sequential(nn.Linear(3, 2))
+    before = network[0].weight.tolist()
+    up, down = (
+        (torch.randn(shape) * 10 ** -(5 * torch.rand(shape))).half() for shape in ((2, 48), (48, 3))
+    )
+    bundled.fold(network, {"0.up": up, "0.down": down})
+    for row, column in ((0, 0), (1, 2)):
+        terms = zip(up[row].tolist(), down[:, column].tolist(), strict=True)
+        change = sum(Fraction(a) * Fraction(b) for a, b in terms)
+        assert network[0].weight[row, column] == torch.tensor(before[row][column] + float(change))
