@@ -1,0 +1,127 @@
+"""What an encoder can no longer tell apart: linear probes for what it was taught to ignore.
+
+python benchmarks/blindness.py CORPUS ENCODER [ENCODER ...] [--split val]
+
+CORPUS must protect its objects. Probes are fitted on its train split.
+"""
+
+import argparse
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+from torch.nn import functional
+
+from invar.corpus import Corpus, Sample
+from invar.corpus.sample import centre_square
+from invar.metrics import intervals
+from invar.metrics.classification import linear_predict
+from invar.metrics.matching import FRAME_SIZE
+from invar.probes.subjects import Subject, load_subjects
+from invar.report.reads import PERCENT
+from invar.sim.gl import find_backend
+
+MAX_PAIRS = 400
+MIN_COVER = 0.5  # of a patch, by the object
+READS = {
+    "clean": "Object's colour, clean frames",
+    "across": "The same probe, randomized frames",
+    "randomized": "Object's colour, fitted and read on randomized frames",
+    "light": "The dimmer or the brighter half of the lights",
+    "table": "The table's strongest colour channel",
+}
+
+
+class Split:
+    def __init__(self, corpus: Corpus, split: str) -> None:
+        self.samples = list(corpus.samples(split, MAX_PAIRS))
+        self.colours = list(object_colours(corpus, self.samples))
+
+    def tables(self, subject: Subject) -> dict[str, tuple[Tensor, Tensor, list[str]]]:
+        """For each read: features, labels and episodes."""
+        rows: dict[str, list[tuple[Tensor, float, str]]] = {name: [] for name in READS}
+        for sample, colours in zip(self.samples, self.colours, strict=True):
+            views = [centre_square(v, FRAME_SIZE) for v in (sample.clean(), sample.randomized())]
+            cls, (clean, randomized) = subject.features(np.stack(views))
+            for part, colour in colours.items():
+                if (place := best_patch(sample, part, len(clean))) is not None:
+                    rows["clean"].append((clean[place], colour, sample.episode))
+                    rows["randomized"].append((randomized[place], colour, sample.episode))
+            whole = torch.cat([cls[1], randomized.mean(dim=(0, 1))])
+            level = sample.record["appearance"][0]["lights"]["level"]
+            rows["light"].append((whole, level, sample.episode))
+            if (table := pixels_named(sample, "table")).any():
+                channel = np.asarray(sample.randomized())[table].mean(axis=0).argmax()
+                rows["table"].append((whole, int(channel), sample.episode))
+        rows["across"] = rows["randomized"]
+        tables = {}
+        for name, found in rows.items():
+            features, labels, episodes = zip(*found, strict=True)
+            values = torch.tensor(labels)
+            values = values > values.median() if name == "light" else values
+            tables[name] = torch.stack(features), values.long(), list(episodes)
+        return tables
+
+
+def object_colours(corpus: Corpus, samples: list[Sample]) -> Iterator[dict[int, int]]:
+    """For each sample, the objects of one colour: their mask ids, and places in the palette."""
+    from invar.config import parse
+    from invar.generate import RenderConfig
+    from invar.generate.sources import Origin, open_source
+    from invar.sim.objects import COLOURS
+
+    source, known = open_source(parse(RenderConfig, corpus.config)), {}
+    for sample in samples:
+        origin = Origin(**{name: sample.record[name] for name in Origin.__annotations__})
+        if sample.episode not in known:
+            scene, colours = source.scene(origin), {}
+            for part in scene.ids("object"):
+                rgba = scene.model.geom_rgba[scene.geom_part == part]
+                same = np.isclose(rgba[:, None], COLOURS, atol=1e-3).all(axis=(0, 2))
+                colours |= {int(part): int(same.argmax())} if same.any() else {}
+            known[sample.episode] = colours
+        yield known[sample.episode]
+
+
+def pixels_named(sample: Sample, name: str) -> np.ndarray:
+    parts = sample.record["mask_ids"]
+    return np.isin(sample.mask(), [int(id_) for id_ in parts if parts[id_]["name"] == name])
+
+
+def best_patch(sample: Sample, part: int, grid: int) -> tuple[int, ...] | None:
+    mask = centre_square(Image.fromarray((sample.mask() == part) * np.uint8(255)), FRAME_SIZE)
+    cover = functional.adaptive_avg_pool2d(torch.from_numpy(mask)[None] / 255, grid)[0]
+    return divmod(int(cover.argmax()), grid) if cover.max() > MIN_COVER else None
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpus", type=Path)
+    parser.add_argument("encoders", nargs="+")
+    parser.add_argument("--split", default="test")
+    args = parser.parse_args()
+    subjects = [load_subjects(name, name).encoder for name in args.encoders]
+    find_backend().activate()
+    corpus = Corpus.open(args.corpus)
+    train, scored = Split(corpus, "train"), Split(corpus, args.split)
+    columns = [(train.tables(subject), scored.tables(subject)) for subject in subjects]
+    print(f"| Probe | Samples | Commonest label | {' | '.join(args.encoders)} |")
+    print("|---" * (3 + len(columns)) + "|")
+    for name, title in READS.items():
+        cells = []
+        for fitted, new in columns:
+            features, labels, _ = fitted["clean" if name == "across" else name]
+            queries, truth, episodes = new[name]
+            right = (linear_predict(features, labels, queries) == truth).numpy()
+            cells.append(
+                PERCENT.write(intervals.summarise({name: intervals.mean(right, episodes)}), name)
+            )
+        chance = truth.bincount().max() / len(truth)
+        print(f"| {title} | {len(truth)} | {chance:.0%} | {' | '.join(cells)} |")
+
+
+if __name__ == "__main__":
+    main()
