@@ -47,3 +47,14 @@ ablate:
     adapters: {base: real, adapters: {rank: 32}, optim: {lr: 5.0e-4}}
     quarter: {base: adapters, data: {share: 0.24}}
     one-robot: {base: quarter, data: {robots: [allegro], share: 0.53}}
+
+    jitter: {base: adapters, anchor: {jitter: 0.75}}
+    sharp:
+      base: jitter
+      loss: {relation: {weight: 1.0, student_temperature: 0.05, teacher_temperature: 0.02}}
+    contrast:
+      base: jitter
+      views:
+        student: [{size: 112, aligned: true}, {size: 112, aligned: true, clean: true}]
+      loss: {contrast: {weight: 0.5}}
+    positions: {base: jitter}

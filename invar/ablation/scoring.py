@@ -8,16 +8,13 @@ from invar.ablation.config import AblateConfig
 from invar.corpus import Corpus
 from invar.errors import InvarError
 from invar.metrics.intervals import Resampled
-from invar.probes.retention.classes import Classes
 from invar.probes.retention.davis import Davis
-from invar.probes.retention.depth import Depth
 from invar.probes.retention.read import Read, Settings
-from invar.probes.retention.real import reads_of
+from invar.probes.retention.sets import open_reads
 from invar.probes.simulated import open_frames
 from invar.probes.subjects import load_subjects
 from invar.probes.transfer import Transfer
 from invar.progress import track
-from invar.recordings.cameras import choose_camera
 
 SPLIT = "val"
 
@@ -45,19 +42,13 @@ def _reads(study: AblateConfig) -> Iterator[tuple[Read, str]]:
     """Each with what its figures' names end in."""
     settings = Settings(SPLIT, limit=study.limit)
     yield Transfer(Corpus.open(_path(study.unseen)), SPLIT, study.pairs), ""
-    if study.real:
-        real = open_frames(_path(study.real))
-        for read in reads_of(real, choose_camera(real, study.camera), settings, study.positions):
-            yield read, ""
+    real = open_frames(_path(study.real)) if study.real else None
+    yield from ((read, "") for read in open_reads(study, settings, real, study.camera, None))
     folders = [_path(folder) for folder in study.davis]
     if len({folder.resolve().name for folder in folders}) < len(folders):
         raise InvarError("Two folders in 'davis' have the same name. Rename or remove one.")
     for folder in folders:
         yield Davis(folder, settings), f"/{folder.resolve().name}"
-    if study.depth:
-        yield Depth(_path(study.depth), settings, study.depth_unit), ""
-    if study.classes:
-        yield Classes(_path(study.classes), settings), ""
 
 
 def _path(text: str) -> Path:

@@ -148,24 +148,11 @@ def _frames(args: Namespace, name: str) -> "Recording | None":
 
 
 def _reads(args: Namespace, real: "Recording | None", camera: str | None) -> "list[Read]":
-    from invar.probes.retention.classes import Classes
-    from invar.probes.retention.davis import Davis
-    from invar.probes.retention.depth import Depth
     from invar.probes.retention.read import Settings
-    from invar.probes.retention.real import reads_of
-    from invar.recordings.cameras import choose_camera
+    from invar.probes.retention.sets import open_reads
 
     settings = Settings(args.split, args.size, args.dense_size, args.limit)
-    reads: list[Read] = []
-    if args.classes:
-        reads.append(Classes(args.classes, settings))
-    if args.depth:
-        reads.append(Depth(args.depth, settings, args.depth_unit))
-    if args.davis:
-        reads.append(Davis(args.davis, settings))
-    if real:
-        reads += reads_of(real, choose_camera(real, camera), settings, args.positions)
-    return reads
+    return open_reads(args, settings, real, camera, args.davis)
 
 
 def _arm_and_log(args: Namespace) -> "tuple[Arm, Log]":

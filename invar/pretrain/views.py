@@ -40,6 +40,8 @@ class Crops:
 class StudentCrops(Crops):
     aligned: bool = False
     """Take whole patches from a teacher's crop, as the patch terms need. Ignores `scale`."""
+    clean: bool = False
+    """Cut these from the frame that the teacher sees."""
 
 
 @settings
@@ -102,16 +104,17 @@ def make_views(
     ).split(counts)
 
     teacher_boxes = _random_boxes(teacher_draws, config.teacher.scale, mirror)
-    seen, student, windows = _as_floats(student_frames), [], []
+    clean, randomized = _as_floats(teacher_frames), _as_floats(student_frames)
+    student, windows = [], []
     for crops, crop_draws in zip(config.student, student_draws, strict=True):
         if crops.aligned:
             grids = config.teacher.size // patch_size, crops.size // patch_size
             boxes, window = _window_boxes(crop_draws, teacher_boxes, *grids)
         else:
             boxes, window = _random_boxes(crop_draws, crops.scale, mirror), None
-        student.append(_cut(seen, boxes, crops.size))
+        student.append(_cut(clean if crops.clean else randomized, boxes, crops.size))
         windows.append(window)
-    teacher = _cut(_as_floats(teacher_frames), teacher_boxes, config.teacher.size)
+    teacher = _cut(clean, teacher_boxes, config.teacher.size)
     return Views(teacher, student, windows)
 
 

@@ -4,6 +4,7 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -51,6 +52,10 @@ class PictureClip(Clip):
         return (np.asarray(read_picture(self.paths[number], LARGEST_USED)) for number in numbers)
 
     def digest(self) -> str:
+        return self._digest
+
+    @cached_property
+    def _digest(self) -> str:
         spread = self.paths[:: -(-self.count // DIGESTED_PICTURES)]
         return quick_digest([*spread, self.paths[-1]], sum(p.stat().st_size for p in self.paths))
 

@@ -2,6 +2,7 @@
 
 from invar.config import settings
 from invar.pretrain.losses import cls_cosine, patch_cosine, prototypes, relational
+from invar.pretrain.losses.contrast import Config as ContrastConfig
 from invar.pretrain.losses.gram import Config as GramConfig
 from invar.pretrain.losses.term import Term, TermConfig
 
@@ -16,6 +17,7 @@ class LossConfig:
     patch: patch_cosine.Config | None = None
     cls: cls_cosine.Config | None = None
     relation: relational.Config | None = None
+    contrast: ContrastConfig | None = None
     gram: GramConfig | None = None
 
     def __post_init__(self) -> None:
