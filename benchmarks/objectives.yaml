@@ -45,8 +45,9 @@ ablate:
     gram: {base: relation, loss: {gram: {weight: 10}}}
 
     adapters: {base: real, adapters: {rank: 32}, optim: {lr: 5.0e-4}}
-    quarter: {base: adapters, data: {share: 0.24}}
-    one-robot: {base: quarter, data: {robots: [allegro], share: 0.53}}
+    # Episodes are drawn by lot, and these shares give both runs a quarter of the pairs.
+    quarter: {base: adapters, data: {share: 0.28}}
+    one-robot: {base: quarter, data: {robots: [allegro], share: 0.51}}
 
     jitter: {base: adapters, anchor: {jitter: 0.75}}
     sharp:
