@@ -58,4 +58,3 @@ ablate:
       views:
         student: [{size: 112, aligned: true}, {size: 112, aligned: true, clean: true}]
       loss: {contrast: {weight: 0.5}}
-    positions: {base: jitter}

@@ -146,6 +146,13 @@ def test_real_frames_are_their_share_of_each_batch_and_go_to_both_networks(tmp_p
         seen += batch.keys
     assert set(names) < set(seen)
 
+    relit = batches_of(tiny(changes | {"anchor.jitter": 1}), corpus.folder)[1]
+    assert torch.equal(relit.teacher, batch.teacher)
+    assert torch.equal(relit.student[~real], batch.student[~real])
+    for before, after in zip(batch.student[real], relit.student[real], strict=True):
+        assert (after.float() - before).abs().mean() > 3
+        assert np.corrcoef(before[..., 1].flatten(), after[..., 1].flatten())[0, 1] > 0.8
+
     pretrain(tiny(changes), [corpus.folder], tmp_path / "run")
     export(tmp_path / "run", tmp_path / "encoder")
     assert "32 simulated pairs and 4 real frames" in (tmp_path / "encoder/README.md").read_text()

@@ -1,15 +1,16 @@
 """Each term beside its formula, written with loops."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
-from scipy.spatial.distance import cosine
+from scipy.spatial.distance import cdist, cosine
 from scipy.special import log_softmax, softmax
 from scipy.stats import entropy
 
-from invar.pretrain.losses import cls_cosine, patch_cosine, prototypes, relational
+from invar.pretrain.losses import cls_cosine, contrast, gram, patch_cosine, prototypes, relational
 from invar.pretrain.losses.term import Step
 from invar.pretrain.network import Outputs
 from invar.pretrain.views import Windows
@@ -46,6 +47,37 @@ def test_patch_cosine(step, salience):
     ]
     got = patch_cosine.Config(salience=salience).build("patch")(step)
     assert got.item() == pytest.approx(np.mean(expected), rel=1e-5)
+
+
+def test_gram(step):
+    expected = [
+        np.mean((cdist(student, student, "cosine") - cdist(*[teacher[index]] * 2, "cosine")) ** 2)
+        for student, teacher, index, _ in crops(step)
+    ]
+    assert gram.Config().build("gram")(step).item() == pytest.approx(np.mean(expected), rel=1e-5)
+
+
+def test_contrast(step):
+    def window():
+        places = torch.rand(V, B, 9).argsort()[..., :5]
+        student = step.student._replace(patches=[torch.randn(V, B, 5, D)])
+        return replace(step, student=student, windows=[Windows([0, 1, 0], places)])
+
+    one, other, expected = window(), window(), []
+    for query, target in ((one, other), (other, one)):
+        for (student, _, places, weights), (keys, _, theirs, _) in zip(
+            crops(query), crops(target), strict=True
+        ):
+            shared = [i for i, place in enumerate(places) if place in theirs]
+            guesses = log_softmax((1 - cdist(student, keys, "cosine")) / 0.05, axis=1)
+            losses = [-guesses[i, list(theirs).index(places[i])] for i in shared]
+            expected.append(np.average(losses, weights=weights[shared]))
+    student = one.student._replace(patches=one.student.patches + other.student.patches)
+    both = replace(one, student=student, windows=one.windows + other.windows)
+    term = contrast.Config().build("contrast")
+    assert term(both).item() == pytest.approx(np.mean(expected), rel=1e-5)
+    apart = [Windows([0, 1, 0], torch.full((V, B, 5), place)) for place in (0, 1)]
+    assert term(replace(both, windows=apart)) == 0
 
 
 def test_relational(step):
