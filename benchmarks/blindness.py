@@ -77,7 +77,8 @@ def object_colours(corpus: Corpus, samples: list[Sample]) -> Iterator[dict[int, 
     for sample in samples:
         origin = Origin(**{name: sample.record[name] for name in Origin.__annotations__})
         if sample.episode not in known:
-            scene, colours = source.scene(origin), {}
+            scene = source.scene(origin)
+            colours: dict[int, int] = {}
             for part in scene.ids("object"):
                 rgba = scene.model.geom_rgba[scene.geom_part == part]
                 same = np.isclose(rgba[:, None], COLOURS, atol=1e-3).all(axis=(0, 2))

@@ -67,8 +67,8 @@ def test_crops_cover_the_stated_areas_and_half_are_mirrored():
 
 def test_each_network_gets_crops_of_its_own_frame():
     black = torch.zeros(4, 16, 16, 3, dtype=torch.uint8)
-    views = cut(
-        ViewsConfig(teacher=Crops(size=16), student=(StudentCrops(size=16),)), black, black + 255
-    )
+    student = StudentCrops(size=16), StudentCrops(size=16, clean=True)
+    views = cut(ViewsConfig(teacher=Crops(size=16), student=student), black, black + 255)
     assert as_bytes(views.teacher).max() < 0.01
+    assert as_bytes(views.student[1]).max() < 0.01
     assert as_bytes(views.student[0]).min() > 254.9
