@@ -58,3 +58,7 @@ ablate:
       views:
         student: [{size: 112, aligned: true}, {size: 112, aligned: true, clean: true}]
       loss: {contrast: {weight: 0.5}}
+    contrast-no-real: {base: contrast, anchor: null}
+    contrast-full: {base: contrast-no-real, adapters: null, optim: {lr: 4.0e-5}}
+    contrast-no-relation: {base: contrast, loss: {relation: null}}
+    contrast-quicker: {base: contrast, adapters: {rank: 48}, optim: {lr: 8.0e-4}}

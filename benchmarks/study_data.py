@@ -16,10 +16,16 @@ from invar.files import partial_of, remove
 from invar.recordings.video import index, read_frames
 
 OUT = Path("runs/data")
-SO101 = "--mix", "[{robot: so101, tasks: [pick_place, stack, sweep, play]}]"
+SO101 = (
+    *("--mix", "[{robot: so101, tasks: [pick_place, stack, sweep, play]}]"),
+    *("--holdout-share", 0.3333, "--seed", 1),
+)
+PROTECT = "--protect", '["*_[0-9]", "*_[0-9][0-9]"]'  # every object's body ends in its number
 CORPORA = {
     "three": ("--pairs", 4400),
-    "so101": (*SO101, "--pairs", 1200, "--holdout-share", 0.3333, "--seed", 1),
+    "three-protected": ("--pairs", 4400, *PROTECT),
+    "so101": (*SO101, "--pairs", 1200),
+    "so101-protected": (*SO101, "--pairs", 1200, *PROTECT),
 }
 
 
