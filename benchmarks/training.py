@@ -101,8 +101,9 @@ def report(args: argparse.Namespace, results: dict[str, list[dict[str, Any]]]) -
     memory = "gpu_gb" if DEVICE.type == "cuda" else "host_gb"
     print("| Stack | Pairs/s | Peak memory | GFLOP a pair | Share of peak | Waiting for data |")
     print("|---|---|---|---|---|---|")
+    vit = load_backbone(config.backbone).vit
     for stack, runs in results.items():
-        rates, vit = [run["rate"] for run in runs], load_backbone(config.backbone).vit
+        rates = [run["rate"] for run in runs]
         flops = speed.flops_per_pair(config, vit, every_token=stack == "stock")
         rate = statistics.median(rates)
         print(

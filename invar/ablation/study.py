@@ -56,7 +56,8 @@ class Study:
         for trial in trials:
             with naming(trial.variant):
                 self.trials.append(self._fit_to_budget(trial, vit))
-                self.corpora[trial.variant] = open_data(data, trial.config).describe()
+                if trial.variant not in self.corpora:  # its seeds share their data
+                    self.corpora[trial.variant] = open_data(data, trial.config).describe()
         self.failures: list[str] = []
 
     def folder(self, trial: Trial | None) -> Path:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from invar.ablation.config import Trial
 from invar.files import Format
-from invar.metrics.intervals import Resampled, divide, summarise
+from invar.metrics.intervals import Resampled, change, divide, summarise
 from invar.results import Result
 
 FORMAT = Format("ablation", 1)
@@ -46,10 +46,6 @@ def _describe(row: Scored, rows: list[Scored], backbone: Figures) -> dict[str, A
         "pairs": row.pairs,
         "passes": config.steps * simulated / row.pairs,
         **summarise(figures | {"errors_removed": 1 - errors_left}),
-        "change": _change(figures, backbone),
-        "change_from_base": base and _change(figures, base.figures),
+        "change": change(figures, backbone),
+        "change_from_base": base and change(figures, base.figures),
     }
-
-
-def _change(after: Figures, before: Figures) -> dict[str, Any]:
-    return summarise({name: after[name] - before[name] for name in after})

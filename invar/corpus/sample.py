@@ -96,9 +96,9 @@ class Sample:
         parts = self.record.get("mask_ids", {})
         return np.isin(self.mask(), [int(id_) for id_ in parts if parts[id_]["role"] in roles])
 
-    def foreground(self) -> Image.Image:
-        """White where the mask shows the robot or an object."""
-        return Image.fromarray(self.pixels_of(*FOREGROUND_ROLES) * np.uint8(255))
+    def foreground(self, roles: tuple[str, ...] = FOREGROUND_ROLES) -> Image.Image:
+        """White where the mask shows a part with one of these roles."""
+        return Image.fromarray(self.pixels_of(*roles) * np.uint8(255))
 
     def _image(self, view: str) -> Image.Image:
         name = next(

@@ -38,6 +38,11 @@ def summarise(figures: Mapping[str, Resampled]) -> dict[str, Any]:
     return {name: estimate.value for name, estimate in estimates.items()} | {"intervals": intervals}
 
 
+def change(after: Mapping[str, Resampled], before: Mapping[str, Resampled]) -> dict[str, Any]:
+    """Each figure's paired difference, summarised."""
+    return summarise({name: after[name] - before[name] for name in after})
+
+
 def repeats(count: int, seed: int = 0) -> np.ndarray:
     """(1 + RESAMPLES, count): how often each episode is taken. The first row takes each once."""
     chances = np.full(count, 1 / count)

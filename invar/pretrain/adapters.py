@@ -37,16 +37,6 @@ def add_adapters(vit: Any, config: AdaptersConfig) -> None:
                 setattr(parent, name, Adapter(layer, config.rank))
 
 
-def remove_adapters(vit: Any) -> None:
-    for parent in list(vit.blocks.modules()):
-        for name, adapter in parent.named_children():
-            if isinstance(adapter, Adapter):
-                outputs, inputs = adapter.weight.shape
-                layer = nn.Linear(inputs, outputs, device="meta")
-                layer.weight, layer.bias = adapter.weight, adapter.bias
-                setattr(parent, name, layer)
-
-
 def plain_vit_state(network: dict[str, Tensor]) -> dict[str, Tensor]:
     """From a network's state: its ViT, with any adapters folded into their layers."""
     weights = {k.removeprefix("vit."): v for k, v in network.items() if k.startswith("vit.")}

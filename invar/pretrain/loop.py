@@ -26,7 +26,6 @@ class Loop:
         self.trainer, self.run, self.batches, self.ledger = trainer, run, batches, ledger
         self.config, self.engine, self.ranks = trainer.config, trainer.engine, trainer.engine.ranks
         self.unlogged: list[dict[str, Tensor]] = []
-        self.flops = trainer.flops_per_pair
         self.peak_flops = speed.peak_flops(self.engine.device, self.engine.bf16)
 
     def train(self, first: int) -> None:
@@ -102,6 +101,8 @@ class Loop:
         rate = len(self.unlogged) * self.config.batch_size / seconds
         return {
             "pairs_per_s": rate,
-            "flop_utilisation": rate * self.flops / (self.ranks.count * self.peak_flops),
+            "flop_utilisation": rate
+            * self.trainer.flops_per_pair
+            / (self.ranks.count * self.peak_flops),
             "data_wait": max(self.ranks.gather([waited / seconds])),
         }

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from invar.encoder.vit import patch_size
 from invar.pretrain import schedules
-from invar.pretrain.adapters import add_adapters, remove_adapters
+from invar.pretrain.adapters import add_adapters
 from invar.pretrain.checkpoints import State
 from invar.pretrain.config import PretrainConfig
 from invar.pretrain.data.batches import Batch
@@ -50,9 +50,11 @@ class Trainer:
         self.student = Network(vit, heads, engine.bf16, reads_patches).to(engine.device).train()
         # Ranks may round differently, and no engine would bring their teachers together.
         engine.ranks.copy_from_main(nn.ModuleList([self.student.heads, *self.terms.values()]))
-        self.teacher = copy.deepcopy(self.student).requires_grad_(False).eval()
-        if not config.teacher.moves:
-            remove_adapters(self.teacher.vit)  # they would stay at zero, and only cost time
+        if config.teacher.moves:
+            teacher = copy.deepcopy(self.student)
+        else:  # without adapters, which would stay at zero and only cost time
+            teacher = Network(*copy.deepcopy((backbone, heads)), engine.bf16, reads_patches)
+        self.teacher = teacher.to(engine.device).requires_grad_(False).eval()
         if state:
             self.student.load_state_dict(state["student"])
             self.teacher.load_state_dict(state["teacher"])

@@ -94,9 +94,9 @@ def load_subjects(
 
     loaded = load_backbone(name)
     scored = subject(name, loaded)
-    if baseline:
+    if baseline and baseline != name:
         return Subjects(scored, subject(baseline, load_backbone(baseline)))
-    if not loaded.training:
+    if baseline or not loaded.training:
         return Subjects(scored, scored)
     origin, fix = loaded.training["backbone"], "Name a copy of it with --backbone."
     try:

@@ -2,7 +2,6 @@
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
 
 from invar.corpus import Corpus, Sample
@@ -81,9 +80,7 @@ def _encode(subject: Subject, samples: list[Sample]) -> tuple[Tensor, ...]:
 
     roles = torch.zeros(len(samples), side // patch_size, side // patch_size, dtype=torch.long)
     for number, role in enumerate(FOREGROUND_ROLES, 1):
-        masks = [
-            centre_square(Image.fromarray(s.pixels_of(role) * np.uint8(255)), side) for s in samples
-        ]
+        masks = [centre_square(sample.foreground((role,)), side) for sample in samples]
         roles[mostly(torch.from_numpy(np.stack(masks)) > 127, patch_size)] = number
     upper_left, lower_right, _ = windows(1)
     counts = matched.sum((1, 2)), counted.sum((1, 2))

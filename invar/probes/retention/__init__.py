@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from invar.files import Format
-from invar.metrics.intervals import Resampled, summarise
+from invar.metrics.intervals import Resampled, change, summarise
 from invar.probes.retention.read import Read
 from invar.probes.subjects import Subject, Subjects
 from invar.progress import track
@@ -29,7 +29,7 @@ def retention(subjects: Subjects, reads: Sequence[Read], outputs: Outputs = NOWH
         "encoder": subjects.encoder.name,
         **summarise(after),
         "backbone": {"encoder": subjects.backbone.name, **summarise(before)},
-        "change": summarise({name: after[name] - before[name] for name in after}),
+        "change": change(after, before),
         "samples": {read.name: read.samples for read in reads},
         "warnings": [line for read in reads for line in read.warnings],
         "problems": list(dict.fromkeys(line for read in reads for line in read.problems)),
