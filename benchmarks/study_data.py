@@ -16,16 +16,20 @@ from invar.files import partial_of, remove
 from invar.recordings.video import index, read_frames
 
 OUT = Path("runs/data")
+THREE = "--config", "embodiments"
 SO101 = (
-    *("--mix", "[{robot: so101, tasks: [pick_place, stack, sweep, play]}]"),
+    *(*THREE, "--mix", "[{robot: so101, tasks: [pick_place, stack, sweep, play]}]"),
     *("--holdout-share", 0.3333, "--seed", 1),
 )
+VGA = "--height", 480, "--width", 640
 PROTECT = "--protect", '["*_[0-9]", "*_[0-9][0-9]"]'  # every object's body ends in its number
 CORPORA = {
-    "three": ("--pairs", 4400),
-    "three-protected": ("--pairs", 4400, *PROTECT),
+    "three": (*THREE, "--pairs", 4400),
+    "three-protected": (*THREE, "--pairs", 4400, *PROTECT),
     "so101": (*SO101, "--pairs", 1200),
     "so101-protected": (*SO101, "--pairs", 1200, *PROTECT),
+    "so101-vga": (*SO101, "--pairs", 180, "--pairs-per-episode", 2, *VGA),
+    "four": ("--config", "small-v1"),
 }
 
 
@@ -57,7 +61,7 @@ def main() -> None:
     photos = "--textures", data / "textures-cc0", "--backgrounds", data / "backgrounds-cc0"
     for name in args.corpora:
         flags = *photos, *CORPORA[name], "--out", OUT / name
-        measure.invar("render", "--config", "embodiments", *flags)
+        measure.invar("render", *flags)
 
 
 if __name__ == "__main__":
