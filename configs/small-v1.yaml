@@ -12,7 +12,7 @@ render:
 
 pretrain:
   backbone: facebook/dinov2-small
-  steps: 2600
+  steps: 2700
   batch_size: 16
   views:
     # Larger crops than the quickstart's, and closer ones, for frames of 480x640.
