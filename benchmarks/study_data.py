@@ -22,10 +22,9 @@ SO101 = (
     *("--holdout-share", 0.3333, "--seed", 1),
 )
 VGA = "--height", 480, "--width", 640
-PROTECT = "--protect", '["*_[0-9]", "*_[0-9][0-9]"]'  # every object's body ends in its number
+PROTECT = "--protect", '["*_[0-9]*"]'  # every object's body ends in its number
 CORPORA = {
     "three": (*THREE, "--pairs", 4400),
-    "three-protected": (*THREE, "--pairs", 4400, *PROTECT),
     "so101": (*SO101, "--pairs", 1200),
     "so101-protected": (*SO101, "--pairs", 1200, *PROTECT),
     "so101-vga": (*SO101, "--pairs", 180, "--pairs-per-episode", 2, *VGA),
