@@ -16,8 +16,9 @@ if __name__ == "__main__":
     parser.add_argument("name")
     parser.add_argument("--card", type=Path, required=True)
     parser.add_argument("--revision", required=True)
+    parser.add_argument("--strength", type=float, default=1)
     args = parser.parse_args()
     try:
-        bundle(args.run, args.name, args.card, args.revision)
+        bundle(args.run, args.name, args.card, args.revision, args.strength)
     except InvarError as error:
         sys.exit(str(error))

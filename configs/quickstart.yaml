@@ -10,24 +10,26 @@ render:
 
 pretrain:
   backbone: facebook/dinov2-small
-  steps: 300
+  steps: 220
   batch_size: 16
   views:
-    # The teacher sees 11x11 patches of the clean render, and the student a random 8x8 window of
-    # them in the randomized one, so that position gives nothing away.
+    # The teacher sees 11x11 patches of the clean render. The student sees two random 8x8 windows
+    # of them, one randomized and one clean, so that position gives nothing away.
     teacher: {size: 154, scale: [0.3, 0.7]}
     student:
       - {size: 112, aligned: true}
-    clean_share: 0.125
+      - {size: 112, aligned: true, clean: true}
   loss:
     patch: {weight: 1.0}
     cls: {weight: 0.2}
     relation: {weight: 0.3}
+    contrast: {weight: 0.5}
   teacher:
     momentum: 1.0  # frozen
+  adapters: {rank: 32}
   optim:
-    lr: 4.0e-5
+    lr: 5.0e-4
   validation:
-    every: 150
+    every: 110
   log_every: 10
-  checkpoint_every: 100
+  checkpoint_every: 55

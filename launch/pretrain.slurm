@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Train on several nodes. Submit it from the clone, with its environment active:
 #
-#   sbatch --nodes 4 launch/pretrain.slurm --config paper --data /shared/corpus --out /shared/run
+#   sbatch --nodes 4 launch/pretrain.slurm --config gpu --data /shared/corpus --out /shared/run
 #
 # Three minutes before its time runs out, the job saves, puts itself back in the queue, and later
 # resumes. Slurm requeues it when it is preempted or a node fails. After scancel it saves and ends.

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Render one corpus with a Slurm array. Each task takes its own range of the shards.
 #
-#   sbatch launch/render.slurm --config paper --out /shared/corpus
+#   sbatch launch/render.slurm --config gpu --out /shared/corpus
 #
 # Submit it again to finish whatever was cut short. The array must count from 0 without gaps.
 # Add --gpus-per-node to sbatch to render through EGL on GPUs.

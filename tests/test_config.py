@@ -29,7 +29,7 @@ def test_paper_recipe_is_invar_as_published():
     assert list(paper.loss.active()) == ["prototype"]
     assert paper.loss.prototype.prototypes == 65_536
     assert paper.teacher.momentum < 1
-    assert paper.views.clean_share == 0
+    assert not any(crops.clean for crops in paper.views.student)
 
 
 @pytest.mark.parametrize(
@@ -45,9 +45,9 @@ def test_a_file_as_people_save_it_extends_its_base(tmp_path, content):
 
 
 def test_overrides_reach_nested_fields_lists_and_terms():
-    config = training(**{"views.student": "[{size: 98, aligned: true}]", "loss.cls": "null"})
+    config = training(**{"views.student": "[{size: 98, aligned: true}]", "loss.contrast": "null"})
     assert [crops.size for crops in config.views.student] == [98]
-    assert list(config.loss.active()) == ["patch", "relation"]
+    assert list(config.loss.active()) == ["patch", "cls", "relation"]
 
 
 def test_an_empty_key_asks_for_defaults_and_removes_nothing(tmp_path):
@@ -55,7 +55,7 @@ def test_an_empty_key_asks_for_defaults_and_removes_nothing(tmp_path):
         "base: quickstart\npretrain:\n  loss:\n    cls:\n    prototype:\n"
     )
     weights = {name: term.weight for name, term in training(path).loss.active().items()}
-    assert weights == {"prototype": 1, "patch": 1, "cls": 0.2, "relation": 0.3}
+    assert weights == {"prototype": 1, "patch": 1, "cls": 0.2, "relation": 0.3, "contrast": 0.5}
 
 
 def test_names_and_counts_may_be_typed_the_short_way():

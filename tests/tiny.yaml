@@ -18,6 +18,8 @@ pretrain:
     teacher: {size: 80}
     student:
       - {size: 48, aligned: true}
+      - {size: 48, aligned: true, clean: true}
+  adapters: null  # so that tests see every weight move
   optim: {lr: 1e-3}
   validation: {pairs: 8, probe_pairs: 16}
   log_every: 1

@@ -49,7 +49,7 @@ def _overrides(words: list[str]) -> dict[str, str]:
 
 def _recipe(parser: argparse.ArgumentParser, out: str, **fields: tuple[str, str]) -> None:
     parser.add_argument(
-        "--config", required=True, help="a recipe (quickstart, paper) or a YAML file"
+        "--config", required=True, help="a recipe (quickstart, gpu, paper) or a YAML file"
     )
     parser.add_argument(
         "--out", required=True, type=flags.path, metavar=out, help="new, or one to resume"
@@ -145,6 +145,12 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("source", metavar="RUN_OR_ENCODER", help="a run, or what invar.load takes")
     parser.add_argument("--out", required=True, type=flags.path, metavar="ENCODER")
     parser.add_argument("--checkpoint", help="of a run: best (the default), last, or a step")
+    parser.add_argument(
+        "--strength",
+        type=flags.share,
+        metavar="S",
+        help="of a run: keep this share of its change from the backbone, to undo forgetting",
+    )
 
     add_probes(commands)
     add_calibrations(commands)

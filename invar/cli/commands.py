@@ -124,11 +124,10 @@ def export(args: Namespace) -> None:
         require_extras("train")
         from invar.pretrain import export
 
-        export(run, args.out, args.checkpoint or "best")
-    elif args.checkpoint:
-        raise InvarError(
-            f"{args.source} is no run, and has no checkpoints. Leave --checkpoint out."
-        )
+        export(run, args.out, args.checkpoint or "best", args.strength or 1)
+    elif args.checkpoint or args.strength:
+        flag = "--checkpoint" if args.checkpoint else "--strength"
+        raise InvarError(f"{args.source} is no run, and has no checkpoints. Leave {flag} out.")
     else:
         from invar.encoder.loading import load_backbone
         from invar.encoder.saving import save_encoder

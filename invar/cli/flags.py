@@ -58,5 +58,11 @@ def positive(word: str) -> float:
     raise argparse.ArgumentTypeError(f"'{word}' is not a number above 0")
 
 
+def share(word: str) -> float:
+    if (value := positive(word)) > 1:
+        raise argparse.ArgumentTypeError(f"'{word}' is more than 1")
+    return value
+
+
 def names(word: str) -> list[str]:
     return [name.strip() for name in word.strip("[]").split(",")]

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from safetensors.torch import save
+from torch import nn
 
 from invar.config import dump
 from invar.encoder import bundled
@@ -18,8 +19,8 @@ from invar.pretrain.run import Run
 from invar.progress import console
 
 
-def export(folder: Path, out: Path, checkpoint: str = "best") -> None:
-    """`checkpoint` is "best", "last" or a step."""
+def export(folder: Path, out: Path, checkpoint: str = "best", strength: float = 1) -> None:
+    """`checkpoint` is "best", "last" or a step. `strength` scales its change from the backbone."""
     run = Run.read(folder)
     config, origin = run.config, run.backbone
     step = _choose(run, checkpoint)
@@ -27,16 +28,18 @@ def export(folder: Path, out: Path, checkpoint: str = "best") -> None:
     unfinished = f" The run is unfinished, at step {reached}." if reached < config.steps else ""
     console.print(f"Exporting step {step} of {config.steps}.{unfinished}")
     vit, model_args = build_vit(origin["architecture"], origin["model_args"])
-    vit.load_state_dict(
-        plain_vit_state(run.checkpoints.load(step, config.exported)[config.exported])
-    )
-    licence, training = (origin["licence"], origin["licence_text"]), _training(run, step)
+    weights = plain_vit_state(run.checkpoints.load(step, config.exported)[config.exported])
+    if strength != 1:
+        before = _backbone_of(run).state_dict()
+        weights = {name: before[name].lerp(weights[name], strength) for name in before}
+    vit.load_state_dict(weights)
+    licence, training = (origin["licence"], origin["licence_text"]), _training(run, step, strength)
     save_encoder(
         Backbone(vit, origin["architecture"], model_args, str(folder), *licence, training), out
     )
 
 
-def bundle(folder: Path, name: str, card: Path, revision: str) -> None:
+def bundle(folder: Path, name: str, card: Path, revision: str, strength: float = 1) -> None:
     """Store a finished run's last adapters in the package, where `invar.load(name)` finds them."""
     run, out = Run.read(folder), bundled.FOLDER / name
     config = run.config
@@ -46,18 +49,18 @@ def bundle(folder: Path, name: str, card: Path, revision: str) -> None:
         raise InvarError(f"{folder} is not a finished run with adapters. Give one that is.")
     state = run.checkpoints.load(config.steps, config.exported)[config.exported]
     adapters = {
-        key.removeprefix("vit."): tensor.half()
+        key.removeprefix("vit."): (tensor * (strength if key.endswith(".up") else 1)).half()
         for key, tensor in state.items()
         if key.endswith((".up", ".down"))
     }
     if len(content := save(adapters)) > bundled.MAX_BYTES:
         raise InvarError(f"The adapters take {len(content) / 1e6:.1f} MB. Train a lower rank.")
-    vit = load_backbone(run.backbone["name"]).vit
+    vit = _backbone_of(run)
     bundled.fold(vit, adapters)
     about = {
         "weights": weights_hash(vit),
         "revision": revision,
-        "training": _training(run, config.steps),
+        "training": _training(run, config.steps, strength),
     }
     with atomic(out) as partial:
         partial.mkdir()
@@ -66,12 +69,20 @@ def bundle(folder: Path, name: str, card: Path, revision: str) -> None:
         write_json(partial / CONFIG, bundled.FORMAT.stamp(about))
 
 
-def _training(run: Run, step: int) -> dict[str, Any]:
+def _backbone_of(run: Run) -> nn.Module:
+    name = run.backbone["name"]
+    if weights_hash(vit := load_backbone(name).vit) != run.backbone["weights"]:
+        raise InvarError(f"{name} has changed since {run.folder} was trained from it. Restore it.")
+    return vit
+
+
+def _training(run: Run, step: int, strength: float) -> dict[str, Any]:
     return {
         "backbone": run.backbone["name"],
         "backbone_weights": run.backbone["weights"],
         "corpus": run.corpus,
         "steps": step,
+        "strength": strength,
         "network": run.config.exported,
         "config": dump(run.config),
     }

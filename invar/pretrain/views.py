@@ -14,7 +14,7 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn import functional
 
-from invar.config import Count, Pixels, Positive, Share, settings
+from invar.config import Count, Pixels, Positive, settings
 from invar.encoder.vit import normalise
 from invar.errors import InvarError
 
@@ -52,8 +52,6 @@ class ViewsConfig:
     """Each pair is first cut to a random square, and resized to this."""
     flip: bool = True
     """Mirror half of the pairs, both views alike."""
-    clean_share: Share = 0.0
-    """The share of the student's inputs that are clean, which keeps it close to its backbone."""
 
     def __post_init__(self) -> None:
         if any(crops.aligned and crops.size > self.teacher.size for crops in self.student):

@@ -7,6 +7,7 @@ from torch import nn
 
 import invar
 from invar import InvarError
+from invar.cli import main
 from invar.encoder import bundled
 from invar.encoder.loading import load_backbone
 from invar.encoder.saving import save_encoder
@@ -43,6 +44,19 @@ def test_a_bundle_gives_its_runs_features_and_exports_with_its_card(mine, adapte
     save_encoder(load_backbone("mine-v1"), tmp_path / "whole")
     assert (tmp_path / "whole/README.md").read_text() == "# Mine\n"
     assert torch.equal(invar.load(tmp_path / "whole")(FRAMES).patches, ours)
+
+
+def test_strength_scales_the_change_from_the_backbone(mine, adapter_run, run_path, tmp_path):
+    def change(name):
+        ours, backbone = (load_backbone(one).vit for one in (name, "random:test_vit"))
+        return (ours.blocks[0].mlp.fc1.weight - backbone.blocks[0].mlp.fc1.weight).detach()
+
+    bundle(adapter_run, "half-v1", mine / "README.md", "abc", 0.5)
+    export(run_path, tmp_path / "whole")
+    main(["export", str(run_path), "--out", str(tmp_path / "half"), "--strength", "0.5"])
+    for whole, half in (("mine-v1", "half-v1"), (tmp_path / "whole", tmp_path / "half")):
+        assert (change(whole) - 2 * change(half)).norm() < 0.01 * change(whole).norm()
+    assert load_backbone(tmp_path / "half").training["strength"] == 0.5
 
 
 def test_a_name_is_never_reused_and_only_adapters_are_bundled(mine, adapter_run, run_path):

@@ -80,7 +80,7 @@ def test_who_sees_which_view(tmp_path, tiny):
         files.append((f"a.{view}.png", (tmp_path / "view.png").read_bytes()))
 
     def seen(**changes):
-        config = tiny({"batch_size": 400, "views.frame_size": 16, "views.clean_share": 0} | changes)
+        config = tiny({"batch_size": 400, "views.frame_size": 16} | changes)
         batch = batches_of(config, write_tar(tmp_path / "a.tar", files))[0]
         return list(
             zip(batch.teacher[:, 0, 0, 0].tolist(), batch.student[:, 0, 0, 0].tolist(), strict=True)
@@ -88,7 +88,6 @@ def test_who_sees_which_view(tmp_path, tiny):
 
     assert set(seen()) == {(0, 1), (0, 2)}
     assert set(seen(**{"teacher.sees": "randomized"})) == {(1, 2), (2, 1)}
-    assert 80 < seen(**{"views.clean_share": 0.25}).count((0, 0)) < 120
 
 
 @pytest.mark.parametrize("backbone", ["test_vit", "vit_small_patch16_dinov3_qkvb"])

@@ -39,6 +39,15 @@ def test_each_engine_matches_one_process(tmp_path, corpus, reference, config, ra
         torch.testing.assert_close(final_state(tmp_path), unbroken, atol=0, rtol=0)
 
 
+@pytest.mark.parametrize("config", ["zero2", "zero3"])
+def test_zero_trains_the_default_recipes_adapters(tmp_path, corpus, tiny, config):
+    changes = {"adapters.rank": 2, "steps": 3, "validation.pairs": 0}
+    pretrain(tiny(changes), [corpus.folder], tmp_path / "one")
+    finish(launch(config, 2, "--data", corpus.folder, "--out", tmp_path / "two", *flags(changes)))
+    assert engines(tmp_path / "two") == [(config, 2)] * 3
+    assert_same_run(tmp_path / "two", tmp_path / "one")
+
+
 def test_two_launchers_on_loopback_match_one_process(tmp_path, corpus, reference):
     port, arguments = free_port(), ("--data", corpus.folder, "--out", tmp_path, *flags(EVERYTHING))
     machines = [

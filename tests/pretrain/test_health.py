@@ -17,7 +17,7 @@ from tests.helpers import TINY, invar
 from tests.pretrain.tools import EVERYTHING, final_state, write_tar
 
 PROTOTYPES_ALONE = EVERYTHING | {
-    **dict.fromkeys(("loss.patch", "loss.cls", "loss.relation"), "null"),
+    **dict.fromkeys(("loss.patch", "loss.cls", "loss.relation", "loss.contrast"), "null"),
     "steps": 40,
     "checkpoint_every": 10,
 }

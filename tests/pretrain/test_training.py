@@ -98,7 +98,11 @@ def test_the_count_of_flops_is_torchs(corpus, tiny, monkeypatch, changes):
     # torch counts neither oneDNN's products nor the CPU's fused attention.
     monkeypatch.setattr(cpu, "_onednn_is_quicker", lambda: False)
     trainer = trainer_for(
-        config := tiny(EVERYTHING | {"loss.relation": "null", "compile": False} | changes)
+        config := tiny(
+            EVERYTHING
+            | {"loss.relation": "null", "loss.contrast": "null", "compile": False}
+            | changes
+        )
     )
     for block in (*trainer.student.vit.blocks, *trainer.teacher.vit.blocks):
         block.attn.fused_attn = False

@@ -24,7 +24,7 @@ from tests.helpers import ROOT, TINY, start
 EVERYTHING = {
     "teacher.momentum": "0.9",
     "loss.prototype": "{prototypes: 64, hidden: 32, bottleneck: 16, init_crops: 16}",
-    "views.student": "[{size: 48, aligned: true}, {count: 2, size: 32}]",
+    "views.student": "[{size: 48, aligned: true}, {size: 48, aligned: true}, {count: 2, size: 32}]",
     "batch_size": "7",
     "checkpoint_every": "3",
     "precision": "fp32",

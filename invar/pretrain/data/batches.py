@@ -72,8 +72,7 @@ class Batches(Dataset[Batch | InvarError | OSError]):
         views, count = self.config.views, max(sample.draws, 1)
         rng = np.random.default_rng([self.config.seed, Draw.AUGMENTATION, position])
         along, draw = rng.random(), int(rng.integers(count))
-        draws = rng.random(1 + views.draws, np.float32)
-        student = sample.clean() if draws[0] < views.clean_share else sample.randomized(draw)
+        draws, student = rng.random(views.draws, np.float32), sample.randomized(draw)
         sees_clean = self.config.teacher.sees == "clean"
         teacher = sample.clean() if sees_clean else sample.randomized((draw + 1) % count)
         _check_aligned(sample, teacher, student)
@@ -81,7 +80,7 @@ class Batches(Dataset[Batch | InvarError | OSError]):
         teacher_frame, student_frame = square(teacher, size, along), square(student, size, along)
         if anchor and isinstance(sample, RealFrame) and rng.random() < anchor.jitter:
             student_frame = jitter(student_frame, rng)
-        return teacher_frame, student_frame, draws[1:], sample.key
+        return teacher_frame, student_frame, draws, sample.key
 
 
 def _decode_all(sample: Sample) -> None:

@@ -88,7 +88,7 @@ def test_another_simulators_damage_is_counted_too(tmp_path, corpus, tiny, capsys
     write_tar(
         folder / "shard-005.tar", [(f"{name}.jpg", content) for name, content in files.items()]
     )
-    config = tiny({"max_damaged_share": 0.5, "views.clean_share": 0})
+    config = tiny({"max_damaged_share": 0.5})
     pretrain(config, [folder / "shard-{000..005}.tar"], tmp_path / "run")
     output = capsys.readouterr().err
     for named in (
