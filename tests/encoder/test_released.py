@@ -23,7 +23,7 @@ def test_every_name_still_gives_the_weights_that_it_was_released_with():
 
 @pytest.mark.parametrize(("height", "width"), [(224, 224), (476, 644)])
 def test_small_v1_finds_more_patches_again_than_its_backbone(tmp_path, height, width):
-    flags = "--pairs", 1, "--holdout-share", 0, "--height", height, "--width", width
+    flags = "--pairs", 3, "--workers", 1, "--height", height, "--width", width
     helpers.invar("render", "--config", helpers.TINY, *flags, "--out", tmp_path)
     sample = next(Corpus.open(tmp_path).samples("train", 1))
     views = sample.clean(), sample.randomized(), sample.foreground()

@@ -78,7 +78,9 @@ def test_a_nan_is_traced_to_its_step_and_never_saved(tmp_path, corpus, tiny, mon
 
     monkeypatch.setattr(Batches, "__getitem__", poisoned)
     config = tiny({"log_every": 100, "checkpoint_every": 3})
-    with pytest.raises(InvarError, match=r"loss \(patch, cls, relation\) became NaN .* step 4\."):
+    with pytest.raises(
+        InvarError, match=r"loss \(patch, cls, relation, contrast\) .* NaN .* step 4"
+    ):
         pretrain(config, [corpus.folder], tmp_path)
     assert Run.read(tmp_path).checkpoints.steps() == [3]
     assert all(weight.isfinite().all() for weight in final_state(tmp_path)["student"].values())
