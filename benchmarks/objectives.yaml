@@ -38,16 +38,14 @@ ablate:
     patch:
     patch-ema: {base: patch, teacher: {momentum: 0.97}}
     both: {base: patch-ema, loss: {prototype: {weight: 0.05}}}
-    relation: {base: patch, loss: {cls: {weight: 0.2}, relation: {weight: 0.3}}}
+    relation: {base: patch, seeds: [0, 1], loss: {cls: {weight: 0.2}, relation: {weight: 0.3}}}
 
-    clean: {base: relation, views: {clean_share: 0.125}}
-    real: {base: relation, anchor: {frames: runs/data/droid-frames}}
-    gram: {base: relation, loss: {gram: {weight: 10}}}
+    real: {base: relation, seeds: [0, 1], anchor: {frames: runs/data/droid-frames}}
 
-    adapters: {base: real, adapters: {rank: 32}, optim: {lr: 5.0e-4}}
+    adapters: {base: real, seeds: [0, 1], adapters: {rank: 32}, optim: {lr: 5.0e-4}}
     # Episodes are drawn by lot, and these shares give both runs a quarter of the pairs.
-    quarter: {base: adapters, data: {share: 0.28}}
-    one-robot: {base: quarter, data: {robots: [allegro], share: 0.51}}
+    quarter: {base: adapters, seeds: [0, 1], data: {share: 0.28}}
+    one-robot: {base: quarter, seeds: [0, 1], data: {robots: [allegro], share: 0.51}}
 
     jitter: {base: adapters, anchor: {jitter: 0.75}}
     sharp:
@@ -55,10 +53,9 @@ ablate:
       loss: {relation: {weight: 1.0, student_temperature: 0.05, teacher_temperature: 0.02}}
     contrast:
       base: jitter
+      seeds: [0, 1]
       views:
         student: [{size: 112, aligned: true}, {size: 112, aligned: true, clean: true}]
       loss: {contrast: {weight: 0.5}}
-    contrast-no-real: {base: contrast, anchor: null}
-    contrast-full: {base: contrast-no-real, adapters: null, optim: {lr: 4.0e-5}}
-    contrast-no-relation: {base: contrast, loss: {relation: null}}
-    contrast-quicker: {base: contrast, adapters: {rank: 48}, optim: {lr: 8.0e-4}}
+    contrast-no-real: {base: contrast, seeds: [1], anchor: null}
+    contrast-full: {base: contrast-no-real, seeds: [1], adapters: null, optim: {lr: 4.0e-5}}

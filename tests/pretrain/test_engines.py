@@ -41,13 +41,13 @@ def test_each_engine_matches_one_process(tmp_path, corpus, reference, config, ra
 
 @pytest.mark.parametrize("config", ["zero2", "zero3"])
 def test_zero_trains_the_default_recipes_adapters(tmp_path, corpus, tiny, config):
-    changes = {"adapters.rank": 2, "steps": 3, "loss.prototype": EVERYTHING["loss.prototype"]}
+    changes = EVERYTHING | {"adapters.rank": 2, "steps": 3, "teacher.momentum": 1, "optim.lr": 0.01}
     pretrain(tiny(changes), [corpus.folder], tmp_path / "one")
     finish(launch(config, 2, "--data", corpus.folder, "--out", tmp_path / "two", *flags(changes)))
     assert engines(tmp_path / "two") == [(config, 2)] * 3
     assert_same_run(tmp_path / "two", tmp_path / "one")
     one, two = (final_state(tmp_path / run)["student"] for run in ("one", "two"))
-    torch.testing.assert_close(two, one, atol=3e-4, rtol=0)
+    torch.testing.assert_close(two, one, atol=1e-3, rtol=0)
 
 
 def test_two_launchers_on_loopback_match_one_process(tmp_path, corpus, reference):

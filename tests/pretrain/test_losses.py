@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist, cosine
 from scipy.special import log_softmax, softmax
 from scipy.stats import entropy
 
-from invar.pretrain.losses import cls_cosine, contrast, gram, patch_cosine, prototypes, relational
+from invar.pretrain.losses import cls_cosine, contrast, patch_cosine, prototypes, relational
 from invar.pretrain.losses.term import Step
 from invar.pretrain.network import Outputs
 from invar.pretrain.views import Windows
@@ -47,14 +47,6 @@ def test_patch_cosine(step, salience):
     ]
     got = patch_cosine.Config(salience=salience).build("patch")(step)
     assert got.item() == pytest.approx(np.mean(expected), rel=1e-5)
-
-
-def test_gram(step):
-    expected = [
-        np.mean((cdist(student, student, "cosine") - cdist(*[teacher[index]] * 2, "cosine")) ** 2)
-        for student, teacher, index, _ in crops(step)
-    ]
-    assert gram.Config().build("gram")(step).item() == pytest.approx(np.mean(expected), rel=1e-5)
 
 
 def test_contrast(step):

@@ -3,7 +3,6 @@
 from invar.config import settings
 from invar.pretrain.losses import cls_cosine, patch_cosine, prototypes, relational
 from invar.pretrain.losses.contrast import Config as ContrastConfig
-from invar.pretrain.losses.gram import Config as GramConfig
 from invar.pretrain.losses.term import Term, TermConfig
 
 __all__ = ["LossConfig", "Term"]
@@ -18,7 +17,6 @@ class LossConfig:
     cls: cls_cosine.Config | None = None
     relation: relational.Config | None = None
     contrast: ContrastConfig | None = None
-    gram: GramConfig | None = None
 
     def __post_init__(self) -> None:
         if not self.active():
