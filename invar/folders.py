@@ -56,12 +56,17 @@ def sole_writer(lock_file: Path, target: Path, patience_s: float = 0) -> Iterato
         lock.release()
 
 
-def check_same(folder: Path, stored: dict[str, Any], wanted: dict[str, Any]) -> None:
+def check_same(
+    folder: Path,
+    stored: dict[str, Any],
+    wanted: dict[str, Any],
+    way_out: str = "choose another --out",
+) -> None:
     """Refuse to resume `folder` with other settings, and name each difference."""
     if changes := list(_differences(stored, wanted)):
         raise InvarError(
             f"{folder} was started with other settings: {'; '.join(changes)}. "
-            "Repeat those settings to resume it, or choose another --out."
+            f"Repeat those settings to resume it, or {way_out}."
         )
 
 

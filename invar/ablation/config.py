@@ -69,8 +69,12 @@ def read_study(recipe: str, overrides: Mapping[str, Any]) -> tuple[AblateConfig,
     prefix = "pretrain."
     shared = {k.removeprefix(prefix): v for k, v in overrides.items() if k.startswith(prefix)}
     own = {name: value for name, value in overrides.items() if not name.startswith(prefix)}
-    study = config.load(AblateConfig, "ablate", recipe, own)
+    values = config.read("ablate", recipe)
+    study = config.parse(AblateConfig, config.override(values, _with_hyphens(own, values)))
     start = config.override(config.read("pretrain", recipe), shared)
+    _check_left_to_study(shared)
+    if start.get("seed"):
+        raise InvarError("Leave 'seed' out of 'pretrain:', and give the variants 'seeds'.")
     resolved: dict[str, dict[str, Any]] = {}
     trials = []
     for name, entry in study.variants.items():
@@ -84,8 +88,7 @@ def read_study(recipe: str, overrides: Mapping[str, Any]) -> tuple[AblateConfig,
                 raise InvarError(
                     f"Its base, '{lineage.base}', is not a variant above it. Correct or move it."
                 )
-            if fixed := {"steps", "seed"} & set(changes):
-                raise InvarError(f"Leave '{min(fixed)}' out: 'teraflops' and 'seeds' decide that.")
+            _check_left_to_study(changes)
             values = config.override(resolved[lineage.base] if lineage.base else start, changes)
             trials += [
                 Trial(
@@ -109,6 +112,20 @@ def naming(variant: str) -> Iterator[None]:
         yield
     except InvarError as error:
         raise InvarError(f"In the variant '{variant}': {error}") from None
+
+
+def _with_hyphens(overrides: dict[str, Any], values: dict[str, Any]) -> dict[str, Any]:
+    """A flag's hyphens come to us as underscores, but a variant's name keeps its own."""
+    variants = values.get("variants")
+    for name in map(str, variants if isinstance(variants, dict) else ()):
+        flag = f"variants.{name.replace('-', '_')}."
+        overrides = {k.replace(flag, f"variants.{name}."): v for k, v in overrides.items()}
+    return overrides
+
+
+def _check_left_to_study(changes: Mapping[str, Any]) -> None:
+    if fixed := {"steps", "seed"} & set(changes):
+        raise InvarError(f"Leave '{min(fixed)}' out: 'teraflops' and 'seeds' decide that.")
 
 
 def _check_name(name: str, earlier: Mapping[str, Any]) -> None:

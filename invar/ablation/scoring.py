@@ -22,7 +22,12 @@ SPLIT = "val"
 class Scoring:
     def __init__(self, study: AblateConfig) -> None:
         """This checks the data, so that a wrong path fails before anything is trained."""
-        self.reads = dict(_reads(study))
+        self.unseen = Corpus.open(_path(study.unseen))
+        self.reads = dict(_reads(study, self.unseen))
+
+    def warnings(self) -> list[str]:
+        lines = (line for read in self.reads for line in (*read.warnings, *read.problems))
+        return list(dict.fromkeys(lines))
 
     def describe(self, what: str) -> dict[str, Any]:
         """The "inputs" or the "samples" of each read."""
@@ -38,10 +43,10 @@ class Scoring:
         return figures
 
 
-def _reads(study: AblateConfig) -> Iterator[tuple[Read, str]]:
+def _reads(study: AblateConfig, unseen: Corpus) -> Iterator[tuple[Read, str]]:
     """Each with what its figures' names end in."""
     settings = Settings(SPLIT, limit=study.limit)
-    yield Transfer(Corpus.open(_path(study.unseen)), SPLIT, study.pairs), ""
+    yield Transfer(unseen, SPLIT, study.pairs), ""
     real = open_frames(_path(study.real)) if study.real else None
     yield from ((read, "") for read in open_reads(study, settings, real, study.camera, None))
     folders = [_path(folder) for folder in study.davis]

@@ -19,6 +19,7 @@ from invar.errors import InvarError
 from invar.files import Format, write_json, write_text
 from invar.folders import LOCK, Busy, check_free, check_same, sole_writer
 from invar.pretrain import PretrainConfig, export, pretrain
+from invar.pretrain.data.locations import list_corpora
 from invar.pretrain.data.sources import open_data
 from invar.pretrain.run import identity
 from invar.pretrain.speed import flops_per_pair
@@ -58,6 +59,11 @@ class Study:
                 self.trials.append(self._fit_to_budget(trial, vit))
                 if trial.variant not in self.corpora:  # its seeds share their data
                     self.corpora[trial.variant] = open_data(data, trial.config).describe()
+        self.warnings = self.scoring.warnings()
+        if self._trains_on_unseen():
+            self.warnings.append("--unseen is also in --data, so its robot is not an unseen one.")
+        for line in self.warnings:
+            console.print(f"Warning: {line}")
         self.failures: list[str] = []
 
     def folder(self, trial: Trial | None) -> Path:
@@ -81,6 +87,12 @@ class Study:
                 self.failures.append(f"{trial.title}: {error}")
                 console.print(f"Failed: {self.failures[-1]}")
         return self._write_table()
+
+    def _trains_on_unseen(self) -> bool:
+        unseen = self.scoring.unseen.fingerprint
+        return any(
+            one.corpus and one.corpus.fingerprint == unseen for one in list_corpora(self.data)
+        )
 
     def _fit_to_budget(self, trial: Trial, vit: Any) -> Trial:
         config = trial.config
@@ -118,7 +130,8 @@ class Study:
         scores = SCORES_FORMAT.read(path)
         if trial:
             stored = identity(parse(PretrainConfig, scores["config"]), scores["corpus"])
-            check_same(path.parent, stored, identity(trial.config, self.corpora[trial.variant]))
+            wanted = identity(trial.config, self.corpora[trial.variant])
+            check_same(path.parent, stored, wanted, "rename the variant, or delete that folder")
         return {name: np.array(values) for name, values in scores["figures"].items()}
 
     def _write_table(self) -> Result:
@@ -130,6 +143,7 @@ class Study:
                 if (figures := self._read_figures(trial))
             ]
             result = tabulate(backbone, rows, self.scoring.describe("samples"), self.inputs)
+            result["warnings"] = self.warnings
             write_json(self.out / RESULT, result)
             write_text(self.out / TABLE, markdown(result))
         return result

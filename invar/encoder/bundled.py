@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import SafetensorError
@@ -19,31 +20,16 @@ ADAPTERS = "adapters.safetensors"
 FORMAT = Format("adapters", 1, ("weights", "revision", "training"))
 MAX_BYTES = 8_000_000
 
+Loader = Callable[[str, str | None], Backbone]  # from a name and a revision
+
 
 def names() -> list[str]:
     return sorted(path.parent.name for path in FOLDER.glob(f"*/{CONFIG}"))
 
 
-def load(name: str, load_backbone: Callable[[str, str | None], Backbone]) -> Backbone:
+def load(name: str, load_backbone: Loader) -> Backbone:
     config = FORMAT.read(FOLDER / name / CONFIG)
-    training = config["training"]
-    origin, wanted = training["backbone"], training["backbone_weights"]
-    # The main branch first, since a mirror or an offline cache may hold nothing else.
-    for revision in (None, config["revision"]):
-        try:
-            backbone = load_backbone(origin, revision)
-        except InvarError as error:
-            raise InvarError(
-                f"{name} is built on {origin}, which could not be loaded. {error} For a machine "
-                f"with no network, run `invar export {name} --out FOLDER` on one that has."
-            ) from None
-        if weights_hash(backbone.vit) == wanted:
-            break
-    else:
-        raise InvarError(
-            f"{origin} is not the model that {name} was trained from. Move any folder of that "
-            "name out of the way, or delete the model from the Hugging Face cache."
-        )
+    backbone = _backbone_of(name, config, load_backbone)
     damaged = InvarError(f"{FOLDER / name} is damaged. Install invar again.")
     try:
         fold(backbone.vit, load_file(FOLDER / name / ADAPTERS))
@@ -51,7 +37,30 @@ def load(name: str, load_backbone: Callable[[str, str | None], Backbone]) -> Bac
         raise damaged from None
     if weights_hash(backbone.vit) != config["weights"]:
         raise damaged
-    return replace(backbone, name=name, training=training, card=read_text(FOLDER / name / CARD))
+    card = read_text(FOLDER / name / CARD)
+    return replace(backbone, name=name, training=config["training"], card=card)
+
+
+def _backbone_of(name: str, config: dict[str, Any], load_backbone: Loader) -> Backbone:
+    origin, wanted = config["training"]["backbone"], config["training"]["backbone_weights"]
+    # The main branch first, since a mirror or an offline cache may hold nothing else.
+    revisions, errors = (None, config["revision"]), []
+    for revision in revisions:
+        try:
+            if weights_hash((backbone := load_backbone(origin, revision)).vit) == wanted:
+                return backbone
+        except InvarError as error:
+            errors.append(error)
+    if len(errors) < len(revisions):
+        raise InvarError(
+            f"{origin} is not the model that {name} was trained from. Move any folder of that "
+            "name out of the way, or delete the model from the Hugging Face cache."
+        )
+    cause = str(errors[0]).split(". ")[0]  # its fix would give the backbone, untrained
+    raise InvarError(
+        f"{name} is built on {origin}. {cause}. Check the network. For a machine with none, run "
+        f"`invar export {name} --out FOLDER` on one that has."
+    )
 
 
 @torch.no_grad()

@@ -17,7 +17,7 @@ from safetensors.torch import load_file
 from invar.encoder import bundled, dinov2
 from invar.encoder.encoder import Encoder
 from invar.encoder.frames import Range
-from invar.encoder.saving import CONFIG, FORMAT, LICENCE, WEIGHTS
+from invar.encoder.saving import CARD, CONFIG, FORMAT, LICENCE, WEIGHTS
 from invar.encoder.vit import MEAN, STD, Backbone, adopt_imagenet_normalisation, build_vit
 from invar.errors import InvarError, first_line
 from invar.files import read_json
@@ -142,6 +142,9 @@ def _read(name: str, fetch: Callable[[str], Path]) -> Backbone:
     adopt_imagenet_normalisation(vit, stated.get("mean", MEAN), stated.get("std", STD))
     licence = stated.get("license") or "unknown"
     backbone = Backbone(vit, architecture, model_args, name, licence, training=ours.get("training"))
+    if backbone.training:  # its card may hold credits that we could not write again
+        with suppress(InvarError):
+            backbone = replace(backbone, card=fetch(CARD).read_text("utf-8", "replace"))
     if ours or licence != "apache-2.0":
         for file in (LICENCE, "LICENSE.md", "LICENSE.txt"):
             with suppress(InvarError):

@@ -45,6 +45,8 @@ def bundle(folder: Path, name: str, card: Path, revision: str, strength: float =
     config = run.config
     if out.exists():
         raise InvarError(f"The weights behind {name} must never change. Choose a new name.")
+    if not 0 < strength <= 1:
+        raise InvarError(f"The strength is {strength}. Give one above 0, and at most 1.")
     if not config.adapters or run.checkpoints.latest() < config.steps:
         raise InvarError(f"{folder} is not a finished run with adapters. Give one that is.")
     state = run.checkpoints.load(config.steps, config.exported)[config.exported]

@@ -33,7 +33,10 @@ class Run:
     @classmethod
     def read(cls, folder: Path) -> "Run":
         content = FORMAT.read(folder / RUN)
-        config = parse(PretrainConfig, content["config"])
+        try:
+            config = parse(PretrainConfig, content["config"])
+        except InvarError as error:
+            raise InvarError(f"In {folder / RUN}: {error}") from None
         return cls(folder, config, content["corpus"], content["backbone"])
 
     @classmethod

@@ -63,6 +63,7 @@ def test_one_table_holds_every_trial_with_intervals(finished):
     assert gain == pytest.approx(half["accuracy"] - adapters["accuracy"])
     assert half["passes"] == pytest.approx(4 * half["steps"] / half["pairs"])
     assert half["pairs"] < full["pairs"]
+    assert result["warnings"] == ["--unseen is also in --data, so its robot is not an unseen one."]
 
 
 def test_its_patch_matching_is_the_probes(finished, corpus):
@@ -160,6 +161,23 @@ def test_mistakes_are_named_before_anything_is_written(corpus_path, tmp_path, va
     with pytest.raises(InvarError, match=message):
         open_study(recipe, corpus_path, tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_flags_reach_a_variant_with_hyphens_and_never_the_seed(tmp_path):
+    recipe = write_study(tmp_path, "unseen", "\n    half-of-it: {data.share: 0.5}\n")
+    _, trials = read_study(recipe, {"variants.half_of_it.seeds": "3,4"})
+    assert [(t.title, t.config.data.share) for t in trials] == [
+        ("half-of-it, seed 3", 0.5),
+        ("half-of-it, seed 4", 0.5),
+    ]
+    with pytest.raises(InvarError, match="Leave 'seed' out"):
+        read_study(recipe, {"pretrain.seed": "3"})
+
+
+def test_a_read_that_cannot_be_made_is_named(corpus_path, tmp_path):
+    recipe = write_study(tmp_path, corpus_path)
+    study = open_study(recipe, corpus_path, tmp_path / "out", real=str(recorded("so101-clip")))
+    assert any("gripper" in line for line in study.warnings)
 
 
 def test_a_recipe_without_variants_is_refused(corpus_path, tmp_path):

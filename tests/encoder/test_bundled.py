@@ -42,7 +42,8 @@ def test_a_bundle_gives_its_runs_features_and_exports_with_its_card(mine, adapte
     )
     assert (ours - plain).abs().max() < 0.01 * (ours - backbone).abs().max()
     save_encoder(load_backbone("mine-v1"), tmp_path / "whole")
-    assert (tmp_path / "whole/README.md").read_text() == "# Mine\n"
+    save_encoder(load_backbone(tmp_path / "whole"), tmp_path / "again")
+    assert (tmp_path / "again/README.md").read_text() == "# Mine\n"
     assert torch.equal(invar.load(tmp_path / "whole")(FRAMES).patches, ours)
 
 
@@ -90,6 +91,20 @@ def test_a_backbone_that_has_moved_on_is_taken_at_its_old_revision(mine):
         return backbone
 
     assert bundled.load("mine-v1", hub).name == "mine-v1"
+
+
+def test_either_revision_will_do_and_with_neither_the_fix_is_to_export(mine):
+    def cache(*held):
+        def load(name, revision):
+            if revision not in held:
+                raise InvarError("It is not cached. Download the backbone.")
+            return load_backbone(name)
+
+        return load
+
+    assert bundled.load("mine-v1", cache("abc")).name == "mine-v1"
+    with pytest.raises(InvarError, match=r"not cached\. Check the network.*invar export mine-v1"):
+        bundled.load("mine-v1", cache())
 
 
 def test_folding_is_exact():
