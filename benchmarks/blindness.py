@@ -15,6 +15,7 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 
+from invar import Features
 from invar.corpus import Corpus, Sample
 from invar.corpus.sample import centre_square
 from invar.metrics import intervals
@@ -44,13 +45,15 @@ class Split:
         """For each read: features, labels and episodes."""
         rows: dict[str, list[tuple[Tensor, float, str]]] = {name: [] for name in READS}
         for sample, colours in zip(self.samples, self.colours, strict=True):
-            views = [centre_square(v, FRAME_SIZE) for v in (sample.clean(), sample.randomized())]
-            cls, (clean, randomized) = subject.features(np.stack(views))
-            for part, colour in colours.items():
-                if (place := best_patch(sample, part, len(clean))) is not None:
-                    rows["clean"].append((clean[place], colour, sample.episode))
-                    rows["randomized"].append((randomized[place], colour, sample.episode))
-            whole = torch.cat([cls[1], randomized.mean(dim=(0, 1))])
+            (cls,), (randomized,) = encode(subject, sample.randomized())
+            places = {part: best_patch(sample, part, len(randomized)) for part in colours}
+            if any(places.values()):
+                _, (clean,) = encode(subject, sample.clean())
+            for part, place in places.items():
+                if place:
+                    rows["clean"].append((clean[place], colours[part], sample.episode))
+                    rows["randomized"].append((randomized[place], colours[part], sample.episode))
+            whole = torch.cat([cls, randomized.mean(dim=(0, 1))])
             level = sample.record["appearance"][0]["lights"]["level"]
             rows["light"].append((whole, level, sample.episode))
             if (table := pixels_named(sample, "table")).any():
@@ -64,6 +67,10 @@ class Split:
             values = values > values.median() if name == "light" else values
             tables[name] = torch.stack(features), values.long(), list(episodes)
         return tables
+
+
+def encode(subject: Subject, view: Image.Image) -> Features:
+    return subject.features(centre_square(view, FRAME_SIZE)[None])
 
 
 def object_colours(corpus: Corpus, samples: list[Sample]) -> Iterator[dict[int, int]]:
