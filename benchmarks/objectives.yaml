@@ -57,5 +57,5 @@ ablate:
       views:
         student: [{size: 112, aligned: true}, {size: 112, aligned: true, clean: true}]
       loss: {contrast: {weight: 0.5}}
-    contrast-no-real: {base: contrast, seeds: [1], anchor: null}
+    contrast-no-real: {base: contrast, seeds: [0, 1], anchor: null}
     contrast-full: {base: contrast-no-real, seeds: [1], adapters: null, optim: {lr: 4.0e-5}}
