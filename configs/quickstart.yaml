@@ -31,3 +31,20 @@ pretrain:
     every: 150
   log_every: 10
   checkpoint_every: 100
+
+demos:
+  task: lift
+  episodes: 100
+
+policy:
+  size: 84
+  stride: 4
+  epochs: 100
+  validation_episodes: 10
+
+rollout:
+  episodes: 20
+  videos: 1
+
+benchmark:
+  tasks: [{task: lift}]

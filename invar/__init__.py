@@ -7,10 +7,20 @@ from invar.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from invar.encoder import Encoder, Features, load
+    from invar.policy.policy import Policy, load_policy
     from invar.probes.monitor import Monitor
     from invar.sim.make import make_env
 
-__all__ = ["Encoder", "Features", "InvarError", "Monitor", "load", "make_env"]
+__all__ = [
+    "Encoder",
+    "Features",
+    "InvarError",
+    "Monitor",
+    "Policy",
+    "load",
+    "load_policy",
+    "make_env",
+]
 
 
 def __getattr__(name: str) -> Any:
@@ -23,6 +33,10 @@ def __getattr__(name: str) -> Any:
         from invar.probes import monitor
 
         return monitor.Monitor
+    if name in ("Policy", "load_policy"):
+        from invar.policy import policy
+
+        return getattr(policy, name)
     if name in __all__:
         from invar import encoder
 

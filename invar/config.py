@@ -12,7 +12,7 @@ import yaml
 
 from invar.errors import InvarError, first_line, suggest
 
-SECTIONS = ("render", "pretrain", "ablate")
+SECTIONS = ("render", "pretrain", "ablate", "demos", "policy", "rollout", "benchmark")
 MAX_RECIPE_BYTES = 100_000
 
 T = TypeVar("T")
@@ -110,7 +110,7 @@ def _read_recipe(recipe: str, folder: Path, seen: tuple[Path, ...]) -> dict[str,
         raise InvarError(f"{path} is over {MAX_RECIPE_BYTES // 1000} kB. Is it the right file?")
     content = _parse_yaml(path.read_bytes(), str(path))
     if not isinstance(content, dict):
-        raise InvarError(f"{path} should hold sections named {' or '.join(SECTIONS)}.")
+        raise InvarError(f"{path} should hold sections named {', '.join(SECTIONS)}.")
     base = content.pop("base", None)
     for name, fields in content.items():
         if name not in SECTIONS:

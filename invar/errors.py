@@ -10,6 +10,7 @@ EXTRAS = {
         *("av", "scipy", "pydantic", "yaml"),
     ),
     "train": ("accelerate", "braceexpand", "tensorboard", "pydantic", "yaml"),
+    "pusht": ("gym_pusht", "shapely"),
     "deepspeed": ("deepspeed", "transformers"),
     "eval": ("matplotlib", "jinja2", "av", "pyarrow", "scipy"),
 }

@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from invar.cli import flags
+from invar.cli.policy_arguments import add_policy
 from invar.cli.probe_arguments import add_calibrations, add_probes
 from invar.errors import InvarError, suggest
 from invar.version import __version__
-
-ANY_FIELD = "Any other field of the recipe is a flag too, such as {}."
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
@@ -47,18 +46,6 @@ def _overrides(words: list[str]) -> dict[str, str]:
     return overrides
 
 
-def _recipe(parser: argparse.ArgumentParser, out: str, **fields: tuple[str, str]) -> None:
-    parser.add_argument(
-        "--config", required=True, help="a recipe (quickstart, paper) or a YAML file"
-    )
-    parser.add_argument(
-        "--out", required=True, type=flags.path, metavar=out, help="new, or one to resume"
-    )
-    for name, (metavar, meaning) in fields.items():
-        parser.add_argument(f"--{name.replace('_', '-')}", metavar=metavar, help=meaning)
-    parser.set_defaults(fields=tuple(fields))
-
-
 def _data(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--data",
@@ -76,7 +63,7 @@ def _parser() -> argparse.ArgumentParser:
     root.add_argument("--version", action="version", version=f"invar {__version__}")
     commands = root.add_subparsers(required=True, metavar="COMMAND")
 
-    epilog = ANY_FIELD.format("--render.pairs 1000 or --pretrain.steps 200")
+    epilog = flags.ANY_FIELD.format("--render.pairs 1000 or --pretrain.steps 200")
     parser = flags.command(
         commands, "quickstart", "render, pretrain, export, score and report", epilog
     )
@@ -89,11 +76,11 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--config", default="quickstart", help="a recipe or a YAML file")
 
-    epilog = ANY_FIELD.format("--draws 2 or --cameras '[front, wrist]'")
+    epilog = flags.ANY_FIELD.format("--draws 2 or --cameras '[front, wrist]'")
     parser = flags.command(
         commands, "render", "render clean and randomized pairs into a corpus", epilog
     )
-    _recipe(
+    flags.recipe(
         parser,
         "CORPUS",
         pairs=("N", "pairs over all three splits"),
@@ -120,20 +107,20 @@ def _parser() -> argparse.ArgumentParser:
         help="draw N samples of each split again from their records",
     )
 
-    epilog = ANY_FIELD.format("--optim.lr 1e-4 or --backbone NAME")
+    epilog = flags.ANY_FIELD.format("--optim.lr 1e-4 or --backbone NAME")
     parser = flags.command(commands, "pretrain", "fine-tune a backbone on a corpus", epilog)
     _data(parser)
-    _recipe(
+    flags.recipe(
         parser,
         "RUN",
         steps=("N", "optimiser steps"),
         checkpoint_every=("N", "steps between checkpoints"),
     )
 
-    epilog = ANY_FIELD.format("--real FRAMES or --pretrain.backbone NAME")
+    epilog = flags.ANY_FIELD.format("--real FRAMES or --pretrain.backbone NAME")
     parser = flags.command(commands, "ablate", "compare recipes at equal compute", epilog)
     _data(parser)
-    _recipe(
+    flags.recipe(
         parser,
         "DIR",
         unseen=("CORPUS", "of a robot that is not in --data; its val split is scored"),
@@ -147,6 +134,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--checkpoint", help="of a run: best (the default), last, or a step")
 
     add_probes(commands)
+    add_policy(commands)
     add_calibrations(commands)
     flags.command(commands, "doctor", "check this machine, and say how to fix it")
     return root

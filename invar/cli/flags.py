@@ -5,6 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
+ANY_FIELD = "Any other field of the recipe is a flag too, such as {}."
+
 
 class Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
@@ -22,6 +24,24 @@ def command(
     parser = group.add_parser(name, help=summary, description=description, epilog=epilog)
     parser.set_defaults(module=module, run=name.replace("-", "_"), parser=parser)
     return parser
+
+
+def recipe(
+    parser: argparse.ArgumentParser,
+    out: str,
+    usual: str | None = None,
+    /,
+    **fields: tuple[str, str],
+) -> None:
+    """--config, which `usual` makes optional, --out, and the fields that --help names."""
+    about = f"a recipe or a YAML file; {'default:' if usual else 'such as'} {usual or 'quickstart'}"
+    parser.add_argument("--config", required=not usual, default=usual, help=about)
+    parser.add_argument(
+        "--out", required=True, type=path, metavar=out, help="new, or one to resume"
+    )
+    for name, (metavar, meaning) in fields.items():
+        parser.add_argument(f"--{name.replace('_', '-')}", metavar=metavar, help=meaning)
+    parser.set_defaults(fields=tuple(fields))
 
 
 def text(word: str) -> str:

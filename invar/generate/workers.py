@@ -3,7 +3,6 @@
 import multiprocessing
 import os
 import signal
-import threading
 import time
 import traceback
 from collections import Counter
@@ -16,7 +15,7 @@ from typing import Any, Self
 from invar.errors import InvarError
 from invar.generate.config import RenderConfig
 from invar.generate.plan import ShardPlan, plan_shards
-from invar.processes import usable_cores
+from invar.processes import die_with_parent, usable_cores
 from invar.sim.gl import Backend
 
 TRIES = 3
@@ -135,7 +134,7 @@ class Pool:
 def _serve(
     pipe: Connection, config: RenderConfig, backend: Backend, folder: Path, gpu: int
 ) -> None:
-    threading.Thread(target=_die_with_parent, daemon=True).start()
+    die_with_parent()
     backend.activate(gpu)
     os.environ.setdefault("LP_NUM_THREADS", "0")  # a worker has one core, so Mesa needs no threads
     try:
@@ -160,9 +159,3 @@ def _serve(
         pipe.send(("error", error))
     except Exception:
         pipe.send(("error", RuntimeError(f"A render worker failed:\n{traceback.format_exc()}")))
-
-
-def _die_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)

@@ -6,6 +6,7 @@ episodes are always resampled alike, so the difference of two such arrays is a p
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import Any, Self
 
 import numpy as np
@@ -48,6 +49,14 @@ def repeats(count: int, seed: int = 0) -> np.ndarray:
     chances = np.full(count, 1 / count)
     drawn = np.random.default_rng(seed).multinomial(count, chances, RESAMPLES * (count > 1))
     return np.vstack([np.ones(count), drawn])
+
+
+def wilson(successes: float, trials: int) -> tuple[float, float]:
+    """The 95% interval of a rate. It holds at 0 and 1, where resampling gives no width."""
+    z = NormalDist().inv_cdf(0.975)
+    half = z * (successes * (trials - successes) / trials + z**2 / 4) ** 0.5
+    low, high = ((successes + z**2 / 2 + side * half) / (trials + z**2) for side in (-1, 1))
+    return max(0.0, low), min(1.0, high)
 
 
 def totals(values: np.ndarray, episodes: Sequence[str]) -> np.ndarray:

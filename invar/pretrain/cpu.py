@@ -1,16 +1,7 @@
 """What makes training on a CPU quicker."""
 
 import ctypes
-import functools
 import platform
-from contextlib import AbstractContextManager, nullcontext, suppress
-from pathlib import Path
-from typing import Any
-
-import torch
-from torch import Tensor
-from torch.nn import functional
-from torch.overrides import TorchFunctionMode
 
 from invar.pretrain.views import ViewsConfig
 
@@ -30,58 +21,3 @@ def reuse_freed_memory() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(trim_threshold, 2**31 - 1)
         mallopt(mmap_threshold, 32 * 2**20)
-
-
-def quick_linear_layers() -> AbstractContextManager[Any]:
-    """torch multiplies fp32 matrices with Intel's MKL, which leaves AMD's AVX-512 unused.
-
-    oneDNN uses it, but is the slower of the two where there is none. The choice goes by the
-    processor and not by a timing, so that a resumed run rounds as before.
-    """
-    return OneDnnLinearLayers() if _onednn_is_quicker() else nullcontext()
-
-
-@functools.cache
-def _onednn_is_quicker() -> bool:
-    with suppress(OSError):
-        suits = {"AuthenticAMD", "avx512f"} <= set(Path("/proc/cpuinfo").read_text().split())
-        return suits and hasattr(torch.ops.mkldnn, "_linear_pointwise")
-    return False
-
-
-class OneDnnLinearLayers(TorchFunctionMode):
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        return (_linear if func is functional.linear else func)(*args, **kwargs or {})
-
-
-def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    return _Linear.apply(input, weight, bias)
-
-
-def _product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
-    """left @ right.T + bias."""
-    return torch.ops.mkldnn._linear_pointwise(left, right, bias, "none", [], "")
-
-
-def _outer(left: Tensor, right: Tensor) -> Tensor:
-    """left.T @ right. oneDNN copies its first operand, so that should be the narrower one."""
-    if left.shape[1] <= right.shape[1] or len(left) < right.shape[1]:
-        return _product(left.T, right.T)
-    return _product(right.T, left.T).T
-
-
-class _Linear(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, tokens: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        context.save_for_backward(tokens if context.needs_input_grad[1] else None, weight)
-        return _product(tokens, weight, bias)
-
-    @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        (gradient,), (tokens, weight) = gradients, context.saved_tensors
-        rows, needs = gradient.flatten(0, -2), context.needs_input_grad
-        return (
-            _product(gradient, weight.T) if needs[0] else None,
-            _outer(rows, tokens.flatten(0, -2)) if needs[1] else None,
-            rows.sum(dim=0) if needs[2] else None,
-        )

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from invar.encoder.loading import load_backbone
+from invar.encoder.processor import computing
 from invar.encoder.vit import patch_size, run_vit
 from invar.folders import check_free, claim
 from invar.pretrain.config import PretrainConfig
@@ -22,7 +23,6 @@ from invar.pretrain.engine import Engine, start
 from invar.pretrain.log import Log, check_trackers
 from invar.pretrain.loop import Loop
 from invar.pretrain.monitor import Monitor
-from invar.pretrain.network import computing
 from invar.pretrain.run import RUN, Run
 from invar.pretrain.trainer import Trainer
 from invar.pretrain.views import make_views

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from invar.corpus.sample import centre_square
 from invar.encoder import Encoder
+from invar.encoder.processor import computing
 from invar.encoder.vit import Features
 from invar.pretrain import health
 from invar.pretrain.adapters import plain_vit_state
@@ -17,7 +18,6 @@ from invar.pretrain.data.sources import Data
 from invar.pretrain.data.stream import Stream
 from invar.pretrain.engine import Engine
 from invar.pretrain.log import Log
-from invar.pretrain.network import computing
 from invar.pretrain.validation import Validation
 from invar.progress import console
 

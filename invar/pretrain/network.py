@@ -1,8 +1,6 @@
 """A ViT with the heads that the loss terms ask for. Student and teacher are one each."""
 
 import functools
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import torch
@@ -11,8 +9,8 @@ from timm.models.eva import EvaBlock
 from timm.models.vision_transformer import Block
 from torch import Tensor, nn
 
+from invar.encoder.processor import computing
 from invar.encoder.vit import run_vit
-from invar.pretrain.cpu import quick_linear_layers
 
 COMPILED_SHAPES = 64  # torch's default of 8 is soon used up, and it then runs uncompiled
 
@@ -73,16 +71,6 @@ class _OnlyCls(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         return super().forward(tokens[:, :1])
-
-
-@contextmanager
-def computing(device: torch.device, bf16: bool, compiled: bool = False) -> Iterator[None]:
-    plain = device.type == "cpu" and not (bf16 or compiled)
-    with (
-        torch.autocast(device.type, torch.bfloat16, enabled=bf16),
-        quick_linear_layers() if plain else nullcontext(),
-    ):
-        yield
 
 
 @torch.no_grad()

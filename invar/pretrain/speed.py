@@ -8,9 +8,10 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from invar.encoder.processor import computing
 from invar.encoder.vit import patch_size
 from invar.pretrain.config import PretrainConfig
-from invar.pretrain.network import can_skip_patches, computing
+from invar.pretrain.network import can_skip_patches
 from invar.pretrain.views import Crops
 
 T = TypeVar("T")

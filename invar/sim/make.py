@@ -7,7 +7,7 @@ from invar.errors import require_extras
 from invar.sim.gl import find_backend
 
 if TYPE_CHECKING:
-    from invar.sim.env import TaskEnv
+    from invar.sim.world import World
 
 
 def make_env(
@@ -16,9 +16,9 @@ def make_env(
     *,
     split: str = "train",
     render_mode: str | None = None,
-    camera: str = "front",
+    camera: str | None = None,
     size: tuple[int, int] = (256, 256),
-) -> "TaskEnv":
+) -> "World":
     """A robot at a task, as a Gymnasium environment.
 
     Args:
@@ -26,7 +26,7 @@ def make_env(
         task: Such as "pick_place" or "pour".
         split: "train", "val" or "test", which picks the kinds of object.
         render_mode: "rgb_array" makes `render()` give the clean view.
-        camera: The camera that it renders from.
+        camera: The camera that it renders from. By default "front", or "fixed" for Push-T.
         size: The frame's height and width, in pixels.
     """
     require_extras("sim")
@@ -35,6 +35,6 @@ def make_env(
         # Importing triton after Mesa has loaded crashes, and policy code is likely to import it.
         with suppress(ImportError):
             __import__("triton")
-    from invar.sim.env import TaskEnv
+    from invar.sim.catalogue import open_world
 
-    return TaskEnv(robot, task, split, render_mode, camera, size)
+    return open_world(robot, task, split, render_mode, camera, size)

@@ -58,7 +58,6 @@ class Renderer:
         self._context = mujoco.MjrContext(
             for_drawing(model, mesh_tolerance), mujoco.mjtFontScale.mjFONTSCALE_50
         )
-        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
         self._options = mujoco.MjvOption()
         self._options.sitegroup[:] = 0  # sites are markers, which no real camera sees
         self._options.flags[mujoco.mjtVisFlag.mjVIS_RANGEFINDER] = False
@@ -79,6 +78,7 @@ class Renderer:
     def look(self, data: mujoco.MjData, viewpoint: camera.Viewpoint) -> dict[str, Any]:
         """Set up the clean view of a state, undoing any appearance. Describes the camera."""
         _gl_context().make_current()  # the user's program may have drawn with a context of its own
+        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
         model, view = self.scene.model, self.view
         everything = mujoco.mjtCatBit.mjCAT_STATIC | mujoco.mjtCatBit.mjCAT_DYNAMIC
         eye = viewpoint.resolve(model)

@@ -46,7 +46,7 @@ class Tabletop:
         spec.visual.quality.numslices, spec.visual.quality.numstacks = 20, 8
         spec.visual.quality.numquads = 2
         spec.default.geom.contype, spec.default.geom.conaffinity = 1, 1
-        _add_room(spec, robot)
+        add_room(spec, robot.table)
         _add_cameras(spec, rng, robot)
 
     def add(self, kind: Kind, place: np.ndarray, yaw: float | None = None, scale: float = 1) -> str:
@@ -89,7 +89,8 @@ class Tabletop:
         return Scene(self.spec, self.fixtures)
 
 
-def _add_room(spec: mujoco.MjSpec, robot: Robot) -> None:
+def add_room(spec: mujoco.MjSpec, table_top: tuple[float, ...]) -> None:
+    """Sky, light, floor and table. `table_top` is its least and greatest x, then y."""
     world = spec.worldbody
     spec.add_texture(
         name="sky",
@@ -116,7 +117,7 @@ def _add_room(spec: mujoco.MjSpec, robot: Robot) -> None:
         pos=(0, 0, -TABLE_HEIGHT),
         rgba=(0.36, 0.39, 0.43, 1),
     )
-    limits = np.reshape(robot.table, (2, 2))
+    limits = np.reshape(table_top, (2, 2))
     half = np.ptp(limits, axis=1) / 2
     table, box = world.add_body(name="table", pos=(*limits.mean(axis=1), 0)), Geom.mjGEOM_BOX
     table.add_geom(type=box, size=(*half, 0.02), pos=(0, 0, -0.02), rgba=(0.7, 0.62, 0.5, 1))

@@ -8,8 +8,8 @@ from invar import InvarError
 from invar.ablation.config import read_study
 from invar.ablation.study import Study
 from invar.corpus import Shard
+from invar.encoder import processor
 from invar.folders import LOCK, sole_writer
-from invar.pretrain import cpu
 from invar.pretrain.log import read_metrics
 from invar.probes.patch_matching import patch_matching
 from invar.probes.subjects import load_subjects
@@ -76,7 +76,9 @@ def test_its_patch_matching_is_the_probes(finished, corpus):
 
 
 def test_every_trial_costs_the_budget_by_torchs_count(finished, corpus_path, monkeypatch):
-    monkeypatch.setattr(cpu, "_onednn_is_quicker", lambda: False)  # which torch does not count
+    monkeypatch.setattr(
+        processor, "_onednn_is_quicker", lambda: False
+    )  # which torch does not count
     recipe, out, _ = finished
     study = open_study(recipe, corpus_path, out)
     assert study.trials[0].config.steps < study.trials[1].config.steps

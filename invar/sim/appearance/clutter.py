@@ -66,9 +66,13 @@ def _place(shot: Shot, pieces: list[Drawn], keep_clear: np.ndarray) -> Iterator[
         distance = np.linalg.norm(centre - eye)
         reach = np.arcsin(np.minimum(1, np.linalg.norm(size) / distance)) + margin
         if (keep_clear @ (centre - eye) / distance).max(initial=-1) < np.cos(reach):
-            cos, sin = np.cos(piece["yaw"]), np.sin(piece["yaw"])
-            rotation = np.array([cos, -sin, 0, sin, cos, 0, 0, 0, 1])
-            yield renderer.add(SHAPES[piece["shape"]], size, centre, rotation), piece["surface"]
+            yield stand(shot, piece, size, foot)
+
+
+def stand(shot: Shot, piece: Drawn, size: np.ndarray, foot: np.ndarray) -> Job:
+    cos, sin = np.cos(piece["yaw"]), np.sin(piece["yaw"])
+    rotation, centre = np.array([cos, -sin, 0, sin, cos, 0, 0, 0, 1]), foot + size * (0, 0, 1)
+    return shot.renderer.add(SHAPES[piece["shape"]], size, centre, rotation), piece["surface"]
 
 
 def _rays_through(shot: Shot, pixels: np.ndarray) -> np.ndarray:

@@ -1,10 +1,22 @@
 """The tasks, by name."""
 
-from invar.sim.tasks import bottles, grasp, handover, mug, pick_place, play, pour, stack, sweep
+from invar.sim.tasks import (
+    bottles,
+    grasp,
+    handover,
+    lift,
+    mug,
+    pick_place,
+    play,
+    pour,
+    stack,
+    sweep,
+)
 from invar.sim.tasks.task import Task
 
 TASKS: dict[str, type[Task]] = {
     "play": play.Play,
+    "lift": lift.Lift,
     "pick_place": pick_place.PickPlace,
     "stack": stack.Stack,
     "sweep": sweep.Sweep,

@@ -1,0 +1,1 @@
+"""`invar policy benchmark`: an encoder's policies beside its backbone's, as the world changes."""

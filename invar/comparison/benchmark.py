@@ -1,0 +1,132 @@
+"""A benchmark's folder: for each task, demonstrations, and then each policy and its rollouts."""
+
+from contextlib import ExitStack
+from pathlib import Path
+
+from invar.comparison.config import BenchmarkConfig, Plan
+from invar.comparison.scores import FORMAT, Trial, tabulate
+from invar.config import essentials
+from invar.files import Format, read_json, write_json
+from invar.folders import LOCK, Busy, check_free, check_same, sole_writer
+from invar.policy.demos import record_demos
+from invar.policy.episodes import Photos
+from invar.policy.human import read_human
+from invar.policy.policy import POLICY
+from invar.policy.rollout import rollout, video_file
+from invar.policy.train import train_policy
+from invar.policy.workers import Workers
+from invar.probes.subjects import load_subjects
+from invar.progress import console
+from invar.report.policy_page import Film, write_policy_page
+from invar.results import RESULT, Outputs, Result
+
+BENCHMARK, PAGE = "benchmark.json", "report.html"
+BENCHMARK_FORMAT = Format("benchmark", 1, ("inputs", "tasks"))
+LOCK_PATIENCE_S = 600
+
+
+class Benchmark:
+    def __init__(
+        self,
+        config: BenchmarkConfig,
+        plans: list[Plan],
+        encoder: str,
+        backbone: str | None,
+        out: Path,
+        json_file: Path | None = None,
+    ) -> None:
+        check_free(out, BENCHMARK, "benchmark")
+        self.config, self.out = config, out
+        self.plans = {plan.demos.task: plan for plan in plans}
+        subjects = load_subjects(encoder, backbone, config.device, cached=False)
+        self.names = {"encoder": subjects.encoder.name, "backbone": subjects.backbone.name}
+        if subjects.encoder.weights == subjects.backbone.weights:
+            console.print(f"{encoder} is its own backbone. Name another with --backbone.")
+        self.inputs = subjects.inputs | Photos.of(config).identity()
+        self.json = Outputs(json_file)
+
+    def run(self) -> Result:
+        with Workers(self.config.workers) as workers:
+            for plan in self.plans.values():  # so that a wrong name fails now, and not in hours
+                workers.one("describe", plan.demos.robot, plan.demos.task)
+            self._claim()
+            self.json.check(self.inputs)
+            for task in self.config.only or self.plans:
+                with ExitStack() as stack:
+                    try:
+                        stack.enter_context(sole_writer(self.out / task / LOCK, self.out / task))
+                    except Busy:
+                        console.print(f"{task}: another process is at work on it.")
+                        continue
+                    self._run_task(task, workers)
+        return self._report()
+
+    def _claim(self) -> None:
+        """Tasks, policies, seeds and conditions may be added later. Nothing else may change."""
+        with sole_writer(self.out / LOCK, self.out, LOCK_PATIENCE_S):
+            about: Result = {"inputs": self.inputs, "tasks": {}}
+            if (self.out / BENCHMARK).exists():
+                about = BENCHMARK_FORMAT.read(self.out / BENCHMARK)
+            check_same(self.out, about["inputs"], self.inputs)
+            for task, plan in self.plans.items():
+                human = read_human(plan.demos)
+                parts = {
+                    "demos": {"human": human.fingerprint} if human else essentials(plan.demos),
+                    **{f"{p} seed {s}": essentials(c) for (p, s), c in plan.trainings.items()},
+                    **{name: essentials(one) for name, one in plan.rollouts.items()},
+                }
+                stored = about["tasks"].get(task, {}) if (self.out / task).exists() else {}
+                for name in (name for name in parts if name in stored):
+                    check_same(self.out / task, stored[name], parts[name])
+                about["tasks"][task] = stored | parts
+            write_json(self.out / BENCHMARK, BENCHMARK_FORMAT.stamp(about))
+
+    def _folder(self, task: str, policy: str, seed: int) -> Path:
+        return self.out / task / policy / f"seed-{seed}"
+
+    def _run_task(self, task: str, workers: Workers) -> None:
+        plan, demos = self.plans[task], self.out / task / "demos"
+        for (policy, seed), config in plan.trainings.items():
+            if self._read_trial(task, policy, seed):
+                continue
+            console.print(f"{task}: {policy}, seed {seed}", style="bold")
+            record_demos(plan.demos, demos, workers)
+            folder = self._folder(task, policy, seed)
+            encoder = self.names["encoder" if policy == "invar" else "backbone"]
+            train_policy(config, demos, encoder, folder / "policy", workers)
+            for condition, playing in plan.rollouts.items():
+                rollout(folder / "policy", playing, folder / condition, workers, encoder)
+            self._report()
+
+    def _read_trial(self, task: str, policy: str, seed: int) -> Trial | None:
+        folder, conditions = self._folder(task, policy, seed), self.plans[task].rollouts
+        files = [folder / "policy" / POLICY, *(folder / name / RESULT for name in conditions)]
+        if not all(file.exists() for file in files):
+            return None
+        about, *results = map(read_json, files)
+        if not about.get("chosen") or any(result["unfinished"] for result in results):
+            return None
+        episodes = {name: one["episodes"] for name, one in zip(conditions, results, strict=True)}
+        return Trial(task, policy, seed, about, episodes)
+
+    def _report(self) -> Result:
+        with sole_writer(self.out / LOCK, self.out, LOCK_PATIENCE_S):
+            planned = [(task, *key) for task, plan in self.plans.items() for key in plan.trainings]
+            trials = [trial for key in planned if (trial := self._read_trial(*key))]
+            result = self.names | tabulate(trials, len(planned)) | {"inputs": self.inputs}
+            write_json(self.out / RESULT, result := FORMAT.stamp(result))
+            write_policy_page(self.out / PAGE, result, self._films(trials))
+            return self.json.write(result)
+
+    def _films(self, trials: list[Trial]) -> list[Film]:
+        """Each filmed episode, as the first seed of every policy played it."""
+        films: dict[tuple[str, str, int], Film] = {}
+        for trial in trials:
+            for condition, rows in trial.episodes.items():
+                folder = self._folder(trial.task, trial.policy, trial.seed) / condition
+                for number, row in enumerate(rows):
+                    if (source := video_file(folder, number)).exists():
+                        key = trial.task, condition, number
+                        film = films.setdefault(key, Film(*key, {}))
+                        film.takes.setdefault(trial.policy, (source, row["success"]))
+        return list(films.values())

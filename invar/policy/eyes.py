@@ -1,0 +1,67 @@
+"""From cameras' frames to patch features, the same way in training and on the robot."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from invar.encoder import Encoder
+from invar.encoder.frames import Range, channels_first, check_range, to_unit_range
+from invar.encoder.loading import check_device, load_backbone
+from invar.encoder.processor import computing, has_bf16
+from invar.encoder.vit import weights_hash
+
+CPU_PIXELS_PER_PASS = 32 * 112 * 112  # larger passes fall out of the processor's caches
+
+
+def choose_device(name: str | torch.device | None) -> torch.device:
+    return check_device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
+
+
+class Eyes(nn.Module):
+    def __init__(
+        self,
+        name: str | os.PathLike[str],
+        device: torch.device,
+        precision: str = "fp32",
+        input_range: Range | None = None,
+    ) -> None:
+        super().__init__()
+        backbone = load_backbone(name)
+        self.name, self.weights = backbone.name, weights_hash(backbone.vit)
+        self.encoder = Encoder(backbone.vit, (0, 1)).to(device)
+        self.input_range = check_range(input_range)
+        self.bf16 = has_bf16(device) if precision == "auto" else precision == "bf16"
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def fit(self, shorter_side: int, aspect: float) -> tuple[int, int]:
+        """The (height, width) in whole patches that is nearest to this."""
+        patch = self.encoder.patch_size
+        sides = shorter_side * max(1, 1 / aspect), shorter_side * max(1, aspect)
+        height, width = (max(1, round(side / patch)) * patch for side in sides)
+        return height, width
+
+    def forward(self, cameras: Sequence[Any], size: tuple[int, int]) -> Tensor:
+        """Each camera's (..., H, W, 3), of any size, to (..., cameras, h, w, dim)."""
+        pixels = torch.stack([self._resized(frames, size) for frames in cameras], dim=-4)
+        flat, on_cpu = pixels.flatten(0, -4), self.device.type == "cpu"
+        passes = (
+            flat.split(max(1, CPU_PIXELS_PER_PASS // (size[0] * size[1]))) if on_cpu else [flat]
+        )
+        with computing(self.device, self.bf16):
+            patches = torch.cat([self.encoder(part).patches for part in passes])
+        return patches.float().unflatten(0, pixels.shape[:-3])
+
+    def _resized(self, frames: Any, size: tuple[int, int]) -> Tensor:
+        pixels = to_unit_range(channels_first(frames).to(self.device), self.input_range)
+        if pixels.shape[-2:] == size:
+            return pixels
+        flat = pixels.reshape(-1, *pixels.shape[-3:])
+        flat = functional.interpolate(flat, size, mode="bilinear", antialias=True)
+        return flat.view(*pixels.shape[:-2], *size)

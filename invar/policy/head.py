@@ -1,0 +1,140 @@
+"""The one head that every encoder gets: patches and proprioception in, a chunk of actions out."""
+
+from dataclasses import dataclass
+
+import torch
+from einops import einsum, rearrange
+from torch import Tensor, nn
+
+HIDDEN = 512
+CONTENT = 16  # numbers that an attention map reads from its patches, beside where they are
+OCTAVES = 3
+RIDGE = 0.01
+LEAST_SPREAD = 0.05  # of the median column's, so that a joint that hardly moves is not magnified
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shape:
+    cameras: int
+    dim: int  # the encoder's
+    proprioception: int
+    action: int
+    chunk: int
+    width: int
+    queries: int
+
+
+class Attention(nn.Module):
+    """Queries from the robot's pose look over each camera's patches, and report what and where."""
+
+    def __init__(self, shape: Shape, dropout: float) -> None:
+        super().__init__()
+        cameras, width, queries = shape.cameras, shape.width, shape.queries
+        self.register_buffer("mean", torch.zeros(cameras, 1, shape.dim))
+        self.register_buffer("spread", torch.ones(()))
+        self.patch = nn.Linear(shape.dim, width)
+        self.place = nn.Linear(2 + 4 * OCTAVES, width, bias=False)
+        self.camera = nn.Parameter(torch.zeros(cameras, 1, width))
+        self.mix = nn.Sequential(nn.GELU(), nn.LayerNorm(width))
+        self.query = nn.Linear(shape.proprioception, cameras * queries * width)
+        nn.init.normal_(self.query.bias)
+        self.read = nn.Parameter(torch.randn(cameras, queries, width, CONTENT) / width**0.5)
+        self.dropout = nn.Dropout(dropout)
+        self.size = cameras * queries * (CONTENT + 2)
+
+    def forward(self, patches: Tensor, proprioception: Tensor) -> Tensor:
+        cameras, rows, columns = patches.shape[1:4]
+        where = _centres(rows, columns).to(patches.device)  # (N, 2)
+        tokens = (patches.flatten(2, 3) - self.mean) / self.spread  # (B, C, N, dim)
+        tokens = self.mix(self.patch(tokens) + self.place(_waves(where)) + self.camera)
+        width = tokens.shape[-1]
+        queries = rearrange(self.query(proprioception), "b (c q w) -> b c q w", c=cameras, w=width)
+        weights = (queries @ tokens.mT / width**0.5).softmax(dim=-1)  # (B, C, Q, N)
+        content = einsum(self.dropout(weights @ tokens), self.read, "b c q w, c q w v -> b c q v")
+        return torch.cat([content, 2 * weights @ where], dim=-1).flatten(1)
+
+
+def _centres(rows: int, columns: int) -> Tensor:
+    along = [(2 * torch.arange(count) + 1) / count - 1 for count in (rows, columns)]
+    return torch.cartesian_prod(*along)
+
+
+def _waves(where: Tensor) -> Tensor:
+    phases = (where[..., None] * torch.pi * 2 ** torch.arange(OCTAVES).to(where)).flatten(1)
+    return torch.cat([where, phases.sin(), phases.cos()], dim=1)
+
+
+class Head(nn.Module):
+    """It corrects a linear guess from the robot's pose, which does the easy part."""
+
+    pose_mean: Tensor
+    pose_spread: Tensor
+    guess: Tensor
+    guess_mean: Tensor
+    guess_error: Tensor
+
+    def __init__(self, shape: Shape, dropout: float = 0) -> None:
+        super().__init__()
+        self.shape, outputs = shape, shape.chunk * shape.action
+        self.register_buffer("pose_mean", torch.zeros(shape.proprioception))
+        self.register_buffer("pose_spread", torch.ones(shape.proprioception))
+        self.register_buffer("guess", torch.zeros(shape.proprioception, outputs))
+        self.register_buffer("guess_mean", torch.zeros(outputs))
+        self.register_buffer("guess_error", torch.ones(shape.action))
+        self.attention = Attention(shape, dropout) if shape.cameras else None
+        seen = self.attention.size if self.attention else 0
+        self.inlet = nn.Linear(seen + shape.proprioception, HIDDEN)
+        self.blocks = nn.ModuleList(
+            nn.Sequential(
+                nn.LayerNorm(HIDDEN),
+                nn.Linear(HIDDEN, HIDDEN),
+                nn.GELU(),
+                nn.Dropout(dropout),
+                nn.Linear(HIDDEN, HIDDEN),
+            )
+            for _ in range(2)
+        )
+        self.outlet = nn.Linear(HIDDEN, outputs)
+        nn.init.zeros_(self.outlet.weight)
+
+    @torch.no_grad()
+    def fit_scales(self, patches: Tensor | None, proprioception: Tensor, chunks: Tensor) -> None:
+        """From a sample of the training frames' patches, and all of their poses and actions."""
+        self.pose_mean[:], self.pose_spread[:] = proprioception.mean(0), _spread(proprioception)
+        pose, wanted = self._pose(proprioception).double(), chunks.flatten(1).double()
+        self.guess_mean[:] = wanted.mean(0)
+        penalty = RIDGE * len(pose) * torch.eye(pose.shape[1]).to(pose)
+        self.guess[:] = torch.linalg.solve(
+            pose.T @ pose + penalty, pose.T @ (wanted - wanted.mean(0))
+        )
+        self.guess_error[:] = _spread((chunks - self._guess(pose.float())).flatten(0, 1))
+        if self.attention and patches is not None:
+            tokens = patches.flatten(2, 3)
+            self.attention.mean = tokens.mean(dim=(0, 2))[:, None]
+            self.attention.spread = (tokens - self.attention.mean).std().clamp(min=1e-6)
+
+    def forward(self, patches: Tensor | None, proprioception: Tensor) -> Tensor:
+        """(B, cameras, h, w, dim) and (B, P) to (B, chunk, A)."""
+        pose = self._pose(proprioception)
+        seen = [self.attention(patches, pose)] if self.attention else []
+        hidden = self.inlet(torch.cat([*seen, pose], dim=1))
+        for block in self.blocks:
+            hidden = hidden + block(hidden)
+        correction = self.outlet(hidden).unflatten(1, (self.shape.chunk, -1))
+        return self._guess(pose) + self.guess_error * correction
+
+    def loss(self, patches: Tensor | None, proprioception: Tensor, chunks: Tensor) -> Tensor:
+        """L1, in units of the linear guess's error."""
+        return ((self(patches, proprioception) - chunks) / self.guess_error).abs().mean()
+
+    def _pose(self, proprioception: Tensor) -> Tensor:
+        return (proprioception - self.pose_mean) / self.pose_spread
+
+    def _guess(self, pose: Tensor) -> Tensor:
+        return (pose @ self.guess + self.guess_mean).unflatten(1, (self.shape.chunk, -1))
+
+
+def _spread(columns: Tensor) -> Tensor:
+    spread = columns.std(dim=0, correction=0)
+    usual = spread[spread > 1e-6].median().nan_to_num(1)
+    return spread.clamp(min=LEAST_SPREAD * usual)

@@ -1,0 +1,154 @@
+"""`invar policy train`: clone a dataset's behavior, and keep the best of five checkpoints."""
+
+import json
+import time
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import load_file, save
+
+from invar.config import essentials
+from invar.errors import InvarError
+from invar.files import atomic, remove, sha256, write_json, write_text
+from invar.folders import check_free, check_same, claim
+from invar.metrics.learning import epochs_to_reach
+from invar.policy import rollout
+from invar.policy.config import PolicyConfig
+from invar.policy.data import Data, open_data
+from invar.policy.episodes import Layout, Look, Photos, Purpose, layout_seed
+from invar.policy.eyes import Eyes, choose_device
+from invar.policy.features import cached_features
+from invar.policy.head import Shape
+from invar.policy.learner import Learner
+from invar.policy.policy import FORMAT, HEAD, POLICY, Policy
+from invar.policy.workers import Workers
+from invar.progress import track
+
+CHECKPOINTS = 5
+METRICS, RESUME = "metrics.jsonl", "resume.safetensors"
+SAVE_EVERY_S = 30
+
+Row = dict[str, Any]
+
+
+def checkpoint_epochs(epochs: int) -> list[int]:
+    """Closer together at the start, where a policy gains most."""
+    return [max(n, round(epochs * (n / CHECKPOINTS) ** 2)) for n in range(1, CHECKPOINTS + 1)]
+
+
+def train_policy(
+    config: PolicyConfig, source: Path, encoder: str | None, out: Path, workers: Workers
+) -> dict[str, Any]:
+    """Returns what its policy.json holds."""
+    check_free(out, POLICY, "policy")
+    data, device = open_data(source, config, workers), choose_device(config.device)
+    if data.cameras and not encoder:
+        raise InvarError("Name an --encoder, such as invar-small-v1, or give --cameras '[]'.")
+    eyes = Eyes(encoder, device, config.precision) if data.cameras and encoder else None
+    about = _describe(config, data, eyes)
+    with claim(out, POLICY, "policy"):
+        if (out / POLICY).exists():
+            stored = FORMAT.read(out / POLICY)
+            check_same(out, stored["inputs"], about["inputs"])
+            if stored.get("chosen"):
+                return stored
+        write_json(out / POLICY, FORMAT.stamp(about))
+        size, photos = tuple(about["frame_size"]), Photos.of(config)
+        features = eyes and cached_features(data, eyes, size, config.draws, photos, workers.count)
+        learner = Learner(config, Shape(**about["head"]), data, features, device)
+        rows = _fit(learner, Policy(about, learner.average, eyes), data, out, workers)
+        about |= _choose(rows, out)
+        write_json(out / POLICY, FORMAT.stamp(about))
+        remove(out / RESUME)
+        remove(out / "checkpoints")
+    return FORMAT.stamp(about)
+
+
+def _describe(config: PolicyConfig, data: Data, eyes: Eyes | None) -> dict[str, Any]:
+    first = data.tracks[0]
+    shape = Shape(
+        cameras=len(data.cameras),
+        dim=eyes.encoder.dim if eyes else 0,
+        proprioception=first.proprioception.shape[1],
+        action=first.actions.shape[1],
+        chunk=config.chunk,
+        width=config.width,
+        queries=config.queries,
+    )
+    inputs = essentials(replace(config, cameras=data.cameras))
+    inputs |= Photos.of(config).identity() if config.draws else {}
+    return {
+        "encoder": eyes and {"name": eyes.name, "weights": eyes.weights},
+        "cameras": list(data.cameras),
+        "frame_size": list(eyes.fit(config.size, data.aspect) if eyes else (0, 0)),
+        "execute": config.execute,
+        "hz": data.hz,
+        "world": data.world,
+        "head": asdict(shape),
+        "episodes": len(data.tracks),
+        "frames": sum(len(one.steps) for one in data.tracks),
+        "inputs": inputs | {"data": data.fingerprint, "encoder": eyes and eyes.weights},
+    }
+
+
+def _fit(learner: Learner, policy: Policy, data: Data, out: Path, workers: Workers) -> list[Row]:
+    config, rows, saved = learner.config, _resume(learner, out / RESUME), time.monotonic()
+    count = config.validation_episodes
+    seeds = [layout_seed(Purpose.VALIDATION, number) for number in range(count)]
+    layouts = [Layout(**data.world, seed=seed) for seed in seeds] if data.world else []
+    with track("Training", config.epochs, len(rows)) as advance:
+        for epoch in range(len(rows) + 1, config.epochs + 1):
+            row: Row = {"epoch": epoch, "loss": learner.epoch(epoch)}
+            if is_checkpoint := epoch in checkpoint_epochs(config.epochs):
+                row["val/loss"] = learner.held_out_loss()
+                if layouts:
+                    outcomes = rollout.play(policy, layouts, Look(), workers)
+                    figures = rollout.summarise(list(map(rollout.as_row, outcomes)))
+                    row |= {f"val/{name}": figures[name] for name in figures["intervals"]}
+                weights = {k: v.cpu().contiguous() for k, v in learner.average.state_dict().items()}
+                _write(_checkpoint(out, epoch), save(weights))
+            rows.append(row)
+            if is_checkpoint or time.monotonic() - saved > SAVE_EVERY_S:
+                _write(out / RESUME, save(learner.state(), {"rows": json.dumps(rows)}))
+                write_text(out / METRICS, "".join(json.dumps(one) + "\n" for one in rows))
+                saved = time.monotonic()
+            advance(1, f"loss {row['loss']:.3f}")
+    return rows
+
+
+def _resume(learner: Learner, path: Path) -> list[Row]:
+    if not path.exists():
+        return []
+    try:
+        learner.restore(load_file(path))
+        with safe_open(path, "pt") as file:
+            return json.loads(file.metadata()["rows"])
+    except (SafetensorError, RuntimeError, KeyError, ValueError):
+        raise InvarError(f"{path} is damaged. Delete it, and training starts again.") from None
+
+
+def _choose(rows: list[Row], out: Path) -> dict[str, Any]:
+    checkpoints = [row for row in rows if "val/loss" in row]
+    measure = next((name for name in ("val/coverage", "val/success") if name in rows[-1]), None)
+    best = max(checkpoints, key=lambda row: (row.get(measure or "", 0), -row["val/loss"]))
+    _write(out / HEAD, _checkpoint(out, best["epoch"]).read_bytes())
+    epochs, scores = (
+        np.array([row.get(k or "") for row in checkpoints]) for k in ("epoch", measure)
+    )
+    return {
+        "checkpoints": checkpoints,
+        "chosen": {"epoch": best["epoch"], "weights": sha256(out / HEAD)[:16]},
+        "epochs_to_90": measure and epochs_to_reach(epochs, scores, 0.9),
+    }
+
+
+def _checkpoint(out: Path, epoch: int) -> Path:
+    return out / "checkpoints" / f"epoch-{epoch}.safetensors"
+
+
+def _write(path: Path, content: bytes) -> None:
+    with atomic(path) as partial:
+        partial.write_bytes(content)
