@@ -18,6 +18,25 @@ pretrain:
     teacher: {size: 80}
     student:
       - {size: 48, aligned: true}
+      - {size: 48, aligned: true, clean: true}
+  adapters: null  # so that tests see every weight move
   optim: {lr: 1e-3}
   validation: {pairs: 8, probe_pairs: 16}
   log_every: 1
+
+demos:
+  episodes: 3
+
+policy:
+  size: 32
+  stride: 16
+  chunk: 40
+  execute: 40
+  width: 8
+  queries: 2
+  epochs: 5
+  validation_episodes: 1
+
+rollout:
+  episodes: 2
+  videos: 0

@@ -132,6 +132,12 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("source", metavar="RUN_OR_ENCODER", help="a run, or what invar.load takes")
     parser.add_argument("--out", required=True, type=flags.path, metavar="ENCODER")
     parser.add_argument("--checkpoint", help="of a run: best (the default), last, or a step")
+    parser.add_argument(
+        "--strength",
+        type=flags.share,
+        metavar="S",
+        help="of a run: keep this share of its change from the backbone, to undo forgetting",
+    )
 
     add_probes(commands)
     add_policy(commands)
