@@ -8,12 +8,13 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 
 from invar import InvarError
+from invar.cli import main
 from invar.comparison.config import POLICIES, read_benchmark
 from invar.comparison.scores import Trial, tabulate
 from invar.metrics.intervals import wilson
 from invar.metrics.learning import epochs_to_reach
 from invar.recordings import video
-from tests.helpers import TINY, invar, refused
+from tests.helpers import TINY, invar
 
 
 def test_the_benchmark_runs_to_a_page_and_then_resumes(tmp_path, encoder_path):
@@ -22,11 +23,12 @@ def test_the_benchmark_runs_to_a_page_and_then_resumes(tmp_path, encoder_path):
         *("policy", "benchmark", "--config", TINY, "--encoder", encoder_path, "--out", out),
         *("--json", file, "--workers", 1, "--policy.validation_episodes", 0, "--demos.episodes", 2),
         *("--rollout.episodes", 1, "--rollout.videos", 1, "--policy.cameras", "wrist"),
+        *("--conditions", "clean"),  # filming the others is slow
     )
     invar(*flags)
     result = json.loads(file.read_text())
     assert {p: list(rates) for p, rates in result["success"].items()} == {
-        policy: ["clean", "all"] for policy in POLICIES
+        policy: ["clean"] for policy in POLICIES
     }
     inputs = {
         policy: json.loads((out / f"lift/{policy}/seed-0/policy/policy.json").read_text())["inputs"]
@@ -39,12 +41,15 @@ def test_the_benchmark_runs_to_a_page_and_then_resumes(tmp_path, encoder_path):
     ]
     films = re.findall(r'<video .*src="(.*)"', (out / "report.html").read_text())
     assert sorted(out / name for name in films) == sorted((out / "videos").iterdir())
-    assert len(films) == 2
+    assert len(films) == 1
     assert next(video.read_frames(out / films[0], [0])).shape[1] > 4 * 192
 
-    assert "Training" not in invar(*flags)
+    written = {path: path.stat().st_mtime_ns for path in out.glob("lift/*/*/*/*.json")}
+    main(list(map(str, flags)))
+    assert len(written) == 8 and written == {path: path.stat().st_mtime_ns for path in written}
     assert json.loads(file.read_text()) == result
-    assert "epochs was 5 and is now 6" in refused(*flags, "--policy.epochs", 6)
+    with pytest.raises(SystemExit, match="epochs was 5 and is now 6"):
+        main([*map(str, flags), "--policy.epochs", "6"])
 
 
 def test_the_full_recipe_covers_every_transfer_task_and_condition():
