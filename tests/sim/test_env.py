@@ -90,7 +90,7 @@ def test_the_unseen_robot_and_the_transfer_tasks_and_objects_are_in_no_recipe():
 
 @pytest.mark.parametrize(
     ("robot", "task", "message"),
-    [("alhoa", "play", "Did you mean 'aloha'"), ("builtin", "pour", "Its tasks are: play")],
+    [("alhoa", "play", "Did you mean 'aloha'"), ("builtin", "pour", "Its tasks are: play, lift")],
 )
 def test_a_wrong_name_lists_the_choices(robot, task, message):
     with pytest.raises(invar.InvarError, match=message):
