@@ -1,0 +1,14 @@
+# `invar policy benchmark` at full size, for a GPU.
+base: benchmark-cpu
+
+demos:
+  episodes: 500
+
+policy:
+  size: 224
+  validation_episodes: 50
+
+benchmark:
+  seeds: [0, 1, 2]
+  conditions: [clean, lighting, surfaces, clutter, all, objects]
+  tasks: [{task: grasp}, {task: bottles}, {task: pour}, {task: mug}, {task: pusht}]
