@@ -1,4 +1,4 @@
-# `invar policy benchmark` on two CPU cores, in about six hours.
+# `invar policy benchmark` for two CPU cores.
 base: quickstart
 
 demos:
