@@ -27,6 +27,9 @@ class Shape:
 class Attention(nn.Module):
     """Queries from the robot's pose look over each camera's patches, and report what and where."""
 
+    mean: Tensor
+    spread: Tensor
+
     def __init__(self, shape: Shape, dropout: float) -> None:
         super().__init__()
         cameras, width, queries = shape.cameras, shape.width, shape.queries

@@ -57,7 +57,9 @@ def train_policy(
                 return stored
         write_json(out / POLICY, FORMAT.stamp(about))
         size, photos = tuple(about["frame_size"]), Photos.of(config)
-        features = eyes and cached_features(data, eyes, size, config.draws, photos, workers.count)
+        features = None
+        if eyes:
+            features = cached_features(data, eyes, size, config.draws, photos, workers.count)
         learner = Learner(config, Shape(**about["head"]), data, features, device)
         rows = _fit(learner, Policy(about, learner.average, eyes), data, out, workers)
         about |= _choose(rows, out)

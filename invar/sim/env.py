@@ -110,7 +110,7 @@ class TaskEnv(World):
         }
 
 
-def run_expert(env: TaskEnv, seed: int) -> tuple[np.ndarray, np.ndarray, bool]:
+def run_expert(env: World, seed: int) -> tuple[np.ndarray, np.ndarray, bool]:
     """One episode: each step's qpos, the action taken from it, and whether the task was done."""
     env.reset(seed=seed)
     states, actions, success = [], [], False

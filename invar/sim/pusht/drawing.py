@@ -37,9 +37,9 @@ def build_scene() -> Scene:
 
     walls = world.add_body(name="walls")
     for out in np.array([(1, 0), (-1, 0), (0, 1), (0, -1)]):
-        size = (*np.where(out, 0.003, HALF), 0.005)
+        half = (*np.where(out, 0.003, HALF), 0.005)
         centre = (*out * (HALF - 0.003), 0.005)
-        walls.add_geom(type=Geom.mjGEOM_BOX, size=size, pos=centre, rgba=(0.8, 0.8, 0.8, 1))
+        walls.add_geom(type=Geom.mjGEOM_BOX, size=half, pos=centre, rgba=(0.8, 0.8, 0.8, 1))
     return Scene(spec, fixtures=["goal"])
 
 
