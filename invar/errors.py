@@ -11,6 +11,7 @@ EXTRAS = {
     ),
     "train": ("accelerate", "braceexpand", "tensorboard", "pydantic", "yaml"),
     "pusht": ("gym_pusht", "shapely"),
+    "onnx": ("onnx", "onnxscript", "onnxruntime"),
     "deepspeed": ("deepspeed", "transformers"),
     "eval": ("matplotlib", "jinja2", "av", "pyarrow", "scipy"),
 }

@@ -17,25 +17,25 @@ class Busy(InvarError):
     """Another process is writing there."""
 
 
-def check_free(folder: Path, marker: str, kind: str) -> None:
+def check_free(folder: Path, marker: str, kind: str, flag: str = "--out") -> None:
     """Refuse `folder` unless it is new, empty, or ours, which the file `marker` shows."""
     if not folder.exists():
         return
     if not folder.is_dir():
-        raise InvarError(f"{folder} is a file. Give --out a new or empty folder.")
+        raise InvarError(f"{folder} is a file. Give {flag} a new or empty folder.")
     ignored = (LOCK, ".DS_Store", PARTIAL)
     others = sorted(path.name for path in folder.iterdir() if not path.name.endswith(ignored))
     if others and not (folder / marker).is_file():  # in this order, as another job may be starting
         raise InvarError(
             f"{folder} already holds other files (such as {others[0]}) and is no invar {kind}. "
-            "Give --out a new or empty folder."
+            f"Give {flag} a new or empty folder."
         )
 
 
 def claim(
-    folder: Path, marker: str, kind: str, patience_s: float = 0
+    folder: Path, marker: str, kind: str, patience_s: float = 0, flag: str = "--out"
 ) -> AbstractContextManager[None]:
-    check_free(folder, marker, kind)
+    check_free(folder, marker, kind, flag)
     return sole_writer(folder / LOCK, folder, patience_s)
 
 

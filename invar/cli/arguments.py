@@ -138,6 +138,20 @@ def _parser() -> argparse.ArgumentParser:
         metavar="S",
         help="of a run: keep this share of its change from the backbone, to undo forgetting",
     )
+    parser.add_argument(
+        "--onnx",
+        nargs="*",
+        type=flags.frame_size,
+        metavar="HxW",
+        help="add an ONNX graph for each of these frame sizes; default: 224x224",
+    )
+
+    parser = flags.command(commands, "publish", "upload an encoder to the Hugging Face Hub")
+    parser.add_argument("encoder", type=flags.path, metavar="ENCODER", help="from `invar export`")
+    parser.add_argument("--repo", required=True, metavar="OWNER/NAME")
+    parser.add_argument("--public", action="store_true", help="default: private")
+    parser.add_argument("--replace", action="store_true", help="even if it holds other weights")
+    parser.add_argument("--dry-run", action="store_true", help="check and list, and send nothing")
 
     add_probes(commands)
     add_policy(commands)

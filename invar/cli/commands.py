@@ -120,6 +120,11 @@ def ablate(args: Namespace) -> None:
 
 
 def export(args: Namespace) -> None:
+    if args.onnx is not None:
+        require_extras("onnx")
+    from invar.encoder.loading import load_backbone
+    from invar.encoder.saving import save_encoder
+
     if ((run := Path(args.source).expanduser()) / "run.json").exists():
         require_extras("train")
         from invar.pretrain import export
@@ -129,11 +134,29 @@ def export(args: Namespace) -> None:
         flag = "--checkpoint" if args.checkpoint else "--strength"
         raise InvarError(f"{args.source} is no run, and has no checkpoints. Leave {flag} out.")
     else:
-        from invar.encoder.loading import load_backbone
-        from invar.encoder.saving import save_encoder
-
         save_encoder(load_backbone(args.source), args.out)
     print(f"Encoder: invar.load({str(args.out)!r})")
+    if args.onnx is not None:
+        from invar.deploy.onnx import export_onnx
+
+        backbone = load_backbone(args.out.absolute())
+        for size in args.onnx or [(224, 224)]:
+            print(f"ONNX:    {export_onnx(backbone, args.out, size)}", flush=True)
+
+
+def publish(args: Namespace) -> None:
+    from invar.deploy.publish import gather, upload
+
+    files = gather(args.encoder, args.repo)
+    for name, file in files.items():
+        size = file.stat().st_size if isinstance(file, Path) else len(file)
+        print(f"{size / 1e6:8.2f} MB  {name}")
+    visibility = "public" if args.public else "private"
+    if args.dry_run:
+        print(f"Nothing was sent. These files would go to the {visibility} model {args.repo}.")
+        return
+    commit = upload(files, args.repo, args.public, args.replace)
+    print(f"Published ({visibility}): invar.load({args.repo!r}, revision={commit!r})")
 
 
 def doctor(_: Namespace) -> None:

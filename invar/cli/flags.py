@@ -69,6 +69,14 @@ def between(low: int, high: int) -> Callable[[str], int]:
     return whole
 
 
+def frame_size(word: str) -> tuple[int, int]:
+    """HxW, or one side of a square."""
+    if len(sides := word.lower().split("x")) > 2 or not all(side.isdecimal() for side in sides):
+        raise argparse.ArgumentTypeError(f"'{word}' is not a height and a width, such as 480x640")
+    height, width = map(between(16, 2048), (sides[0], sides[-1]))
+    return height, width
+
+
 def positive(word: str) -> float:
     try:
         if 0 < (value := float(word)) < float("inf"):

@@ -3,7 +3,9 @@
 from argparse import Namespace
 
 from invar.cli import tables
-from invar.errors import require_extras
+from invar.errors import InvarError, require_extras
+
+MAX_VIDEO_SIDE = 1280  # each worker holds a whole episode of frames
 
 
 def demos(args: Namespace) -> None:
@@ -14,13 +16,31 @@ def demos(args: Namespace) -> None:
     from invar.policy.workers import Workers
 
     config = load(DemosConfig, "demos", args.config, args.overrides)
+    _check_lerobot_flags(args)
     with Workers(config.workers) as workers:
-        about = record_demos(config, args.out, workers).about
-    world, steps = about["world"], sum(episode["steps"] for episode in about["episodes"])
-    print(
-        f"{args.out}: {len(about['episodes'])} episodes of {world['robot']} at {world['task']}, "
-        f"from {about['attempts']} attempts. {steps} steps at {world['hz']} Hz."
-    )
+        about = (recorded := record_demos(config, args.out, workers)).about
+        world, steps = about["world"], sum(episode["steps"] for episode in about["episodes"])
+        print(
+            f"{args.out}: {len(recorded)} episodes of {world['robot']} at {world['task']}, "
+            f"from {about['attempts']} attempts. {steps} steps at {world['hz']} Hz."
+        )
+        if args.lerobot:
+            from invar.policy.to_lerobot import write_dataset
+
+            write_dataset(recorded, args.lerobot, args.lerobot_size or (224, 224), workers)
+            print(f"LeRobot dataset: {args.lerobot}")
+
+
+def _check_lerobot_flags(args: Namespace) -> None:
+    if not args.lerobot:
+        if args.lerobot_size:
+            raise InvarError("--lerobot-size is for a LeRobot dataset. Add --lerobot DIR.")
+        return
+    require_extras("eval")
+    if args.lerobot.resolve() == args.out.resolve():
+        raise InvarError("--lerobot and --out name one folder. Give the dataset its own.")
+    if any(side % 2 or side > MAX_VIDEO_SIDE for side in args.lerobot_size or ()):
+        raise InvarError(f"Give --lerobot-size even sides, of at most {MAX_VIDEO_SIDE} px.")
 
 
 def train(args: Namespace) -> None:

@@ -28,6 +28,12 @@ def add_policy(commands: Any) -> None:
         human=("FILE", "people's Push-T episodes, as .npz, in place of the expert's"),
         workers=("N", "processes; default: one for each core"),
     )
+    parser.add_argument(
+        "--lerobot", type=flags.path, metavar="DIR", help="also write them as a LeRobot dataset"
+    )
+    parser.add_argument(
+        "--lerobot-size", type=flags.frame_size, metavar="HxW", help="its frames; default: 224x224"
+    )
 
     parser = step("train", "clone demonstrations on a frozen encoder", "--lr 3e-4 or --size 224")
     parser.add_argument(

@@ -6,6 +6,8 @@ from pathlib import Path
 from invar.encoder.vit import Backbone, patch_size
 
 DINOV3_LICENCE = "https://ai.meta.com/resources/models-and-libraries/dinov3-license"
+NO_LICENCE_TEXT = "Its text did not come with the backbone."
+PLACE = "FOLDER"  # which publishing replaces
 _TRAINING = """
 ## Training
 
@@ -27,7 +29,7 @@ def licence_text(backbone: Backbone) -> str:
     where = DINOV3_LICENCE if "dinov3" in backbone.architecture else "the backbone's own page"
     return (
         f"These weights derive from {backbone.name}, and its licence ({backbone.licence}) covers "
-        f"them.\nIts text did not come with the backbone. Before you share this folder, replace "
+        f"them.\n{NO_LICENCE_TEXT} Before you share this folder, replace "
         f"this file with the text from {where}.\n"
     )
 
@@ -62,12 +64,13 @@ tags: [robotics, sim-to-real, invar]
 ```python
 import invar
 
-encoder = invar.load("FOLDER")
+encoder = invar.load("{PLACE}")
 features = encoder(frames)  # uint8 RGB of any size; features.cls, features.patches
 ```
 
-Without invar, `timm.create_model("local-dir:FOLDER", pretrained=True)` opens it. Give that model
-ImageNet-normalised frames whose sides are multiples of {patch_size(backbone.vit)}.
+Without invar, `timm.create_model("local-dir:{PLACE}", pretrained=True)` opens it, and so does
+transformers' `AutoModel.from_pretrained("{PLACE}")`. Give those models ImageNet-normalised frames
+whose sides are multiples of {patch_size(backbone.vit)}.
 {details}
 ## Licence
 

@@ -38,7 +38,7 @@ def load(
 
     Args:
         name: A bundled name, a folder, a timm name or a Hugging Face Hub id, tried in that order.
-        revision: The branch, tag or commit of a model on the Hub.
+        revision: The branch, tag or commit of a model on the Hub. Or write `OWNER/NAME@REVISION`.
         device: Where to put it. By default, the CPU.
         input_range: The (low, high) of float frames, such as (0, 1). Uint8 is always taken.
 
@@ -82,7 +82,10 @@ def _resolve(name: str, revision: str | None) -> Backbone:
         return _read(str(folder.resolve()), lambda file: _local(folder, file))
     if folder.is_file():
         raise InvarError(f"{folder} is a file. Give the encoder's folder, which holds {CONFIG}.")
-    repo = name.removeprefix("hf-hub:")
+    repo, _, pinned = name.removeprefix("hf-hub:").partition("@")
+    if pinned and revision not in (None, pinned):
+        raise InvarError(f"'{name}' names a revision already. Leave revision out.")
+    revision = revision or pinned or None
     if timm.is_model(name):
         repo = _timm_repo(name)
     repo = repo if revision else HUB_ALIASES.get(repo, repo)
@@ -92,7 +95,9 @@ def _resolve(name: str, revision: str | None) -> Backbone:
             "model or a Hub id such as facebook/dinov2-small. "
             "Check the path. `invar export` makes an encoder's folder from a run."
         )
-    return _read(repo, lambda file: _download(repo, file, revision))
+    backbone = _read(repo, lambda file: _download(repo, file, revision))
+    # What is made from it records this name, and must find the same weights by it later.
+    return replace(backbone, name=f"{repo}@{pinned}") if pinned else backbone
 
 
 def _timm_repo(name: str) -> str:

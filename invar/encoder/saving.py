@@ -13,6 +13,7 @@ from invar.folders import check_free
 from invar.version import __version__
 
 CONFIG, WEIGHTS, CARD, LICENCE = "config.json", "model.safetensors", "README.md", "LICENSE"
+ONNX = "onnx"  # the folder of graphs
 FORMAT = Format("encoder", 1, ("weights", "training"))
 
 

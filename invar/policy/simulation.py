@@ -45,6 +45,16 @@ def describe(robot: str | None, task: str) -> dict[str, Any]:
     }
 
 
+def column_names(layout: Layout) -> tuple[list[str], list[str]]:
+    """Of each number in the proprioception, and in an action."""
+    world, seen = _begin(layout)
+    model = world.scene.model
+    if not model.nu:  # Push-T, which MuJoCo only draws
+        return ["x", "y"], ["x", "y"]
+    joints = [model.joint(joint).name for joint in range(len(seen["qpos"]))]
+    return joints, [model.actuator(control).name for control in range(model.nu)]
+
+
 def record(layout: Layout, noise: float) -> tuple[Demo, np.ndarray] | None:
     """A success, and where its objects were put. The noise is carried out, but is not recorded."""
     world, seen = _begin(layout)

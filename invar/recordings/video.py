@@ -106,10 +106,10 @@ def read_frames(path: Path, numbers: Iterable[int]) -> Iterator[np.ndarray]:
 
 
 @contextmanager
-def video_writer(path: Path, fps: float) -> Iterator[Callable[[np.ndarray], None]]:
+def video_writer(path: Path, fps: float, options: dict[str, str] | None = None) -> Iterator[Callable[[np.ndarray], None]]:
     """Yield a function that adds a frame. H.264 needs even sides: an odd last line is dropped."""
     with atomic(path) as partial, av.open(str(partial), "w", format="mp4") as file:
-        stream: Any = file.add_stream("h264", rate=Fraction(fps).limit_denominator(1001))
+        stream: Any = file.add_stream("h264", Fraction(fps).limit_denominator(1001), options)
 
         def add(frame: np.ndarray) -> None:
             height, width = (side // 2 * 2 for side in frame.shape[:2])

@@ -1,0 +1,5 @@
+"""ACT's processors serve as they are."""
+
+from lerobot.policies.act.processor_act import make_act_pre_post_processors
+
+make_invar_pre_post_processors = make_act_pre_post_processors
