@@ -1,9 +1,11 @@
 PYTHON ?= python3
 VENV ?= .venv
 OUT ?= runs/quickstart
+LEROBOT_PYTHON ?= python3.12
+LEROBOT_VENV ?= .venv-lerobot
 BIN := $(VENV)/bin
 
-.PHONY: quickstart test test-cuda benchmark lint opengl
+.PHONY: quickstart test test-cuda test-lerobot benchmark lint opengl
 
 quickstart: opengl
 	$(BIN)/invar quickstart --out "$(OUT)"
@@ -13,6 +15,10 @@ test: $(VENV)/.dev opengl
 
 test-cuda: $(VENV)/.dev opengl
 	INVAR_REQUIRE_CUDA=1 $(BIN)/python -m pytest -m cuda $(ARGS)
+
+test-lerobot: $(LEROBOT_VENV)/.installed
+	$(LEROBOT_VENV)/bin/python -m invar.sim.install_gl
+	$(LEROBOT_VENV)/bin/python -m pytest integrations/lerobot/tests $(ARGS)
 
 benchmark: $(VENV)/.dev opengl
 	$(BIN)/python benchmarks/training.py $(ARGS)
@@ -33,4 +39,12 @@ $(BIN)/pip:
 
 $(VENV)/.all $(VENV)/.dev: $(VENV)/.%: pyproject.toml | $(BIN)/pip
 	$(BIN)/python -m pip install --editable '.[$*]'
+	@# Its models are all that the tests use, and one of its dependencies needs a compiler.
+	$(if $(filter dev,$*),$(BIN)/python -m pip install --no-deps robomimic==0.3.0)
+	@touch $@
+
+$(LEROBOT_VENV)/.installed: pyproject.toml integrations/lerobot/pyproject.toml
+	$(LEROBOT_PYTHON) -m venv $(LEROBOT_VENV)
+	$(LEROBOT_VENV)/bin/python -m pip install --editable '.[sim,eval]' \
+		--editable integrations/lerobot 'lerobot[training]' pytest
 	@touch $@

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -67,6 +68,27 @@ def real_data(variable, name):
 
 def recorded(name):
     return real_data("INVAR_TEST_DATA", name)
+
+
+def pixels(height, width, mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225)):
+    """A frame, and the same normalised by hand."""
+    import torch
+
+    generator = torch.Generator().manual_seed(0)
+    frame = torch.randint(0, 256, (1, 3, height, width), dtype=torch.uint8, generator=generator)
+    return frame, (frame / 255 - torch.tensor(mean).view(3, 1, 1)) / torch.tensor(std).view(3, 1, 1)
+
+
+def shallow(name, depth=2):
+    """That backbone's first blocks, which are quick to export."""
+    from invar.encoder.loading import load_backbone
+
+    backbone = load_backbone(name)
+    backbone.vit.blocks = backbone.vit.blocks[:depth]
+    for key, weight in backbone.vit.named_parameters():
+        if "gamma" in key and name.startswith("random:"):  # near 0, they would hide every block
+            weight.data.fill_(0.5)
+    return replace(backbone, model_args=backbone.model_args | {"depth": depth})
 
 
 def tars(corpus):

@@ -1,7 +1,7 @@
 """An observation core for robomimic. Import it before you train or load a policy, and set:
 
-    observation.encoder.rgb.core_class = "InvarCore"
-    observation.encoder.rgb.core_kwargs = {"name": "invar-small-v1", "feature_dimension": 64}
+observation.encoder.rgb.core_class = "InvarCore"
+observation.encoder.rgb.core_kwargs = {"name": "invar-small-v1", "feature_dimension": 64}
 """
 
 from collections.abc import Sequence

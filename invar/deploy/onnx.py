@@ -50,7 +50,9 @@ def export_onnx(backbone: Backbone, folder: Path, size: tuple[int, int]) -> Path
 def _reference_frames(size: tuple[int, int]) -> torch.Tensor:
     """Two frames of coloured blobs with fine grain, so that a wrong resize or layout shows."""
     generator = torch.Generator().manual_seed(0)
-    blobs = functional.interpolate(torch.rand(2, 3, 6, 6, generator=generator), size, mode="bicubic")
+    blobs = functional.interpolate(
+        torch.rand(2, 3, 6, 6, generator=generator), size, mode="bicubic"
+    )
     pixels = 255 * blobs + 8 * torch.randn(blobs.shape, generator=generator)
     return pixels.clamp(0, 255).byte().permute(0, 2, 3, 1).contiguous()
 
@@ -82,7 +84,9 @@ def _trace(backbone: Backbone, frames: torch.Tensor) -> Any:
     return model
 
 
-def _check(content: bytes, frames: np.ndarray, reference: dict[str, Any], backbone: Backbone) -> None:
+def _check(
+    content: bytes, frames: np.ndarray, reference: dict[str, Any], backbone: Backbone
+) -> None:
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
     # One frame, where two were traced: this shows too that the batch is free.
     for name, got in zip(OUTPUTS, session.run(OUTPUTS, {"frames": frames[1:]}), strict=True):

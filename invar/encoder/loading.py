@@ -11,6 +11,7 @@ from typing import Any
 import timm
 import torch
 from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import RevisionNotFoundError
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
@@ -122,6 +123,10 @@ def _local(folder: Path, file: str) -> Path:
 def _download(repo: str, file: str, revision: str | None) -> Path:
     try:
         return Path(hf_hub_download(repo, file, revision=revision))
+    except RevisionNotFoundError:
+        raise InvarError(
+            f"{repo} has no revision '{revision}'. Give one of its branches, tags or commits."
+        ) from None
     except Exception as error:  # the hub's, and those of whichever HTTP library it uses
         raise InvarError(
             f"'{repo}' is not a folder here, and its {file} could not be downloaded from the "

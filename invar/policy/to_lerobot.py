@@ -38,7 +38,9 @@ def write_dataset(demos: Demos, out: Path, size: tuple[int, int], workers: Worke
         )
         _film(demos, writer, rig, workers)
         episodes = (demos.read(number)[0] for number in range(len(demos)))
-        writer.finish([{"observation.state": e.proprioception, "action": e.actions} for e in episodes])
+        writer.finish(
+            [{"observation.state": e.proprioception, "action": e.actions} for e in episodes]
+        )
 
 
 def _film(demos: Demos, writer: Writer, rig: Rig, workers: Workers) -> None:

@@ -106,7 +106,9 @@ def read_frames(path: Path, numbers: Iterable[int]) -> Iterator[np.ndarray]:
 
 
 @contextmanager
-def video_writer(path: Path, fps: float, options: dict[str, str] | None = None) -> Iterator[Callable[[np.ndarray], None]]:
+def video_writer(
+    path: Path, fps: float, options: dict[str, str] | None = None
+) -> Iterator[Callable[[np.ndarray], None]]:
     """Yield a function that adds a frame. H.264 needs even sides: an odd last line is dropped."""
     with atomic(path) as partial, av.open(str(partial), "w", format="mp4") as file:
         stream: Any = file.add_stream("h264", Fraction(fps).limit_denominator(1001), options)

@@ -13,16 +13,9 @@ from transformers import AutoModel
 import invar
 from invar.encoder.loading import load_backbone
 from invar.encoder.saving import save_encoder
-from invar.encoder.vit import MEAN, STD
-from tests.helpers import DINOV2, refused
+from invar.encoder.vit import MEAN
+from tests.helpers import DINOV2, pixels, refused
 from tests.helpers import invar as run
-
-
-def pixels(height, width, mean=MEAN, std=STD):
-    """A frame, and the same normalised by hand."""
-    generator = torch.Generator().manual_seed(0)
-    frame = torch.randint(0, 256, (1, 3, height, width), dtype=torch.uint8, generator=generator)
-    return frame, (frame / 255 - torch.tensor(mean).view(3, 1, 1)) / torch.tensor(std).view(3, 1, 1)
 
 
 def test_dinov2_matches_transformers_own_model():

@@ -1,0 +1,63 @@
+"""LeRobot itself opens these datasets in integrations/lerobot/tests."""
+
+import json
+
+import numpy as np
+import pytest
+
+from invar import InvarError
+from invar.cli import main
+from invar.policy.episodes import Photos, Rig
+from invar.policy.to_lerobot import write_dataset
+from invar.recordings.lerobot import Dataset
+
+SIZE = 32, 48
+
+
+def test_a_dataset_holds_the_demonstrations_and_resumes(demos, workers, tmp_path):
+    write_dataset(demos, tmp_path, SIZE, workers)
+    first, *_, last = sorted(tmp_path.glob("videos/*/*/*.mp4"))
+    written = first.stat().st_mtime_ns
+    for path in last, tmp_path / "meta/info.json":  # as if it had been stopped
+        path.unlink()
+    write_dataset(demos, tmp_path, SIZE, workers)
+    assert first.stat().st_mtime_ns == written
+
+    problems = []
+    dataset, (demo, placed) = Dataset(tmp_path, problems), demos.read(2)
+    rows = dataset.rows(2, ["observation.state", "action"])
+    np.testing.assert_allclose(rows["observation.state"], demo.proprioception, atol=1e-6)
+    np.testing.assert_allclose(rows["action"], demo.actions, atol=1e-6)
+    assert len(set(dataset.column_names("action"))) == demo.actions.shape[1]
+    (clip,) = (c for c in dataset.clips() if (c.episode, c.camera) == ("2", "fixed"))
+    assert not problems
+    call = demos.layout(2), placed, demo.states[[0, 40]], Rig(("fixed",), SIZE), 0, Photos()
+    errors = np.abs(workers.one("draw", *call)[:, 0, 0] - next(clip.read([40])).astype(float))
+    assert errors[1].mean() < min(errors[0].mean(), 8)
+
+    actions = np.concatenate([demos.read(number)[0].actions for number in range(len(demos))])
+    stats = json.loads((tmp_path / "meta/stats.json").read_text())
+    np.testing.assert_allclose(stats["action"]["std"], actions.std(axis=0), atol=1e-5)
+    with pytest.raises(InvarError, match=r"size was \[32, 48\]"):
+        write_dataset(demos, tmp_path, (64, 64), workers)
+
+
+def test_someone_elses_folder_is_left_alone(demos, workers, tmp_path):
+    (tmp_path / "meta").mkdir()
+    with pytest.raises(InvarError, match="Give --lerobot a new"):
+        write_dataset(demos, tmp_path, SIZE, workers)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--lerobot-size 96", "Add --lerobot"),
+        ("--lerobot out", "one folder"),
+        ("--lerobot data --lerobot-size 95x128", "even sides"),
+    ],
+)
+def test_bad_flags_are_refused_before_anything_is_recorded(flags, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(SystemExit, match=message):
+        main(["policy", "demos", "--out", "out", *flags.split()])
+    assert not list(tmp_path.iterdir())
