@@ -52,7 +52,8 @@ def test_robomimic_builds_the_core_from_its_config(squares):
     given = obs_utils.process_obs(frames.permute(0, 2, 3, 1), obs_key="wrist")
     features = network({"wrist": given})
     assert list(features.shape) == [16, *network.output_shape()] == [16, 24]
-    assert isinstance(core := network.obs_nets["wrist"], InvarCore)
+    core = network.obs_nets["wrist"]
+    assert isinstance(core, InvarCore)
     assert_sees_the_same(core.vision, given, frames)
     features.sum().backward()
     assert core.vision.heatmaps.weight.grad.any()

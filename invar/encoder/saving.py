@@ -55,7 +55,8 @@ def _config(backbone: Backbone) -> dict[str, Any]:
         "architecture": backbone.architecture,
         "num_classes": 0,
         "num_features": vit.embed_dim,
-        "model_args": backbone.model_args,
+        # transformers passes num_classes itself, and fails if it is here too.
+        "model_args": {k: v for k, v in backbone.model_args.items() if k != "num_classes"},
         "pretrained_cfg": {
             "input_size": [3, *vit.patch_embed.img_size],
             "fixed_input_size": False,
