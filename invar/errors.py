@@ -50,5 +50,5 @@ def require_extras(*extras: str) -> None:
     if missing:
         raise InvarError(
             f"This needs packages that are not installed ({', '.join(sorted(missing))}). "
-            f"In your clone of invar, run: pip install '.[{','.join(extras)}]'"
+            f"Run: pip install 'invar-encoder[{','.join(extras)}]'"
         )

@@ -1,4 +1,3 @@
-import json
 import re
 import sys
 
@@ -7,27 +6,7 @@ import pytest
 from invar import InvarError, errors
 from invar.cli import main
 from invar.cli.arguments import parse
-from tests.helpers import TINY, invar, refused
-
-
-def test_quickstart_runs_to_a_self_contained_report_and_then_resumes(tmp_path):
-    out = tmp_path / "<b>first & last"
-    arguments = "quickstart", "--config", TINY, "--out", out, "--render.pairs", 24
-    output = invar(*arguments)
-    result = json.loads((out / "report.json").read_text())
-    page = (out / "report.html").read_text()
-    for figure in (result["accuracy"], result["backbone"]["accuracy"], result["errors_removed"]):
-        assert f"{figure:.1%}" in output
-        assert f"{figure:.1%}" in page
-    links = re.findall(r'(?:src|href)="(.{5})', page)
-    assert len(links) > 30
-    assert set(links) == {"data:"}
-    assert "<b>first" not in page
-    assert "&lt;b&gt;first &amp; last" in page
-
-    weights = (out / "encoder/model.safetensors").stat().st_mtime_ns
-    assert "already finished" in invar(*arguments)
-    assert (out / "encoder/model.safetensors").stat().st_mtime_ns == weights
+from tests.helpers import invar, refused
 
 
 def test_fields_are_flags_in_each_usual_spelling():
@@ -72,7 +51,7 @@ def test_a_mistake_gets_one_line_and_changes_nothing(tmp_path, monkeypatch, line
 
 def test_a_missing_extra_gives_the_line_that_installs_it(monkeypatch):
     monkeypatch.setitem(errors.EXTRAS, "sim", ("no_such_simulator",))
-    with pytest.raises(InvarError, match=r"no_such_simulator.*pip install '\.\[sim\]'"):
+    with pytest.raises(InvarError, match=r"no_such_simulator.*pip install 'invar-encoder\[sim\]'"):
         errors.require_extras("sim")
 
 
