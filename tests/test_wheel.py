@@ -38,7 +38,9 @@ def install(wheel, folder, extra=""):
     """Returns the new environment's `invar` command."""
     venv.create(folder, symlinks=True)
     pip = sys.executable, "-m", "pip", "--python", folder / "bin/python"
-    subprocess.run([*pip, "install", "--quiet", "--no-deps", "--no-index", wheel], check=True)
+    subprocess.run(
+        [*pip, "install", "--ignore-installed", "--no-deps", "--no-index", wheel], check=True
+    )
     packages = Path(sysconfig.get_path("purelib", vars={"base": folder}))
     (ours,) = metadata.distributions(path=[str(packages)])
     wanted, seen = [(ours, extra)], set()

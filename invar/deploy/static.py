@@ -7,7 +7,9 @@ from typing import Any
 
 import timm
 import torch
-from timm.layers import resample_abs_pos_embed
+from timm.layers import LayerScale, resample_abs_pos_embed
+from timm.models.eva import EvaBlock
+from timm.models.vision_transformer import Block
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -64,4 +66,33 @@ def _rebuilt(backbone: Backbone, height: int, width: int) -> Any:
             num_prefix_tokens=0 if vit.no_embed_class else vit.num_prefix_tokens,
         )
     vit.load_state_dict(weights)
+    for block in vit.blocks:
+        _streamline(block)
     return vit
+
+
+class _Gelu(nn.Module):
+    """In the order that ONNX Runtime recognises and fuses. torch exports it in another."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x * (torch.erf(x / 2**0.5) + 1) * 0.5
+
+
+@torch.no_grad()
+def _streamline(block: Any) -> None:
+    """The same function in fewer passes over memory."""
+    if not isinstance(block, Block | EvaBlock):
+        return
+    block.attn.fused_attn = False
+    if getattr(getattr(block.mlp, "act", None), "approximate", None) == "none":
+        block.mlp.act = _Gelu()
+    for number, last in enumerate((block.attn.proj, block.mlp.fc2), 1):
+        if isinstance(scale := getattr(block, f"ls{number}", None), LayerScale):
+            _scale_outputs(last, scale.gamma)
+            setattr(block, f"ls{number}", nn.Identity())
+
+
+def _scale_outputs(layer: Any, scale: Tensor) -> None:
+    layer.weight *= scale[:, None]
+    if layer.bias is not None:
+        layer.bias *= scale
