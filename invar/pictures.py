@@ -11,8 +11,8 @@ from PIL import Image, ImageOps
 from invar.errors import InvarError, first_line
 from invar.files import atomic
 
-SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp")
-FORMATS = ("JPEG", "PNG", "WEBP", "BMP")
+SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff")
+FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF")
 MAX_PIXELS = 80_000_000
 
 
@@ -30,6 +30,8 @@ def opened(path: Path, content: IO[bytes] | None = None) -> Iterator[Image.Image
         with Image.open(content or path, formats=FORMATS) as file:
             if file.width * file.height > MAX_PIXELS:
                 raise ValueError(f"it has over {MAX_PIXELS // 10**6} million pixels")
+            if file.mode == "F":
+                raise ValueError("it holds floats, whose range cannot be guessed")
             yield file
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         if getattr(error, "errno", None):

@@ -67,6 +67,7 @@ def test_real_textures_are_held_back_by_family():
         ("a.png", "RGBA", (90, 90, 90, 255)),
         ("a.png", "I;16", 90 * 257),
         ("a.webp", "RGB", (90,) * 3),
+        ("a.TIF", "RGB", (90,) * 3),
     ],
 )
 def test_a_photo_as_people_save_it_reads_as_rgb(tmp_path, name, mode, value):
