@@ -67,7 +67,8 @@ def _rebuilt(backbone: Backbone, height: int, width: int) -> Any:
         )
     vit.load_state_dict(weights)
     for block in vit.blocks:
-        _streamline(block)
+        if isinstance(block, Block | EvaBlock):
+            _streamline(block)
     return vit
 
 
@@ -81,8 +82,6 @@ class _Gelu(nn.Module):
 @torch.no_grad()
 def _streamline(block: Any) -> None:
     """The same function in fewer passes over memory."""
-    if not isinstance(block, Block | EvaBlock):
-        return
     block.attn.fused_attn = False
     if getattr(getattr(block.mlp, "act", None), "approximate", None) == "none":
         block.mlp.act = _Gelu()

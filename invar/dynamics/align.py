@@ -87,7 +87,7 @@ def _columns(motion: Motion, arm: Arm, given: Sequence[str]) -> list[int]:
             f"{motion.name} has {width} joints, and --joints names {len(given)}. Name them all, "
             "in order, with any word for one that the model lacks."
         )
-    names = list(given) or [name.removesuffix(".pos") for name in motion.joints]
+    names = list(given or motion.joints)
     if not names and width == model.nactuator:
         return [joint.actuator for joint in arm.joints]
     if not names and width == len(arm.joints):
