@@ -11,6 +11,7 @@ EXTRAS = {
     ),
     "train": ("accelerate", "braceexpand", "tensorboard", "pydantic", "yaml"),
     "pusht": ("gym_pusht", "shapely"),
+    "onnx": ("onnx", "onnxscript", "onnxruntime"),
     "deepspeed": ("deepspeed", "transformers"),
     "eval": ("matplotlib", "jinja2", "av", "pyarrow", "scipy"),
 }
@@ -49,5 +50,5 @@ def require_extras(*extras: str) -> None:
     if missing:
         raise InvarError(
             f"This needs packages that are not installed ({', '.join(sorted(missing))}). "
-            f"In your clone of invar, run: pip install '.[{','.join(extras)}]'"
+            f"Run: pip install 'invar-encoder[{','.join(extras)}]'"
         )

@@ -11,6 +11,7 @@ from typing import Any
 import timm
 import torch
 from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import RevisionNotFoundError
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
@@ -38,7 +39,7 @@ def load(
 
     Args:
         name: A bundled name, a folder, a timm name or a Hugging Face Hub id, tried in that order.
-        revision: The branch, tag or commit of a model on the Hub.
+        revision: The branch, tag or commit of a model on the Hub. Or write `OWNER/NAME@REVISION`.
         device: Where to put it. By default, the CPU.
         input_range: The (low, high) of float frames, such as (0, 1). Uint8 is always taken.
 
@@ -82,7 +83,10 @@ def _resolve(name: str, revision: str | None) -> Backbone:
         return _read(str(folder.resolve()), lambda file: _local(folder, file))
     if folder.is_file():
         raise InvarError(f"{folder} is a file. Give the encoder's folder, which holds {CONFIG}.")
-    repo = name.removeprefix("hf-hub:")
+    repo, _, pinned = name.removeprefix("hf-hub:").partition("@")
+    if pinned and revision not in (None, pinned):
+        raise InvarError(f"'{name}' names a revision already. Leave revision out.")
+    revision = revision or pinned or None
     if timm.is_model(name):
         repo = _timm_repo(name)
     repo = repo if revision else HUB_ALIASES.get(repo, repo)
@@ -92,7 +96,9 @@ def _resolve(name: str, revision: str | None) -> Backbone:
             "model or a Hub id such as facebook/dinov2-small. "
             "Check the path. `invar export` makes an encoder's folder from a run."
         )
-    return _read(repo, lambda file: _download(repo, file, revision))
+    backbone = _read(repo, lambda file: _download(repo, file, revision))
+    # What is made from it records this name, and must find the same weights by it later.
+    return replace(backbone, name=f"{repo}@{pinned}") if pinned else backbone
 
 
 def _timm_repo(name: str) -> str:
@@ -117,6 +123,10 @@ def _local(folder: Path, file: str) -> Path:
 def _download(repo: str, file: str, revision: str | None) -> Path:
     try:
         return Path(hf_hub_download(repo, file, revision=revision))
+    except RevisionNotFoundError:
+        raise InvarError(
+            f"{repo} has no revision '{revision}'. Give one of its branches, tags or commits."
+        ) from None
     except Exception as error:  # the hub's, and those of whichever HTTP library it uses
         raise InvarError(
             f"'{repo}' is not a folder here, and its {file} could not be downloaded from the "
