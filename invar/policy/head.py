@@ -27,13 +27,11 @@ class Shape:
 class Attention(nn.Module):
     """Queries from the robot's pose look over each camera's patches, and report what and where."""
 
-    mean: Tensor
     spread: Tensor
 
     def __init__(self, shape: Shape, dropout: float) -> None:
         super().__init__()
         cameras, width, queries = shape.cameras, shape.width, shape.queries
-        self.register_buffer("mean", torch.zeros(cameras, 1, shape.dim))
         self.register_buffer("spread", torch.ones(()))
         self.patch = nn.Linear(shape.dim, width)
         self.place = nn.Linear(2 + 4 * OCTAVES, width, bias=False)
@@ -48,13 +46,19 @@ class Attention(nn.Module):
     def forward(self, patches: Tensor, proprioception: Tensor) -> Tensor:
         cameras, rows, columns = patches.shape[1:4]
         where = _centres(rows, columns).to(patches.device)  # (N, 2)
-        tokens = (patches.flatten(2, 3) - self.mean) / self.spread  # (B, C, N, dim)
+        tokens = _centred(patches) / self.spread  # (B, C, N, dim)
         tokens = self.mix(self.patch(tokens) + self.place(_waves(where)) + self.camera)
         width = tokens.shape[-1]
         queries = rearrange(self.query(proprioception), "b (c q w) -> b c q w", c=cameras, w=width)
         weights = (queries @ tokens.mT / width**0.5).softmax(dim=-1)  # (B, C, Q, N)
         content = einsum(self.dropout(weights @ tokens), self.read, "b c q w, c q w v -> b c q v")
         return torch.cat([content, 2 * weights @ where], dim=-1).flatten(1)
+
+
+def _centred(patches: Tensor) -> Tensor:
+    """Less each frame's mean patch, which a change of appearance moves most."""
+    tokens = patches.flatten(2, 3)
+    return tokens - tokens.mean(dim=2, keepdim=True)
 
 
 def _centres(rows: int, columns: int) -> Tensor:
@@ -112,9 +116,7 @@ class Head(nn.Module):
         )
         self.guess_error[:] = _spread((chunks - self._guess(pose.float())).flatten(0, 1))
         if self.attention and patches is not None:
-            tokens = patches.flatten(2, 3)
-            self.attention.mean = tokens.mean(dim=(0, 2))[:, None]
-            self.attention.spread = (tokens - self.attention.mean).std().clamp(min=1e-6)
+            self.attention.spread = _centred(patches).std().clamp(min=1e-6)
 
     def forward(self, patches: Tensor | None, proprioception: Tensor) -> Tensor:
         """(B, cameras, h, w, dim) and (B, P) to (B, chunk, A)."""

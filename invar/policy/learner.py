@@ -11,6 +11,7 @@ from invar.encoder.processor import computing
 from invar.errors import InvarError
 from invar.policy.config import PolicyConfig
 from invar.policy.data import Data
+from invar.policy.disturbance import disturbed
 from invar.policy.features import Features
 from invar.policy.head import Head, Shape
 
@@ -64,9 +65,11 @@ class Learner:
         batches, losses = np.array_split(order, -(-len(order) // config.batch_size)), []
         for step, frames in enumerate(batches, (number - 1) * len(batches) + 1):
             self.optimizer.param_groups[0]["lr"] = config.lr * min(1, step / WARMUP_STEPS)
-            batch = self._batch(frames, rng.integers(1 + config.draws, size=len(frames)))
+            patches, *rest = self._batch(frames, rng.integers(1 + config.draws, size=len(frames)))
+            if patches is not None and config.disturbance:
+                patches = disturbed(patches, config.disturbance)
             with computing(self.device, bf16=False):
-                loss = self.head.loss(*batch)
+                loss = self.head.loss(patches, *rest)
             self.optimizer.zero_grad()
             loss.backward()
             torch.nn.utils.clip_grad_norm_(self.head.parameters(), 1)

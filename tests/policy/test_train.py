@@ -14,6 +14,7 @@ from invar.encoder.loading import load_backbone
 from invar.encoder.saving import save_encoder
 from invar.policy import head
 from invar.policy.data import open_data
+from invar.policy.disturbance import disturbed
 from invar.policy.episodes import Photos
 from invar.policy.eyes import Eyes
 from invar.policy.features import cached_features
@@ -159,3 +160,13 @@ def test_a_real_lerobot_dataset_trains_a_policy(tmp_path, workers):
     ]:
         with pytest.raises(InvarError, match=message):
             open_data(dataset, settings_of("policy", **changes), workers)
+
+
+def test_disturbance_grows_with_its_strength_and_keeps_each_frame_its_own():
+    torch.manual_seed(0)
+    patches = torch.randn(32, 2, 3, 4, 64)
+    none, weak, usual = (disturbed(patches, strength) for strength in (0, 0.2, 1))
+    assert torch.equal(none, patches)
+    assert 0 < (weak - patches).std() < (usual - patches).std() / 2
+    likeness = usual.flatten(1) @ patches.flatten(1).T
+    assert likeness.argmax(dim=1).tolist() == list(range(32))
