@@ -6,6 +6,8 @@ import torch
 from einops import einsum, rearrange
 from torch import Tensor, nn
 
+from invar.policy.disturbance import disturbed
+
 HIDDEN = 512
 CONTENT = 16  # numbers that an attention map reads from its patches, beside where they are
 OCTAVES = 3
@@ -33,7 +35,7 @@ class Attention(nn.Module):
         super().__init__()
         cameras, width, queries = shape.cameras, shape.width, shape.queries
         self.register_buffer("spread", torch.ones(()))
-        self.patch = nn.Linear(shape.dim, width)
+        self.patch = nn.Linear(shape.dim, width, bias=False)
         self.place = nn.Linear(2 + 4 * OCTAVES, width, bias=False)
         self.camera = nn.Parameter(torch.zeros(cameras, 1, width))
         self.mix = nn.Sequential(nn.GELU(), nn.LayerNorm(width))
@@ -43,11 +45,13 @@ class Attention(nn.Module):
         self.dropout = nn.Dropout(dropout)
         self.size = cameras * queries * (CONTENT + 2)
 
-    def forward(self, patches: Tensor, proprioception: Tensor) -> Tensor:
+    def forward(self, patches: Tensor, proprioception: Tensor, disturbance: float) -> Tensor:
         cameras, rows, columns = patches.shape[1:4]
-        where = _centres(rows, columns).to(patches.device)  # (N, 2)
-        tokens = _centred(patches) / self.spread  # (B, C, N, dim)
-        tokens = self.mix(self.patch(tokens) + self.place(_waves(where)) + self.camera)
+        where = _grid(rows, columns).to(patches.device)  # (N, 2)
+        tokens = _less_mean_patch(self.patch(patches)) / self.spread  # (B, C, N, width)
+        if disturbance:
+            tokens = disturbed(tokens, self.patch, disturbance)
+        tokens = self.mix(tokens + (self.place(_waves(where)) + self.camera))
         width = tokens.shape[-1]
         queries = rearrange(self.query(proprioception), "b (c q w) -> b c q w", c=cameras, w=width)
         weights = (queries @ tokens.mT / width**0.5).softmax(dim=-1)  # (B, C, Q, N)
@@ -55,13 +59,13 @@ class Attention(nn.Module):
         return torch.cat([content, 2 * weights @ where], dim=-1).flatten(1)
 
 
-def _centred(patches: Tensor) -> Tensor:
-    """Less each frame's mean patch, which a change of appearance moves most."""
+def _less_mean_patch(patches: Tensor) -> Tensor:
+    """A change of appearance moves that most."""
     tokens = patches.flatten(2, 3)
     return tokens - tokens.mean(dim=2, keepdim=True)
 
 
-def _centres(rows: int, columns: int) -> Tensor:
+def _grid(rows: int, columns: int) -> Tensor:
     along = [(2 * torch.arange(count) + 1) / count - 1 for count in (rows, columns)]
     return torch.cartesian_prod(*along)
 
@@ -116,21 +120,27 @@ class Head(nn.Module):
         )
         self.guess_error[:] = _spread((chunks - self._guess(pose.float())).flatten(0, 1))
         if self.attention and patches is not None:
-            self.attention.spread = _centred(patches).std().clamp(min=1e-6)
+            self.attention.spread = _less_mean_patch(patches).std().clamp(min=1e-6)
 
-    def forward(self, patches: Tensor | None, proprioception: Tensor) -> Tensor:
+    def forward(
+        self, patches: Tensor | None, proprioception: Tensor, disturbance: float = 0
+    ) -> Tensor:
         """(B, cameras, h, w, dim) and (B, P) to (B, chunk, A)."""
         pose = self._pose(proprioception)
-        seen = [self.attention(patches, pose)] if self.attention else []
+        seen = [self.attention(patches, pose, disturbance)] if self.attention else []
         hidden = self.inlet(torch.cat([*seen, pose], dim=1))
         for block in self.blocks:
             hidden = hidden + block(hidden)
         correction = self.outlet(hidden).unflatten(1, (self.shape.chunk, -1))
         return self._guess(pose) + self.guess_error * correction
 
-    def loss(self, patches: Tensor | None, proprioception: Tensor, chunks: Tensor) -> Tensor:
+    def loss(
+        self, patches: Tensor | None, proprioception: Tensor, chunks: Tensor, disturbance: float = 0
+    ) -> Tensor:
         """L1, in units of the linear guess's error."""
-        return ((self(patches, proprioception) - chunks) / self.guess_error).abs().mean()
+        return (
+            ((self(patches, proprioception, disturbance) - chunks) / self.guess_error).abs().mean()
+        )
 
     def _pose(self, proprioception: Tensor) -> Tensor:
         return (proprioception - self.pose_mean) / self.pose_spread

@@ -11,7 +11,6 @@ from invar.encoder.processor import computing
 from invar.errors import InvarError
 from invar.policy.config import PolicyConfig
 from invar.policy.data import Data
-from invar.policy.disturbance import disturbed
 from invar.policy.features import Features
 from invar.policy.head import Head, Shape
 
@@ -65,11 +64,9 @@ class Learner:
         batches, losses = np.array_split(order, -(-len(order) // config.batch_size)), []
         for step, frames in enumerate(batches, (number - 1) * len(batches) + 1):
             self.optimizer.param_groups[0]["lr"] = config.lr * min(1, step / WARMUP_STEPS)
-            patches, *rest = self._batch(frames, rng.integers(1 + config.draws, size=len(frames)))
-            if patches is not None and config.disturbance:
-                patches = disturbed(patches, config.disturbance)
+            batch = self._batch(frames, rng.integers(1 + config.draws, size=len(frames)))
             with computing(self.device, bf16=False):
-                loss = self.head.loss(patches, *rest)
+                loss = self.head.loss(*batch, config.disturbance)
             self.optimizer.zero_grad()
             loss.backward()
             torch.nn.utils.clip_grad_norm_(self.head.parameters(), 1)

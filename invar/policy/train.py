@@ -11,6 +11,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 
 from invar.config import essentials
+from invar.encoder.processor import reuse_freed_memory
 from invar.errors import InvarError
 from invar.files import atomic, remove, sha256, write_json, write_text
 from invar.folders import check_free, check_same, claim
@@ -44,6 +45,7 @@ def train_policy(
 ) -> dict[str, Any]:
     """Returns what its policy.json holds."""
     check_free(out, POLICY, "policy")
+    reuse_freed_memory()
     data, device = open_data(source, config, workers), choose_device(config.device)
     if data.cameras and not encoder:
         raise InvarError("Name an --encoder, such as invar-small-v1, or give --cameras '[]'.")

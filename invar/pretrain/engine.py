@@ -12,6 +12,7 @@ from accelerate.utils import DistributedDataParallelKwargs
 from torch import Tensor, distributed, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from invar.encoder.processor import reuse_freed_memory
 from invar.errors import InvarError, Stopped
 from invar.pretrain import cpu
 from invar.pretrain.config import PretrainConfig
@@ -50,7 +51,7 @@ class Engine:
         self.device: torch.device = self.accelerator.device
         self.ranks = Ranks()
         if not on_cuda:
-            cpu.reuse_freed_memory()
+            reuse_freed_memory()
 
     def _accelerator(self, on_cuda: bool) -> Accelerator:
         return Accelerator(

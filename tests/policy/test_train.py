@@ -164,8 +164,9 @@ def test_a_real_lerobot_dataset_trains_a_policy(tmp_path, workers):
 
 def test_disturbance_grows_with_its_strength_and_keeps_each_frame_its_own():
     torch.manual_seed(0)
-    patches = torch.randn(32, 2, 3, 4, 64)
-    none, weak, usual = (disturbed(patches, strength) for strength in (0, 0.2, 1))
+    projection = torch.nn.Linear(96, 64, bias=False)
+    patches = projection(torch.randn(32, 2, 12, 96))
+    none, weak, usual = (disturbed(patches, projection, strength) for strength in (0, 0.2, 1))
     assert torch.equal(none, patches)
     assert 0 < (weak - patches).std() < (usual - patches).std() / 2
     likeness = usual.flatten(1) @ patches.flatten(1).T
