@@ -96,12 +96,11 @@ class PretrainConfig:
         return "teacher" if self.teacher.moves else "student"
 
     def __post_init__(self) -> None:
-        aligned = any(crops.aligned for crops in self.views.student)
-        for name, term in self.loss.active().items():
-            if term.NEEDS_ALIGNED and not aligned:
-                raise ValueError(f"loss.{name} needs crops in views.student with 'aligned: true'")
         counts = [crops.count for crops in self.views.student if crops.aligned]
-        if "contrast" in self.loss.active() and (len(counts) < 2 or len(set(counts)) > 1):
-            raise ValueError(
-                "loss.contrast needs two or more aligned entries in views.student, of one count"
-            )
+        for name, term in self.loss.active().items():
+            if term.NEEDS_ALIGNED and not counts:
+                raise ValueError(f"loss.{name} needs crops in views.student with 'aligned: true'")
+            if term.NEEDS_TWO_WINDOWS and (len(counts) < 2 or len(set(counts)) > 1):
+                raise ValueError(
+                    f"loss.{name} needs two or more aligned entries in views.student, of one count"
+                )

@@ -2,6 +2,7 @@
 
 from invar.config import settings
 from invar.pretrain.losses import cls_cosine, patch_cosine, prototypes, relational
+from invar.pretrain.losses.agreement import Config as AgreementConfig
 from invar.pretrain.losses.contrast import Config as ContrastConfig
 from invar.pretrain.losses.term import Term, TermConfig
 
@@ -17,6 +18,7 @@ class LossConfig:
     cls: cls_cosine.Config | None = None
     relation: relational.Config | None = None
     contrast: ContrastConfig | None = None
+    agreement: AgreementConfig | None = None
 
     def __post_init__(self) -> None:
         if not self.active():

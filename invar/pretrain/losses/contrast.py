@@ -18,6 +18,7 @@ from invar.pretrain.losses.term import Matched, Step, Term, TermConfig, matched_
 @settings
 class Config(TermConfig):
     NEEDS_ALIGNED: ClassVar = True
+    NEEDS_TWO_WINDOWS: ClassVar = True
 
     temperature: Positive = 0.05
     salience: Share = 1.0

@@ -44,6 +44,7 @@ class Term(nn.Module):
 @settings
 class TermConfig(ABC):
     NEEDS_ALIGNED: ClassVar = False
+    NEEDS_TWO_WINDOWS: ClassVar = False
 
     weight: NonNegative = 1.0
 
