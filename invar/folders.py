@@ -36,11 +36,13 @@ def claim(
     folder: Path, marker: str, kind: str, patience_s: float = 0, flag: str = "--out"
 ) -> AbstractContextManager[None]:
     check_free(folder, marker, kind, flag)
-    return sole_writer(folder / LOCK, folder, patience_s)
+    return sole_writer(folder / LOCK, folder, patience_s, flag)
 
 
 @contextmanager
-def sole_writer(lock_file: Path, target: Path, patience_s: float = 0) -> Iterator[None]:
+def sole_writer(
+    lock_file: Path, target: Path, patience_s: float = 0, flag: str = "--out"
+) -> Iterator[None]:
     """Be the only writer of `target`. The lock ends with the process, however that ends."""
     lock_file.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(lock_file)
@@ -48,7 +50,7 @@ def sole_writer(lock_file: Path, target: Path, patience_s: float = 0) -> Iterato
         lock.acquire(timeout=patience_s)
     except Timeout:
         raise Busy(
-            f"Another invar process is writing {target}. Wait for it, or choose another --out."
+            f"Another invar process is writing {target}. Wait for it, or choose another {flag}."
         ) from None
     try:
         yield

@@ -33,17 +33,23 @@ def tabulate(trials: list[Trial], planned: int) -> Result:
     whole = [task for task in tasks if set(tasks[task]) == set(policies)] or list(tasks)
     counted = [trial for trial in trials if trial.task in whole]
     rates: dict[str, dict[str, Resampled]] = {}
+    spans: dict[str, dict[str, tuple[float, float]]] = {}
     for policy, mine in _grouped(counted, "policy").items():
-        by_condition = defaultdict(list)
+        played: dict[str, dict[int, np.ndarray]] = defaultdict(dict)  # by condition, then task
         for task, seeds in _grouped(mine, "task").items():
             for condition in seeds[0].episodes:
-                values = _by_episode(seeds, condition, "success")
-                by_condition[condition].append(_resampled(values, whole.index(task)))
-        rates[policy] = {name: np.mean(each, axis=0) for name, each in by_condition.items()}
+                played[condition][whole.index(task)] = _by_episode(seeds, condition, "success")
+        rates[policy] = {
+            name: np.mean([_resampled(values, task) for task, values in each.items()], axis=0)
+            for name, each in played.items()
+        }
+        spans[policy] = {
+            name: _wilson(np.concatenate(list(each.values()))) for name, each in played.items()
+        }
     ours = rates.get("invar", {})
     return {
         "success": {p: {c: float(rate[0]) for c, rate in rates[p].items()} for p in rates},
-        "intervals": {p: intervals.summarise(rates[p])["intervals"] for p in rates},
+        "intervals": spans,
         "invar_minus": {
             p: intervals.change(ours, rates[p]) for p in BASELINES if ours and p in rates
         },
@@ -82,11 +88,15 @@ def _cell(seeds: list[Trial], condition: str) -> Result:
         "by_seed": [float(_by_episode([one], condition, "success").mean()) for one in seeds],
         "episodes": len(success),
     }
-    spans: dict[str, Any] = {"success": intervals.wilson(float(success.sum()), len(success))}
+    spans: dict[str, Any] = {"success": _wilson(success)}
     if "coverage" in seeds[0].episodes[condition][0]:
         coverage = Estimate.of(_resampled(_by_episode(seeds, condition, "coverage"), 0))
         cell["coverage"], spans["coverage"] = coverage.value, coverage.interval
     return cell | {"intervals": spans}
+
+
+def _wilson(success: np.ndarray) -> tuple[float, float]:
+    return intervals.wilson(float(success.sum()), len(success))
 
 
 def _by_episode(seeds: list[Trial], condition: str, name: str) -> np.ndarray:

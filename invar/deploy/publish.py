@@ -65,7 +65,7 @@ def upload(files: Files, repo: str, public: bool, replace: bool) -> str:
         there = {file.rfilename: file for file in found.siblings or []}
         _check_visibility(repo, bool(found.private), public)
         operations: list[Any] = [CommitOperationAdd(name, file) for name, file in files.items()]
-        if not _holds(there, files[WEIGHTS]):
+        if not _holds(there, files):
             if set(there) - {".gitattributes"} and not replace:
                 raise InvarError(
                     f"{repo} already holds other files, and those who load it by name would get "
@@ -100,9 +100,10 @@ def _check_visibility(repo: str, is_private: bool, public: bool) -> None:
         raise InvarError(f"{repo} is public. Add --public, or choose another --repo.")
 
 
-def _holds(there: dict[str, Any], weights: Any) -> bool:
-    stored = there.get(WEIGHTS)
-    return bool(stored and stored.lfs and stored.lfs.sha256 == sha256(weights))
+def _holds(there: dict[str, Any], files: Any) -> bool:
+    """Whether the same weights are there. `gather` has checked the hash that the config states."""
+    stored, stated = there.get(WEIGHTS), json.loads(files[CONFIG])["invar"]["file_sha256"]
+    return bool(stored and stored.lfs and stored.lfs.sha256 == stated)
 
 
 def _without_places(value: Any) -> Any:

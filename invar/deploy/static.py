@@ -56,7 +56,7 @@ def _resizing(old: int, new: int) -> Tensor | None:
 def _rebuilt(backbone: Backbone, height: int, width: int) -> Any:
     source: Any = backbone.vit
     fixed = backbone.model_args | {"img_size": (height, width), "dynamic_img_size": False}
-    vit = timm.model_entrypoint(backbone.architecture)(pretrained=False, **fixed)
+    vit = timm.model_entrypoint(backbone.architecture)(pretrained=False, num_classes=0, **fixed)
     weights = source.state_dict()
     if "pos_embed" in weights:
         weights["pos_embed"] = resample_abs_pos_embed(

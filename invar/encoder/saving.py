@@ -55,8 +55,7 @@ def _config(backbone: Backbone) -> dict[str, Any]:
         "architecture": backbone.architecture,
         "num_classes": 0,
         "num_features": vit.embed_dim,
-        # transformers passes num_classes itself, and fails if it is here too.
-        "model_args": {k: v for k, v in backbone.model_args.items() if k != "num_classes"},
+        "model_args": backbone.model_args,
         "pretrained_cfg": {
             "input_size": [3, *vit.patch_embed.img_size],
             "fixed_input_size": False,

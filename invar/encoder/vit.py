@@ -45,12 +45,14 @@ def build_vit(architecture: str, model_args: dict[str, Any]) -> tuple[Any, dict[
     if not timm.is_model(architecture):
         raise InvarError(f"timm {timm.__version__} has no '{architecture}'. Upgrade timm.")
     not_a_vit = f"'{architecture}' is not a plain ViT. Try facebook/dinov2-small."
-    model_args = model_args | {"num_classes": 0, "dynamic_img_size": True}
+    # transformers passes num_classes itself, and fails if a stored config has it too.
+    model_args = {k: v for k, v in model_args.items() if k != "num_classes"}
+    model_args |= {"dynamic_img_size": True}
     if "dinov3" in architecture:
         model_args |= {"global_pool": "token"}  # timm's default there is the mean patch
     try:
         # Not `create_model`, whose arguments could make a stored config load other files.
-        vit = timm.model_entrypoint(architecture)(pretrained=False, **model_args)
+        vit = timm.model_entrypoint(architecture)(pretrained=False, num_classes=0, **model_args)
     except (TypeError, ValueError, AssertionError) as error:
         raise InvarError(f"{not_a_vit} (timm says: {first_line(error)}.)") from None
     if not (isinstance(vit, VisionTransformer | Eva) and isinstance(vit.patch_embed, PatchEmbed)):

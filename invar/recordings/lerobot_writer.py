@@ -66,9 +66,8 @@ class Writer:
         stats = {name: _stats(values.reshape(len(steps), -1)) for name, values in numbers.items()}
         stats |= {_key(camera): _stats(self._colours(camera, lengths)) for camera in self.cameras}
         write_json(self.folder / "meta/stats.json", stats)
-        write_json(
-            self.folder / INFO, self._info(numbers, len(lengths))
-        )  # last: it marks a dataset
+        # Last, since it is what marks a dataset.
+        write_json(self.folder / INFO, self._info(numbers, len(lengths)))
 
     def _video(self, camera: str, episode: int) -> Path:
         return self.folder / VIDEO.format(video_key=_key(camera), **_place(episode))

@@ -64,8 +64,8 @@ def _means(result: Result) -> Summary:
         rows.append(Row(f"invar minus {baseline}", [*cells, ""]))
     finished, planned = result["trials"].values()
     note = (
-        f"Over {', '.join(result['tasks_in_means']) or 'no task'}. Brackets hold 95% intervals, "
-        "resampled over episodes; they leave out the training seed."
+        f"Over {', '.join(result['tasks_in_means']) or 'no task'}. Brackets hold 95% intervals "
+        "over episodes, in pairs for differences. They leave out the training seed."
     ) + f" Only {finished} of {planned} policies are finished." * (finished < planned)
     return Summary("Mean success", [*conditions, "Points lost to all"], rows, note)
 

@@ -20,9 +20,8 @@ from invar.sim.decimate import for_drawing
 from invar.sim.scene import DEFORMABLE, OTHER, SKY, Scene
 
 SUPERSAMPLE = 2
-MAX_SHADOW_MAP = (
-    1024  # px a side. Several lights share that area, since each fills a map of its own.
-)
+# px a side. Several lights share that area, since each fills a map of its own.
+MAX_SHADOW_MAP = 1024
 MAX_EXTRA_GEOMS = 1000  # clutter, tendon segments, cloth and skins
 _Flag = mujoco.mjtRndFlag
 _GEOM = int(mujoco.mjtObj.mjOBJ_GEOM)

@@ -99,6 +99,8 @@ def test_means_are_paired_and_leave_out_a_task_that_some_policy_did_not_play():
         "backbone": {"clean": 5 / 8, "all": 1 / 8},
     }
     assert result["invar_minus"]["backbone"]["intervals"]["clean"] == (0, 0)
+    assert result["intervals"]["invar"]["all"] == wilson(2, 4)
+    assert tabulate(trials[-1:], 1)["intervals"]["invar"]["all"][1] > 0.4  # none of four
     assert result["lost"]["backbone"]["all"] == 0.5
     assert result["epochs_to_90"]["invar"] == 10.5
     cell = result["tasks"]["a"]["invar"]["conditions"]["all"]

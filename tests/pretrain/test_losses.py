@@ -10,7 +10,14 @@ from scipy.spatial.distance import cdist, cosine
 from scipy.special import log_softmax, softmax
 from scipy.stats import entropy
 
-from invar.pretrain.losses import cls_cosine, contrast, patch_cosine, prototypes, relational
+from invar.pretrain.losses import (
+    agreement,
+    cls_cosine,
+    contrast,
+    patch_cosine,
+    prototypes,
+    relational,
+)
 from invar.pretrain.losses.term import Step
 from invar.pretrain.network import Outputs
 from invar.pretrain.views import Windows
@@ -49,13 +56,26 @@ def test_patch_cosine(step, salience):
     assert got.item() == pytest.approx(np.mean(expected), rel=1e-5)
 
 
-def test_contrast(step):
+def two_windows(step):
+    """Each by itself, and a step that has both."""
+
     def window():
-        places = torch.rand(V, B, 9).argsort()[..., :5]
-        student = step.student._replace(patches=[torch.randn(V, B, 5, D)])
+        places = torch.rand(V, B, 9).argsort()[..., :6]
+        student = step.student._replace(patches=[torch.randn(V, B, 6, D)])
         return replace(step, student=student, windows=[Windows([0, 1, 0], places)])
 
-    one, other, expected = window(), window(), []
+    one, other = window(), window()
+    student = one.student._replace(patches=one.student.patches + other.student.patches)
+    return one, other, replace(one, student=student, windows=one.windows + other.windows)
+
+
+def apart(step):
+    windows = [Windows([0, 1, 0], torch.full((V, B, 6), place)) for place in (0, 1)]
+    return replace(step, windows=windows)
+
+
+def test_contrast(step):
+    (one, other, both), expected = two_windows(step), []
     for query, target in ((one, other), (other, one)):
         for (student, _, places, weights), (keys, _, theirs, _) in zip(
             crops(query), crops(target), strict=True
@@ -64,12 +84,22 @@ def test_contrast(step):
             guesses = log_softmax((1 - cdist(student, keys, "cosine")) / 0.05, axis=1)
             losses = [-guesses[i, list(theirs).index(places[i])] for i in shared]
             expected.append(np.average(losses, weights=weights[shared]))
-    student = one.student._replace(patches=one.student.patches + other.student.patches)
-    both = replace(one, student=student, windows=one.windows + other.windows)
     term = contrast.Config().build("contrast")
     assert term(both).item() == pytest.approx(np.mean(expected), rel=1e-5)
-    apart = [Windows([0, 1, 0], torch.full((V, B, 5), place)) for place in (0, 1)]
-    assert term(replace(both, windows=apart)) == 0
+    assert term(apart(both)) == 0
+
+
+def test_agreement(step):
+    (one, other, both), expected = two_windows(step), []
+    for (first, _, places, weights), (second, _, theirs, _) in zip(
+        crops(one), crops(other), strict=True
+    ):
+        _, mine, others = np.intersect1d(places, theirs, return_indices=True)
+        centred = (patches - patches.mean(axis=0) for patches in (first[mine], second[others]))
+        expected.append(np.average(list(map(cosine, *centred)), weights=weights[mine]))
+    term = agreement.Config(salience=1).build("agreement")
+    assert term(both).item() == pytest.approx(np.mean(expected), rel=1e-5)
+    assert term(apart(both)) == 0
 
 
 def test_relational(step):

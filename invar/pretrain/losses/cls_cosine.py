@@ -15,8 +15,6 @@ class Config(TermConfig):
 
 class ClsCosine(Term):
     def forward(self, step: Step) -> Tensor:
-        student, teacher = (
-            step.student.cls.float(),
-            step.teacher.cls.float(),
-        )  # (V, B, D), (T, B, D)
+        student = step.student.cls.float()  # (V, B, D)
+        teacher = step.teacher.cls.float()  # (T, B, D)
         return 1 - functional.cosine_similarity(student[:, None], teacher[None], dim=-1).mean()

@@ -36,13 +36,13 @@ class Relational(Term):
         config, losses = self.config, []
         for group in matched_patches(step, config.salience):
             student, teacher = _centred(group.student), _centred(group.teacher)
-            target = (group.at_window(teacher) @ teacher.mT / config.teacher_temperature).softmax(
-                -1
+            wanted = group.at_window(teacher) @ teacher.mT / config.teacher_temperature
+            found = student @ teacher.mT / config.student_temperature  # (V, B, n, N)
+            losses.append(
+                (group.weight * -(wanted.softmax(-1) * found.log_softmax(-1)).sum(-1)).mean(
+                    dim=(1, 2)
+                )
             )
-            guess = (student @ teacher.mT / config.student_temperature).log_softmax(
-                -1
-            )  # (V, B, n, N)
-            losses.append((group.weight * -(target * guess).sum(dim=-1)).mean(dim=(1, 2)))
         return torch.cat(losses).mean()
 
 
