@@ -29,6 +29,7 @@ CORPORA = {
     "so101-protected": (*SO101, "--pairs", 1200, *PROTECT),
     "so101-vga": (*SO101, "--pairs", 180, "--pairs-per-episode", 2, *VGA),
     "four": ("--config", "small-v1"),
+    "small": ("--config", "small-v2"),
 }
 
 

@@ -1,4 +1,4 @@
-# `invar policy benchmark` for two CPU cores.
+# `invar policy benchmark` for two CPU cores. More episodes help more than more frames of each.
 base: quickstart
 
 demos:
@@ -6,9 +6,9 @@ demos:
 
 policy:
   size: 112
-  stride: 4
-  epochs: 100
-  validation_episodes: 20
+  stride: 12
+  epochs: 40
+  validation_episodes: 10
 
 rollout:
   episodes: 50
@@ -18,8 +18,8 @@ benchmark:
   seeds: [0, 1]
   conditions: [clean, all]
   tasks:
-    - {task: grasp}
-    - {task: bottles}
+    - {task: grasp, demos: {episodes: 600}}
+    - {task: bottles, demos: {episodes: 500}, policy: {stride: 14}}
     - {task: pour, policies: [invar, backbone], seeds: [0]}
     - {task: mug, policies: [invar, backbone], seeds: [0]}
-    - {task: pusht, policies: [invar, backbone], seeds: [0], policy: {stride: 2}}
+    - {task: pusht, policies: [invar, backbone], seeds: [0], policy: {stride: 4}}
