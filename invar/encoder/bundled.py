@@ -29,7 +29,10 @@ def names() -> list[str]:
 
 def load(name: str, load_backbone: Loader) -> Backbone:
     config = FORMAT.read(FOLDER / name / CONFIG)
-    backbone = _backbone_of(name, config, load_backbone)
+    earlier = config.get("continues")  # a bundled encoder, which these adapters correct in turn
+    backbone = (
+        load(earlier, load_backbone) if earlier else _backbone_of(name, config, load_backbone)
+    )
     damaged = InvarError(f"{FOLDER / name} is damaged. Install invar again.")
     try:
         fold(backbone.vit, load_file(FOLDER / name / ADAPTERS))

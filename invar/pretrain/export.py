@@ -59,11 +59,16 @@ def bundle(folder: Path, name: str, card: Path, revision: str, strength: float =
         raise InvarError(f"The adapters take {len(content) / 1e6:.1f} MB. Train a lower rank.")
     vit = _backbone_of(run)
     bundled.fold(vit, adapters)
-    about = {
+    about: dict[str, Any] = {
         "weights": weights_hash(vit),
         "revision": revision,
         "training": _training(run, config.steps, strength),
     }
+    if (earlier := run.backbone["name"]) in bundled.names():
+        # Probes compare an encoder with its backbone, which should be the untrained one.
+        first = bundled.FORMAT.read(bundled.FOLDER / earlier / CONFIG)["training"]
+        about["training"] |= {key: first[key] for key in ("backbone", "backbone_weights")}
+        about["continues"] = earlier
     with atomic(out) as partial:
         partial.mkdir()
         (partial / bundled.ADAPTERS).write_bytes(content)

@@ -13,6 +13,7 @@ from invar.encoder.loading import load_backbone
 from invar.encoder.saving import save_encoder
 from invar.pretrain import export, pretrain
 from invar.pretrain.export import bundle
+from invar.probes.subjects import load_subjects
 
 FRAMES = torch.randint(256, (2, 64, 96, 3), generator=torch.Generator().manual_seed(0)).byte()
 
@@ -45,6 +46,18 @@ def test_a_bundle_gives_its_runs_features_and_exports_with_its_card(mine, adapte
     save_encoder(load_backbone(tmp_path / "whole"), tmp_path / "again")
     assert (tmp_path / "again/README.md").read_text() == "# Mine\n"
     assert torch.equal(invar.load(tmp_path / "whole")(FRAMES).patches, ours)
+
+
+def test_a_bundle_can_go_on_from_another_and_keeps_its_backbone(mine, tiny, corpus_path, tmp_path):
+    changes = {"backbone": "mine-v1", "adapters.rank": 2, "optim.lr": 0.02, "validation.pairs": 0}
+    pretrain(tiny(changes), [corpus_path], run := tmp_path / "run")
+    bundle(run, "mine-v2", mine / "README.md", "abc")
+    export(run, tmp_path / "plain")
+    ours, plain, earlier = (
+        invar.load(name)(FRAMES).patches for name in ("mine-v2", tmp_path / "plain", "mine-v1")
+    )
+    assert (ours - plain).abs().max() < 0.01 * (ours - earlier).abs().max()
+    assert load_subjects("mine-v2").backbone.name == "random:test_vit"
 
 
 def test_strength_scales_the_change_from_the_backbone(mine, adapter_run, run_path, tmp_path):
