@@ -6,6 +6,7 @@ demos:
 
 policy:
   size: 224
+  stride: 4
   validation_episodes: 50
 
 benchmark:
