@@ -12,7 +12,7 @@ render:
 
 pretrain:
   backbone: invar-small-v1
-  steps: 100
+  steps: 1000
   batch_size: 16
   views:
     frame_size: 128
@@ -27,9 +27,9 @@ pretrain:
     contrast: {weight: 0.25}
     agreement: {weight: 6.0}
   adapters: {rank: 32}
-  anchor: null
-  optim: {lr: 5.0e-4, warmup_share: 0.04}
+  anchor: {share: 0.125}
+  optim: {lr: 6.0e-4, warmup_share: 0.04}
   precision: auto
   validation: {every: 400, probe_pairs: 0}
   log_every: 10
-  checkpoint_every: 100
+  checkpoint_every: 50
