@@ -61,6 +61,7 @@ def test_robomimic_builds_the_core_from_its_config(squares):
 
 def test_diffusion_policys_model_takes_frames_from_minus_one_to_one(squares):
     config = yaml.safe_load((ROOT / "integrations/recipes/diffusion_policy.yaml").read_text())
+    assert not config["imagenet_norm"]
     options = config["rgb_model"] | {"name": ENCODER}
     assert options.pop("_target_") == f"{KeypointEncoder.__module__}.{KeypointEncoder.__name__}"
     model = copy.deepcopy(KeypointEncoder(**options))  # as it does for its moving average

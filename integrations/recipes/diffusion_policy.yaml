@@ -1,4 +1,4 @@
-# For diffusion_policy: this replaces `policy.obs_encoder` in a workspace's config.
+# For diffusion_policy: this replaces `policy.obs_encoder` in a `*_image_workspace` config.
 _target_: diffusion_policy.model.vision.multi_image_obs_encoder.MultiImageObsEncoder
 shape_meta: ${shape_meta}
 rgb_model:

@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from invar.deploy.static import StaticEncoder
 from invar.encoder import Encoder
-from invar.encoder.saving import ONNX
+from invar.encoder.saving import ONNX, check_graph
 from invar.encoder.vit import Backbone, weights_hash
 from invar.errors import InvarError, first_line
 from invar.files import Format, atomic
@@ -29,6 +29,7 @@ def export_onnx(backbone: Backbone, folder: Path, size: tuple[int, int]) -> Path
     """Add the graph for (height, width) to this encoder's folder, unless it has one."""
     path = folder / ONNX / f"{size[0]}x{size[1]}.onnx"
     if path.exists() and path.with_suffix(".npz").exists():
+        check_graph(path, weights_hash(backbone.vit))
         return path
     if 4 * sum(weight.numel() for weight in backbone.vit.parameters()) > MAX_BYTES:
         raise InvarError(f"{backbone.name} is over 2 GB, ONNX's limit. Export a smaller encoder.")

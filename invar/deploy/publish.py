@@ -1,5 +1,6 @@
 """`invar publish`: an encoder's folder, in one commit, to a repository on the Hugging Face Hub."""
 
+import hashlib
 import json
 import re
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ from huggingface_hub.errors import HFValidationError, RepositoryNotFoundError
 from huggingface_hub.utils import validate_repo_id
 
 from invar.encoder.card import NO_LICENCE_TEXT, PLACE
-from invar.encoder.saving import CARD, CONFIG, FORMAT, LICENCE, ONNX, WEIGHTS
+from invar.encoder.saving import CARD, CONFIG, FORMAT, LICENCE, ONNX, WEIGHTS, check_graph
 from invar.errors import InvarError, first_line
 from invar.files import read_json, read_text, sha256
 
@@ -46,8 +47,11 @@ def gather(folder: Path, repo: str) -> Files:
         CARD: _card(read_text(folder / CARD), config, repo).encode(),
         LICENCE: folder / LICENCE,
     }
-    graphs = {f"{ONNX}/{path.name}": path for path in sorted(folder.glob(f"{ONNX}/*"))}
-    return files | {name: path for name, path in graphs.items() if OURS.fullmatch(name)}
+    for path in sorted(folder.glob(f"{ONNX}/*.onnx")):
+        if OURS.fullmatch(f"{ONNX}/{path.name}"):
+            check_graph(path, ours["weights"])
+            files |= {f"{ONNX}/{one.name}": one for one in (path, path.with_suffix(".npz"))}
+    return files
 
 
 def upload(files: Files, repo: str, public: bool, replace: bool) -> str:
@@ -73,6 +77,11 @@ def upload(files: Files, repo: str, public: bool, replace: bool) -> str:
                 )
             stale = (name for name in there if OURS.fullmatch(name) and name not in files)
             operations += [CommitOperationDelete(name) for name in stale]
+        elif not replace and (edited := _edited(there, files)):
+            raise InvarError(
+                f"The {edited} in {repo} differs from yours, and may have been edited there. To "
+                "write over it, add --replace."
+            )
         # With the parent named, a commit that someone made meanwhile is not written over.
         commit = api.create_commit(
             repo, operations, commit_message="Publish an invar encoder", parent_commit=found.sha
@@ -104,6 +113,15 @@ def _holds(there: dict[str, Any], files: Any) -> bool:
     """Whether the same weights are there. `gather` has checked the hash that the config states."""
     stored, stated = there.get(WEIGHTS), json.loads(files[CONFIG])["invar"]["file_sha256"]
     return bool(stored and stored.lfs and stored.lfs.sha256 == stated)
+
+
+def _edited(there: dict[str, Any], files: Files) -> str | None:
+    for name in (name for name in (CARD, LICENCE) if name in there):
+        content = file.read_bytes() if isinstance(file := files[name], Path) else file
+        git_hash = hashlib.sha1(b"blob %d\0%b" % (len(content), content)).hexdigest()
+        if there[name].blob_id != git_hash:
+            return name
+    return None
 
 
 def _without_places(value: Any) -> Any:

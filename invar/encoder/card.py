@@ -12,7 +12,7 @@ _TRAINING = """
 ## Training
 
 {steps} steps on {pairs} simulated pairs and {real} real frames.
-`config.json` holds the whole recipe.
+`config.json` holds the whole recipe. The backbone's own card credits the data that it saw.
 
 ## Limits
 
@@ -69,8 +69,8 @@ features = encoder(frames)  # uint8 RGB of any size; features.cls, features.patc
 ```
 
 Without invar, `timm.create_model("local-dir:{PLACE}", pretrained=True)` opens it, and so does
-transformers' `AutoModel.from_pretrained("{PLACE}")`. Give those models ImageNet-normalised frames
-whose sides are multiples of {patch_size(backbone.vit)}.
+`AutoModel.from_pretrained("{PLACE}")` in transformers 4.53 or later. Give those models
+ImageNet-normalised frames whose sides are multiples of {patch_size(backbone.vit)}.
 {details}
 ## Licence
 

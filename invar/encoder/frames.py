@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 import torch
+from PIL.Image import Image
 from torch import Tensor
 from torch.nn import functional
 
 from invar.errors import InvarError
+from invar.pictures import to_rgb
 
 MAX_SIDE = 2048
 # Resampling and augmentation overshoot a little. A wrong range overshoots by far more.
@@ -77,8 +79,10 @@ def _from_numpy(frames: Any) -> Tensor:
     try:
         if isinstance(frames, list | tuple) and frames and isinstance(frames[0], Tensor):
             return torch.stack(list(frames))
-        if hasattr(frames, "convert"):  # a PIL image, which knows its own mode
-            frames = frames.convert("RGB")
+        if isinstance(frames, list | tuple):
+            frames = [to_rgb(one) if isinstance(one, Image) else one for one in frames]
+        elif isinstance(frames, Image):
+            frames = to_rgb(frames)
         # Flipped views and read-only buffers are copied, since torch takes neither.
         array = np.require(frames, requirements=["C", "W"])
         return torch.from_numpy(array if min(array.strides, default=0) >= 0 else array.copy())

@@ -60,6 +60,10 @@ def check_device(device: str | torch.device) -> torch.device:
         ) from None
 
 
+def choose_device(name: str | torch.device | None) -> torch.device:
+    return check_device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
+
+
 def load_backbone(name: str | os.PathLike[str], revision: str | None = None) -> Backbone:
     # Building a model draws random numbers, which must not shift the caller's.
     with torch.random.fork_rng(devices=[]):
@@ -166,10 +170,15 @@ def _transformers_facts(name: str, fetch: Callable[[str], Path]) -> dict[str, An
     """What timm's config would state. Someone else's fine-tune may differ from Meta's in both."""
     if name.startswith("facebook/dinov2-"):
         return {"license": "apache-2.0"}
+    facts = {}
+    with suppress(InvarError):
+        header = fetch(CARD).read_text("utf-8", "replace").split("\n---")[0]
+        if stated := re.search(r"^license: *[\"']?([\w.-]+)", header, re.MULTILINE):
+            facts["license"] = stated[1]
     with suppress(InvarError):
         processor = read_json(fetch("preprocessor_config.json"))
-        return {"mean": processor.get("image_mean", MEAN), "std": processor.get("image_std", STD)}
-    return {}
+        facts |= {"mean": processor.get("image_mean", MEAN), "std": processor.get("image_std", STD)}
+    return facts
 
 
 def _load_weights(vit: Any, path: Path, rename: Callable[[Any], dict[str, Any]]) -> None:

@@ -61,10 +61,14 @@ def _read_numpy(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
 def _read_text(path: Path, joints: Mapping[str, int]) -> tuple[np.ndarray, np.ndarray | None]:
     table = tables.read_table(path, FIX)
     columns = [column for column in range(table.width) if column != table.episode_column]
+    places = {name.casefold(): place for name, place in joints.items()}
     for column, name in enumerate(table.header[at] for at in columns if table.header):
-        if joints.get(name, column) != column:
+        place = joints.get(name, places.get(name.casefold().removesuffix(".pos")))
+        if place is None and name.casefold() in ("t", "time", "timestamp"):
+            raise InvarError(f"{path} has a column '{name}'. Save data.qpos alone, with no time.")
+        if place not in (None, column):
             raise InvarError(
                 f"{path} has the joint '{name}' in column {column}, but qpos has it in column "
-                f"{joints[name]} (counting from 0). Save data.qpos alone, in its own order."
+                f"{place} (counting from 0). Save data.qpos alone, in its own order."
             )
     return table.numbers(columns), table.episodes()

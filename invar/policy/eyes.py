@@ -1,6 +1,7 @@
 """From cameras' frames to patch features, the same way in training and on the robot."""
 
 import os
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,15 +11,11 @@ from torch.nn import functional
 
 from invar.encoder import Encoder
 from invar.encoder.frames import Range, channels_first, check_range, to_unit_range
-from invar.encoder.loading import check_device, load_backbone
+from invar.encoder.loading import load_backbone
 from invar.encoder.processor import computing, has_bf16
 from invar.encoder.vit import weights_hash
 
 CPU_PIXELS_PER_PASS = 32 * 112 * 112  # larger passes fall out of the processor's caches
-
-
-def choose_device(name: str | torch.device | None) -> torch.device:
-    return check_device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
 
 
 class Eyes(nn.Module):
@@ -43,9 +40,8 @@ class Eyes(nn.Module):
     def fit(self, shorter_side: int, aspect: float) -> tuple[int, int]:
         """The (height, width) in whole patches that is nearest to this."""
         patch = self.encoder.patch_size
-        sides = shorter_side * max(1, 1 / aspect), shorter_side * max(1, aspect)
-        height, width = (max(1, round(side / patch)) * patch for side in sides)
-        return height, width
+        shorter = max(1, round(shorter_side / patch))
+        return round(shorter * max(1, 1 / aspect)) * patch, round(shorter * max(1, aspect)) * patch
 
     def forward(self, cameras: Sequence[Any], size: tuple[int, int]) -> Tensor:
         """Each camera's (..., H, W, 3), of any size, to (..., cameras, h, w, dim)."""
@@ -62,6 +58,13 @@ class Eyes(nn.Module):
         pixels = to_unit_range(channels_first(frames).to(self.device), self.input_range)
         if pixels.shape[-2:] == size:
             return pixels
+        height, width = pixels.shape[-2:]
+        if abs(width / height * size[0] - size[1]) > self.encoder.patch_size:
+            warnings.warn(
+                f"Frames of {height}x{width} are being stretched to the policy's {size[0]}x"
+                f"{size[1]}. Crop them to those proportions.",
+                stacklevel=2,
+            )
         flat = pixels.reshape(-1, *pixels.shape[-3:])
         flat = functional.interpolate(flat, size, mode="bilinear", antialias=True)
         return flat.view(*pixels.shape[:-2], *size)

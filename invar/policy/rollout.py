@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from invar.config import essentials
+from invar.encoder.loading import choose_device
 from invar.errors import InvarError
 from invar.files import Format, write_json
 from invar.folders import check_same, claim
@@ -23,7 +24,6 @@ from invar.policy.episodes import (
     Sight,
     layout_seed,
 )
-from invar.policy.eyes import choose_device
 from invar.policy.policy import Policy, open_policy, read_about
 from invar.policy.workers import Workers
 from invar.progress import track

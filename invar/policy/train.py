@@ -11,6 +11,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 
 from invar.config import essentials
+from invar.encoder.loading import choose_device
 from invar.encoder.processor import reuse_freed_memory
 from invar.errors import InvarError
 from invar.files import atomic, remove, sha256, write_json, write_text
@@ -20,13 +21,13 @@ from invar.policy import rollout
 from invar.policy.config import PolicyConfig
 from invar.policy.data import Data, open_data
 from invar.policy.episodes import Layout, Look, Photos, Purpose, layout_seed
-from invar.policy.eyes import Eyes, choose_device
+from invar.policy.eyes import Eyes
 from invar.policy.features import cached_features
 from invar.policy.head import Shape
 from invar.policy.learner import Learner
 from invar.policy.policy import FORMAT, HEAD, POLICY, Policy
 from invar.policy.workers import Workers
-from invar.progress import track
+from invar.progress import console, track
 
 CHECKPOINTS = 5
 METRICS, RESUME = "metrics.jsonl", "resume.safetensors"
@@ -61,6 +62,10 @@ def train_policy(
         size, photos = tuple(about["frame_size"]), Photos.of(config)
         features = None
         if eyes:
+            console.print(
+                f"{about['frames']} frames a camera, at {size[0]}x{size[1]} (--size {config.size}, "
+                f"--stride {config.stride})."
+            )
             features = cached_features(data, eyes, size, config.draws, photos, workers.count)
         learner = Learner(config, Shape(**about["head"]), data, features, device)
         rows = _fit(learner, Policy(about, learner.average, eyes), data, out, workers)

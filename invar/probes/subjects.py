@@ -12,7 +12,7 @@ from torch import Tensor
 
 from invar.encoder import Encoder, Features
 from invar.encoder.attention import attend
-from invar.encoder.loading import check_device, load_backbone
+from invar.encoder.loading import choose_device, load_backbone
 from invar.encoder.vit import Backbone, weights_hash
 from invar.errors import InvarError
 from invar.probes.cache import FeatureCache, Tensors
@@ -84,7 +84,7 @@ def load_subjects(
     name: str, baseline: str | None = None, device: str | None = None, cached: bool = True
 ) -> Subjects:
     """The encoder and its backbone, or `baseline` if given. An untrained one is its own."""
-    where = check_device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+    where = choose_device(device)
 
     def subject(label: str, backbone: Backbone) -> Subject:
         weights = weights_hash(backbone.vit)

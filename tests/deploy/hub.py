@@ -117,7 +117,8 @@ class Handler(BaseHTTPRequestHandler):
         repo, files = self.repo(name), []
         for path, content in repo.files.items():
             lfs = {"size": len(content), "sha256": oid(path, content), "pointerSize": 130}
-            files.append({"rfilename": path, "lfs": lfs if is_large(path) else None})
+            stored = {"lfs": lfs} if is_large(path) else {"blobId": oid(path, content)}
+            files.append({"rfilename": path, **stored})
         return {"id": name, "private": repo.private, "sha": repo.head, "siblings": files}
 
     def preupload(self, name):

@@ -71,6 +71,15 @@ def test_a_graph_with_other_features_is_not_written(tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_graph_that_is_cut_short_is_not_taken_for_done(tmp_path):
+    backbone = load_backbone("random:test_vit")
+    for _ in range(2):
+        path = onnx_export.export_onnx(backbone, tmp_path, (32, 32))
+    path.write_bytes(path.read_bytes()[:-100])
+    with pytest.raises(invar.InvarError, match="damaged"):
+        onnx_export.export_onnx(backbone, tmp_path, (32, 32))
+
+
 def test_a_graph_is_never_put_beside_other_weights(tmp_path):
     save_encoder(load_backbone("random:test_vit"), tmp_path)
     with pytest.raises(SystemExit, match="another model"):

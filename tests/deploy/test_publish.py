@@ -4,6 +4,7 @@ import shutil
 import threading
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import timm
 import torch
@@ -45,7 +46,9 @@ def hub(monkeypatch, tmp_path):
 def mine(encoder_path, tmp_path):
     folder = shutil.copytree(encoder_path, tmp_path / "my éncoder")
     (folder / "onnx").mkdir()
-    (folder / "onnx/32x32.onnx").write_bytes(b"graph")
+    stamp = json.loads((folder / "config.json").read_text())["invar"]["weights"]
+    (folder / "onnx/32x32.onnx").write_text(f"a graph for {stamp}")
+    np.savez(folder / "onnx/32x32.npz", frames=FRAME)
     (folder / "notes.txt").write_text("not for others")
     return folder
 
@@ -70,7 +73,7 @@ def test_an_encoder_goes_up_private_and_whole_and_comes_back(hub, mine):
     assert repo.private
     assert f"revision='{repo.head}'" in output
     ours = {"LICENSE", "README.md", "config.json", "model.safetensors", "onnx/32x32.onnx"}
-    assert set(repo.files) == ours | {".gitattributes"}
+    assert set(repo.files) == ours | {"onnx/32x32.npz", ".gitattributes"}
     card = ModelCard(repo.files["README.md"].decode())
     assert card.data.license == "apache-2.0"
     assert f'invar.load("{NAME}")' in card.text
@@ -120,6 +123,17 @@ def test_other_weights_need_replace_and_the_old_revision_stays(hub, mine, other)
     assert same(load_backbone(f"{NAME}@{first}").name, mine)
 
 
+def test_a_card_that_was_edited_on_the_hub_needs_replace(hub, mine):
+    publish(mine)
+    repo = hub.repos[NAME]
+    repo.commit(repo.files | {"README.md": b"theirs"})
+    with pytest.raises(SystemExit, match="may have been edited"):
+        publish(mine)
+    assert repo.files["README.md"] == b"theirs"
+    publish(mine, "--replace")
+    assert repo.files["README.md"] != b"theirs"
+
+
 def test_a_commit_that_lands_meanwhile_is_kept(hub, mine):
     repo = hub.create(NAME, private=True)
     hub.before_commit = lambda: repo.commit({"README.md": b"theirs"})
@@ -155,12 +169,15 @@ def test_what_cannot_be_published_is_explained(hub, mine, run_path, tmp_path):
     save_encoder(replace(load_backbone("random:test_vit"), licence="other"), tmp_path / "bare")
     cut = shutil.copytree(mine, tmp_path / "cut")
     (cut / "model.safetensors").write_bytes(b"cut short")
+    foreign = shutil.copytree(mine, tmp_path / "foreign")
+    (foreign / "onnx/32x32.onnx").write_text("a graph for other weights")
     for folder, repo, message in (
         (mine, "encoder", "OWNER/NAME"),
         (mine, "others/encoder", "may not write"),
         (run_path, NAME, "invar export"),
         (tmp_path / "bare", NAME, "text of the backbone's licence"),
         (cut, NAME, "damaged"),
+        (foreign, NAME, "another encoder's"),
     ):
         with pytest.raises(SystemExit, match=message):
             publish(folder, repo=repo)

@@ -132,3 +132,11 @@ def test_cuda_agrees_with_cpu():
     on_gpu = invar.load(DINOV2, device="cuda")(frame)
     assert on_gpu.cls.is_cuda
     assert_same([part.cpu() for part in on_gpu], invar.load(DINOV2)(frame), atol=0.1)
+
+
+def test_grey_pictures_are_frames_of_their_own():
+    encoder = invar.load("random:test_vit")
+    grey = np.random.default_rng(0).integers(256, size=(32, 32), dtype=np.uint8)
+    expected = encoder(np.dstack([grey] * 3)).cls
+    torch.testing.assert_close(encoder(Image.fromarray(grey.astype(np.uint16) << 8)).cls, expected)
+    torch.testing.assert_close(encoder([Image.fromarray(grey)] * 3).cls, expected.expand(3, -1))

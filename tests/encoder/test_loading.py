@@ -75,11 +75,17 @@ def test_someone_elses_dinov2_is_not_assumed_to_be_apache(tmp_path):
         "apache-2.0",
         "unknown",
     )
+    (tmp_path / "README.md").write_bytes(b"---\r\nlicense: apache-2.0\r\n---\r\nlicense: mit")
+    assert load_backbone(tmp_path).licence == "apache-2.0"
 
 
 def test_export_repeats_but_never_overwrites(tmp_path):
-    for _ in range(2):
-        save_encoder(load_backbone("random:test_vit"), tmp_path)
+    save_encoder(load_backbone("random:test_vit"), tmp_path)
+    (tmp_path / "README.md").write_text("Edited.")
+    (tmp_path / "LICENSE").unlink()
+    save_encoder(load_backbone("random:test_vit"), tmp_path)
+    assert (tmp_path / "README.md").read_text() == "Edited."
+    assert (tmp_path / "LICENSE").exists()
     with pytest.raises(invar.InvarError, match="another model"):
         save_encoder(load_backbone("random:test_vit2"), tmp_path)
     assert load_backbone(tmp_path).architecture == "test_vit"

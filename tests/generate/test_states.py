@@ -53,6 +53,8 @@ def test_episodes_come_from_a_third_axis_an_array_or_a_column(tmp_path):
         ("\n", "is empty"),
         ('1,2,3\n4,"5,6\n7,8,9\n', "Line 2"),
         ("x,z,y\n1,2,3\n", "'z' in column 1, but qpos has it in column 2"),
+        ("X.pos,Z.pos,Y.pos\n1,2,3\n", "'Z.pos' in column 1"),
+        ("Time,y,z\n1,2,3\n", "with no time"),
     ],
 )
 def test_bad_states_are_explained(tmp_path, content, message):

@@ -151,6 +151,8 @@ def test_a_real_lerobot_dataset_trains_a_policy(tmp_path, workers):
     assert (about["episodes"], about["frame_size"]) == (10, [48, 64])
     policy = invar.load_policy(tmp_path / "policy")
     assert policy({"top": np.zeros((480, 640, 3), np.uint8)}, np.zeros(6)).shape == (40, 7)
+    with pytest.warns(UserWarning, match="stretched"):
+        policy({"top": np.zeros((640, 480, 3), np.uint8)}, np.zeros(6))
     with pytest.raises(InvarError, match="has no simulator"):
         rollout(tmp_path / "policy", settings_of("rollout"), tmp_path / "rollout", workers)
     for changes, message in [
