@@ -41,7 +41,7 @@ demos:
 policy:
   size: 84
   stride: 4
-  epochs: 100
+  epochs: 40
   validation_episodes: 10
 
 rollout:

@@ -81,7 +81,7 @@ class PolicyConfig(Machine):
     lr: Annotated[Positive, Field(le=1)] = 1e-3
     weight_decay: NonNegative = 0.05
     dropout: Annotated[Share, Field(lt=1)] = 0.1
-    disturbance: Annotated[NonNegative, Field(le=4)] = 1.0
+    disturbance: Annotated[NonNegative, Field(le=4)] = 0.5
     """The strength of the noise on the features, whichever encoder they are from."""
     seed: Whole = 0
     validation_episodes: Annotated[Whole, Field(le=10_000)] = 20

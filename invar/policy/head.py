@@ -11,6 +11,7 @@ from invar.policy.disturbance import disturbed
 HIDDEN = 512
 CONTENT = 16  # numbers that an attention map reads from its patches, beside where they are
 OCTAVES = 3
+QUIET = 4  # times the mean variance: a place's weight grows with its variance up to about there
 RIDGE = 0.01
 LEAST_SPREAD = 0.05  # of the median column's, so that a joint that hardly moves is not magnified
 
@@ -18,6 +19,7 @@ LEAST_SPREAD = 0.05  # of the median column's, so that a joint that hardly moves
 @dataclass(frozen=True, kw_only=True)
 class Shape:
     cameras: int
+    places: int  # patches in a frame
     dim: int  # the encoder's
     proprioception: int
     action: int
@@ -30,11 +32,15 @@ class Attention(nn.Module):
     """Queries from the robot's pose look over each camera's patches, and report what and where."""
 
     spread: Tensor
+    usual: Tensor
+    weight: Tensor
 
     def __init__(self, shape: Shape, dropout: float) -> None:
         super().__init__()
         cameras, width, queries = shape.cameras, shape.width, shape.queries
         self.register_buffer("spread", torch.ones(()))
+        self.register_buffer("usual", torch.zeros(cameras, shape.places, shape.dim))
+        self.register_buffer("weight", torch.ones(cameras, shape.places, 1))
         self.patch = nn.Linear(shape.dim, width, bias=False)
         self.place = nn.Linear(2 + 4 * OCTAVES, width, bias=False)
         self.camera = nn.Parameter(torch.zeros(cameras, 1, width))
@@ -45,12 +51,22 @@ class Attention(nn.Module):
         self.dropout = nn.Dropout(dropout)
         self.size = cameras * queries * (CONTENT + 2)
 
+    def fit_scales(self, patches: Tensor) -> None:
+        tokens = _less_mean_patch(patches)
+        self.spread = tokens.std().clamp(min=1e-6)
+        self.usual[:] = tokens.mean(dim=0) / self.spread
+        variance = tokens.var(dim=0).mean(dim=-1, keepdim=True) + 1e-12
+        weight = variance / (variance + QUIET * variance.mean())
+        self.weight[:] = weight / weight.max()
+
     def forward(self, patches: Tensor, proprioception: Tensor, disturbance: float) -> Tensor:
         cameras, rows, columns = patches.shape[1:4]
         where = _grid(rows, columns).to(patches.device)  # (N, 2)
         tokens = _less_mean_patch(self.patch(patches)) / self.spread  # (B, C, N, width)
         if disturbance:
             tokens = disturbed(tokens, self.patch, disturbance)
+        # Where nothing happened in training, the head has learned nothing about what to ignore.
+        tokens = self.patch(self.usual).lerp(tokens, self.weight)
         tokens = self.mix(tokens + (self.place(_waves(where)) + self.camera))
         width = tokens.shape[-1]
         queries = rearrange(self.query(proprioception), "b (c q w) -> b c q w", c=cameras, w=width)
@@ -120,7 +136,7 @@ class Head(nn.Module):
         )
         self.guess_error[:] = _spread((chunks - self._guess(pose.float())).flatten(0, 1))
         if self.attention and patches is not None:
-            self.attention.spread = _less_mean_patch(patches).std().clamp(min=1e-6)
+            self.attention.fit_scales(patches)
 
     def forward(
         self, patches: Tensor | None, proprioception: Tensor, disturbance: float = 0

@@ -17,7 +17,8 @@ from invar.policy.head import Head, Shape
 HELD_OUT_EVERY = 20  # episodes
 WARMUP_STEPS = 100
 AVERAGED_SHARE = 0.1  # of the steps so far
-SCALE_FRAMES = 256
+SCALE_FRAMES = 32, 1024  # the least and the most that the head's scales are fitted on
+SCALE_NUMBERS = 100_000_000  # of their features, which are all in memory at once
 
 
 class Learner:
@@ -48,8 +49,9 @@ class Learner:
         torch.manual_seed(config.seed)
         self.head = Head(shape, config.dropout).to(device)
         frames, rng = self.train_frames, np.random.default_rng(0)
-        sample = rng.choice(frames, SCALE_FRAMES)
-        patches, _, _ = self._batch(sample, rng.integers(1 + config.draws, size=SCALE_FRAMES))
+        affordable = SCALE_NUMBERS // max(1, shape.cameras * shape.places * shape.dim)
+        sample = rng.choice(frames, np.clip(affordable, *SCALE_FRAMES))
+        patches, _, _ = self._batch(sample, rng.integers(1 + config.draws, size=len(sample)))
         self.head.fit_scales(patches, self.poses[frames], self.chunks[frames])
         self.average = copy.deepcopy(self.head).eval().requires_grad_(False)
         self.optimizer = torch.optim.AdamW(

@@ -78,8 +78,10 @@ def train_policy(
 
 def _describe(config: PolicyConfig, data: Data, eyes: Eyes | None) -> dict[str, Any]:
     first = data.tracks[0]
+    height, width = eyes.fit(config.size, data.aspect) if eyes else (0, 0)
     shape = Shape(
         cameras=len(data.cameras),
+        places=height * width // eyes.encoder.patch_size**2 if eyes else 0,
         dim=eyes.encoder.dim if eyes else 0,
         proprioception=first.proprioception.shape[1],
         action=first.actions.shape[1],
@@ -92,7 +94,7 @@ def _describe(config: PolicyConfig, data: Data, eyes: Eyes | None) -> dict[str, 
     return {
         "encoder": eyes and {"name": eyes.name, "weights": eyes.weights},
         "cameras": list(data.cameras),
-        "frame_size": list(eyes.fit(config.size, data.aspect) if eyes else (0, 0)),
+        "frame_size": [height, width],
         "execute": config.execute,
         "hz": data.hz,
         "world": data.world,

@@ -25,9 +25,12 @@ from tests.helpers import recorded
 from tests.policy.tools import ENCODER, settings_of
 
 CPU = torch.device("cpu")
+SHAPE = head.Shape(
+    cameras=2, places=12, dim=8, proprioception=3, action=2, chunk=1, width=16, queries=2
+)
 FRAMES = {
     "fixed": np.full((48, 64, 3), 90, np.uint8),
-    "wrist": np.eye(3, dtype=np.uint8)[None] * 99,
+    "wrist": np.tile(np.eye(3, dtype=np.uint8) * 99, (4, 1, 1)),
 }
 
 
@@ -40,8 +43,7 @@ def test_there_are_five_checkpoints_and_the_last_epoch_is_one(epochs):
 
 def test_the_head_starts_as_a_ridge_regression_and_learns_where_a_patch_is():
     torch.manual_seed(0)
-    shape = head.Shape(cameras=2, dim=8, proprioception=3, action=2, chunk=1, width=16, queries=2)
-    count, model = 512, head.Head(shape)
+    count, model = 512, head.Head(SHAPE)
     patches, poses = 0.1 * torch.randn(count, 2, 3, 4, 8), torch.randn(count, 3)
     rows, columns = torch.randint(3, (count,)), torch.randint(4, (count,))
     patches[torch.arange(count), 1, rows, columns] += 1
@@ -58,6 +60,20 @@ def test_the_head_starts_as_a_ridge_regression_and_learns_where_a_patch_is():
         model.loss(patches[batch], poses[batch], chunks[batch]).backward()
         optimizer.step()
     assert model.loss(patches[400:], poses[400:], chunks[400:]) < 0.3  # the guess alone gives 0.9
+
+
+def test_the_head_passes_over_a_place_where_nothing_happened_in_training():
+    torch.manual_seed(0)
+    model, patches, poses = head.Head(SHAPE), torch.zeros(64, 2, 3, 4, 8), torch.randn(64, 3)
+    patches[:, :, 0, 0] = torch.randn(64, 2, 8)
+    model.fit_scales(patches, poses, torch.randn(64, 1, 2))
+
+    def change_from_an_object_at(row):
+        moved = patches.clone()
+        moved[:, :, row, 0] += torch.randn(8)
+        return (model.attention(moved, poses, 0) - model.attention(patches, poses, 0)).abs().mean()
+
+    assert change_from_an_object_at(2) < 0.3 * change_from_an_object_at(0)
 
 
 def test_cached_features_are_the_frames_and_survive_a_stop(demos, workers, tmp_path, monkeypatch):
