@@ -12,7 +12,7 @@ from invar.encoder.vit import weights_hash
 from invar.metrics.matching import match_across_windows
 from tests import helpers
 
-RELEASED = {"invar-small-v1": "c5a82b9b986a95a7"}
+RELEASED = {"invar-small-v1": "c5a82b9b986a95a7", "invar-small-v2": "72fde894be2cb0b7"}
 
 
 def test_every_name_still_gives_the_weights_that_it_was_released_with():
