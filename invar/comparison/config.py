@@ -97,8 +97,8 @@ def read_benchmark(recipe: str, overrides: Mapping[str, Any]) -> tuple[Benchmark
             (name, seed): config.parse(
                 PolicyConfig, training | kinds.get(name, {}) | {"seed": seed}
             )
+            for name in policies  # a policy's seeds in a row, while its features are in the cache
             for seed in entry.seeds or benchmark.seeds
-            for name in policies
         }
         rollouts = {
             name: config.parse(RolloutConfig, section("rollout", shared) | {"condition": name})

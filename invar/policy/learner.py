@@ -51,7 +51,8 @@ class Learner:
         frames, rng = self.train_frames, np.random.default_rng(0)
         affordable = SCALE_NUMBERS // max(1, shape.cameras * shape.places * shape.dim)
         sample = rng.choice(frames, np.clip(affordable, *SCALE_FRAMES))
-        patches, _, _ = self._batch(sample, rng.integers(1 + config.draws, size=len(sample)))
+        # Clean views alone: in randomized ones every place varies, and none would be passed over.
+        patches, _, _ = self._batch(sample, 0 * sample)
         self.head.fit_scales(patches, self.poses[frames], self.chunks[frames])
         self.average = copy.deepcopy(self.head).eval().requires_grad_(False)
         self.optimizer = torch.optim.AdamW(
