@@ -25,6 +25,15 @@ BENCHMARK_FORMAT = Format("benchmark", 1, ("inputs", "tasks"))
 LOCK_PATIENCE_S = 600
 
 
+def _settings(plan: Plan) -> Result:
+    human = read_human(plan.demos)
+    return {
+        "demos": {"human": human.fingerprint} if human else essentials(plan.demos),
+        **{f"{policy} seed {seed}": essentials(c) for (policy, seed), c in plan.trainings.items()},
+        **{condition: essentials(one) for condition, one in plan.rollouts.items()},
+    }
+
+
 class Benchmark:
     def __init__(
         self,
@@ -43,6 +52,7 @@ class Benchmark:
         if subjects.encoder.weights == subjects.backbone.weights:
             console.print(f"{encoder} is its own backbone. Name another with --backbone.")
         self.inputs = subjects.inputs | Photos.of(config).identity()
+        self.settings = {task: _settings(plan) for task, plan in self.plans.items()}
         self.json = Outputs(json_file)
 
     def run(self) -> Result:
@@ -50,7 +60,6 @@ class Benchmark:
             for plan in self.plans.values():  # so that a wrong name fails now, and not in hours
                 workers.one("describe", plan.demos.robot, plan.demos.task)
             self._claim()
-            self.json.check(self.inputs)
             for task in self.config.only or self.plans:
                 with ExitStack() as stack:
                     try:
@@ -63,23 +72,24 @@ class Benchmark:
 
     def _claim(self) -> None:
         """Tasks, policies, seeds and conditions may be added later. Nothing else may change."""
+        self.json.check(self.inputs)
+        if (file := self.json.json_file) and file.exists() and file.stat().st_size:
+            self._check_settings(file, read_json(file).get("settings", {}), "another --json")
         with sole_writer(self.out / LOCK, self.out, LOCK_PATIENCE_S):
             about: Result = {"inputs": self.inputs, "tasks": {}}
             if (self.out / BENCHMARK).exists():
                 about = BENCHMARK_FORMAT.read(self.out / BENCHMARK)
             check_same(self.out, about["inputs"], self.inputs)
-            for task, plan in self.plans.items():
-                human = read_human(plan.demos)
-                parts = {
-                    "demos": {"human": human.fingerprint} if human else essentials(plan.demos),
-                    **{f"{p} seed {s}": essentials(c) for (p, s), c in plan.trainings.items()},
-                    **{name: essentials(one) for name, one in plan.rollouts.items()},
-                }
-                stored = about["tasks"].get(task, {}) if (self.out / task).exists() else {}
-                for name in (name for name in parts if name in stored):
-                    check_same(self.out / task, stored[name], parts[name])
-                about["tasks"][task] = stored | parts
+            begun = {t: parts for t, parts in about["tasks"].items() if (self.out / t).exists()}
+            self._check_settings(self.out, begun, "another --out")
+            for task, parts in self.settings.items():
+                about["tasks"][task] = begun.get(task, {}) | parts
             write_json(self.out / BENCHMARK, BENCHMARK_FORMAT.stamp(about))
+
+    def _check_settings(self, place: Path, stored: Result, other: str) -> None:
+        for task, parts in self.settings.items():
+            for name in (name for name in parts if name in stored.get(task, {})):
+                check_same(place, {task: stored[task][name]}, {task: parts[name]}, f"give {other}")
 
     def _folder(self, task: str, policy: str, seed: int) -> Path:
         return self.out / task / policy / f"seed-{seed}"
@@ -106,6 +116,8 @@ class Benchmark:
         about, *results = map(read_json, files)
         if not about.get("chosen") or any(result["unfinished"] for result in results):
             return None
+        if any(result["inputs"]["policy"] != about["chosen"]["weights"] for result in results):
+            return None  # it was trained again, and `rollout` will say so
         episodes = {name: one["episodes"] for name, one in zip(conditions, results, strict=True)}
         return Trial(task, policy, seed, about, episodes)
 
@@ -113,7 +125,8 @@ class Benchmark:
         with sole_writer(self.out / LOCK, self.out, LOCK_PATIENCE_S):
             planned = [(task, *key) for task, plan in self.plans.items() for key in plan.trainings]
             trials = [trial for key in planned if (trial := self._read_trial(*key))]
-            result = self.names | tabulate(trials, len(planned)) | {"inputs": self.inputs}
+            result = self.names | tabulate(trials, len(planned))
+            result |= {"inputs": self.inputs, "settings": self.settings}
             write_json(self.out / RESULT, result := FORMAT.stamp(result))
             write_policy_page(self.out / PAGE, result, self._films(trials))
             return self.json.write(result)

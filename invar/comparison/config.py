@@ -20,6 +20,13 @@ from invar.policy.config import (
 
 POLICIES = ("invar", "backbone", "backbone_dr", "blind")
 STEPS = ("demos", "policy", "rollout")
+DECIDED_BY = {  # fields that the benchmark sets, and its own flag for each
+    "demos.task": "--tasks",
+    "demos.human": "--human",
+    "policy.draws": "--draws",
+    "policy.seed": "--seeds",
+    "rollout.condition": "--conditions",
+}
 
 Seeds = Annotated[tuple[Whole, ...], BeforeValidator(comma_separated), Field(min_length=1)]
 SomeNames = Annotated[Names, Field(min_length=1)]
@@ -65,6 +72,8 @@ def read_benchmark(recipe: str, overrides: Mapping[str, Any]) -> tuple[Benchmark
     """Overrides such as "policy.epochs" go to that section, for every task."""
     given: dict[str, dict[str, Any]] = {step: {} for step in (*STEPS, "benchmark")}
     for name, value in overrides.items():
+        if name in DECIDED_BY:
+            raise InvarError(f"The benchmark sets --{name} itself. Give {DECIDED_BY[name]}.")
         step, dot, field = name.partition(".")
         step, field = (step, field) if dot and step in STEPS else ("benchmark", name)
         given[step][field] = value

@@ -30,7 +30,7 @@ def tabulate(trials: list[Trial], planned: int) -> Result:
     tasks = {name: _task(mine) for name, mine in _grouped(trials, "task").items()}
     policies = [name for name in POLICIES if any(trial.policy == name for trial in trials)]
     # A mean over other tasks for each policy would compare nothing.
-    whole = [task for task in tasks if set(tasks[task]) == set(policies)] or list(tasks)
+    whole = [task for task in tasks if set(tasks[task]) == set(policies)]
     counted = [trial for trial in trials if trial.task in whole]
     rates: dict[str, dict[str, Resampled]] = {}
     spans: dict[str, dict[str, tuple[float, float]]] = {}

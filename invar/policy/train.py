@@ -49,7 +49,7 @@ def train_policy(
     reuse_freed_memory()
     data, device = open_data(source, config, workers), choose_device(config.device)
     if data.cameras and not encoder:
-        raise InvarError("Name an --encoder, such as invar-small-v1, or give --cameras '[]'.")
+        raise InvarError("Name an --encoder, such as invar-small-v2, or give --cameras '[]'.")
     eyes = Eyes(encoder, device, config.precision) if data.cameras and encoder else None
     about = _describe(config, data, eyes)
     with claim(out, POLICY, "policy"):

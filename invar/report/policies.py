@@ -41,14 +41,22 @@ def benchmark(result: Result) -> list[Summary]:
                 Row(p, [*(unit.write(one["conditions"][c], name) for c in cells), _epochs(one)])
                 for p, one in results.items()
             ]
-            episodes = max((cell["episodes"] for cell in cells.values()), default=0)
-            seeds = max(len(one["seeds"]) for one in results.values())
             kind = "Wilson intervals" if name == "success" else "intervals"
-            note = f"{episodes} paired episodes a cell, with 95% {kind}. Training seeds: {seeds}."
-            tables.append(
-                Summary(f"{task}: {title.lower()}", [*cells, "Epochs to 90%"], rows, note)
-            )
+            note = f"{_setup(result['settings'][task], results)} Brackets hold 95% {kind}."
+            columns = [*cells, "Epochs to 90%, by seed"]
+            tables.append(Summary(f"{task}: {title.lower()}", columns, rows, note))
     return tables
+
+
+def _setup(settings: Result, results: Result) -> str:
+    policy, first = next(iter(results.items()))
+    training = settings[f"{policy} seed {first['seeds'][0]['seed']}"]
+    playing = settings[next(iter(first["conditions"]))]
+    demos = settings["demos"].get("episodes", "People's")
+    return (
+        f"{demos} demonstrations, at {training['size']} px. A cell has {playing['episodes']} "
+        f"paired episodes of the {playing['split']} split."
+    )
 
 
 def _means(result: Result) -> Summary:
@@ -66,9 +74,12 @@ def _means(result: Result) -> Summary:
     note = (
         f"Over {', '.join(result['tasks_in_means']) or 'no task'}. Brackets hold 95% intervals "
         "over episodes, in pairs for differences. They leave out the training seed."
-    ) + f" Only {finished} of {planned} policies are finished." * (finished < planned)
+    )
+    note += " Only some tasks have the condition 'objects'." * ("objects" in conditions)
+    note += f" Only {finished} of {planned} policies are finished." * (finished < planned)
     return Summary("Mean success", [*conditions, "Points lost to all"], rows, note)
 
 
 def _epochs(figures: Result) -> str:
-    return f"{figures['epochs_to_90']:.0f}" if figures["epochs_to_90"] else "n/a"
+    reached = [seed["epochs_to_90"] for seed in figures["seeds"]]
+    return ", ".join(f"{epochs:.0f}" if epochs else "n/a" for epochs in reached)

@@ -49,7 +49,17 @@ def test_the_benchmark_runs_to_a_page_and_then_resumes(tmp_path, encoder_path):
     assert len(written) == 8 and written == {path: path.stat().st_mtime_ns for path in written}
     assert json.loads(file.read_text()) == result
     with pytest.raises(SystemExit, match="epochs was 5 and is now 6"):
-        main([*map(str, flags), "--policy.epochs", "6"])
+        main([*map(str, flags), "--policy.epochs", "6", "--json", str(tmp_path / "new.json")])
+    with pytest.raises(SystemExit, match=r"split was test and is now val.*another --json"):
+        main([*map(str, flags), "--rollout.split", "val", "--out", str(tmp_path / "val")])
+    assert "of the test split" in (out / "report.html").read_text()
+
+    played = out / "lift/blind/seed-0/clean/result.json"
+    rollout = json.loads(played.read_text())
+    rollout["inputs"]["policy"] = "an earlier one"
+    played.write_text(json.dumps(rollout))
+    with pytest.raises(SystemExit, match="policy was an earlier one"):
+        main(list(map(str, flags)))
 
 
 def test_the_full_recipe_covers_every_transfer_task_and_condition():
@@ -68,6 +78,7 @@ def test_the_full_recipe_covers_every_transfer_task_and_condition():
         ({"policies": "invar,blnd"}, "Did you mean 'blind'"),
         ({"conditions": "clean,light"}, "Did you mean 'lighting'"),
         ({"only": "grasp"}, "has no task 'grasp'"),
+        ({"demos.human": "people.npz"}, "Give --human"),
         ({"draws": "3"}, "'draws' cannot be"),
         ({"policy.execute": "99"}, "more than chunk"),
     ],
@@ -101,6 +112,8 @@ def test_means_are_paired_and_leave_out_a_task_that_some_policy_did_not_play():
     assert result["invar_minus"]["backbone"]["intervals"]["clean"] == (0, 0)
     assert result["intervals"]["invar"]["all"] == wilson(2, 4)
     assert tabulate(trials[-1:], 1)["intervals"]["invar"]["all"][1] > 0.4  # none of four
+    apart = [trials[0], trials[2], trial("b", "blind", 0, "0000", "0000")]
+    assert tabulate(apart, 3)["success"] == {}
     assert result["lost"]["backbone"]["all"] == 0.5
     assert result["epochs_to_90"]["invar"] == 10.5
     cell = result["tasks"]["a"]["invar"]["conditions"]["all"]

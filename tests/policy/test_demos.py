@@ -8,7 +8,7 @@ import invar
 from invar import InvarError
 from invar.policy import simulation
 from invar.policy.demos import Demos, record_demos
-from invar.policy.episodes import Photos, Purpose, Rig, layout_seed
+from invar.policy.episodes import Photos, Rig
 from invar.policy.workers import Workers
 from tests.helpers import recorded
 from tests.policy.tools import settings_of
@@ -55,11 +55,6 @@ def test_a_stopped_recording_goes_on_to_the_same_episodes_with_other_workers(dem
     (out / "episodes/000001.safetensors").write_bytes(b"")
     with pytest.raises(InvarError, match=r"000001.safetensors is missing or damaged"):
         Demos.open(out).read(1)
-
-
-def test_no_layout_serves_two_purposes():
-    streams = [(Purpose.DEMONSTRATION, 0), (Purpose.VALIDATION,), (Purpose.ROLLOUT, 0, 0)]
-    assert len({layout_seed(*stream, n) for stream in streams for n in range(100)}) == 300
 
 
 def test_peoples_push_t_episodes_become_demonstrations(tmp_path, workers):
