@@ -40,6 +40,7 @@ class Entry:
     """In place of the benchmark's, for this task."""
     demos: dict[str, Any] = dataclasses.field(default_factory=dict)
     policy: dict[str, Any] = dataclasses.field(default_factory=dict)
+    rollout: dict[str, Any] = dataclasses.field(default_factory=dict)
     """Changes to those sections, for this task."""
 
 
@@ -109,8 +110,9 @@ def read_benchmark(recipe: str, overrides: Mapping[str, Any]) -> tuple[Benchmark
             for name in policies  # a policy's seeds in a row, while its features are in the cache
             for seed in entry.seeds or benchmark.seeds
         }
+        playing = section("rollout", entry.rollout, shared)
         rollouts = {
-            name: config.parse(RolloutConfig, section("rollout", shared) | {"condition": name})
+            name: config.parse(RolloutConfig, playing | {"condition": name})
             for name in benchmark.conditions
             if name != "objects" or entry.task in UNSEEN_OBJECTS
         }

@@ -72,6 +72,13 @@ def test_the_full_recipe_covers_every_transfer_task_and_condition():
         assert {one.episodes for one in plan.rollouts.values()} == {50}
 
 
+def test_a_task_changes_its_own_settings_alone():
+    tasks = "[{task: lift, rollout: {seed: 3}, policy: {stride: 9}}, {task: stack}]"
+    _, plans = read_benchmark("quickstart", {"tasks": tasks})
+    assert [plan.rollouts["all"].seed for plan in plans] == [3, 0]
+    assert [plan.trainings["invar", 0].stride for plan in plans] == [9, 4]
+
+
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [
