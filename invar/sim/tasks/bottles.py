@@ -13,6 +13,7 @@ from invar.sim.tasks.task import Task
 SIDES = (-1, 1)  # of the table along x, in the order of the arms
 BOTTLE_ROOM = 0.06  # the radius kept free for the hand (m)
 CARRY_HEIGHT = 0.15  # of a bottle's base (m)
+NECK_DEPTH = 0.0125  # below the cap's centre (m): a learner that stops a little short still grips
 TILT = 0.8  # leaning back, both hands fit over the bin at once (rad)
 
 
@@ -77,7 +78,7 @@ class Bottles(Task):
         return bool(over_floor and any(0 < end[2] < self._rim for end in ends))
 
     def _place(self, data: mujoco.MjData, arm: Pilot, name: str, side: int) -> Motion:
-        frame, height = data.body(self.bin), _cap(data, name)[2] - data.body(name).xpos[2]
+        frame, height = data.body(self.bin), _neck(data, name)[2] - data.body(name).xpos[2]
         spot = frame.xpos + side * self._half_floor[0] / 2 * frame.xmat[::3] + height * UP
         yield from arm.move(spot + CARRY_HEIGHT * UP, _facing(data, arm, spot), speed=0.7)
         yield from arm.move(spot + 0.012 * UP, speed=0.6)
@@ -91,6 +92,10 @@ def _cap(data: mujoco.MjData, name: str) -> np.ndarray:
     return np.array(data.geom_xpos[body.geomadr[0] + body.geomnum[0] - 1])
 
 
+def _neck(data: mujoco.MjData, name: str) -> np.ndarray:
+    return _cap(data, name) - NECK_DEPTH * UP
+
+
 def _facing(data: mujoco.MjData, arm: Pilot, point: np.ndarray) -> mink.SO3:
     """The hand in line with the arm as it reaches for `point`, which spares the wrist a twist."""
     waist = next(iter(arm.arm.home))
@@ -99,9 +104,9 @@ def _facing(data: mujoco.MjData, arm: Pilot, point: np.ndarray) -> mink.SO3:
 
 
 def _pick(data: mujoco.MjData, arm: Pilot, name: str) -> Motion:
-    cap = _cap(data, name)
-    yield from arm.move(cap + 0.06 * UP, _facing(data, arm, cap), speed=0.7)
-    yield from arm.move(cap, speed=0.7)
+    neck = _neck(data, name)
+    yield from arm.move(_cap(data, name) + 0.06 * UP, _facing(data, arm, neck), speed=0.7)
+    yield from arm.move(neck, speed=0.7)
     yield from arm.wait(0.15)
     yield from arm.hand("closed", 0.4)
-    yield from arm.move(cap + CARRY_HEIGHT * UP, speed=0.6)
+    yield from arm.move(neck + CARRY_HEIGHT * UP, speed=0.6)
