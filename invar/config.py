@@ -136,9 +136,9 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-# YAML 1.1 reads 010 as 8 and 1:30 as 90. Pydantic reads the text as people mean it.
-_Loader.add_constructor("tag:yaml.org,2002:int", lambda loader, node: node.value)
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
+# YAML 1.1 reads 010 as 8, 1:30 as 90 and the name 0.10 as 0.1. Pydantic reads what people mean.
+for _kind in ("int", "float", "timestamp"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", lambda loader, node: node.value)
 # "patch:" with nothing under it asks for that group's defaults. Only "null" removes it.
 _Loader.add_constructor("tag:yaml.org,2002:null", lambda loader, node: None if node.value else {})
 

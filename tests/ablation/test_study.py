@@ -176,6 +176,13 @@ def test_flags_reach_a_variant_with_hyphens_and_never_the_seed(tmp_path):
         read_study(recipe, {"pretrain.seed": "3"})
 
 
+def test_names_that_look_like_one_number_stay_apart(tmp_path):
+    variants = "\n    0.1: {data.share: 0.1}\n    0.10: {data.share: 0.2}\n    0.2: {base: 0.10}\n"
+    _, trials = read_study(write_study(tmp_path, "unseen", variants), {})
+    shares = {trial.variant: trial.config.data.share for trial in trials}
+    assert shares == {"0.1": 0.1, "0.10": 0.2, "0.2": 0.2}
+
+
 def test_a_read_that_cannot_be_made_is_named(corpus_path, tmp_path):
     recipe = write_study(tmp_path, corpus_path)
     study = open_study(recipe, corpus_path, tmp_path / "out", real=str(recorded("so101-clip")))
