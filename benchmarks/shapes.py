@@ -1,4 +1,4 @@
-"""Random shapes for `invar render --meshes`, so that a long run cannot learn its objects by heart."""
+"""Random shapes for `invar render --meshes`, so that a long run cannot learn its objects."""
 
 from pathlib import Path
 
@@ -37,7 +37,8 @@ def shape(rng: np.random.Generator) -> Mesh:
     for _ in range(rng.choice(3, p=(0.5, 0.3, 0.2))):
         limb, its_faces = turned(rng, rng.choice([4, 8]))
         turn = Rotation.from_euler("yz", (rng.uniform(0.5, np.pi / 2), rng.uniform(0, 2 * np.pi)))
-        limb = turn.apply(limb * rng.uniform(0.3, 0.7)) + (0, 0, top * rng.uniform(0.4, 0.9))
+        limb = turn.apply(limb * rng.uniform(0.3, 0.7))
+        limb[:, 2] += top * rng.uniform(0.4, 0.9)
         faces = np.vstack([faces, its_faces + len(vertices)])
         vertices = np.vstack([vertices, limb])
     return vertices, faces
