@@ -17,7 +17,7 @@ render:
 
 pretrain:
   backbone: invar-small-v2
-  steps: 2500
+  steps: 2400
   batch_size: 256
   views:
     shuffle_channels: true
