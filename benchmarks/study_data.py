@@ -11,7 +11,6 @@ from pathlib import Path
 
 import layouts
 import measure
-import shapes
 
 from invar.files import partial_of, remove
 from invar.recordings.video import index, read_frames
@@ -53,7 +52,6 @@ def main() -> None:
         "bins": ("rgbd-bins", layouts.bins),
         "droid-frames": ("droid-many-rigs", droid_frames),
         "franka-one-rig": ("franka-one-rig", lambda source, link: link.symlink_to(source)),
-        "shapes": ("", lambda _, folder: shapes.write_shapes(folder)),
     }
     for name, (source, make) in sets.items():
         if not (OUT / name).exists():

@@ -18,8 +18,8 @@ benchmark:
   seeds: [0, 1]
   conditions: [clean, all]
   tasks:
-    - {task: grasp, demos: {episodes: 600}, rollout: {seed: 1}}
-    - {task: bottles, demos: {episodes: 700}, policy: {stride: 20, lr: 2e-3}, rollout: {seed: 2}}
+    - {task: grasp, demos: {episodes: 600}}
+    - {task: bottles, demos: {episodes: 700}, policy: {stride: 20, lr: 2e-3}, rollout: {seed: 1}}
     - {task: pour, policies: [invar, backbone], seeds: [0]}
     - {task: mug, policies: [invar, backbone], seeds: [0]}
     - {task: pusht, policies: [invar, backbone], seeds: [0], policy: {stride: 4}}

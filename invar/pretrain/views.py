@@ -52,8 +52,6 @@ class ViewsConfig:
     """Each pair is first cut to a random square, and resized to this."""
     flip: bool = True
     """Mirror half of the pairs, both views alike."""
-    shuffle_channels: bool = False
-    """Reorder the student's red, green and blue, so that a draw looks new in the next epoch."""
 
     def __post_init__(self) -> None:
         if any(crops.aligned and crops.size > self.teacher.size for crops in self.student):

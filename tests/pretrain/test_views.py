@@ -1,5 +1,3 @@
-from itertools import permutations
-
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -7,7 +5,6 @@ from torchvision.transforms.functional import resize
 
 from invar.encoder.vit import MEAN, STD
 from invar.pretrain.views import Crops, StudentCrops, ViewsConfig, make_views
-from tests.pretrain.tools import batches_of
 
 SIDE = 128
 
@@ -75,16 +72,3 @@ def test_each_network_gets_crops_of_its_own_frame():
     assert as_bytes(views.teacher).max() < 0.01
     assert as_bytes(views.student[1]).max() < 0.01
     assert as_bytes(views.student[0]).min() > 254.9
-
-
-def test_shuffling_channels_reorders_the_students_colours_alone(corpus, tiny):
-    plain, shuffled = (
-        batches_of(tiny({"batch_size": 24, "views.shuffle_channels": on}), corpus.folder)[0]
-        for on in (False, True)
-    )
-    assert torch.equal(plain.teacher, shuffled.teacher)
-    orders = [
-        next(o for o in permutations(range(3)) if torch.equal(before[..., list(o)], after))
-        for before, after in zip(plain.student, shuffled.student, strict=True)
-    ]
-    assert len(set(orders)) > 3

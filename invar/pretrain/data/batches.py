@@ -78,8 +78,6 @@ class Batches(Dataset[Batch | InvarError | OSError]):
         _check_aligned(sample, teacher, student)
         size, anchor = views.frame_size, self.config.anchor
         teacher_frame, student_frame = square(teacher, size, along), square(student, size, along)
-        if views.shuffle_channels and not isinstance(sample, RealFrame):
-            student_frame = student_frame.take(rng.permutation(3), axis=2)
         if anchor and isinstance(sample, RealFrame) and rng.random() < anchor.jitter:
             student_frame = jitter(student_frame, rng)
         return teacher_frame, student_frame, draws, sample.key
