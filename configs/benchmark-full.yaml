@@ -12,4 +12,9 @@ policy:
 benchmark:
   seeds: [0, 1, 2]
   conditions: [clean, lighting, surfaces, clutter, all, objects]
-  tasks: [{task: grasp}, {task: bottles}, {task: pour}, {task: mug}, {task: pusht}]
+  tasks:
+    - {task: grasp}
+    - {task: bottles, rollout: {seed: 1}}
+    - {task: pour}
+    - {task: mug}
+    - {task: pusht}

@@ -95,6 +95,12 @@ def read_benchmark(recipe: str, overrides: Mapping[str, Any]) -> tuple[Benchmark
 
     plans = []
     for entry in benchmark.tasks:
+        for name, flag in DECIDED_BY.items():
+            step, _, field = name.partition(".")
+            if field in getattr(entry, step):
+                raise InvarError(
+                    f"The benchmark sets {name} for '{entry.task}' itself. Give {flag}."
+                )
         _check_names("policy", policies := entry.policies or benchmark.policies, list(POLICIES))
         human = benchmark.human if entry.task == "pusht" else None
         demos = section("demos", entry.demos) | {"task": entry.task, "human": human}

@@ -88,6 +88,7 @@ def test_a_task_changes_its_own_settings_alone():
         ({"demos.human": "people.npz"}, "Give --human"),
         ({"draws": "3"}, "'draws' cannot be"),
         ({"policy.execute": "99"}, "more than chunk"),
+        ({"tasks": "[{task: lift, policy: {seed: 3}}]"}, "policy.seed for 'lift'.*--seeds"),
     ],
 )
 def test_a_mistake_is_named(overrides, message):
