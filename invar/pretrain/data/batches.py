@@ -121,9 +121,11 @@ def _with_errors(loader: DataLoader[Any]) -> Iterator[Any]:
             # torch's handler would raise in the middle of a step, where nothing can be saved.
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         yield from batches
-    except RuntimeError as error:
+    # A worker that dies while it hands a batch over breaks the socket before torch sees it dead.
+    except (RuntimeError, OSError, EOFError) as error:
+        cause = (str(error).strip() or type(error).__name__).splitlines()[-1]
         yield InvarError(
-            f"A loading process failed ({str(error).strip().splitlines()[-1]}). Lower --workers, "
+            f"A loading process failed ({cause}). Lower --workers, "
             "or make /dev/shm larger (Docker's --shm-size), and run the same command again."
         )
 

@@ -1,4 +1,5 @@
 import io
+from unittest import mock
 
 import pytest
 import torch
@@ -6,6 +7,7 @@ from PIL import Image
 
 from invar import InvarError
 from invar.pretrain import pretrain
+from invar.pretrain.data.batches import load
 from invar.pretrain.log import read_metrics
 from invar.pretrain.run import Run
 from tests.helpers import finish
@@ -26,6 +28,15 @@ def scribble(folder, corpus, key):
     spoilt = jpeg[:-200] + bytes(4) + jpeg[-196:]
     Image.open(io.BytesIO(spoilt)).load()
     tar.write_bytes(tar.read_bytes().replace(jpeg, spoilt))
+
+
+@pytest.mark.parametrize("error", [ConnectionResetError(104, "reset by peer"), EOFError()])
+def test_a_loader_that_dies_in_the_middle_of_a_handover_is_reported(corpus, tiny, error):
+    # A real kill meets this moment only now and then.
+    with mock.patch("multiprocessing.resource_sharer.DupFd.detach", side_effect=error):
+        (problem,) = load(batches_of(tiny(), corpus.folder), range(4), 1, torch.device("cpu"))
+    assert isinstance(problem, InvarError)
+    assert f"A loading process failed ({str(error) or 'EOFError'})" in str(problem)
 
 
 def test_a_damaged_sample_is_named_counted_once_and_replaced(tmp_path, copy, corpus, tiny, capsys):
