@@ -115,6 +115,7 @@ def load(
 
 
 def _with_errors(loader: DataLoader[Any]) -> Iterator[Any]:
+    batches: Any = None
     try:
         batches = iter(loader)
         if loader.num_workers:
@@ -128,6 +129,10 @@ def _with_errors(loader: DataLoader[Any]) -> Iterator[Any]:
             f"A loading process failed ({cause}). Lower --workers, "
             "or make /dev/shm larger (Docker's --shm-size), and run the same command again."
         )
+    finally:
+        # They ignore SIGTERM, so Python would wait at its exit for any that a traceback keeps.
+        if batches is not None and loader.num_workers:
+            batches._shutdown_workers()
 
 
 def _as_it_is(batch: object) -> object:

@@ -1,4 +1,5 @@
 import io
+import multiprocessing
 from unittest import mock
 
 import pytest
@@ -32,11 +33,13 @@ def scribble(folder, corpus, key):
 
 @pytest.mark.parametrize("error", [ConnectionResetError(104, "reset by peer"), EOFError()])
 def test_a_loader_that_dies_in_the_middle_of_a_handover_is_reported(corpus, tiny, error):
+    before = set(multiprocessing.active_children())
     # A real kill meets this moment only now and then.
     with mock.patch("multiprocessing.resource_sharer.DupFd.detach", side_effect=error):
         (problem,) = load(batches_of(tiny(), corpus.folder), range(4), 1, torch.device("cpu"))
     assert isinstance(problem, InvarError)
     assert f"A loading process failed ({str(error) or 'EOFError'})" in str(problem)
+    assert set(multiprocessing.active_children()) <= before
 
 
 def test_a_damaged_sample_is_named_counted_once_and_replaced(tmp_path, copy, corpus, tiny, capsys):
