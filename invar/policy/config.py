@@ -75,6 +75,8 @@ class PolicyConfig(Machine):
     width: Annotated[Count, Field(le=1024)] = 128
     queries: Annotated[Count, Field(le=64)] = 8
     """Attention maps over each camera's patches."""
+    modes: Annotated[Count, Field(le=32)] = 1
+    """Chunks to choose among, for demonstrations that do one thing in several ways."""
 
     epochs: Annotated[Count, Field(ge=5, le=100_000)] = 100
     batch_size: Annotated[Count, Field(le=65_536)] = 64

@@ -14,6 +14,9 @@ OCTAVES = 3
 QUIET = 4  # times the mean variance: a place's weight grows with its variance up to about there
 RIDGE = 0.01
 LEAST_SPREAD = 0.05  # of the median column's, so that a joint that hardly moves is not magnified
+MODES_APART = 0.5  # at the start, in units of the linear guess's error
+SHARED = 0.05  # of the loss goes to every mode alike, so that one that never wins is not lost
+CHOICE_WEIGHT = 0.2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +29,7 @@ class Shape:
     chunk: int
     width: int
     queries: int
+    modes: int = 1
 
 
 class Attention(nn.Module):
@@ -92,7 +96,11 @@ def _waves(where: Tensor) -> Tensor:
 
 
 class Head(nn.Module):
-    """It corrects a linear guess from the robot's pose, which does the easy part."""
+    """It corrects a linear guess from the robot's pose, which does the easy part.
+
+    Where demonstrations go round an object by either side, one chunk would go between them. So
+    there may be several modes: the nearest learns from each example, and the likeliest is played.
+    """
 
     pose_mean: Tensor
     pose_spread: Tensor
@@ -121,8 +129,12 @@ class Head(nn.Module):
             )
             for _ in range(2)
         )
-        self.outlet = nn.Linear(HIDDEN, outputs)
+        self.outlet = nn.Linear(HIDDEN, shape.modes * outputs)
         nn.init.zeros_(self.outlet.weight)
+        self.choice = nn.Linear(HIDDEN, shape.modes)
+        nn.init.zeros_(self.choice.weight)
+        if shape.modes > 1:
+            nn.init.normal_(self.outlet.bias, std=MODES_APART)
 
     @torch.no_grad()
     def fit_scales(self, patches: Tensor | None, proprioception: Tensor, chunks: Tensor) -> None:
@@ -138,25 +150,32 @@ class Head(nn.Module):
         if self.attention and patches is not None:
             self.attention.fit_scales(patches)
 
-    def forward(
-        self, patches: Tensor | None, proprioception: Tensor, disturbance: float = 0
-    ) -> Tensor:
+    def forward(self, patches: Tensor | None, proprioception: Tensor) -> Tensor:
         """(B, cameras, h, w, dim) and (B, P) to (B, chunk, A)."""
+        modes, logits = self._modes(patches, proprioception, 0)
+        return modes[torch.arange(len(modes)), logits.argmax(dim=1)]
+
+    def loss(
+        self, patches: Tensor | None, proprioception: Tensor, chunks: Tensor, disturbance: float = 0
+    ) -> Tensor:
+        """L1, in units of the linear guess's error, and the cross-entropy of the choice of mode."""
+        modes, logits = self._modes(patches, proprioception, disturbance)
+        errors = ((modes - chunks[:, None]) / self.guess_error).abs().mean(dim=(2, 3))
+        least, nearest = errors.min(dim=1)
+        choosing = nn.functional.cross_entropy(logits, nearest)
+        return least.mean().lerp(errors.mean(), SHARED) + CHOICE_WEIGHT * choosing
+
+    def _modes(
+        self, patches: Tensor | None, proprioception: Tensor, disturbance: float
+    ) -> tuple[Tensor, Tensor]:
+        """Their chunks (B, modes, chunk, A), and their logits (B, modes)."""
         pose = self._pose(proprioception)
         seen = [self.attention(patches, pose, disturbance)] if self.attention else []
         hidden = self.inlet(torch.cat([*seen, pose], dim=1))
         for block in self.blocks:
             hidden = hidden + block(hidden)
-        correction = self.outlet(hidden).unflatten(1, (self.shape.chunk, -1))
-        return self._guess(pose) + self.guess_error * correction
-
-    def loss(
-        self, patches: Tensor | None, proprioception: Tensor, chunks: Tensor, disturbance: float = 0
-    ) -> Tensor:
-        """L1, in units of the linear guess's error."""
-        return (
-            ((self(patches, proprioception, disturbance) - chunks) / self.guess_error).abs().mean()
-        )
+        corrections = self.outlet(hidden).unflatten(1, (self.shape.modes, self.shape.chunk, -1))
+        return self._guess(pose)[:, None] + self.guess_error * corrections, self.choice(hidden)
 
     def _pose(self, proprioception: Tensor) -> Tensor:
         return (proprioception - self.pose_mean) / self.pose_spread

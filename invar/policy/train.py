@@ -88,6 +88,7 @@ def _describe(config: PolicyConfig, data: Data, eyes: Eyes | None) -> dict[str, 
         chunk=config.chunk,
         width=config.width,
         queries=config.queries,
+        modes=config.modes,
     )
     inputs = essentials(replace(config, cameras=data.cameras))
     inputs |= Photos.of(config).identity() if config.draws else {}

@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -60,6 +61,25 @@ def test_the_head_starts_as_a_ridge_regression_and_learns_where_a_patch_is():
         model.loss(patches[batch], poses[batch], chunks[batch]).backward()
         optimizer.step()
     assert model.loss(patches[400:], poses[400:], chunks[400:]) < 0.3  # the guess alone gives 0.9
+
+
+@pytest.mark.parametrize(("modes", "goes_round"), [(1, False), (6, True)])
+def test_with_several_modes_the_head_takes_the_commonest_way_and_not_the_middle(modes, goes_round):
+    torch.manual_seed(0)
+    model = head.Head(replace(SHAPE, cameras=0, modes=modes))
+    poses, ways = torch.randn(2048, 3), torch.tensor([[1.0, 0], [0, 1], [-1, 0], [0, -1]])
+    taken = torch.tensor([0.4, 0.2, 0.2, 0.2]).multinomial(len(poses), replacement=True)
+    side = poses[:, :1].sign()  # which way is commonest depends on the pose
+    chunks = (side * ways[taken])[:, None]
+    model.fit_scales(None, poses, chunks)
+    optimizer = torch.optim.Adam(model.parameters(), 3e-4)
+    for batch in torch.randint(len(poses), (200, 64)):
+        optimizer.zero_grad()
+        model.loss(None, poses[batch], chunks[batch]).backward()
+        optimizer.step()
+    played = model(None, poses)[:, 0].detach()
+    wanted = side * ways[0] * goes_round
+    assert (played - wanted).norm(dim=1).median() < 0.3
 
 
 def test_the_head_passes_over_a_place_where_nothing_happened_in_training():
