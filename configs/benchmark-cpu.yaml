@@ -22,4 +22,10 @@ benchmark:
     - {task: bottles, demos: {episodes: 700}, policy: {stride: 20, lr: 2e-3}, rollout: {seed: 1}}
     - {task: pour, policies: [invar, backbone], seeds: [0]}
     - {task: mug, policies: [invar, backbone], seeds: [0]}
-    - {task: pusht, policies: [invar, backbone], seeds: [0], policy: {stride: 4}}
+    - task: pusht
+      policies: [invar, backbone]
+      seeds: [0]
+      demos: {episodes: 1000}
+      # The expert has several ways round the block, and the block fills little of the frame.
+      policy: {stride: 8, modes: 6, disturbance: 0.25}
+      rollout: {seed: 1}

@@ -17,4 +17,4 @@ benchmark:
     - {task: bottles, rollout: {seed: 1}}
     - {task: pour}
     - {task: mug}
-    - {task: pusht}
+    - {task: pusht, demos: {episodes: 1000}, policy: {modes: 6, disturbance: 0.25}, rollout: {seed: 1}}
