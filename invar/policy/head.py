@@ -131,9 +131,9 @@ class Head(nn.Module):
         )
         self.outlet = nn.Linear(HIDDEN, shape.modes * outputs)
         nn.init.zeros_(self.outlet.weight)
-        self.choice = nn.Linear(HIDDEN, shape.modes)
-        nn.init.zeros_(self.choice.weight)
-        if shape.modes > 1:
+        self.choice = nn.Linear(HIDDEN, shape.modes) if shape.modes > 1 else None
+        if self.choice:
+            nn.init.zeros_(self.choice.weight)
             nn.init.normal_(self.outlet.bias, std=MODES_APART)
 
     @torch.no_grad()
@@ -175,7 +175,8 @@ class Head(nn.Module):
         for block in self.blocks:
             hidden = hidden + block(hidden)
         corrections = self.outlet(hidden).unflatten(1, (self.shape.modes, self.shape.chunk, -1))
-        return self._guess(pose)[:, None] + self.guess_error * corrections, self.choice(hidden)
+        logits = self.choice(hidden) if self.choice else hidden.new_zeros(len(hidden), 1)
+        return self._guess(pose)[:, None] + self.guess_error * corrections, logits
 
     def _pose(self, proprioception: Tensor) -> Tensor:
         return (proprioception - self.pose_mean) / self.pose_spread

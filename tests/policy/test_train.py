@@ -138,6 +138,14 @@ def test_a_stopped_training_ends_at_the_same_weights(demos, workers, policy_path
         assert (tmp_path / name).read_bytes() == (policy_path / name).read_bytes()
 
 
+def test_a_policy_with_several_modes_is_saved_whole(demos, workers, tmp_path):
+    config = settings_of("policy", modes=3, validation_episodes=0)
+    train_policy(config, demos.folder, ENCODER, tmp_path, workers)
+    policy = invar.load_policy(tmp_path)
+    assert policy._head.choice.weight.any(dim=1).tolist() == [True] * 3  # they start at zero
+    assert policy(FRAMES, np.zeros(8)).shape == (40, 7)
+
+
 def test_a_policy_takes_any_size_and_batch_and_uses_its_cameras(policy_path):
     policy, pose = invar.load_policy(policy_path), np.zeros(8)
     assert (policy.cameras, policy.hz) == (("fixed", "wrist"), 20)
