@@ -36,6 +36,9 @@ class RenderConfig:
     pose_spread: Share = 0.25
     """How far a sampled hinge strays from its keyframe, as a share of its range or a half turn."""
 
+    state_jitter: Annotated[NonNegative, Field(le=1)] = 0.0
+    """Above 0, poses are sampled around `states`, with this deviation (rad), and repeat none."""
+
     height: Pixels = 256
     width: Pixels = 256
     cameras: Names = ()
@@ -51,6 +54,8 @@ class RenderConfig:
     """Appearance factors that stay as in the clean view."""
     protect: Names = ()
     """Names or patterns of geoms and bodies that keep their colour."""
+    own_colors: Share = 0.0
+    """The share of the randomized views in which robot and objects keep their own materials."""
     textures: Text | None = None
     """A folder of photographs of surfaces."""
     backgrounds: Text | None = None

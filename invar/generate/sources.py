@@ -17,6 +17,7 @@ from invar.generate.states import read_states
 from invar.sim import meshes, mjcf
 from invar.sim.env import TaskEnv, run_expert
 from invar.sim.library import Library
+from invar.sim.nearby import NearbyPoses
 from invar.sim.renderer import Renderer
 from invar.sim.scene import Scene
 
@@ -69,7 +70,10 @@ def open_source(config: RenderConfig) -> Source:
     if config.mjcf is None:
         return Tasks(config)
     path = Path(config.mjcf).expanduser()
-    return Recording(config, path, Path(config.states)) if config.states else Poses(config, path)
+    if not config.states:
+        return Poses(config, path)
+    kind = JitteredRecording if config.state_jitter else Recording
+    return kind(config, path, Path(config.states))
 
 
 def _seed(rng: np.random.Generator) -> int:
@@ -151,13 +155,10 @@ class Recording(Poses):
 
     def __init__(self, config: RenderConfig, path: Path, states: Path) -> None:
         super().__init__(config, path)
-        model = self._scene.model
-        episodes = read_states(states.expanduser(), model.nq, mjcf.joint_columns(model))
+        episodes = _read_episodes(self._scene, states)
         every_state = np.concatenate(episodes)
         if len(every_state) < len(SPLITS):
             raise InvarError(f"{states} has too few states: train, val and test need one each.")
-        if problem := next(mjcf.implausible(model, every_state), None):
-            raise InvarError(f"In {states}, {problem}, and that the columns follow qpos.")
         lengths = np.array([len(episode) for episode in episodes])
         self.hash = hashlib.sha256(every_state.tobytes() + lengths.tobytes()).hexdigest()[:16]
         self.cut_by_time = len(episodes) < MIN_RECORDED_EPISODES
@@ -186,3 +187,29 @@ class Recording(Poses):
             "state_count": sum(map(len, self.episodes)),
             "cut_by_time": self.cut_by_time,
         }
+
+
+class JitteredRecording(Poses):
+    """Poses sampled around a recording's. They are all new, so every split uses all of it."""
+
+    def __init__(self, config: RenderConfig, path: Path, states: Path) -> None:
+        super().__init__(config, path)
+        recorded = np.concatenate(_read_episodes(self._scene, states))
+        self.poses = NearbyPoses(self._scene.model, recorded, config.state_jitter)
+
+    def episode(self, origin: Origin) -> Episode:
+        rng = np.random.default_rng(origin.episode_seed)
+        poses = [self.poses.sample(rng) for _ in range(self.config.pairs_per_episode)]
+        return Episode(self._scene, np.array(poses))
+
+    def identity(self) -> dict[str, Any]:
+        digest = hashlib.sha256(self.poses.states.tobytes()).hexdigest()[:16]
+        return super().identity() | {"states": digest}
+
+
+def _read_episodes(scene: Scene, states: Path) -> list[np.ndarray]:
+    model = scene.model
+    episodes = read_states(states.expanduser(), model.nq, mjcf.joint_columns(model))
+    if problem := next(mjcf.implausible(model, np.concatenate(episodes)), None):
+        raise InvarError(f"In {states}, {problem}, and that the columns follow qpos.")
+    return episodes

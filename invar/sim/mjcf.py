@@ -98,11 +98,11 @@ def _perturb(
                 span = min(span, high - low) if kind == Joint.mjJNT_HINGE else 2 * (high - low)
             ends = qpos[at] + spread * span * np.array([-1, 1])
             qpos[at] = rng.uniform(*(ends.clip(low, high) if limited else ends))
-    _couple_joints(model, qpos)
+    couple_joints(model, qpos)
     return qpos
 
 
-def _couple_joints(model: mujoco.MjModel, qpos: np.ndarray) -> None:
+def couple_joints(model: mujoco.MjModel, qpos: np.ndarray) -> None:
     """Hold joint equalities, such as the two fingers of a gripper."""
     for index in np.flatnonzero((model.eq_type == mujoco.mjtEq.mjEQ_JOINT) & model.eq_active0):
         follower, leader = model.eq_obj1id[index], model.eq_obj2id[index]

@@ -12,6 +12,8 @@ SKY = 0
 # What is drawn but is no geom, such as cloth and tendons, gets one mask id for each kind.
 DEFORMABLE, OTHER = 1, 2
 
+FURNITURE_RADIUS = 1.0  # m. A body this large, such as a table on a free joint, is no object.
+
 # Blank textures in every model, which each appearance draw fills: name -> (count, pixels).
 TEXTURE_SLOTS = {
     "robot": (2, 64),
@@ -119,6 +121,7 @@ def _body_roles(model: mujoco.MjModel) -> list[str]:
         robot[base] = True
     robot |= model.body_mocapid[model.body_rootid] >= 0  # such as a floating hand
     moving = model.body_treeid >= 0
+    moving[model.geom_bodyid[model.geom_rbound > FURNITURE_RADIUS]] = False
     return [
         "robot" if is_robot else "object" if moves else "scenery"
         for is_robot, moves in zip(robot, moving, strict=True)
