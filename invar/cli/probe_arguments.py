@@ -4,6 +4,7 @@ from argparse import ArgumentParser
 from typing import Any
 
 from invar.cli import flags
+from invar.cli.pose import add_pose
 
 FRAMES = "a picture, a video, a folder of them, a pattern or a LeRobot dataset"
 DEFAULT = "default: %(default)s"
@@ -62,6 +63,7 @@ def add_probes(commands: Any) -> None:
 def add_calibrations(commands: Any) -> None:
     parser = flags.command(commands, "calibrate", "fit the simulator to real recordings")
     kinds = parser.add_subparsers(required=True, metavar="WHAT")
+    add_pose(kinds)
 
     parser = _probe(kinds, "camera", "fit a colour grade, a noise law and a background plate")
     _real_and_sim(parser, needs_real=True)
