@@ -19,10 +19,13 @@ from invar.probes.subjects import Subjects
 from invar.progress import console
 from invar.recordings.recording import Recording
 from invar.recordings.sampling import fit
+from invar.recordings.twin import Twin
 from invar.report.gap_page import write_gap_page
 from invar.report.verdict import verdict
 from invar.report.viewer import Viewer
 from invar.results import Outputs, Result
+from invar.transfer.config import TransferConfig
+from invar.transfer.evaluate import evaluate_transfer
 
 FORMAT = Format("gap", 1)
 PAGE = "report.html"
@@ -53,16 +56,40 @@ class Frames:
         )
 
 
+@dataclass(frozen=True)
+class Twins:
+    """All that the transfer probe needs."""
+
+    subjects: Subjects
+    twins: Sequence[Twin]
+
+    @property
+    def inputs(self) -> dict[str, Any]:
+        return self.subjects.inputs | {"twins": [twin.fingerprint for twin in self.twins]}
+
+
 def gap(
-    frames: Frames | None, replay: Result | None, folder: Path, json_file: Path | None
+    frames: Frames | None,
+    replay: Result | None,
+    folder: Path,
+    json_file: Path | None,
+    twins: Twins | None = None,
 ) -> Result:
     """`replay` is that probe's result. It takes seconds, and needs MuJoCo where the rest do not."""
     inputs = (frames.inputs if frames else {}) | {"replay": replay and replay["inputs"]}
+    inputs |= twins.inputs if twins else {}
     outputs = Outputs(json_file, folder)
     outputs.check(inputs)
-    found, sources, sheets = {}, {}, {}
+    found: dict[str, Result] = {}
+    sources, sheets = {}, {}
+    transfer = None
+    if twins:
+        console.print("Transfer to real frames", style="bold")
+        transfer = evaluate_transfer(twins.subjects, twins.twins, TransferConfig())
+        found["transfer"] = transfer.result
+        sources = {name: subject.name for name, subject in twins.subjects._asdict().items()}
     if frames:
-        found = _measure(frames)
+        found |= _measure(frames)
         sheets = {camera: _sheets(frames, camera) for camera in frames.cameras}
         sources = {name: subject.name for name, subject in frames.subjects._asdict().items()}
         sides = {"real": frames.real, "sim": frames.sim}
@@ -74,7 +101,7 @@ def gap(
         return list(dict.fromkeys(line for one in found.values() for line in one.get(kind, ())))
 
     result = {
-        "verdict": verdict(found.get("ood"), replay),
+        "verdict": verdict(found.get("ood"), replay, found.get("transfer")),
         **found,
         "sources": sources,
         "warnings": gathered("warnings"),
@@ -82,7 +109,7 @@ def gap(
         "inputs": inputs,
     }
     result = outputs.write(FORMAT.stamp(result))
-    write_gap_page(folder / PAGE, result, sheets)
+    write_gap_page(folder / PAGE, result, sheets, transfer)
     return result
 
 

@@ -9,6 +9,7 @@ from invar.errors import InvarError
 from invar.folders import check_free
 from invar.generate import RenderConfig, render_corpus
 from invar.pretrain import PretrainConfig, export, pretrain
+from invar.pretrain.data.sources import open_photos
 from invar.pretrain.run import RUN, Run
 from invar.probes.patch_matching import patch_matching
 from invar.probes.subjects import load_subjects
@@ -19,14 +20,7 @@ from invar.results import Outputs
 
 def quickstart(rendering: RenderConfig, training: PretrainConfig, out: Path) -> dict[str, Any]:
     """Each stage picks up where it was left. Returns the patch-matching result."""
-    check_free(out, "corpus/manifest.json", "quickstart")
-    for product in (out / "encoder", out / "report.json"):
-        if product.exists() and not (out / "run" / RUN).exists():
-            raise InvarError(
-                f"{product} is from a run that is gone. Move or delete it, and try again."
-            )
-    # A download that fails should do so now, and not after the rendering.
-    training.views.check_fits(patch_size(load_backbone(training.backbone).vit))
+    check_ready(training, out, "quickstart", "corpus/manifest.json")
 
     console.print("[1/4] Render each state clean and randomized", style="bold")
     corpus = render_corpus(rendering, out / "corpus")
@@ -42,3 +36,15 @@ def quickstart(rendering: RenderConfig, training: PretrainConfig, out: Path) -> 
     console.print("[4/4] Write the report", style="bold")
     write_report(out / "report.html", result, corpus, Run.read(out / "run"), encoder, backbone)
     return result
+
+
+def check_ready(training: PretrainConfig, out: Path, kind: str, marker: str) -> None:
+    """Refuse now whatever would fail after the rendering."""
+    check_free(out, marker, kind)
+    for product in (out / "encoder", out / "report.json"):
+        if product.exists() and not (out / "run" / RUN).exists():
+            raise InvarError(
+                f"{product} is from a run that is gone. Move or delete it, and try again."
+            )
+    open_photos(training)
+    training.views.check_fits(patch_size(load_backbone(training.backbone).vit))

@@ -31,6 +31,9 @@ class AblateConfig:
     pairs: Annotated[Count, Field(ge=4, le=2000)] = 400
     """Of its val split."""
 
+    twins: Names = ()
+    """Folders of twins to measure transfer on, as `invar eval transfer` does."""
+
     real: Text | None = None
     camera: Text | None = None
     positions: Text | None = None

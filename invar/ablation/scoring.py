@@ -1,6 +1,6 @@
 """What every encoder of a study is scored on. Only val splits are read."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +12,46 @@ from invar.probes.retention.davis import Davis
 from invar.probes.retention.read import Read, Settings
 from invar.probes.retention.sets import open_reads
 from invar.probes.simulated import open_frames
-from invar.probes.subjects import load_subjects
+from invar.probes.subjects import Subject, load_subjects
 from invar.probes.transfer import Transfer
-from invar.progress import track
+from invar.progress import Advance, track
+from invar.recordings.twin import Twin
+from invar.transfer.config import QUICK_TRANSFER
+from invar.transfer.evaluate import HEADLINE_FIGURES, measure, outline_warnings
+from invar.transfer.views import TwinView, load_views
 
 SPLIT = "val"
 
 
+class TwinTransfer(Read):
+    """Transfer to real frames, pooled over the twins."""
+
+    name = "twins"
+
+    def __init__(self, views: list[TwinView]) -> None:
+        self.views = views
+        self.warnings = outline_warnings(views)
+        self.inputs = {view.name: view.fingerprint for view in views}
+        self.samples = {"frames": sum(len(view.real) for view in views), "cameras": len(views)}
+        self.work = 1
+
+    def measure(self, subject: Subject, advance: Advance) -> dict[str, Resampled]:
+        pooled = measure(subject, self.views, QUICK_TRANSFER.seeds).pooled
+        advance(1)
+        return {name: pooled[name] for name in HEADLINE_FIGURES}
+
+
 class Scoring:
-    def __init__(self, study: AblateConfig) -> None:
+    def __init__(
+        self, study: AblateConfig, patch_size: int, real_episodes: Collection[str]
+    ) -> None:
         """This checks the data, so that a wrong path fails before anything is trained."""
         self.unseen = Corpus.open(_path(study.unseen))
         self.reads = dict(_reads(study, self.unseen))
+        if study.twins:
+            twins = [Twin.open(_path(folder)) for folder in study.twins]
+            views = load_views(twins, QUICK_TRANSFER, patch_size, real_episodes)
+            self.reads = {TwinTransfer(views): ""} | self.reads
 
     def warnings(self) -> list[str]:
         lines = (line for read in self.reads for line in (*read.warnings, *read.problems))

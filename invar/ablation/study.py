@@ -44,14 +44,9 @@ class Study:
                 "and with the same --out."
             )
         check_free(out, STUDY, "study")
-        self.config, self.data, self.out, self.scoring = config, data, out, Scoring(config)
+        self.config, self.data, self.out = config, data, out
         self.backbone = trials[0].config.backbone
         vit = load_backbone(self.backbone).vit
-        self.inputs = {
-            "teraflops": config.teraflops,
-            "backbone": weights_hash(vit),
-            **self.scoring.describe("inputs"),
-        }
         self.trials: list[Trial] = []
         self.corpora: dict[str, dict[str, Any]] = {}
         for trial in trials:
@@ -59,6 +54,13 @@ class Study:
                 self.trials.append(self._fit_to_budget(trial, vit))
                 if trial.variant not in self.corpora:  # its seeds share their data
                     self.corpora[trial.variant] = open_data(data, trial.config).describe()
+        real_episodes = {name for one in self.corpora.values() for name in one["real_episodes"]}
+        self.scoring = Scoring(config, patch_size(vit), real_episodes)
+        self.inputs = {
+            "teraflops": config.teraflops,
+            "backbone": weights_hash(vit),
+            **self.scoring.describe("inputs"),
+        }
         self.warnings = self.scoring.warnings()
         if self._trains_on_unseen():
             self.warnings.append("--unseen is also in --data, so its robot is not an unseen one.")

@@ -4,6 +4,7 @@ import argparse
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from invar.cli import flags
 from invar.cli.policy_arguments import add_policy
@@ -58,6 +59,44 @@ def _data(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _add_adapt(commands: Any) -> None:
+    epilog = flags.ANY_FIELD.format("--render.pairs 1000 or --pretrain.backbone NAME")
+    parser = flags.command(commands, "adapt", "train an encoder for one scene, and report", epilog)
+    paths = {
+        "--mjcf": ("FILE", "your scene; default: the twin's"),
+        "--states": ("FILE", "its recorded qpos, to render poses near; default: the twin's"),
+        "--twin": ("TWIN", "its first episodes become real pairs, and the others are scored"),
+        "--photos": ("DIR", "photographs of cluttered places, to paste behind the robot"),
+    }
+    for flag, (metavar, meaning) in paths.items():
+        parser.add_argument(flag, type=flags.path, metavar=metavar, help=meaning)
+    parser.add_argument(
+        "--real-pairs",
+        type=flags.between(0, 100_000),
+        default=200,
+        metavar="N",
+        help="train on at most this many real frames; with 0, all are scored; default: %(default)s",
+    )
+    parser.add_argument(
+        "--real-episodes",
+        type=flags.names,
+        default=[],
+        metavar="A,B,...",
+        help="take them from these episodes; default: the first half of the twin",
+    )
+    parser.add_argument(
+        "--tool",
+        action="append",
+        default=[],
+        metavar="FRAME",
+        help="a site or body to locate in the twin; default: each arm's end, or else every object",
+    )
+    parser.add_argument("--config", help="default: adapt-gpu if there is a GPU, and else adapt")
+    parser.add_argument(
+        "--out", required=True, type=flags.path, metavar="DIR", help="new, or one to resume"
+    )
+
+
 def _parser() -> argparse.ArgumentParser:
     root = flags.Parser(prog="invar", description="Train a vision encoder that ignores appearance.")
     root.add_argument("--version", action="version", version=f"invar {__version__}")
@@ -76,6 +115,8 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--config", default="quickstart", help="a recipe or a YAML file")
 
+    _add_adapt(commands)
+
     epilog = flags.ANY_FIELD.format("--draws 2 or --cameras '[front, wrist]'")
     parser = flags.command(
         commands, "render", "render clean and randomized pairs into a corpus", epilog
@@ -88,6 +129,7 @@ def _parser() -> argparse.ArgumentParser:
         seed=("N", "decides every state and every appearance"),
         mjcf=("FILE", "your own scene"),
         states=("FILE", "its recorded qpos, as .npy, .npz or .csv; default: sampled poses"),
+        twin=("TWIN", "pair the real frames of a twin with their renders"),
         calibration=("FILE", "from `invar calibrate camera`"),
         jobs=("N", "independent commands that share this corpus, such as a Slurm array"),
         job=("I", "which of those this is, from 0"),

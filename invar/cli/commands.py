@@ -21,20 +21,53 @@ def quickstart(args: Namespace) -> None:
     from invar.pretrain import PretrainConfig
     from invar.quickstart import quickstart
 
-    overrides: dict[str, dict[str, Any]] = {"render": {}, "pretrain": {}}
-    for name, value in args.overrides.items():
-        section, _, field = name.partition(".")
-        if section not in overrides or not field:
-            raise InvarError(
-                f"--{name} is not a flag of the quickstart. Name a field with its section, such as "
-                "--render.pairs or --pretrain.steps."
-            )
-        overrides[section][field] = value
+    overrides = _by_section(args)
     rendering = load(RenderConfig, "render", args.config, overrides["render"])
     training = load(PretrainConfig, "pretrain", args.config, overrides["pretrain"])
     tables.show(summaries.patch_matching(quickstart(rendering, training, args.out)))
     print(f"Report:  {args.out / 'report.html'}")
     print(f"Encoder: invar.load({str(args.out / 'encoder')!r})")
+
+
+def adapt(args: Namespace) -> None:
+    require_extras("sim", "train", "eval")
+    if not (args.mjcf or args.twin):
+        raise InvarError("Give --mjcf a scene, or --twin a folder from `invar calibrate pose`.")
+    overrides = _by_section(args)
+    from invar.adapt import Request, adapt
+
+    request = Request(
+        mjcf=args.mjcf,
+        states=args.states,
+        twin=args.twin,
+        photos=args.photos,
+        real_pairs=args.real_pairs,
+        real_episodes=tuple(args.real_episodes),
+        tools=tuple(args.tool),
+        recipe=args.config,
+        render_overrides=overrides["render"],
+        pretrain_overrides=overrides["pretrain"],
+    )
+    result = adapt(request, args.out)
+    summary = summaries.transfer if args.twin else summaries.patch_matching
+    tables.show(summary(result), result["warnings"])
+    print(result["verdict"])
+    print(f"Report:  {args.out / 'report.html'}")
+    print(f"Encoder: invar.load({str(args.out / 'encoder')!r})")
+
+
+def _by_section(args: Namespace) -> dict[str, dict[str, Any]]:
+    """For a command that both renders and trains, whose flags must say which they are for."""
+    overrides: dict[str, dict[str, Any]] = {"render": {}, "pretrain": {}}
+    for name, value in args.overrides.items():
+        section, _, field = name.partition(".")
+        if section not in overrides or not field:
+            raise InvarError(
+                f"--{name} is not a flag of `invar {args.run}`. Name a field with its section, "
+                "such as --render.pairs or --pretrain.steps."
+            )
+        overrides[section][field] = value
+    return overrides
 
 
 def render(args: Namespace) -> None:

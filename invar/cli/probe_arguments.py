@@ -15,6 +15,31 @@ def add_probes(commands: Any) -> None:
     parser = flags.command(commands, "eval", "measure an encoder beside its backbone")
     probes = parser.add_subparsers(required=True, metavar="PROBE")
 
+    parser = _probe(probes, "transfer", "fit probes on renders, and score them on real frames")
+    _encoder(parser)
+    _twins(parser, required=True)
+    _number(parser, "--frames", flags.between(2, 1000), 100, "real frames of each camera, at most")
+    _number(parser, "--renders", flags.between(16, 1000), 100, "to fit on, for each camera")
+    _number(parser, "--seeds", flags.between(1, 20), 3, "policy heads to average over")
+    parser.add_argument(
+        "--tool",
+        action="append",
+        default=[],
+        metavar="FRAME",
+        help="a site or body to locate; default: each arm's end, or else every object",
+    )
+    parser.add_argument(
+        "--domain-randomization",
+        action="store_true",
+        help="also score the backbone with probes that are fitted on randomized renders",
+    )
+    _path(parser, "--textures", "DIR", "photographs of surfaces, for those renders")
+    _path(parser, "--backgrounds", "DIR", "photographs of places, for those renders")
+    parser.add_argument(
+        "--shuffle", action="store_true", help="a control: give each frame another frame's state"
+    )
+    _outputs(parser)
+
     parser = _probe(probes, "patch-matching", "match clean patches to randomized ones")
     _encoder(parser)
     _path(parser, "--data", "CORPUS", None, required=True)
@@ -52,6 +77,7 @@ def add_probes(commands: Any) -> None:
 
     parser = _probe(probes, "gap", "put every probe that applies on one page, with a verdict")
     _encoder(parser, required=False)
+    _twins(parser, required=False)
     _real_and_sim(parser)
     _ood(parser)
     _retention(parser)
@@ -95,6 +121,18 @@ def _encoder(parser: ArgumentParser, required: bool = True) -> None:
     parser.add_argument("--encoder", required=required, help="whatever invar.load takes")
     parser.add_argument("--backbone", help="compare with this; default: what it was trained from")
     parser.add_argument("--device", help="default: cuda if there is one, else cpu")
+
+
+def _twins(parser: ArgumentParser, required: bool) -> None:
+    parser.add_argument(
+        "--twin",
+        action="extend",
+        nargs="+",
+        type=flags.path,
+        required=required,
+        default=[],
+        help="a folder from `invar calibrate pose`; give it once for each",
+    )
 
 
 def _outputs(parser: ArgumentParser, needs_folder: bool = False) -> None:

@@ -14,6 +14,33 @@ if TYPE_CHECKING:
     from invar.probes.subjects import Subjects
     from invar.recordings.motions import Log
     from invar.recordings.recording import Recording
+    from invar.recordings.twin import Twin
+
+
+def transfer(args: Namespace) -> None:
+    if (args.textures or args.backgrounds) and not args.domain_randomization:
+        raise InvarError("--textures and --backgrounds need --domain-randomization.")
+    twins = _twins(args)
+    from invar.report.transfer_page import PAGE, write_transfer_page
+    from invar.transfer.config import TransferConfig
+    from invar.transfer.evaluate import evaluate_transfer
+
+    config = TransferConfig(
+        renders=args.renders,
+        frames=args.frames,
+        seeds=args.seeds,
+        tools=tuple(args.tool),
+        domain_randomization=args.domain_randomization,
+        textures=args.textures and str(args.textures),
+        backgrounds=args.backgrounds and str(args.backgrounds),
+        shuffle=args.shuffle,
+    )
+    evaluation = evaluate_transfer(_subjects(args), twins, config, _outputs(args))
+    tables.show(summaries.transfer(evaluation.result), evaluation.result["warnings"])
+    print(evaluation.result["verdict"])
+    if args.out:
+        write_transfer_page(args.out / PAGE, evaluation)
+        print(f"Report: {args.out / PAGE}")
 
 
 def patch_matching(args: Namespace) -> None:
@@ -70,29 +97,39 @@ def gap(args: Namespace) -> None:
     require_extras("eval")
     has_arm = bool(args.recording or args.robot or args.mjcf)
     has_sets = bool(args.sim or args.other_rig or args.classes or args.depth or args.davis)
-    if not (args.real and args.encoder) and (args.real or has_sets or not has_arm):
+    has_frames = bool(args.real or args.twin)
+    is_incomplete = (has_frames and not args.encoder) or (has_sets and not args.real)
+    if is_incomplete or not (has_frames or has_arm):
         raise InvarError(
             "Give --encoder, --real and --sim for the gap in appearance, --recording with --robot "
-            "or --mjcf for the gap in dynamics, or both."
+            "or --mjcf for the gap in dynamics, or both. With --encoder, --twin measures transfer."
         )
+    from invar.recordings import twin
+
+    if args.real and twin.is_twin(args.real):
+        args.twin = args.twin or [args.real]
+        args.real = args.real / twin.FRAMES if has_sets else None
+    twins = _twins(args) if args.twin else []
     real, sim, other_rig = (_frames(args, name) for name in ("real", "sim", "other_rig"))
-    from invar.gap import PAGE, Frames, gap
+    from invar.gap import PAGE, Frames, Twins, gap
     from invar.recordings.cameras import name_cameras, pair_cameras
 
-    frames = replayed = None
+    frames = replayed = paired = None
     if real:
         cameras = pair_cameras(real, sim, args.camera) if sim else name_cameras(real, args.camera)
         reads = _reads(args, real, next(iter(cameras)))
         options = reads, other_rig, args.frames, args.size
         frames = Frames(_subjects(args), real, sim, cameras, *options)
+    if twins:
+        paired = Twins(frames.subjects if frames else _subjects(args), twins)
     if has_arm:  # after the encoder: triton crashes if it is imported after MuJoCo's Mesa
         args.recording = args.recording or args.real
         arm, log = _arm_and_log(args)
         from invar.dynamics.replay import replay
 
         replayed = replay(arm, log, args.units, args.joints)
-    result = gap(frames, replayed, args.out, args.json)
-    tables.show([], result["warnings"])
+    result = gap(frames, replayed, args.out, args.json, paired)
+    tables.show(summaries.transfer(result["transfer"]) if twins else [], result["warnings"])
     print(result["verdict"]["summary"])
     for name in ("appearance", "dynamics"):
         print(f"  {name.capitalize()}: {result['verdict'][name]['text']}")
@@ -137,6 +174,13 @@ def _subjects(args: Namespace) -> "Subjects":
     from invar.probes.subjects import load_subjects
 
     return load_subjects(args.encoder, args.backbone, args.device)
+
+
+def _twins(args: Namespace) -> "list[Twin]":
+    require_extras("sim", "eval")
+    from invar.recordings.twin import Twin
+
+    return [Twin.open(folder) for folder in args.twin]
 
 
 def _frames(args: Namespace, name: str) -> "Recording | None":

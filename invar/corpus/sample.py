@@ -79,6 +79,11 @@ class Sample:
         return str(self.record.get("episode", self.key))
 
     @property
+    def is_real(self) -> bool:
+        """Whether its randomized view is a real frame, and its clean view that frame's render."""
+        return "twin" in self.record
+
+    @property
     def has_mask(self) -> bool:
         return "seg.png" in self.files and "mask_ids" in self.record
 

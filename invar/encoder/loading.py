@@ -144,7 +144,7 @@ def _read(name: str, fetch: Callable[[str], Path]) -> Backbone:
     path = fetch(CONFIG)
     config = read_json(path)
     ours = FORMAT.check(config["invar"], path) if "invar" in config else {}
-    is_transformers = config.get("model_type") == "dinov2"
+    is_transformers = config.get("model_type") in dinov2.MODEL_TYPES
     architecture = dinov2.architecture(config) if is_transformers else config.get("architecture")
     if not isinstance(architecture, str):
         raise InvarError(f"{name} is in neither timm's layout nor DINOv2's. Use timm's copy of it.")

@@ -16,10 +16,11 @@ from torch.overrides import TorchFunctionMode
 
 @contextmanager
 def computing(device: torch.device, bf16: bool, compiled: bool = False) -> Iterator[None]:
-    plain = device.type == "cpu" and not (bf16 or compiled)
+    eager_cpu = device.type == "cpu" and not compiled
     with (
         torch.autocast(device.type, torch.bfloat16, enabled=bf16),
-        _quick_linear_layers() if plain else nullcontext(),
+        _quick_linear_layers() if eager_cpu and not bf16 else nullcontext(),
+        UnfusedAttention() if eager_cpu and bf16 and torch.is_grad_enabled() else nullcontext(),
     ):
         yield
 
@@ -59,6 +60,20 @@ def _quick_linear_layers() -> AbstractContextManager[Any]:
 def _onednn_is_quicker() -> bool:
     suits = {"AuthenticAMD", "avx512f"} <= _cpu_words()
     return suits and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+
+
+class UnfusedAttention(TorchFunctionMode):
+    """On a CPU in bf16, the fused kernel's backward pass takes five times as long as this one's."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        is_plain = len(args) == 3 and not any(
+            torch.is_tensor(option) or option for option in kwargs.values()
+        )
+        if func is functional.scaled_dot_product_attention and is_plain and args[0].requires_grad:
+            query, key, value = args
+            return (query * query.shape[-1] ** -0.5 @ key.mT).softmax(dim=-1) @ value
+        return func(*args, **kwargs)
 
 
 class OneDnnLinearLayers(TorchFunctionMode):

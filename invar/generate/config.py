@@ -6,7 +6,7 @@ from pydantic import Field
 
 from invar.config import Count, Names, NonNegative, Pixels, Positive, Share, Text, Whole, settings
 
-PATH_FIELDS = ("mjcf", "states", "meshes", "textures", "backgrounds", "calibration")
+PATH_FIELDS = ("mjcf", "states", "meshes", "textures", "backgrounds", "calibration", "twin")
 
 
 @settings
@@ -38,6 +38,11 @@ class RenderConfig:
 
     state_jitter: Annotated[NonNegative, Field(le=1)] = 0.0
     """Above 0, poses are sampled around `states`, with this deviation (rad), and repeat none."""
+
+    twin: Text | None = None
+    """A twin whose real frames are paired with their renders, in place of the mix."""
+    twin_episodes: Names = ()
+    """Those to take. By default the first, which hold about half of the frames."""
 
     height: Pixels = 256
     width: Pixels = 256
@@ -87,5 +92,11 @@ class RenderConfig:
             raise ValueError("--states needs --mjcf, the scene that they were recorded in")
         if self.meshes and self.mjcf:
             raise ValueError("--meshes cannot be used with --mjcf: put them in that scene instead")
+        if self.twin and (self.mjcf or self.calibration or self.jobs > 1):
+            raise ValueError(
+                "--twin has its own scene, and takes no --mjcf, --calibration or --jobs"
+            )
+        if self.twin_episodes and not self.twin:
+            raise ValueError("--twin-episodes needs --twin")
         if self.job >= self.jobs:
             raise ValueError(f"--job counts from 0, so it must be below --jobs ({self.jobs})")

@@ -28,6 +28,8 @@ MIN_VIDEO_S = 4
 
 
 def open_stage(corpus: Corpus) -> Stage:
+    if corpus.config.get("twin"):
+        raise InvarError(f"{corpus.folder} holds real frames, which cannot be drawn again.")
     stage = Stage(parse(RenderConfig, corpus.config))
     for name, value in stage.identity().items():
         if corpus.source["inputs"].get(name) != value:

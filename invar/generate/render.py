@@ -17,6 +17,7 @@ from invar.errors import InvarError
 from invar.folders import LOCK, check_free, check_same
 from invar.generate.config import PATH_FIELDS, RenderConfig
 from invar.generate.plan import ShardPlan, plan_shards, share_of_job
+from invar.generate.real_pairs import render_real_pairs
 from invar.generate.workers import Pool
 from invar.progress import console, track
 from invar.sim.gl import Backend, find_backend
@@ -26,6 +27,8 @@ from invar.version import __version__
 def render_corpus(config: RenderConfig, out: Path) -> Corpus:
     """Render whatever is missing or damaged of this job's shards. Other jobs may run meanwhile."""
     check_manifest_kept(out)
+    if config.twin:
+        return render_real_pairs(config, out)
     check_free(out, MANIFEST, "corpus")
     backend = find_backend()
     console.print(f"Rendering with {backend.name}: {backend.renderer}")

@@ -108,7 +108,4 @@ class Stage:
 
 def pose(scene: Scene, qpos: Any) -> mujoco.MjData:
     """A state, ready to be drawn."""
-    data = mjcf.rest_state(scene.model)
-    data.qpos[:] = qpos
-    mujoco.mj_fwdKinematics(scene.model, data)
-    return data
+    return mjcf.posed(scene.model, qpos)

@@ -13,6 +13,8 @@ from invar.config import Count, settings
 @settings
 class AdaptersConfig:
     rank: Annotated[Count, Field(le=1024)] = 16
+    blocks: Count | None = None
+    """Adapt only this many blocks, from the last. By default, all."""
 
 
 class Adapter(nn.Module):
@@ -31,7 +33,7 @@ class Adapter(nn.Module):
 
 def add_adapters(vit: Any, config: AdaptersConfig) -> None:
     vit.requires_grad_(False)
-    for parent in list(vit.blocks.modules()):
+    for parent in list(vit.blocks[-(config.blocks or 0) :].modules()):
         for name, layer in parent.named_children():
             if isinstance(layer, nn.Linear):
                 setattr(parent, name, Adapter(layer, config.rank))

@@ -46,8 +46,16 @@ class ValidationConfig:
     """From the val split. By default 1,024 on CUDA and 48 on a CPU. 0 turns validation off."""
     probe_pairs: Annotated[Whole, Field(le=16_384)] | None = None
     """From the train split, to fit the action probes on. By default 4,096 and 96."""
-    select_by: Literal["patch_matching", "action_probe"] = "patch_matching"
-    """What makes a checkpoint the best."""
+    twins: Names = ()
+    """Folders of twins to measure transfer on, as `invar eval transfer` does."""
+    select_by: Literal["patch_matching", "action_probe", "relative_error", "last"] = (
+        "patch_matching"
+    )
+    """What makes a checkpoint the best. "relative_error" is on the twins."""
+
+    def __post_init__(self) -> None:
+        if self.select_by == "relative_error" and not self.twins:
+            raise ValueError("select_by: relative_error needs some folders in 'twins'")
 
 
 @settings
@@ -94,6 +102,11 @@ class PretrainConfig:
     def exported(self) -> str:
         """The moving average if there is one, and else the student."""
         return "teacher" if self.teacher.moves else "student"
+
+    @property
+    def needs_masks(self) -> bool:
+        terms = self.loss.active().values()
+        return bool(self.views.focus or self.views.compositing or any(t.NEEDS_MASKS for t in terms))
 
     def __post_init__(self) -> None:
         counts = [crops.count for crops in self.views.student if crops.aligned]

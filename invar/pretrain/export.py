@@ -84,7 +84,9 @@ def _backbone_of(run: Run) -> nn.Module:
 
 
 def _training(run: Run, step: int, strength: float) -> dict[str, Any]:
+    inherited = (run.backbone.get("training") or {}).get("real_episodes", [])
     return {
+        "real_episodes": sorted({*inherited, *run.corpus.get("real_episodes", [])}),
         "backbone": run.backbone["name"],
         "backbone_weights": run.backbone["weights"],
         "corpus": run.corpus,

@@ -15,6 +15,8 @@ from invar.encoder.loading import load_backbone
 from invar.encoder.processor import computing
 from invar.encoder.vit import patch_size, run_vit
 from invar.folders import check_free, claim
+from invar.pretrain.backdrops import load_photos
+from invar.pretrain.compositing import Compositor
 from invar.pretrain.config import PretrainConfig
 from invar.pretrain.data.batches import Batches, load
 from invar.pretrain.data.damage import Ledger
@@ -64,7 +66,11 @@ def pretrain(config: PretrainConfig, data: Sequence[str | Path], out: Path) -> N
             return ranks.on_main(lambda: _cls_tokens(backbone.vit, opened, engine, count))
 
         state = run.checkpoints.load(first) if first else None
-        trainer = Trainer(config, backbone.vit, engine, examples, state)
+        compositor = None
+        if compositing := config.views.compositing:
+            photos = load_photos(opened.photos) if opened.photos else None
+            compositor = Compositor(compositing, photos, engine.device)
+        trainer = Trainer(config, backbone.vit, engine, examples, state, compositor)
         del state
         monitor = None
 

@@ -19,7 +19,11 @@ from invar.pretrain.data.stream import Stream
 from invar.pretrain.engine import Engine
 from invar.pretrain.log import Log
 from invar.pretrain.validation import Validation
+from invar.probes.subjects import Subject
 from invar.progress import console
+from invar.transfer.config import QUICK_TRANSFER
+from invar.transfer.evaluate import HEADLINE_FIGURES, measure
+from invar.transfer.views import load_views
 
 FRAMES, PATCHES_A_SIDE = 8, 8  # for the health of the features, which is read at every line
 
@@ -37,18 +41,23 @@ class Monitor:
         self.backbone_features = self._features()
 
         self.validation = Validation(data, config.validation, self.encoder.patch_size, self.device)
+        self.twin_views = load_views(
+            data.twins, QUICK_TRANSFER, self.encoder.patch_size, data.real_episodes
+        )
         self.backbone_scores = self._scores()
-        choices = config.validation.select_by, "patch_matching"
+        self.picks_last = config.validation.select_by == "last"
+        shown = "relative_error" if self.picks_last else config.validation.select_by
+        choices = shown, "patch_matching"
         self.select_by = next((name for name in choices if name in self.backbone_scores), None)
         if self.select_by is None:
             console.print("Nothing is validated, so the last checkpoint will count as the best.")
-        elif self.select_by != config.validation.select_by:
+        elif self.select_by != shown and not self.picks_last:
             console.print(
                 "Too few pairs have actions, so patch matching picks the best checkpoint."
             )
 
     def examine(self, row: dict[str, Any], weights: State, validate: bool) -> float | None:
-        """Complete a line of the log, and write it. Returns any validation score."""
+        """Complete a line of the log, and write it. Returns any score, of which more is better."""
         self.encoder.vit.load_state_dict(plain_vit_state(weights["student"]))
         figures = health.feature_health(self._features(), self.backbone_features)
         health.check_finite(figures, row["step"], self.bf16)
@@ -58,8 +67,11 @@ class Monitor:
             scores, before = self._scores(), self.backbone_scores
             figures |= {f"val/{read}": value for read, value in scores.items()}
             figures |= {f"val_backbone/{read}": value for read, value in before.items()}
-            score = scores[name]
-            console.print(f"Step {row['step']}: {name} {score:.3f} (backbone {before[name]:.3f})")
+            console.print(
+                f"Step {row['step']}: {name} {scores[name]:.3f} (backbone {before[name]:.3f})"
+            )
+            if not self.picks_last:
+                score = -scores[name] if name == "relative_error" else scores[name]
         self.log.write(row | figures)
         self.note = f"loss {row['loss']:.3f}"
         health.check_collapse(list(self.log.recent), self.config)
@@ -70,7 +82,13 @@ class Monitor:
             return self.encoder(self.frames)
 
     def _scores(self) -> dict[str, float]:
-        return self.validation(self._encode)
+        scores = self.validation(self._encode)
+        if self.twin_views:
+            subject = Subject("student", "", self.encoder)
+            pooled = measure(subject, self.twin_views, QUICK_TRANSFER.seeds, cached=False).pooled
+            values = {name: float(pooled[name][0]) for name in HEADLINE_FIGURES}
+            scores |= {name: value for name, value in values.items() if np.isfinite(value)}
+        return scores
 
     def _encode(self, frames: Tensor) -> Features:
         with computing(self.device, self.bf16):

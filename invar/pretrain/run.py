@@ -95,9 +95,16 @@ class Run:
 
 def identity(config: PretrainConfig, corpus: dict[str, Any]) -> dict[str, Any]:
     """What decides a run's result. Files count by their content, so that they may move."""
-    anchor, frames = dump(config)["anchor"], corpus.get("real_frames")
-    return essentials(config) | {
-        "anchor": anchor and anchor | {"frames": None},
+    fields = essentials(config)
+    fields["validation"]["twins"] = corpus.get("twins", [])
+    if config.anchor:
+        fields["anchor"]["frames"] = None
+    if config.views.compositing:
+        fields["views"]["compositing"]["photos"] = None
+    frames = corpus.get("real_frames")
+    photos = corpus.get("photos")
+    return fields | {
         "the corpus's fingerprint": corpus["fingerprint"],
         "the fingerprint of the real frames": frames and frames["fingerprint"],
+        "the fingerprint of the photographs": photos and photos["fingerprint"],
     }

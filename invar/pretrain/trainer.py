@@ -12,6 +12,7 @@ from invar.encoder.vit import patch_size
 from invar.pretrain import schedules
 from invar.pretrain.adapters import add_adapters
 from invar.pretrain.checkpoints import State
+from invar.pretrain.compositing import Compositor
 from invar.pretrain.config import PretrainConfig
 from invar.pretrain.data.batches import Batch
 from invar.pretrain.engine import Engine
@@ -19,7 +20,7 @@ from invar.pretrain.losses.term import Step
 from invar.pretrain.network import Network, update_teacher
 from invar.pretrain.optimizer import make_optimizer
 from invar.pretrain.speed import flops_per_pair
-from invar.pretrain.views import make_views
+from invar.pretrain.views import Masks, make_views
 
 
 class Trainer:
@@ -30,9 +31,11 @@ class Trainer:
         engine: Engine,
         examples: Callable[[int], Tensor],
         state: State | None = None,
+        compositor: Compositor | None = None,
     ) -> None:
         """Go on from `state`, or start anew. `examples(n)` gives CLS tokens to set heads up by."""
         self.config, self.engine, self.patch_size = config, engine, patch_size(backbone)
+        self.compositor = compositor
         torch.manual_seed(config.seed)
         wanted = config.loss.active()
         self.terms = {name: term.build(name).to(engine.device) for name, term in wanted.items()}
@@ -73,12 +76,22 @@ class Trainer:
             group["lr"] = group["peak_lr"] * schedules.lr_share(config, step)
 
         figures: dict[str, Any] = defaultdict(float)
-        passes = (part.tensor_split(engine.passes) for part in batch[:3])
-        for clean, randomized, draws in zip(*passes, strict=True):
-            views = make_views(clean, randomized, draws, config.views, self.patch_size)
+        passes = (part.tensor_split(engine.passes) for part in (*batch[:3], *(batch.masks or ())))
+        for clean, randomized, draws, *labels in zip(*passes, strict=True):
+            masks = Masks(*labels) if labels else None
+            views = make_views(
+                clean, randomized, draws, config.views, self.patch_size, masks, self.compositor
+            )
             share = len(draws) / config.batch_size
             with torch.no_grad():
-                teacher = self.teacher([views.teacher])
+                teacher = (
+                    None
+                    if config.loss.foreground
+                    and config.loss.foreground.parts == 1
+                    and len(self.terms) == 1
+                    and not config.anchor
+                    else self.teacher([views.teacher])
+                )
             with engine.accelerator.accumulate(engine.model):
                 student = engine.model(views.student)
                 seen = Step(student, teacher, views.windows, step / config.steps)

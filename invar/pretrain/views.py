@@ -5,8 +5,8 @@ same on whichever rank it lands, and after any resume.
 """
 
 import math
-from dataclasses import dataclass
-from typing import Annotated
+from dataclasses import dataclass, replace
+from typing import Annotated, NamedTuple
 
 import torch
 from einops import rearrange
@@ -14,12 +14,15 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn import functional
 
-from invar.config import Count, Pixels, Positive, settings
+from invar.config import Count, Pixels, Positive, Share, settings
 from invar.encoder.vit import normalise
 from invar.errors import InvarError
+from invar.pretrain.compositing import DRAWS_PER_COMPOSITE, CompositingConfig, Compositor
+from invar.pretrain.data.masks import SCENERY
 
 DRAWS_PER_CROP = 4
 MAX_ASPECT = 4 / 3
+MASK_SAMPLES = 4  # along each side of a patch
 Area = Annotated[Positive, Field(le=1)]
 
 
@@ -52,6 +55,10 @@ class ViewsConfig:
     """Each pair is first cut to a random square, and resized to this."""
     flip: bool = True
     """Mirror half of the pairs, both views alike."""
+    focus: Share = 0.0
+    """The share of the pairs whose crops are placed over a random part of the foreground."""
+    compositing: CompositingConfig | None = None
+    """Paste the student's randomized crops over new backdrops at every step."""
 
     def __post_init__(self) -> None:
         if any(crops.aligned and crops.size > self.teacher.size for crops in self.student):
@@ -60,6 +67,12 @@ class ViewsConfig:
     @property
     def draws(self) -> int:
         """How many random numbers a sample's crops need."""
+        composites = sum(crops.count for crops in self.student) if self.compositing else 0
+        return self.box_draws + DRAWS_PER_COMPOSITE * composites
+
+    @property
+    def box_draws(self) -> int:
+        """How many of those, from the first, place the crops."""
         return 1 + DRAWS_PER_CROP * sum(crops.count for crops in (self.teacher, *self.student))
 
     def check_fits(self, patch_size: int) -> None:
@@ -78,6 +91,7 @@ class Windows:
 
     source: list[int]  # (V,) which teacher crop
     patches: Tensor  # (V, B, n) indices into that crop's flattened patches
+    parts: Tensor | None = None  # (V, B, n, MASK_SAMPLES**2) part codes within each patch
 
 
 @dataclass(frozen=True)
@@ -87,19 +101,29 @@ class Views:
     windows: list[Windows | None]  # for each of `student`
 
 
+class Masks(NamedTuple):
+    """What the simulator knows about a batch's frames."""
+
+    parts: Tensor  # (B, H, W) int16 part codes
+    is_real: Tensor  # (B,) whether the student's frame is a photograph
+
+
 def make_views(
     teacher_frames: Tensor,
     student_frames: Tensor,
     draws: Tensor,
     config: ViewsConfig,
     patch_size: int,
+    masks: Masks | None = None,
+    compositor: Compositor | None = None,
 ) -> Views:
     """From frames (B, H, W, 3) in uint8, and `draws` (B, config.draws)."""
     mirror = config.flip & (draws[:, 0] < 0.5)
     counts = [crops.count for crops in (config.teacher, *config.student)]
     teacher_draws, *student_draws = rearrange(
-        draws[:, 1:], "b (v k) -> v b k", k=DRAWS_PER_CROP
+        draws[:, 1 : config.box_draws], "b (v k) -> v b k", k=DRAWS_PER_CROP
     ).split(counts)
+    composite_draws = iter(draws[:, config.box_draws :].split(DRAWS_PER_COMPOSITE, dim=1))
 
     teacher_boxes = _random_boxes(teacher_draws, config.teacher.scale, mirror)
     clean, randomized = _as_floats(teacher_frames), _as_floats(student_frames)
@@ -108,12 +132,26 @@ def make_views(
         if crops.aligned:
             grids = config.teacher.size // patch_size, crops.size // patch_size
             boxes, window = _window_boxes(crop_draws, teacher_boxes, *grids)
+            if masks:
+                window = replace(window, parts=_parts_by_patch(masks.parts, boxes, grids[1]))
         else:
             boxes, window = _random_boxes(crop_draws, crops.scale, mirror), None
-        student.append(_cut(clean if crops.clean else randomized, boxes, crops.size))
+        pixels = _cut(clean if crops.clean else randomized, boxes, crops.size) / 255
+        if compositor and masks and not crops.clean:
+            foreground = _cut((masks.parts[:, None] != SCENERY).float(), boxes, crops.size)
+            layers = zip(_cut(clean, boxes, crops.size) / 255, pixels, foreground, strict=True)
+            pixels = torch.stack(
+                [compositor(*crop, masks.is_real, next(composite_draws)) for crop in layers]
+            )
+        student.append(normalise(pixels))
         windows.append(window)
-    teacher = _cut(clean, teacher_boxes, config.teacher.size)
+    teacher = normalise(_cut(clean, teacher_boxes, config.teacher.size) / 255)
     return Views(teacher, student, windows)
+
+
+def _parts_by_patch(parts: Tensor, boxes: Tensor, grid: int) -> Tensor:
+    codes = _cut(parts[:, None].float(), boxes, grid * MASK_SAMPLES, "nearest").long()
+    return rearrange(codes, "v b 1 (h y) (w x) -> v b (h w) (y x)", h=grid, w=grid)
 
 
 def _as_floats(frames: Tensor) -> Tensor:
@@ -141,7 +179,7 @@ def _window_boxes(draws: Tensor, outer: Tensor, grid: int, window: int) -> tuple
     return boxes, Windows(source, first[..., None] + (steps[:, None] * grid + steps).flatten())
 
 
-def _cut(frames: Tensor, boxes: Tensor, size: int) -> Tensor:
+def _cut(frames: Tensor, boxes: Tensor, size: int, mode: str = "bilinear") -> Tensor:
     """Every crop of every frame in one call: a frame's crops are stacked into one tall grid."""
     centres = (torch.arange(size, device=frames.device) + 0.5) / size
     x, y = (
@@ -149,5 +187,5 @@ def _cut(frames: Tensor, boxes: Tensor, size: int) -> Tensor:
     )
     grid = torch.stack(torch.broadcast_tensors(x[..., None, :], y[..., :, None]), dim=-1)
     grid = rearrange(grid, "v b h w xy -> b (v h) w xy")
-    crops = functional.grid_sample(frames, grid, padding_mode="border", align_corners=False)
-    return normalise(rearrange(crops, "b c (v h) w -> v b c h w", h=size) / 255)
+    crops = functional.grid_sample(frames, grid, mode, "border", align_corners=False)
+    return rearrange(crops, "b c (v h) w -> v b c h w", h=size)

@@ -1,10 +1,9 @@
-"""Features on disk, a file for each frame, named by the network and by the pixels that it saw."""
+"""Tensors on disk, in files that are named by all that decided them."""
 
 import hashlib
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -21,34 +20,29 @@ PRUNE_EVERY = 0.05  # of the cache's size
 Tensors = dict[str, Tensor]
 
 
-class FeatureCache:
-    """Frames arrive resized and recoloured, so their pixels stand for all preprocessing."""
+class TensorCache:
+    """One folder of the cache. When it outgrows its limit, the least recently used files go."""
 
-    def __init__(self, network: str) -> None:
-        self.network, self.folder = f"{VERSION} {network}", cache_folder("features")
+    def __init__(self, kind: str) -> None:
+        self.kind = kind
+        self.folder = cache_folder(kind)
         self.is_writable = cache_bytes() > 0
         self.until_pruning = 0.0
 
-    def get(
-        self, kind: str, frames: np.ndarray, compute: Callable[[np.ndarray], Tensors]
-    ) -> Tensors:
-        """`compute(frames)`, run only on the frames that it has not seen."""
-        paths = [self._path(kind, frame) for frame in frames]
-        found = {index: entry for index, path in enumerate(paths) if (entry := _read(path))}
-        if missing := [index for index in range(len(frames)) if index not in found]:
-            computed = compute(frames[missing])
-            for row, index in enumerate(missing):
-                found[index] = {name: rows[row].contiguous() for name, rows in computed.items()}
-                self._write(paths[index], found[index])
-        return {name: torch.stack([found[i][name] for i in sorted(found)]) for name in found[0]}
+    def read(self, key: bytes) -> Tensors | None:
+        path = self.folder / _file_name(key)
+        try:
+            entry = load(path.read_bytes())
+        except (OSError, SafetensorError):
+            return None
+        with suppress(OSError):
+            os.utime(path)
+        return entry
 
-    def _path(self, kind: str, frame: np.ndarray) -> Path:
-        digest = hashlib.sha256(f"{self.network} {kind} {frame.shape}".encode() + frame.tobytes())
-        return self.folder / digest.hexdigest()[:32]
-
-    def _write(self, path: Path, entry: Tensors) -> None:
+    def write(self, key: bytes, entry: Tensors) -> None:
         if not self.is_writable:
             return
+        path = self.folder / _file_name(key)
         content, partial = save(entry), path.with_suffix(f".{os.getpid()}")
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
@@ -61,16 +55,31 @@ class FeatureCache:
         except OSError as error:
             self.is_writable = False
             console.print(
-                f"Features are not being cached: {self.folder}: {error.strerror}. Set INVAR_CACHE "
-                "to another folder."
+                f"{self.kind.capitalize()} are not being cached: {self.folder}: {error.strerror}. "
+                "Set INVAR_CACHE to another folder."
             )
 
 
-def _read(path: Path) -> Tensors | None:
-    try:
-        entry = load(path.read_bytes())
-    except (OSError, SafetensorError):
-        return None
-    with suppress(OSError):
-        os.utime(path)  # the least recently used go first
-    return entry
+class FeatureCache(TensorCache):
+    """A file for each frame. Frames arrive resized, so their pixels stand for all preprocessing."""
+
+    def __init__(self, network: str) -> None:
+        super().__init__("features")
+        self.network = f"{VERSION} {network}"
+
+    def get(
+        self, kind: str, frames: np.ndarray, compute: Callable[[np.ndarray], Tensors]
+    ) -> Tensors:
+        """`compute(frames)`, run only on the frames that it has not seen."""
+        keys = [f"{self.network} {kind} {one.shape}".encode() + one.tobytes() for one in frames]
+        found = {index: entry for index, key in enumerate(keys) if (entry := self.read(key))}
+        if missing := [index for index in range(len(frames)) if index not in found]:
+            computed = compute(frames[missing])
+            for row, index in enumerate(missing):
+                found[index] = {name: rows[row].contiguous() for name, rows in computed.items()}
+                self.write(keys[index], found[index])
+        return {name: torch.stack([found[i][name] for i in sorted(found)]) for name in found[0]}
+
+
+def _file_name(key: bytes) -> str:
+    return hashlib.sha256(key).hexdigest()[:32]

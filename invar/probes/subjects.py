@@ -13,6 +13,7 @@ from torch import Tensor
 from invar.encoder import Encoder, Features
 from invar.encoder.attention import attend
 from invar.encoder.loading import choose_device, load_backbone
+from invar.encoder.processor import computing, has_bf16
 from invar.encoder.vit import Backbone, weights_hash
 from invar.errors import InvarError
 from invar.probes.cache import FeatureCache, Tensors
@@ -30,9 +31,26 @@ class Subject:
     weights: str  # their hash
     encoder: Encoder
     cache: FeatureCache | None = None
+    real_episodes: frozenset[str] = frozenset()  # hashes of those it trained on as real pairs
 
     def features(self, frames: Any) -> Features:
         return Features(**self._run("features", frames, lambda x: self.encoder(x)._asdict()))
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.encoder.parameters()).device
+
+    def policy_patches(self, frames: np.ndarray) -> Tensor:
+        """Any number of frames' patches, in the precision that a policy would compute them in."""
+        bf16 = has_bf16(self.device)
+
+        def compute(frames: np.ndarray) -> Tensors:
+            with computing(self.device, bf16):
+                return {"patches": self.encoder(frames).patches.half()}
+
+        kind = f"patches in {'bf16' if bf16 else 'fp32'}"
+        parts = [self._run(kind, batch, compute)["patches"] for batch in batches(frames)]
+        return torch.cat(parts).float()
 
     def summary(self, frames: Any) -> Tensor:
         """CLS beside the mean patch. A million of these fit in the cache."""
@@ -90,7 +108,8 @@ def load_subjects(
         weights = weights_hash(backbone.vit)
         build = f"{backbone.architecture} {sorted(backbone.model_args.items())} {timm.__version__}"
         cache = FeatureCache(f"{weights} {build}") if cached else None
-        return Subject(label, weights, Encoder(backbone.vit).to(where), cache)
+        real_episodes = frozenset((backbone.training or {}).get("real_episodes", ()))
+        return Subject(label, weights, Encoder(backbone.vit).to(where), cache, real_episodes)
 
     loaded = load_backbone(name)
     scored = subject(name, loaded)

@@ -1,6 +1,7 @@
 """A twin: real frames, the state that each shows, and a scene whose cameras stand as theirs did."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,6 +23,7 @@ EPISODES = "episodes.npy"
 METADATA = "twin.json"
 FORMAT = Format("twin", 1)
 MAX_FRAMES = 100_000  # for each camera
+STRETCHES = 6  # that a lone episode is cut into, so that some can be held out and resampled
 LAYOUT = f"A twin holds {SCENE}, {QPOS}, {EPISODES} and {FRAMES}/CAMERA/NNNN.jpg."
 
 
@@ -52,6 +54,8 @@ class Twin:
                 f"{folder / EPISODES} has the shape {episodes.shape}, but {QPOS} has {len(qpos)} "
                 "rows. Save one episode number for each row."
             )
+        if len(np.unique(episodes)) == 1:
+            episodes = np.arange(len(qpos)) * STRETCHES // len(qpos)
         frames = _list_frames(folder / FRAMES, len(qpos))
         return cls(folder, qpos.astype(np.float64), episodes.astype(str), frames, metadata)
 
@@ -81,12 +85,24 @@ class Twin:
                 digest.update(f"{camera} {row} {sha256(path)}".encode(errors="replace"))
         return digest.hexdigest()[:16]
 
+    def episode_hash(self, name: str) -> str:
+        """Of its states, so that an episode is known again in a copy or a part of the twin."""
+        if not (self.episodes == name).any():
+            choices = suggest(name, self.episode_names)
+            raise InvarError(f"{self.folder} has no episode '{name}'. {choices}")
+        return hashlib.sha256(self.qpos[self.episodes == name].tobytes()).hexdigest()[:16]
+
+    def first_episodes(self) -> list[str]:
+        """Those that hold about the first half of the frames. At least one other is left."""
+        rows = sorted(row for paths in self.frames.values() for row in paths)
+        counts = Counter(self.episodes[rows].tolist())
+        totals = np.cumsum(list(counts.values()))[:-1]
+        if not len(totals):
+            raise InvarError(f"{self.folder} has frames of one episode alone. Record another.")
+        return list(counts)[: 1 + np.abs(totals - len(rows) / 2).argmin()]
+
     def rows(self, camera: str, episodes: Sequence[str], limit: int) -> list[int]:
         """At most `limit` rows of these episodes that `camera` has a frame for, evenly spaced."""
-        known = self.episode_names
-        for name in episodes:
-            if name not in known:
-                raise InvarError(f"{self.folder} has no episode '{name}'. {suggest(name, known)}")
         wanted = set(episodes)
         rows = [row for row in self.frames[camera] if self.episodes[row] in wanted]
         count = min(limit, len(rows))
@@ -112,6 +128,10 @@ class Twin:
                 )
             frames[index] = picture.resize(size[::-1], Image.Resampling.BICUBIC)
         return frames
+
+
+def is_twin(folder: Path) -> bool:
+    return all((folder / name).exists() for name in (SCENE, QPOS, EPISODES, FRAMES))
 
 
 def _read_array(path: Path) -> np.ndarray:

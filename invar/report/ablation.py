@@ -5,7 +5,7 @@ from invar.report.reads import PERCENT, Read
 from invar.report.summaries import SAMPLED, Row, Summary
 from invar.results import Result
 
-READS = reads.TRANSFER | reads.RETENTION
+READS = reads.REAL_TRANSFER | reads.TRANSFER | reads.RETENTION
 DETAILS = ("davis_j", "davis_f", "gripper_error_blind")  # left to result.json
 
 

@@ -6,12 +6,19 @@ from PIL import Image
 
 from invar.report import charts, figures, summaries, verdict
 from invar.report.template import write_page
+from invar.report.transfer_page import transfer_section
 from invar.results import Result
+from invar.transfer.evaluate import Evaluation
 
 PROBES = ("ood", "patch_matching", "retention", "replay")
 
 
-def write_gap_page(path: Path, result: Result, sheets: dict[str, dict[str, Image.Image]]) -> None:
+def write_gap_page(
+    path: Path,
+    result: Result,
+    sheets: dict[str, dict[str, Image.Image]],
+    transfer: Evaluation | None,
+) -> None:
     """`sheets` has the viewer's pictures for each camera."""
     measured = [name for name in PROBES if name in result]
     with charts.styled():
@@ -30,4 +37,5 @@ def write_gap_page(path: Path, result: Result, sheets: dict[str, dict[str, Image
             for camera, kinds in sheets.items()
         },
         margins=verdict,
+        transfer=transfer and transfer_section(transfer),
     )

@@ -73,6 +73,21 @@ TRANSFER = {
     "probe_iou": Read("Probe IoU", PERCENT, "Fitted on clean frames, and tried on randomized."),
 }
 
+REAL_TRANSFER = {
+    "relative_error": Read(
+        "Relative error",
+        PLAIN,
+        "A policy head's error on real frames over a blind guess's. 1 is no better than blind.",
+    ),
+    "tool_error": Read("Tool error", CM, "The head's error in the tool's position."),
+    "keypoint": Read("Keypoint", PERCENT, "Tools that a linear probe finds within two patches."),
+    "iou": Read("Mask IoU", PERCENT, "A linear probe's foreground against the render's."),
+    "relative_error_on_renders": Read(
+        "Relative error on renders", PLAIN, "The same head on renders of the same states."
+    ),
+    "tool_error_blind": Read("Tool error, blind", CM, "Of always guessing the mean position."),
+}
+
 RETENTION = {
     "knn_accuracy": Read("Classes, k-NN", PERCENT, "Top-1 accuracy, by 20 neighbours."),
     "linear_accuracy": Read("Classes, linear", PERCENT, "Top-1 accuracy of a linear probe."),

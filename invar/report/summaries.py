@@ -4,7 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from invar.report import reads, wording
-from invar.report.reads import DEGREES, MM, PERCENT, Read, Unit
+from invar.report.reads import DEGREES, MM, PERCENT, PLAIN, Read, Unit
 from invar.results import Result
 
 UNSEEN_BIAS = (
@@ -13,6 +13,7 @@ UNSEEN_BIAS = (
 )
 SAMPLED = {
     "transfer": "{pairs} pairs (episodes: {episodes})",
+    "twins": "{frames} real frames (cameras: {cameras})",
     "classes": "{scored} pictures of {classes} classes, fitted on {train}",
     "depth": "{scored} pictures, fitted on {train}",
     "davis": "{frames} frames (sequences: {sequences})",
@@ -51,6 +52,41 @@ def patch_matching(result: Result) -> list[Summary]:
         f"intervals.\n{wording.verdict(result)}"
     )
     return [Summary("", ["Backbone", "Encoder"], rows, note)]
+
+
+def transfer(result: Result) -> list[Summary]:
+    sides = {"Backbone": result["backbone"], "Encoder": result}
+    if rival := result.get("domain_randomization"):
+        sides = {"Backbone with domain randomization": rival} | sides
+    samples = result["samples"]
+    seeds = ", ".join(f"{value:.2f}" for value in result["relative_error_by_seed"])
+    note = (
+        f"{sum(view['frames'] for view in samples.values())} real frames, with 95% intervals over "
+        f"episodes. Probes are fitted on {result['inputs']['renders']} clean renders for each "
+        f"camera. The encoder's relative error by head seed: {seeds}."
+    )
+    tables = [Summary("", list(sides), _rows(reads.REAL_TRANSFER, *sides.values()), note)]
+    if len(samples) > 1:
+        rows = [
+            Row(
+                f"{name} ({view['frames']} frames)",
+                [
+                    *(
+                        PLAIN.write(side["cameras"][name], "relative_error")
+                        for side in sides.values()
+                    ),
+                    " to ".join(
+                        PERCENT.write(side["cameras"][name] | {"intervals": {}}, "keypoint")
+                        for side in (result["backbone"], result)
+                    ),
+                ],
+            )
+            for name, view in samples.items()
+        ]
+        note = "Each twin counts equally in the pooled figures."
+        columns = [*sides, "Keypoint, backbone to encoder"]
+        tables.append(Summary("Relative error by camera", columns, rows, note))
+    return tables
 
 
 def ood(result: Result) -> list[Summary]:

@@ -3,9 +3,10 @@
 import math
 from typing import Any, NamedTuple
 
-from invar.report.reads import TIMES
+from invar.report.reads import PLAIN, TIMES
 from invar.results import Result
 
+RELATIVE_ERROR_MARGIN = 0.35  # about twice what a head scores on renders
 AUROC_MARGIN = 0.7
 LOSS_OVER_FLOOR_MARGIN = 0.5
 SMALL_LOSS = 0.01  # a centimetre, or about a degree: no gap, however low the floor is
@@ -55,6 +56,24 @@ def _camera(name: str, ood: Result) -> Finding:
     return Finding(CLOSE, f"The encoder can hardly tell simulated frames from real ones ({auroc}).")
 
 
+def on_twins(transfer: Result) -> Finding:
+    """Transfer outranks the OOD probe, since frames that can be told apart may serve a policy."""
+    if not all(view["outlines_fit"] for view in transfer["samples"].values()):
+        return Finding(
+            INCONCLUSIVE, "A twin's outlines do not fit its frames. Run `invar calibrate pose`."
+        )
+    sides = {
+        name: _side(figures, "relative_error", RELATIVE_ERROR_MARGIN)
+        for name, figures in transfer["cameras"].items()
+    }
+    worst = min(sides, key=lambda name: (GAP, INCONCLUSIVE, CLOSE).index(sides[name]))
+    error = PLAIN.write(transfer["cameras"][worst], "relative_error")
+    advice = {GAP: " Try `invar adapt --twin`.", INCONCLUSIVE: " The interval spans the margin."}
+    return Finding(
+        sides[worst], f"On {worst}, the relative error is {error}.{advice.get(sides[worst], '')}"
+    )
+
+
 def dynamics(replay: Result | None) -> Finding:
     if replay is None:
         return Finding(NOT_MEASURED, "Give --recording, with --robot or --mjcf, to measure it.")
@@ -74,13 +93,19 @@ def dynamics(replay: Result | None) -> Finding:
     return Finding(INCONCLUSIVE, f"{miss}. The interval spans the margin, so record more motions.")
 
 
-def verdict(ood: Result | None, replay: Result | None) -> dict[str, Any]:
-    findings = {"appearance": appearance(ood), "dynamics": dynamics(replay)}
+def verdict(
+    ood: Result | None, replay: Result | None, transfer: Result | None = None
+) -> dict[str, Any]:
+    findings = {
+        "appearance": on_twins(transfer) if transfer else appearance(ood),
+        "dynamics": dynamics(replay),
+    }
 
     def having(status: str, joiner: str = " and ") -> str:
         return joiner.join(name for name, found in findings.items() if found.status == status)
 
     sentences = [
+        transfer["verdict"] if transfer else "",
         having(GAP) and f"There is a gap in {having(GAP, ' and in ')}.",
         having(CLOSE) and f"No gap was found in {having(CLOSE, ' or ')}.",
         having(INCONCLUSIVE) and f"The evidence on {having(INCONCLUSIVE)} is inconclusive.",

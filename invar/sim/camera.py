@@ -68,6 +68,18 @@ def describe(view: mujoco.MjvScene, height: int, width: int) -> dict[str, Any]:
     }
 
 
+def project(described: dict[str, Any], points: np.ndarray) -> np.ndarray:
+    """(N, 3) in the world -> (N, 2): pixels x and y, with no fisheye. NaN behind the camera."""
+    forward = np.array(described["forward"])
+    up = np.array(described["up"])
+    offsets = points - described["position"]
+    lateral = np.stack([offsets @ np.cross(forward, up), -offsets @ up], axis=1)
+    depth = offsets @ forward
+    if described["projection"] == "pinhole":
+        lateral /= np.where(depth > 0, depth, np.nan)[:, None]
+    return described["principal"] + described["focal"] * lateral
+
+
 def rays(described: dict[str, Any], x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """(N, 3): unit vectors in the world through the pixels (x, y)."""
     (left, top), fisheye = described["principal"], described["projection"] == "fisheye"

@@ -59,6 +59,14 @@ def rest_state(model: mujoco.MjModel, keyframe: int = 0) -> mujoco.MjData:
     return data
 
 
+def posed(model: mujoco.MjModel, qpos: np.ndarray) -> mujoco.MjData:
+    """A state, ready to be drawn."""
+    data = rest_state(model)
+    data.qpos[:] = qpos
+    mujoco.mj_fwdKinematics(model, data)
+    return data
+
+
 def sample_pose(rng: np.random.Generator, scene: Scene, spread: float) -> np.ndarray:
     """A qpos near one of the keyframes, in which nothing has been pushed into anything else."""
     model = scene.model

@@ -18,12 +18,25 @@ from invar.errors import InvarError
 from invar.pretrain.config import PretrainConfig
 from invar.pretrain.data.damage import Damage
 from invar.pretrain.data.jitter import jitter
+from invar.pretrain.data.masks import UNKNOWN, foreground_point, part_codes, square_mask
 from invar.pretrain.data.order import Draw
 from invar.pretrain.data.parts import RealFrame
 from invar.pretrain.data.sources import Source
 from invar.pretrain.data.stream import Stream
+from invar.pretrain.views import DRAWS_PER_CROP, Masks
 
-Pair = tuple[np.ndarray, np.ndarray, np.ndarray, str]  # one row of a batch
+FOCUS_SPREAD = 0.25  # of the frame, so that the point in focus may lie anywhere in a crop
+
+
+class Pair(NamedTuple):
+    """One row of a batch."""
+
+    teacher: np.ndarray
+    student: np.ndarray
+    draws: np.ndarray
+    key: str
+    parts: np.ndarray | None
+    is_real: bool
 
 
 class Batch(NamedTuple):
@@ -32,6 +45,12 @@ class Batch(NamedTuple):
     draws: Tensor  # (B, views.draws) in [0, 1)
     keys: list[str]
     damage: list[Damage]  # found while reading it
+    masks: Masks | None = None  # if the recipe needs them
+
+    def to(self, device: torch.device) -> "Batch":
+        teacher, student, draws = (part.to(device, non_blocking=True) for part in self[:3])
+        masks = self.masks and Masks(*(part.to(device, non_blocking=True) for part in self.masks))
+        return self._replace(teacher=teacher, student=student, draws=draws, masks=masks)
 
 
 class Batches(Dataset[Batch | InvarError | OSError]):
@@ -52,9 +71,12 @@ class Batches(Dataset[Batch | InvarError | OSError]):
             pairs = list(map(self.pair, positions))
         except (InvarError, OSError) as error:
             return error  # raised in a worker, it would arrive wrapped in a traceback
-        *arrays, keys = zip(*pairs, strict=True)
+        *arrays, keys, parts, is_real = zip(*pairs, strict=True)
         teacher, student, draws = (torch.from_numpy(np.stack(array)) for array in arrays)
-        return Batch(teacher, student, draws, list(keys), self.stream.damage)
+        masks = None
+        if self.config.needs_masks:
+            masks = Masks(torch.from_numpy(np.stack(parts)), torch.tensor(is_real))
+        return Batch(teacher, student, draws, list(keys), self.stream.damage, masks)
 
     def pair(self, position: int) -> Pair:
         if self.looks_ahead:
@@ -77,10 +99,30 @@ class Batches(Dataset[Batch | InvarError | OSError]):
         teacher = sample.clean() if sees_clean else sample.randomized((draw + 1) % count)
         _check_aligned(sample, teacher, student)
         size, anchor = views.frame_size, self.config.anchor
+        parts = None
+        if self.config.needs_masks:
+            parts = np.full((size, size), UNKNOWN, np.int16)
+            if (codes := part_codes(sample)) is not None:
+                along = self._focus(codes, along, draws, position)
+                parts = square_mask(codes, size, along)
         teacher_frame, student_frame = square(teacher, size, along), square(student, size, along)
         if anchor and isinstance(sample, RealFrame) and rng.random() < anchor.jitter:
             student_frame = jitter(student_frame, rng)
-        return teacher_frame, student_frame, draws, sample.key
+        is_real = parts is not None and sample.is_real
+        return Pair(teacher_frame, student_frame, draws, sample.key, parts, is_real)
+
+    def _focus(self, codes: np.ndarray, along: float, draws: np.ndarray, position: int) -> float:
+        """Move the teacher's crops in `draws` onto the foreground. Returns the square's place."""
+        views = self.config.views
+        rng = np.random.default_rng([self.config.seed, Draw.FOCUS, position])
+        if rng.random() >= views.focus or (point := foreground_point(codes, rng)) is None:
+            return along
+        side = min(codes.shape)
+        slack = np.array(codes.shape[::-1]) - side
+        start = (point - side * rng.uniform(0.2, 0.8)).clip(0, slack)
+        boxes = draws[1:][: DRAWS_PER_CROP * views.teacher.count].reshape(-1, DRAWS_PER_CROP)
+        boxes[:, 2:] = ((point - start) / side + FOCUS_SPREAD * (2 * boxes[:, 2:] - 1)).clip(0, 1)
+        return float(start.max() / max(slack.max(), 1))
 
 
 def _decode_all(sample: Sample) -> None:
@@ -108,10 +150,7 @@ def load(
         worker_init_fn=_leave_signals_to_the_trainer,
     )
     for batch in _with_errors(loader):
-        if isinstance(batch, Batch):
-            teacher, student, draws = (part.to(device, non_blocking=True) for part in batch[:3])
-            batch = batch._replace(teacher=teacher, student=student, draws=draws)
-        yield batch
+        yield batch.to(device) if isinstance(batch, Batch) else batch
 
 
 def _with_errors(loader: DataLoader[Any]) -> Iterator[Any]:

@@ -13,7 +13,7 @@ SHARDS_PER_WINDOW = 32
 class Draw(IntEnum):
     """What a random generator is for. Each use has its own."""
 
-    SHARD_ORDER, SAMPLE_ORDER, AUGMENTATION, STAND_IN = range(4)
+    SHARD_ORDER, SAMPLE_ORDER, AUGMENTATION, STAND_IN, FOCUS = range(5)
 
 
 class Order:

@@ -146,10 +146,10 @@ class RealFrames(Part):
     side: int
 
     @classmethod
-    def open(cls, location: str, side: int) -> "RealFrames":
+    def open(cls, location: str, side: int, setting: str) -> "RealFrames":
         folder = Path(location).expanduser()
         if not folder.is_dir():
-            raise InvarError(f"'anchor.frames' is {folder}, which is not a folder. Check the path.")
+            raise InvarError(f"'{setting}' is {folder}, which is not a folder. Check the path.")
         if not (names := list_files(folder, pictures.SUFFIXES, MAX_REAL_FRAMES)):
             raise InvarError(
                 f"{folder} holds no pictures ({', '.join(pictures.SUFFIXES)}). Turn a video into "

@@ -18,9 +18,11 @@ from invar.pretrain.data.config import LABELS, DataConfig
 from invar.pretrain.data.locations import Listing, list_corpora
 from invar.pretrain.data.order import SHARDS_PER_WINDOW
 from invar.pretrain.data.parts import ListedShard, Part, RealFrames, ScannedShard
+from invar.recordings.twin import Twin
 
 Jobs = list[Callable[[], Part]]
 RunAll = Callable[[Jobs], list[Part]]
+PHOTO_SIDE = 224  # px, the least that a photograph is decoded at
 CACHED_WINDOWS = 3  # the one being read, and those on either side
 
 
@@ -55,6 +57,9 @@ class Data:
     held_out: list[Source]  # the val splits of those that have one
     whole: list[Source]  # the train splits, before any subset is taken
     notes: list[str]  # for the user, on what was left out
+    photos: RealFrames | None = None  # to composite over
+    real_episodes: Sequence[str] = ()  # hashes of the twins' episodes that real pairs come from
+    twins: Sequence[Twin] = ()  # to validate on
 
     @property
     def sources(self) -> list[Source]:
@@ -66,6 +71,9 @@ class Data:
             "pairs": sum(source.count for source in self.corpora),
             "corpora": [source.describe() for source in self.corpora],
             "real_frames": self.anchor and self.anchor.describe(),
+            "photos": self.photos and Source(self.photos.location, [self.photos]).describe(),
+            "real_episodes": list(self.real_episodes),
+            "twins": [twin.fingerprint for twin in self.twins],
         }
 
 
@@ -102,16 +110,32 @@ def open_data(
     corpora = [replace(s, weight=size / sum(sizes)) for s, size in zip(corpora, sizes, strict=True)]
     anchor = None
     if config.anchor:
-        frames = RealFrames.open(config.anchor.frames, config.views.frame_size)
+        frames = RealFrames.open(config.anchor.frames, config.views.frame_size, "anchor.frames")
         share = Fraction(str(config.anchor.share))
         anchor = Source(frames.location, [frames], share / (1 - share))
+    photos = open_photos(config)
     notes = [
         f"{fetch.shown(listing.location)}: by their names, {len(listing.splits['val'])} shard(s) "
         f"are for validation and {len(listing.splits['test'])} for testing."
         for listing in everything
         if listing.splits["val"] or listing.splits["test"]
     ]
-    return Data(corpora, anchor, _by_size(held_out), _by_size(whole), notes)
+    real_episodes = [
+        episode
+        for listing in listings
+        if listing.corpus
+        for episode in listing.corpus.source["inputs"].get("real_episodes", ())
+    ]
+    twins = [Twin.open(Path(folder).expanduser()) for folder in config.validation.twins]
+    return Data(
+        corpora, anchor, _by_size(held_out), _by_size(whole), notes, photos, real_episodes, twins
+    )
+
+
+def open_photos(config: PretrainConfig) -> RealFrames | None:
+    if (compositing := config.views.compositing) and compositing.photos:
+        return RealFrames.open(compositing.photos, PHOTO_SIDE, "views.compositing.photos")
+    return None
 
 
 def _by_size(sources: list[Source]) -> list[Source]:

@@ -4,6 +4,7 @@ from invar.config import settings
 from invar.pretrain.losses import cls_cosine, patch_cosine, prototypes, relational
 from invar.pretrain.losses.agreement import Config as AgreementConfig
 from invar.pretrain.losses.contrast import Config as ContrastConfig
+from invar.pretrain.losses.foreground import Config as ForegroundConfig
 from invar.pretrain.losses.term import Term, TermConfig
 
 __all__ = ["LossConfig", "Term"]
@@ -13,6 +14,7 @@ __all__ = ["LossConfig", "Term"]
 class LossConfig:
     """The loss is the weighted sum of the terms that are set."""
 
+    foreground: ForegroundConfig | None = None
     prototype: prototypes.Config | None = None
     patch: patch_cosine.Config | None = None
     cls: cls_cosine.Config | None = None

@@ -45,6 +45,7 @@ class Term(nn.Module):
 class TermConfig(ABC):
     NEEDS_ALIGNED: ClassVar = False
     NEEDS_TWO_WINDOWS: ClassVar = False
+    NEEDS_MASKS: ClassVar = False
 
     weight: NonNegative = 1.0
 

@@ -1,0 +1,57 @@
+"""What a worker does for real pairs: a twin's frames in, a shard out."""
+
+import time
+from collections.abc import Iterator
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+from invar.corpus import Pair, Sample, Shard, write_shard
+from invar.sim import mjcf
+from invar.sim.appearance import Studio
+from invar.sim.appearance.factor import Shot
+from invar.sim.appearance.supplies import Supplies
+from invar.sim.camera import Viewpoint
+from invar.sim.renderer import Renderer, shrink_mask
+
+if TYPE_CHECKING:
+    from invar.generate.real_pairs import RealShard
+
+
+def write_real_shard(job: "RealShard") -> Shard:
+    stats: dict[str, Any] = {"rejected": {}}
+
+    def samples() -> Iterator[Sample]:
+        started = time.process_time()
+        for index, pair in enumerate(_pairs(job)):
+            yield pair.encode(f"{job.name}-{index:05d}", job.config.jpeg_quality)
+        stats["cpu_seconds"] = round(time.process_time() - started, 2)
+
+    return write_shard(job.folder, job.name, "train", samples(), stats)
+
+
+def _pairs(job: "RealShard") -> Iterator[Pair]:
+    twin = job.twin
+    scene = mjcf.load_scene(twin.scene)
+    robot = scene.model.names.split(b"\0")[0].decode(errors="replace")
+    studio = Studio(Supplies(None, None))
+    for camera, frames in groupby(job.frames, key=lambda frame: frame[0]):
+        height, width = twin.frame_size(camera)
+        size = job.config.height, round(job.config.height * width / height)
+        with Renderer(scene, *size, job.config.mesh_tolerance) as renderer:
+            for _, row in frames:
+                shot = Shot(renderer, mjcf.posed(scene.model, twin.qpos[row]), Viewpoint(camera))
+                record = {
+                    "robot": robot,
+                    "task": "real",
+                    "split": "train",
+                    "twin": twin.fingerprint,
+                    "episode": f"real-{twin.episodes[row]}",
+                    "step": row,
+                    "scene_hash": scene.hash,
+                    "camera": vars(shot.viewpoint) | shot.camera,
+                    "state": {"qpos": twin.qpos[row].tolist()},
+                    "action": None,
+                    "mask_ids": {id_: vars(scene.parts[id_]) for id_ in sorted(shot.parts)},
+                }
+                real = twin.read(camera, [row], size)[0]
+                yield Pair(studio.render(shot, {}).image, [real], shrink_mask(shot.mask), record)

@@ -1,0 +1,48 @@
+"""A job for a worker: compile a twin's scene, and check it against the states and cameras."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from invar.errors import InvarError, suggest
+
+
+class SceneInfo(NamedTuple):
+    """What a scene turns out to be once it is compiled."""
+
+    hash: str
+    tools: list[str]
+
+
+@dataclass(frozen=True)
+class DescribeScene:
+    """MuJoCo is imported when this is called, so that only the worker loads it."""
+
+    scene: Path
+    qpos: np.ndarray
+    cameras: list[str]
+    tools: tuple[str, ...] = ()
+
+    def __call__(self) -> SceneInfo:
+        from invar.sim import camera, mjcf
+        from invar.sim.tool_frames import find_tools
+
+        scene = mjcf.load_scene(self.scene)
+        model = scene.model
+        if self.qpos.shape[1] != model.nq:
+            raise InvarError(
+                f"The states beside {self.scene} are {self.qpos.shape[1]} wide, but its qpos is "
+                f"{model.nq} wide. Save data.qpos alone, a row for each frame."
+            )
+        if problem := next(mjcf.implausible(model, self.qpos), None):
+            raise InvarError(f"In the states beside {self.scene}, {problem}.")
+        cameras = camera.names(model)
+        for name in self.cameras:
+            if name not in cameras:
+                raise InvarError(
+                    f"There are frames of a camera '{name}', which {self.scene} lacks. "
+                    + suggest(name, cameras)
+                )
+        return SceneInfo(scene.hash, [tool.name for tool in find_tools(scene, self.tools)])
