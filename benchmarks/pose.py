@@ -96,11 +96,12 @@ def run(twin: Twin, name: str, args: argparse.Namespace) -> list[Trial]:
                 record = failure.record.cameras[name]
             seconds = (time.process_time() - cpu, time.perf_counter() - wall)
         error = truth.distance(as_pinhole(record), points)
-        trials.append(Trial(truth.distance(start, points), error, record, *seconds))
+        trial = Trial(truth.distance(start, points), error, record, *seconds)
+        trials.append(trial)
         print(
-            f"{twin.name}/{name}: {trials[-1].start_px:.0f} px to {error:.1f} px, focal "
+            f"{twin.name}/{name}: {trial.start_px:.0f} px to {error:.1f} px, focal "
             f"{record.focal / truth.focal:.3f}, lag {record.lag:.2f}, score "
-            f"{record.outline_score:.2f}, {seconds[0]:.1f} s: {record.problem or trials[-1].outcome}",
+            f"{record.outline_score:.2f}, {seconds[0]:.1f} s: {record.problem or trial.outcome}",
             flush=True,
         )
     return trials

@@ -17,9 +17,10 @@ from invar.files import sha256
 from invar.pose import folder, overlay
 from invar.pose.camera import Calibration, calibrate_camera
 from invar.pose.config import PoseConfig
+from invar.pose.fit import Estimate
 from invar.pose.footage import Footage, open_footage
 from invar.pose.joints import States, to_states
-from invar.pose.pinhole import Pinhole
+from invar.pose.pinhole import Pinhole, is_fixed
 from invar.pose.points import camera_from_points, read_points
 from invar.pose.records import TwinRecord
 from invar.pose.rectify import Rectifier
@@ -31,7 +32,7 @@ from invar.sim.scene import Scene
 from invar.version import __version__
 
 HIDDEN_GROUP = 5
-MAX_POSITION_ERROR_M = 0.02
+MAX_POSITION_ERROR_M = 0.03
 MAX_ROTATION_ERROR_DEGREES = 2.0
 JOINTS_SHOWN = 12
 
@@ -68,13 +69,7 @@ def calibrate_pose(config: PoseConfig, out: Path) -> TwinRecord:
         if finished:
             return finished
         _hide_unknown_bodies(model, states)
-        fits: dict[str, Calibration] = {}
-        with track("Fitting", len(starts)) as advance:
-            for name, stream in footage.streams.items():
-                fits[name] = calibrate_camera(
-                    config, scene, trajectory, name, stream, rectifiers[name], starts[name]
-                )
-                advance()
+        fits = _fit_cameras(config, scene, trajectory, footage, rectifiers, starts)
         sheet = overlay.draw_sheet([list(fit.tiles.values()) for fit in fits.values()])
         pictures.write_picture(out / folder.OVERLAY, sheet)
         cameras = {name: fit.record for name, fit in fits.items()}
@@ -96,6 +91,30 @@ def calibrate_pose(config: PoseConfig, out: Path) -> TwinRecord:
             text = export_scene(mjcf.load_spec(config.mjcf), fitted, out)
         folder.finish(out, record, text, trajectory.delayed(lag), footage.episodes)
         return record
+
+
+def _fit_cameras(
+    config: PoseConfig,
+    scene: Scene,
+    trajectory: Trajectory,
+    footage: Footage,
+    rectifiers: dict[str, Rectifier],
+    starts: dict[str, Pinhole],
+) -> dict[str, Calibration]:
+    """Fixed cameras go first, since they show the lag best. The others start from theirs."""
+    order = sorted(starts, key=lambda name: not is_fixed(scene.model, name))
+    fits: dict[str, Calibration] = {}
+    lag = config.lag or 0.0
+    with track("Fitting", len(order)) as advance:
+        for name in order:
+            start = Estimate(starts[name], lag)
+            fits[name] = calibrate_camera(
+                config, scene, trajectory, name, footage.streams[name], rectifiers[name], start
+            )
+            if not fits[name].record.problem:
+                lag = fits[name].estimate.lag
+            advance()
+    return fits
 
 
 def _check_apart(config: PoseConfig, out: Path) -> None:
@@ -186,6 +205,12 @@ def _warnings(
                 f"The camera '{name}' is known only to {100 * position:.1f} cm and {rotation:.1f} "
                 "degrees, so things far from the robot may be rendered out of place. Record more "
                 "varied poses, or give its intrinsics and --keep-focal."
+            )
+        elif not (is_fixed(model, name) or config.keep_focal or config.is_calibrated(name)):
+            warnings.append(
+                f"The camera '{name}' moves with the robot. If it sees only the hand, its focal "
+                "length and its aim make up for each other, and the rest may be rendered out of "
+                "place. Give its intrinsics and --keep-focal if you know them."
             )
     return warnings
 

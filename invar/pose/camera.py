@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 from invar.metrics.outlines import OutlineFit, outline_fit
 from invar.pose import overlay
 from invar.pose.config import PoseConfig
-from invar.pose.fit import Estimate, Fit, fit_camera
+from invar.pose.fit import ATTEMPTS, Estimate, Fit, fit_camera
 from invar.pose.footage import Stream
 from invar.pose.observations import Observations
 from invar.pose.pinhole import Pinhole
@@ -28,6 +28,9 @@ CHECK_FRAMES = 16
 MAX_LAG_S = 0.5
 LAG_RANGE = (10, 30)  # frames. A folder of pictures does not state its rate.
 MAX_RIVAL = 0.85
+# A search finds chance alignments, so this is stricter than `outline_fit` is with a given camera.
+MIN_SCORE = 0.14
+PARAMETERS = {"pose": POSE, "focal": (FOCAL,), "lag": (LAG,)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +42,26 @@ class Calibration:
     tiles: dict[int, Image.Image]
 
 
+@dataclass(frozen=True, eq=False)
+class _Outcome:
+    """One attempt, with the foreground that it renders for each frame of the check."""
+
+    fit: Fit | None
+    estimate: Estimate
+    masks: list[np.ndarray]
+    outlines: OutlineFit
+
+    @property
+    def problem(self) -> str | None:
+        if math.isnan(self.outlines.offset):
+            return "it sees too little of the robot and the objects"
+        if self.fit is None or not self.outlines.fits or self.outlines.score < MIN_SCORE:
+            return "its outlines do not lie on the frames' edges"
+        if self.fit.rival > MAX_RIVAL:
+            return "quite different poses fit the frames about as well"
+        return None
+
+
 def calibrate_camera(
     config: PoseConfig,
     scene: Scene,
@@ -46,69 +69,81 @@ def calibrate_camera(
     name: str,
     stream: Stream,
     rectifier: Rectifier,
-    start: Pinhole,
+    estimate: Estimate,
 ) -> Calibration:
-    full_size = start.size
-    scale = min(1, math.sqrt(FIT_PIXELS / math.prod(full_size)))
-    size = (round(full_size[0] * scale), round(full_size[1] * scale))
+    """Fit the camera `name`, starting from `estimate`."""
+    start = estimate.camera
+    scale = min(1, math.sqrt(FIT_PIXELS / math.prod(start.size)))
+    size = (round(start.size[0] * scale), round(start.size[1] * scale))
     fit_rows, check_rows = _choose_rows(trajectory, stream.rows)
     rows = np.union1d(fit_rows, check_rows)
     shrunk = [rectifier(f).resize(size[::-1], Image.Resampling.LANCZOS) for f in stream.read(rows)]
     frames = np.stack([np.asarray(picture) for picture in shrunk])
+    fit_frames = frames[np.isin(rows, fit_rows)]
+    check_frames = frames[np.isin(rows, check_rows)]
+
     held = _held_by_flags(config, name)
-    free = [
-        index
-        for parameter, indices in {"pose": POSE, "focal": (FOCAL,), "lag": (LAG,)}.items()
-        if parameter not in held
-        for index in indices
-    ]
+    free = [index for part, indices in PARAMETERS.items() if part not in held for index in indices]
     max_lag = int(np.clip(MAX_LAG_S * stream.clips[0].fps, *LAG_RANGE))
-    first = Estimate(start.resized(size), config.lag or 0.0)
-
+    first = Estimate(start.resized(size), estimate.lag)
+    rng = np.random.default_rng(0)
     with PinholeRenderer(scene, name, size) as renderer:
-        fit_frames = frames[np.isin(rows, fit_rows)]
-        observations = Observations.from_frames(renderer, trajectory, fit_rows, fit_frames)
-        fit = fit_camera(observations, first, free, max_lag, np.random.default_rng(0))
-        estimate = fit.estimate if fit else first
-        states = [trajectory.state(row, estimate.lag) for row in check_rows]
-        masks = [renderer.depth_image(state, estimate.camera).foreground for state in states]
-        check_frames = frames[np.isin(rows, check_rows)]
-        tiles = {}
-        for index in evenly(np.arange(len(check_rows)), overlay.TILES):
-            row = int(check_rows[index])
-            before = renderer.depth_image(states[index], rectifier.camera.resized(size)).foreground
-            label = f"{name}, frame {row}"
-            tiles[row] = overlay.draw_tile(check_frames[index], before, masks[index], label)
-    outlines = outline_fit(check_frames, np.stack([shrink_mask(mask) for mask in masks]))
 
-    camera = start if "pose" in held else estimate.camera.resized(full_size)
-    errors = _standard_errors(fit, camera) if fit else {}
-    for parameter in {"focal", "lag"} - {*held, *errors}:
-        held[parameter] = "the recording does not identify it"
-    # A lag that cannot be told from none would only blur states that are right as they are.
-    lag = 0.0 if abs(estimate.lag) < 2 * errors.get("lag", 0) else round(estimate.lag, 2)
-    own = rectifier.camera
-    record = CameraRecord(
-        real=stream.name,
+        def render(camera: Pinhole, lag: float, rows: np.ndarray) -> list[np.ndarray]:
+            states = (trajectory.state(row, lag) for row in rows)
+            return [renderer.depth_image(state, camera).foreground for state in states]
+
+        observations = Observations.from_frames(renderer, trajectory, fit_rows, fit_frames)
+        outcomes = []
+        for attempt in ATTEMPTS:
+            fit = fit_camera(observations, first, free, max_lag, attempt, rng)
+            estimate = fit.estimate if fit else first
+            masks = render(estimate.camera, estimate.lag, check_rows)
+            outlines = outline_fit(check_frames, np.stack([shrink_mask(mask) for mask in masks]))
+            outcomes.append(_Outcome(fit, estimate, masks, outlines))
+            if not outcomes[-1].problem or "pose" in held:
+                break
+        best = max(outcomes, key=lambda outcome: (not outcome.problem, outcome.outlines.score))
+        shown = evenly(np.arange(len(check_rows)), overlay.TILES)
+        before = render(rectifier.camera.resized(size), best.estimate.lag, check_rows[shown])
+    tiles = {
+        row: overlay.draw_tile(check_frames[at], mask, best.masks[at], f"{name}, frame {row}")
+        for at, row, mask in zip(shown, check_rows[shown].tolist(), before, strict=True)
+    }
+    # Resizing there and back would not return a calibrated camera exactly.
+    camera = start if "pose" in held else best.estimate.camera.resized(start.size)
+    record = _record(stream.name, best, camera, rectifier.camera, held)
+    return Calibration(Estimate(camera, record.lag), record, tiles)
+
+
+def _record(
+    real: str, outcome: _Outcome, camera: Pinhole, own: Pinhole, held: dict[str, str]
+) -> CameraRecord:
+    """`own` is the scene's camera, which `camera` replaces."""
+    errors = _standard_errors(outcome.fit, camera) if outcome.fit else {}
+    unfitted = [name for name in ("focal", "lag") if name not in errors]
+    lag = outcome.estimate.lag
+    turn = Rotation.from_matrix(own.rotation.T @ camera.rotation)
+    offset = outcome.outlines.offset * camera.size[0] / outcome.estimate.camera.size[0]
+    return CameraRecord(
+        real=real,
         frames=0,
-        width=full_size[1],
-        height=full_size[0],
+        width=camera.size[1],
+        height=camera.size[0],
         position=camera.position.tolist(),
         quaternion=camera.quaternion.tolist(),
         focal=camera.focal,
         principal=camera.principal.tolist(),
-        lag=lag,
+        # A lag that cannot be told from none would only alter states that are right as they are.
+        lag=0.0 if abs(lag) < 2 * errors.get("lag", 0) else round(float(lag), 2),
         moved_m=float(np.linalg.norm(camera.position - own.position)),
-        turned_degrees=math.degrees(
-            Rotation.from_matrix(own.rotation.T @ camera.rotation).magnitude()
-        ),
-        held=dict(sorted(held.items())),
+        turned_degrees=math.degrees(turn.magnitude()),
+        held=dict.fromkeys(unfitted, "the recording does not identify it") | held,
         standard_errors=errors,
-        outline_score=outlines.score,
-        outline_offset=None if math.isnan(outlines.offset) else outlines.offset / scale,
-        problem=_problem(fit, outlines),
+        outline_score=outcome.outlines.score,
+        outline_offset=None if math.isnan(offset) else offset,
+        problem=outcome.problem,
     )
-    return Calibration(Estimate(camera, lag), record, tiles)
 
 
 def _choose_rows(trajectory: Trajectory, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -141,13 +176,3 @@ def _standard_errors(fit: Fit, camera: Pinhole) -> dict[str, float]:
     if LAG in fit.free:
         errors["lag"] = float(fit.errors[LAG])
     return errors
-
-
-def _problem(fit: Fit | None, outlines: OutlineFit) -> str | None:
-    if fit is None or math.isnan(outlines.offset):
-        return "it sees too little of the robot and the objects"
-    if not outlines.fits:
-        return "its outlines do not lie on the frames' edges"
-    if fit.rival > MAX_RIVAL:
-        return "quite different poses fit the frames about as well"
-    return None

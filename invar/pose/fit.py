@@ -12,9 +12,12 @@ from invar.pose.refine import FOCAL, LAG, POSE
 from invar.pose.search import Spread, search
 
 SEARCH_FRAMES = 16
-SEARCH_ROUNDS = 5
+SEARCH_ROUNDS = 3
 CANDIDATES = 4
 WIDER_VIEW = 0.7  # of the focal length. A camera that is off may miss what the real one sees.
+MAX_ZOOM = 1.8  # Beyond this factor on the focal length, a fit has run away.
+MAX_STEPS = 4
+CONVERGED_PX = 0.4
 SAME_PX = 3.0
 DISTINCT_PX = 8.0
 MIN_POINTS = 100
@@ -30,6 +33,23 @@ class Estimate:
 
     camera: Pinhole
     lag: float
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """Where one search looks.
+
+    Attributes:
+        reach: A factor on the spread of the poses that it samples.
+        lag_share: What it adds to the starting lag, as a share of the largest.
+    """
+
+    reach: float
+    lag_share: float
+
+
+# Each is tried only if those before it have failed. Video is more often late than early.
+ATTEMPTS = (Attempt(1, 0), Attempt(2, 0), Attempt(1.2, 0.3))
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,13 +83,17 @@ def fit_camera(
     start: Estimate,
     free: Sequence[int],
     max_lag: int,
+    attempt: Attempt,
     rng: np.random.Generator,
 ) -> Fit | None:
-    """None if the camera sees nothing. What the data do not identify keeps its value in `start`."""
+    """None if nothing fits. What the data do not identify keeps its value in `start`."""
     lags = range(-max_lag, max_lag + 1) if LAG in free else ()
     sample = observations.subset(SEARCH_FRAMES)
     if POSE[0] in free:
-        candidates = _search(sample, start, FOCAL in free, lags, rng)
+        first = replace(start, lag=start.lag + attempt.lag_share * max_lag) if lags else start
+        # Two fingers fit almost any focal length, so the search must not follow them.
+        fit_focal = FOCAL in free and observations.renderer.is_fixed
+        candidates = _search(sample, first, fit_focal, lags, attempt.reach, rng)
     else:
         candidates = _polish(sample, [start], (), lags)
     if not candidates:
@@ -80,13 +104,13 @@ def fit_camera(
 
     estimate = best.estimate
     while free:
-        refined = _refine(observations, estimate, free, rng)
-        if refined is None:
+        result = _refine(observations, estimate, free, rng)
+        if result is None:
             return None
-        estimate, errors = refined
-        unidentified = _unidentified(start, estimate, errors)
+        refined, errors = result
+        unidentified = _unidentified(start, refined, errors, observations.renderer.is_fixed)
         if not unidentified:
-            return Fit(estimate, free, errors, rival)
+            return Fit(refined, free, errors, rival) if _is_plausible(refined, start) else None
         free = [name for name in free if name not in unidentified]
         if FOCAL in unidentified:
             camera = _with_focal(estimate.camera, start.camera.focal, best.points)
@@ -101,6 +125,7 @@ def _search(
     start: Estimate,
     fit_focal: bool,
     lags: Sequence[int],
+    reach: float,
     rng: np.random.Generator,
 ) -> list[_Candidate]:
     """Search again around the best camera so far, until two rounds agree. The best comes first."""
@@ -108,14 +133,21 @@ def _search(
     candidates: list[_Candidate] = []
     centre = start
     for _ in range(SEARCH_ROUNDS):
-        wider = replace(centre.camera, focal=WIDER_VIEW * centre.camera.focal)
+        # A wider view from a wrist adds only the near side of the hand, which misleads.
+        zoom = WIDER_VIEW if observations.renderer.is_fixed and not candidates else 1
+        wider = replace(centre.camera, focal=zoom * centre.camera.focal)
         contours = observations.contours(wider, centre.lag)
         if len(contours) < MIN_POINTS:
             break
         depth = float(np.median(wider.depth(contours.points)))
-        spread = Spread(np.radians(7), min(0.15 * depth, 0.1), 0.06 if fit_focal else 0)
+        spread = Spread(
+            rotation=reach * np.radians(7),
+            translation=reach * min(0.15 * depth, 0.1),
+            log_focal=reach * 0.08 if fit_focal else 0,
+        )
         cameras = search(centre.camera, contours, observations.edges, spread, CANDIDATES, rng)
         found = _polish(observations, [Estimate(c, centre.lag) for c in cameras], free, lags)
+        found = [candidate for candidate in found if _is_plausible(candidate.estimate, start)]
         agrees = bool(candidates and found) and found[0].distance(centre) < SAME_PX
         candidates = sorted(candidates + found, key=lambda candidate: -candidate.score)
         if agrees or not candidates:
@@ -152,8 +184,11 @@ def _polish(
 def _align(
     observations: Observations, camera: Pinhole, contours: Contours, free: Sequence[int]
 ) -> Pinhole:
-    for _ in range(2 if free else 0):
+    for _ in range(MAX_STEPS if free else 0):
+        previous = camera
         camera = camera.moved(observations.alignment(camera, contours).solve(free, COARSE))
+        if camera.distance(previous, contours.points) < CONVERGED_PX:
+            break
     return camera
 
 
@@ -161,22 +196,31 @@ def _refine(
     observations: Observations, estimate: Estimate, free: Sequence[int], rng: np.random.Generator
 ) -> tuple[Estimate, np.ndarray] | None:
     """The optimum on all the frames, and its standard errors. None if it leaves the view."""
-    for blurs in (COARSE, FINE):
+    for step in range(MAX_STEPS):
         camera = estimate.camera
         contours = observations.contours(camera, estimate.lag)
         if len(contours) < MIN_POINTS:
             return None
         flow = observations.flow(camera, contours, estimate.lag)
         alignment = observations.alignment(camera, contours, flow)
-        change = alignment.solve(free, blurs)
+        change = alignment.solve(free, FINE if step else COARSE)
         estimate = Estimate(camera.moved(change), estimate.lag + float(change[LAG]))
+        if step and camera.distance(estimate.camera, contours.points) < CONVERGED_PX:
+            break
     return estimate, alignment.standard_errors(free, FINE, rng)
 
 
-def _unidentified(start: Estimate, estimate: Estimate, errors: np.ndarray) -> list[int]:
+def _is_plausible(estimate: Estimate, start: Estimate) -> bool:
+    return 1 / MAX_ZOOM < estimate.camera.focal / start.camera.focal < MAX_ZOOM
+
+
+def _unidentified(
+    start: Estimate, estimate: Estimate, errors: np.ndarray, is_fixed: bool
+) -> list[int]:
     """The parameters that the data neither pin down nor show to be wrong in `start`."""
+    # A wrist camera's focal length can drift far on the strength of two fingers.
     changes = {
-        FOCAL: np.log(estimate.camera.focal / start.camera.focal),
+        FOCAL: np.log(estimate.camera.focal / start.camera.focal) if is_fixed else 0,
         LAG: estimate.lag - start.lag,
     }
     return [

@@ -10,7 +10,7 @@ from invar.pose.contours import Contours, find_contours
 from invar.pose.pinhole import Pinhole
 from invar.pose.refine import EdgeAlignment, agreement
 from invar.pose.rendering import PinholeRenderer
-from invar.pose.trajectory import Trajectory, evenly
+from invar.pose.trajectory import Trajectory
 
 # Edges that every frame shares are mostly clutter. A robot's base is among them, so some is kept.
 STATIC_WEIGHT = 0.3
@@ -36,13 +36,16 @@ class Observations:
     ) -> "Observations":
         edges = np.stack([edge_field(frame) for frame in frames])
         # What stays still before a wrist camera is the gripper, and not the background.
-        if not trajectory.model.body_weldid[renderer.mount]:
+        if renderer.is_fixed:
             edges -= (1 - STATIC_WEIGHT) * edges.mean(axis=0)
         return cls(renderer, trajectory, rows, edges)
 
     def subset(self, count: int) -> "Observations":
-        """At most `count` of the frames, evenly spaced."""
-        chosen = evenly(np.arange(len(self.rows)), count)
+        """At most `count` frames: the slowest of each stretch, which a wrong lag harms least."""
+        state = self.trajectory.state
+        speeds = np.array([np.linalg.norm(state(row, 1) - state(row, -1)) for row in self.rows])
+        stretches = np.array_split(np.arange(len(speeds)), min(count, len(speeds)))
+        chosen = [stretch[speeds[stretch].argmin()] for stretch in stretches]
         return replace(self, rows=self.rows[chosen], edges=self.edges[chosen])
 
     def contours(self, camera: Pinhole, lag: float) -> Contours:

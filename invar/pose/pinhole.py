@@ -11,6 +11,11 @@ from invar.errors import InvarError
 MIN_DEPTH = 0.01  # m
 
 
+def is_fixed(model: mujoco.MjModel, name: str) -> bool:
+    """Whether no joint moves this camera."""
+    return not model.body_weldid[model.camera(name).bodyid[0]]
+
+
 @dataclass(frozen=True, eq=False)
 class Pinhole:
     """A camera with square pixels. As in MuJoCo, it looks along its -z axis, with y up.
@@ -82,7 +87,7 @@ class Pinhole:
         return local @ self.rotation.T + self.position
 
     def contains(self, pixels: np.ndarray) -> np.ndarray:
-        return ((pixels >= 0) & (pixels < self.size[::-1])).all(axis=1)
+        return np.asarray(((pixels >= 0) & (pixels < self.size[::-1])).all(axis=1))
 
     def moved(self, step: np.ndarray) -> "Pinhole":
         """`step` is a rotation vector (rad), a translation (m) and the log of a zoom."""

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import ndimage, optimize
 
 from invar.pose.contours import Contours
-from invar.pose.pinhole import Pinhole
+from invar.pose.pinhole import MIN_DEPTH, Pinhole
 
 REACH = 10  # px on each side of a contour
 FOCAL = 6
@@ -18,8 +18,9 @@ LAG = 7
 POSE = (0, 1, 2, 3, 4, 5)
 RESAMPLES = 12
 MODEL_ERROR_PX = 0.1
-# A change of this size counts as a pixel, which bounds the steps that the data leave open.
-DAMPING = np.array([0.2, 0.2, 0.2, 0.2, 0.2, 0.2, 0.2, 5.0])
+# A change of this size counts as a pixel, which keeps a step within reach of the linearisation
+# even where the data leave it open. Translations are shares of the contours' depth.
+DAMPING = np.array([0.02, 0.02, 0.02, 0.02, 0.02, 0.02, 0.02, 0.5])
 
 
 def agreement(
@@ -50,6 +51,8 @@ class EdgeAlignment:
         self._profiles = agreement(edges, contours, pixels, np.arange(-REACH, REACH + 1.0))
         jacobian = np.dstack([camera.jacobian(contours.points), flow])
         self._slopes = np.einsum("ni,nij->nj", contours.normals, jacobian)
+        self._damping = DAMPING.copy()
+        self._damping[3:6] *= max(np.median(camera.depth(contours.points)), MIN_DEPTH)
 
     def solve(
         self, free: Sequence[int], blurs: Sequence[float], weights: np.ndarray | None = None
@@ -61,7 +64,7 @@ class EdgeAlignment:
         point_weights = np.ones(len(self._frame)) if weights is None else weights[self._frame]
         point_weights = point_weights / max(point_weights.sum(), 1)
         slopes = self._slopes[:, free]
-        metric = slopes.T @ slopes / len(slopes) + np.diag(DAMPING[list(free)] ** -2.0)
+        metric = slopes.T @ slopes / len(slopes) + np.diag(self._damping[list(free)] ** -2.0)
         basis = np.linalg.inv(np.linalg.cholesky(metric)).T
         whitened = slopes @ basis
         solution = np.zeros(len(free))

@@ -5,10 +5,13 @@ from dataclasses import dataclass
 import mujoco
 import numpy as np
 
-from invar.pose.pinhole import Pinhole
+from invar.pose.pinhole import Pinhole, is_fixed
 from invar.sim.camera import Viewpoint
 from invar.sim.renderer import SUPERSAMPLE, Renderer
 from invar.sim.scene import Scene
+
+MESH_TOLERANCE_M = 0.0015
+NEAR_MESH_TOLERANCE_M = 0.0003  # To a wrist camera, a millimetre of a finger is several pixels.
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +35,9 @@ class PinholeRenderer(Renderer):
     """Renders from any `Pinhole` on the body that carries the model's camera `name`."""
 
     def __init__(self, scene: Scene, name: str, size: tuple[int, int]) -> None:
-        super().__init__(scene, *size)
         self.mount = int(scene.model.camera(name).bodyid[0])
+        self.is_fixed = is_fixed(scene.model, name)
+        super().__init__(scene, *size, MESH_TOLERANCE_M if self.is_fixed else NEAR_MESH_TOLERANCE_M)
         self._name = name
         self._data = mujoco.MjData(scene.model)
         self._part_body = np.zeros(len(scene.parts), int)
