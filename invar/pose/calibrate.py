@@ -76,7 +76,7 @@ def calibrate_pose(config: PoseConfig, out: Path) -> TwinRecord:
         record = TwinRecord(__version__, inputs, cameras, _warnings(config, model, states, fits))
         _stop_if_failed(config, out, footage, fits, record)
 
-        # The cameras share one table of states. It takes the first one's lag, and the frames of
+        # The cameras share one table of states. It takes the first fitted one's lag, and the frames of
         # the others are renumbered to the nearest row.
         lag = next(iter(fits.values())).estimate.lag
         for name, stream in footage.streams.items():
@@ -86,6 +86,7 @@ def calibrate_pose(config: PoseConfig, out: Path) -> TwinRecord:
             kept = {row: rows[row] for row in evenly(np.array(list(rows)), config.max_frames)}
             folder.write_frames(out, name, stream, rectifiers[name], kept)
             cameras[name] = replace(cameras[name], frames=len(kept))
+        record = replace(record, cameras=cameras)
         fitted = {name: fit.estimate.camera for name, fit in fits.items()}
         with mjcf.compiling(str(config.mjcf)):
             text = export_scene(mjcf.load_spec(config.mjcf), fitted, out)

@@ -120,9 +120,12 @@ def _record(
     real: str, outcome: _Outcome, camera: Pinhole, own: Pinhole, held: dict[str, str]
 ) -> CameraRecord:
     """`own` is the scene's camera, which `camera` replaces."""
-    errors = _standard_errors(outcome.fit, camera) if outcome.fit else {}
+    errors = _standard_errors(outcome.fit, camera) if outcome.fit and not outcome.problem else {}
     unfitted = [name for name in ("focal", "lag") if name not in errors]
     lag = outcome.estimate.lag
+    # A lag that cannot be told from none would only alter states that may be right as they are.
+    if "lag" not in held and (outcome.problem or abs(lag) < 2 * errors.get("lag", 0)):
+        lag = 0
     turn = Rotation.from_matrix(own.rotation.T @ camera.rotation)
     offset = outcome.outlines.offset * camera.size[0] / outcome.estimate.camera.size[0]
     return CameraRecord(
@@ -134,8 +137,7 @@ def _record(
         quaternion=camera.quaternion.tolist(),
         focal=camera.focal,
         principal=camera.principal.tolist(),
-        # A lag that cannot be told from none would only alter states that are right as they are.
-        lag=0.0 if abs(lag) < 2 * errors.get("lag", 0) else round(float(lag), 2),
+        lag=round(float(lag), 2),
         moved_m=float(np.linalg.norm(camera.position - own.position)),
         turned_degrees=math.degrees(turn.magnitude()),
         held=dict.fromkeys(unfitted, "the recording does not identify it") | held,

@@ -18,6 +18,7 @@ SUFFIXES = (*NUMPY_SUFFIXES, ".csv", ".tsv")
 MAX_FILES = 100_000
 # pandas writes its index under an empty name.
 COUNTER_COLUMN = re.compile(r"(frame|step|row)(_index)?|index|", re.I)
+WORD = re.compile(r"[^\W\d_]{2}")
 STATES_FIX = "Give --states a .npy, .npz or .csv file with a row of joint positions for each frame."
 EPISODES_FIX = "Give --episodes a .npy or text file with one label for each row of the states."
 
@@ -126,13 +127,20 @@ def _read_text(path: Path) -> JointLog:
     skipped = {table.episode_column} | {
         column
         for column, name in enumerate(table.header)
-        if TIME_COLUMN.fullmatch(name) or COUNTER_COLUMN.fullmatch(name)
+        if TIME_COLUMN.fullmatch(name)
+        or COUNTER_COLUMN.fullmatch(name)
+        or _holds_words(table, column)
     }
     columns = [column for column in range(table.width) if column not in skipped]
     names = [table.header[column] for column in columns] if table.header else []
     labels = table.episodes()
     episodes = None if labels is None else _as_text(labels, path)
     return JointLog(path, table.numbers(columns), names, episodes)
+
+
+def _holds_words(table: tables.Table, column: int) -> bool:
+    """Whether every cell is text, such as a note or a picture's name."""
+    return all(WORD.search(cells[column]) for cells in table.rows.values())
 
 
 def _join(path: Path, logs: dict[str, JointLog]) -> JointLog:

@@ -53,8 +53,9 @@ def frames():
 
 
 @pytest.fixture
-def config(tmp_path, frames):
+def config(tmp_path, frames, monkeypatch):
     """Every second frame of the side camera as pictures, with the states that they show."""
+    monkeypatch.setattr("invar.pose.search.SAMPLES", 5000)  # No test of these needs a wide search.
     (tmp_path / "pictures").mkdir()
     for number, frame in enumerate(frames[::2, 0]):
         Image.fromarray(frame).save(tmp_path / "pictures" / f"{number}.png")
@@ -165,11 +166,12 @@ def test_points_start_a_camera_that_faces_the_other_way(tmp_path, config):
 
 def test_a_calibrated_camera_is_kept_even_if_it_is_wrong(tmp_path, config):
     scene = write_scene(tmp_path, {"side": TEN_AND_TEN})
-    config = replace(config, mjcf=scene, calibrated=["side"], max_frames=5)
+    config = replace(config, mjcf=scene, calibrated=["side"], lag=None, max_frames=5)
     out = tmp_path / "twin"
     record = calibrate_pose(config, out)
     points = np.random.default_rng(0).uniform(-0.2, 0.2, (20, 3))
     assert camera_of(scene, "side").distance(camera_of(out / "scene.xml", "side"), points) < 0.01
+    assert np.array_equal(Twin.open(out).qpos, np.load(config.states))
     assert "taken as it is, but its outlines" in record.warnings[0]
     assert list(Twin.open(out).frames["side"]) == [2, 6, 10, 14, 18]
 

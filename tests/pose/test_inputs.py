@@ -71,7 +71,8 @@ def test_states_that_cannot_be_placed_are_refused(values, names, joints, message
 def test_a_spreadsheets_table_keeps_its_joints_and_episodes(tmp_path):
     path = tmp_path / "log.csv"
     path.write_text(
-        "\ufeffTime (s);Frame;lift;pan;Episode\r\n0;0;0,5;1;4.0\r\n0,1;1;0,25;2;5.0\r\n"
+        "\ufeffTime (s);Frame;lift;pan;Episode;Image\r\n"
+        "0;0;0,5;1;4.0;0.jpg\r\n0,1;1;0,25;2;5.0;1.jpg\r\n"
     )
     log = read_log(path)
     assert log.names == ["lift", "pan"]
