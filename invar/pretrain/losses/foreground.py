@@ -20,6 +20,7 @@ class Config(TermConfig):
     scenery: Share = 0.5
     hard: Share = 0.0
     power: Share = 1.0
+    natural: bool = False
 
     def build(self, name: str) -> Term:
         return Foreground(self)
@@ -42,6 +43,11 @@ class Foreground(Term):
                 continue
             parts = windows.parts  # (V, B, n, samples)
             codes = functional.normalize(self.codes[:, : student.shape[-1]], dim=-1)
+            if config.natural:
+                if not step.progress:
+                    mean = step.teacher.patches[0].float().mean(dim=(0, 1, 2))
+                    self.codes[SCENERY, : len(mean)] = mean
+                codes = functional.normalize(self.codes[:, : student.shape[-1]], dim=-1)
             is_scenery = parts == SCENERY
             code_share = torch.where(is_scenery, 1, config.parts * (parts != UNKNOWN))
             target = functional.embedding_bag(
