@@ -76,8 +76,8 @@ def calibrate_pose(config: PoseConfig, out: Path) -> TwinRecord:
         record = TwinRecord(__version__, inputs, cameras, _warnings(config, model, states, fits))
         _stop_if_failed(config, out, footage, fits, record)
 
-        # The cameras share one table of states. It takes the first fitted one's lag, and the frames of
-        # the others are renumbered to the nearest row.
+        # The cameras share one table of states. It takes the lag of the first that was fitted, and
+        # the frames of the others are renumbered to the nearest row.
         lag = next(iter(fits.values())).estimate.lag
         for name, stream in footage.streams.items():
             rows = trajectory.renumber(stream.rows, fits[name].estimate.lag, lag)

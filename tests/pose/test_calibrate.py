@@ -132,6 +132,7 @@ def test_a_real_camera_is_found_from_ten_centimetres_and_degrees(tmp_path, monke
 
 def test_wrong_states_leave_an_overlay_and_no_twin(tmp_path, config, monkeypatch):
     monkeypatch.setattr(camera_module, "ATTEMPTS", camera_module.ATTEMPTS[:1])
+    monkeypatch.setattr("invar.pose.fit.SEARCH_ROUNDS", 1)
     np.save(tmp_path / "shuffled.npy", np.random.default_rng(0).permutation(np.load(config.states)))
     out = tmp_path / "twin"
     with pytest.raises(FitFailed, match="'side' failed"):
