@@ -1,6 +1,6 @@
 """Render the cluttered rooms that training pastes behind the foreground.
 
-python benchmarks/rooms.py FOLDER
+python benchmarks/rooms.py
 """
 
 import argparse
@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from einops import rearrange
 from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from invar.sim.gl import find_backend
 
+OUT = Path(__file__).parent.parent / "invar/pretrain/rooms.jpg"
 SIDE = 224
 ROOMS = 64
 VIEWS = 6  # of each room
@@ -197,15 +199,16 @@ def views(rng: np.random.Generator) -> list[np.ndarray]:
     return pictures
 
 
+def save(rooms: np.ndarray) -> None:
+    """(ROOMS, VIEWS, SIDE, SIDE, 3) as one grid. Its cells fall on JPEG's blocks."""
+    grid = rearrange(rooms, "(rows rooms) views h w c -> (rows h) (rooms views w) c", rooms=4)
+    Image.fromarray(grid).save(OUT, quality=80, optimize=True)
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("out", type=Path)
-    out = parser.parse_args().out
-    out.mkdir(parents=True, exist_ok=True)
+    argparse.ArgumentParser(description=__doc__).parse_args()
     find_backend().activate()
-    for room in range(ROOMS):
-        for view, pixels in enumerate(views(np.random.default_rng(room))):
-            Image.fromarray(pixels).save(out / f"{room:02d}-{view}.jpg", quality=80)
+    save(np.array([views(np.random.default_rng(room)) for room in range(ROOMS)]))
 
 
 if __name__ == "__main__":

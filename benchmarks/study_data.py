@@ -16,7 +16,7 @@ from invar.files import partial_of, remove
 from invar.recordings.video import index, read_frames
 
 OUT = Path("runs/data")
-THREE = "--config", "embodiments"
+THREE = "--config", "embodiments", "--own-colors", 0
 SO101 = (
     *(*THREE, "--mix", "[{robot: so101, tasks: [pick_place, stack, sweep, play]}]"),
     *("--holdout-share", 0.3333, "--seed", 1),

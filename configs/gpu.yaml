@@ -1,5 +1,5 @@
 # The default for GPUs: the quickstart's method on the paper's backbone and robots. Its sizes are
-# scaled up from small-v1's, and have not been tuned. See docs/recipe.md.
+# scaled up from the quickstart's, and have not been tuned. See docs/recipe.md.
 base: quickstart
 
 render:
@@ -17,11 +17,9 @@ pretrain:
   batch_size: 256
   views:
     teacher: {size: 224, scale: [0.15, 1.0]}
-    student:
-      - {size: 176, aligned: true}
-      - {size: 144, aligned: true, clean: true}
+    student: [{size: 224, aligned: true}]
   adapters: {rank: 48}
-  optim: {lr: 4.0e-4, warmup_share: 0.04}
+  optim: {warmup_share: 0.04}
   validation: {every: 500}
   log_every: 20
   checkpoint_every: 500

@@ -4,35 +4,33 @@ render:
   pairs: 2400
   holdout_share: 0.08
   pairs_per_shard: 100
+  own_colors: 0.8
   mix:
     - {robot: builtin, tasks: [play], weight: 1}
     - {robot: builtin, tasks: [pick_place, stack, sweep], weight: 1}
 
 pretrain:
   backbone: facebook/dinov2-small
-  steps: 220
-  batch_size: 16
+  steps: 600
+  batch_size: 8
   views:
-    # The teacher sees 11x11 patches of the clean render. The student sees two random 8x8 windows
-    # of them, one randomized and one clean, so that position gives nothing away.
-    teacher: {size: 154, scale: [0.3, 0.7]}
-    student:
-      - {size: 112, aligned: true}
-      - {size: 112, aligned: true, clean: true}
+    # Teacher and student see the same 8x8 patches, mostly placed over the robot or an object. The
+    # student's are relit and pasted into a cluttered room, anew at every step.
+    teacher: {size: 112, scale: [0.15, 0.6]}
+    student: [{size: 112, aligned: true}]
+    focus: 0.8
+    compositing: {}
   loss:
-    patch: {weight: 1.0}
-    cls: {weight: 0.2}
-    relation: {weight: 0.3}
-    contrast: {weight: 0.5}
+    foreground: {weight: 1.0}
+    cls: {weight: 0.1}
   teacher:
     momentum: 1.0  # frozen
-  adapters: {rank: 32}
+  adapters: {rank: 32, blocks: 6}
   optim:
-    lr: 5.0e-4
-  validation:
-    every: 110
-  log_every: 10
-  checkpoint_every: 55
+    lr: 1.0e-3
+  validation: {every: 300, select_by: last}
+  log_every: 20
+  checkpoint_every: 150
 
 demos:
   task: lift

@@ -2,6 +2,7 @@ import os
 import signal
 from contextlib import suppress
 
+import numpy as np
 import pytest
 from hypothesis import settings
 
@@ -103,3 +104,14 @@ def user_scene(tmp_path):
         </worldbody></mujoco>"""
     )
     return folder / "scene.xml"
+
+
+@pytest.fixture(scope="session")
+def twin_path(tmp_path_factory):
+    """A twin whose real frames have a cluttered floor that its scene lacks."""
+    from tests.pose import rig
+    from tests.transfer.tools import write_twin
+
+    states = rig.motion(2 * np.arange(24))
+    frames = rig.film(states, ["side"])[:, 0]
+    return write_twin(tmp_path_factory.mktemp("twins") / "<my> rig", states, frames)

@@ -12,6 +12,7 @@ import pytest
 ROOT = Path(__file__).parent.parent
 BIN = Path(sys.executable).parent
 TINY = ROOT / "tests" / "tiny.yaml"
+TINY_ADAPT = ROOT / "tests" / "tiny-adapt.yaml"
 DINOV2 = "facebook/dinov2-small"
 WEDGE = "v 0 0 0\nv 80 0 0\nv 0 40 0\nv 0 0 20\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n"
 

@@ -1,4 +1,4 @@
-# The quickstart recipe, shrunk until a step takes milliseconds.
+# The quickstart with the objective of invar-small-v1, shrunk until a step takes milliseconds.
 base: quickstart
 
 render:
@@ -8,6 +8,7 @@ render:
   mix: [{robot: builtin}]
   height: 96
   width: 96
+  own_colors: 0
 
 pretrain:
   backbone: random:test_vit
@@ -15,13 +16,22 @@ pretrain:
   batch_size: 4
   views:
     frame_size: 96
-    teacher: {size: 80}
+    teacher: {size: 80, scale: [0.3, 0.7]}
     student:
       - {size: 48, aligned: true}
       - {size: 48, aligned: true, clean: true}
+    focus: 0
+    compositing: null
+  loss:
+    foreground: null
+    patch: {weight: 1.0}
+    cls: {weight: 0.2}
+    relation: {weight: 0.3}
+    contrast: {weight: 0.5}
   adapters: null  # so that tests see every weight move
   optim: {lr: 1e-3}
-  validation: {pairs: 8, probe_pairs: 16}
+  validation: {pairs: 8, probe_pairs: 16, every: 110, select_by: patch_matching}
+  checkpoint_every: 55
   log_every: 1
 
 demos:

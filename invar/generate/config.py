@@ -60,7 +60,7 @@ class RenderConfig:
     protect: Names = ()
     """Names or patterns of geoms and bodies that keep their colour."""
     own_colors: Share = 0.0
-    """The share of the randomized views in which robot and objects keep their own materials."""
+    """The share of the train split's randomized views in which the foreground is not repainted."""
     textures: Text | None = None
     """A folder of photographs of surfaces."""
     backgrounds: Text | None = None

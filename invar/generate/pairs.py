@@ -77,7 +77,7 @@ def _pairs(
         looks = plan.rng(config.seed, "appearance", number, index)
         draws = [studio.draw(looks, plan.split) for _ in range(config.draws)]
         for appearance in draws:
-            if looks.random() < config.own_colors:
+            if plan.split == "train" and looks.random() < config.own_colors:
                 appearance.pop("materials", None)
         views = studio.views(shot, draws)
         if reason := next(filter(None, (gate.check_view(shot, view) for view in views)), None):

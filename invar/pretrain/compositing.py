@@ -15,26 +15,21 @@ from invar.pretrain import backdrops, photometric
 
 DRAWS_PER_COMPOSITE = 96
 NOISE_FIELDS = 64
+REAL_BACKDROP_SHARE = 0.3  # of the usual, since a real frame's own scenery is what will be met
+TEXTURED_SHARE = 0.5  # whose foreground takes on the texture of a backdrop
+OCCLUDED_SHARE = 0.5  # with blobs and cables in front, as on a real robot
 
 
 @settings
 class CompositingConfig:
     photos: Text | None = None
-    """A folder of photographs of cluttered places, to use beside the procedural backdrops."""
-    photo_share: Share = 0.75
+    """A folder of photographs of cluttered places, to use beside the rendered rooms."""
+    photo_share: Share = 0.5
     """The share of the backdrops that come from that folder."""
     clean: Share = 0.125
     """The share of the student's crops that show the clean render, as a policy will see it."""
     backdrop: Share = 0.85
     """Of the others, the share whose scenery is replaced."""
-    real_backdrop: Share = 0.25
-    """The same for real frames, whose own scenery is what the encoder will meet."""
-    texture: Share = 0.5
-    """The share whose foreground takes on the texture of a backdrop."""
-    occluders: Share = 0.5
-    """The share with blobs and cables in front, as on a real robot."""
-    camera: Share = 1.0
-    """The share that go through the camera model."""
 
 
 class Uniforms:
@@ -62,10 +57,8 @@ class Compositor:
     ) -> None:
         self.config = config
         self.photo_count = 0 if photos is None else len(photos)
-        procedural = backdrops.dead_leaves()
-        self.pictures = (procedural if photos is None else torch.cat([procedural, photos])).to(
-            device
-        )
+        rooms = backdrops.load_rooms()
+        self.pictures = (rooms if photos is None else torch.cat([rooms, photos])).to(device)
         self.smooth_noise = backdrops.smooth_noise(NOISE_FIELDS, 7, seed=0).to(device)
         self.white_noise = backdrops.smooth_noise(NOISE_FIELDS, backdrops.SIDE, seed=1).to(device)
 
@@ -81,12 +74,12 @@ class Compositor:
         subject = _regrade(randomized, random, strength=1.5)
         pattern = photometric.grey(self._picture(random, size))
         pattern = pattern - pattern.mean(dim=(2, 3), keepdim=True)
-        contrast = random.chance(config.texture) * random.between(0, 0.8) * ~is_real
+        contrast = random.chance(TEXTURED_SHARE) * random.between(0, 0.8) * ~is_real
         subject = (subject + contrast * pattern * (0.3 + subject)).clamp(0, 1)
 
         region = self._field(random, size) > random.between(-0.5, 1.5)
         backdrop = torch.where(region, self._picture(random, size), self._picture(random, size))
-        replaced = random.chance(torch.where(is_real, config.real_backdrop, config.backdrop))
+        replaced = random.chance(config.backdrop * torch.where(is_real, REAL_BACKDROP_SHARE, 1))
         pixels = torch.where(replaced, backdrop.lerp(subject, foreground), subject)
 
         blobs = (8 * (self._field(random, size) - random.between(1.1, 2.0))).clamp(0, 1)
@@ -94,11 +87,10 @@ class Compositor:
         level = (self._field(random, size) - random.between(-1, 1)).abs()
         cables = (2 - 2 * level / random.between(0.03, 0.09)).clamp(0, 1)
         cables = cables * (self._field(random, size) > 0.3)
-        occluders = torch.maximum(blobs, cables) * random.chance(config.occluders)
+        occluders = torch.maximum(blobs, cables) * random.chance(OCCLUDED_SHARE)
         pixels = pixels.lerp(self._picture(random, size) * random.between(0.1, 1), occluders)
 
-        pixels = torch.where(random.chance(config.camera), self._camera(pixels, random), pixels)
-        return torch.where(random.chance(config.clean), clean, pixels)
+        return torch.where(random.chance(config.clean), clean, self._camera(pixels, random))
 
     def _camera(self, pixels: Tensor, random: Uniforms) -> Tensor:
         """One pass over everything, so that sharpness and noise do not tell the layers apart."""

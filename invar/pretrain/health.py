@@ -73,7 +73,10 @@ def _diagnose(rows: list[Row], config: PretrainConfig) -> str | None:
         return all(name in row and above < row[name] < below for row in recent)
 
     lost_rank = stayed("feature_rank_kept", below=MIN_RANK_KEPT)
-    if lost_rank or stayed("feature_spread_kept", below=MIN_SPREAD_KEPT):
+    lost_spread = stayed("feature_spread_kept", below=MIN_SPREAD_KEPT)
+    # The foreground term gives most patches one feature on purpose, and its targets are fixed.
+    is_intended = "foreground" in config.loss.active() and not config.teacher.moves
+    if (lost_rank or lost_spread) and not is_intended:
         return (
             f"the patch features keep {last['feature_rank_kept']:.0%} of the backbone's rank and "
             f"{last['feature_spread_kept']:.0%} of its spread. Lower --optim.lr, or raise "

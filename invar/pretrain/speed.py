@@ -26,6 +26,9 @@ def flops_per_pair(config: PretrainConfig, vit: Any, every_token: bool = False) 
         terms = (term.build(name) for name, term in config.loss.active().items())
         heads = sum(_weights(head) for term in terms if (head := term.head(vit.embed_dim, None)))
     skips = not (every_token or config.loss.reads_patches) and can_skip_patches(vit)
+    # No gradient goes back through the blocks before the first adapter.
+    depth = len(vit.blocks)
+    adapted = min(depth, (config.adapters and config.adapters.blocks) or depth) / depth
 
     def cost(crops: Crops, rank: int, learns: bool) -> float:
         patches = (crops.size // patch_size(vit)) ** 2
@@ -39,13 +42,15 @@ def flops_per_pair(config: PretrainConfig, vit: Any, every_token: bool = False) 
             return tokens * whole - (tokens - 1) * last_mlp * skips
 
         dense = in_blocks(lambda layer: layer.weight.numel())
-        low_rank = in_blocks(lambda layer: rank * sum(layer.weight.shape))
+        low_rank = adapted * in_blocks(lambda layer: rank * sum(layer.weight.shape))
         attention = 2 * tokens**2 * vit.embed_dim * len(vit.blocks)
         embedding = patches * _weights(vit.patch_embed)
         products = dense + low_rank + attention + heads + embedding
         if learns:  # once more for the gradients of the inputs, and once for those of the weights
             products += (
-                2 * (low_rank + attention + heads) + dense + (0 if rank else dense + embedding)
+                2 * (low_rank + adapted * attention + heads)
+                + adapted * dense
+                + (0 if rank else dense + embedding)
             )
         return 2.0 * crops.count * products
 

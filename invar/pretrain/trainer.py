@@ -84,14 +84,7 @@ class Trainer:
             )
             share = len(draws) / config.batch_size
             with torch.no_grad():
-                teacher = (
-                    None
-                    if config.loss.foreground
-                    and config.loss.foreground.parts == 1
-                    and len(self.terms) == 1
-                    and not config.anchor
-                    else self.teacher([views.teacher])
-                )
+                teacher = self.teacher([views.teacher])
             with engine.accelerator.accumulate(engine.model):
                 student = engine.model(views.student)
                 seen = Step(student, teacher, views.windows, step / config.steps)

@@ -1,0 +1,67 @@
+"""`invar adapt` on each twin's own scene with no real frame, beside the backbone and its rival.
+
+python benchmarks/adapt.py OUT TWIN [TWIN ...] [--pretrain.steps N ...]
+
+The rival is the backbone with probes that are fitted under domain randomization. Running it again
+resumes, and prints the table of all that OUT holds.
+"""
+
+import argparse
+import json
+from pathlib import Path
+
+import measure
+import numpy as np
+
+from invar.report.reads import PLAIN
+
+SIDES = ("backbone", "domain_randomization", "")  # the encoder's figures are at the top level
+
+
+def run(twin: Path, folder: Path, flags: list[str]) -> None:
+    if not (folder / "adapted/report.json").exists():
+        is_resumed = folder.exists()
+        cost = measure.invar(
+            "adapt", "--twin", twin, "--real-pairs", 0, "--out", folder / "adapted", *flags
+        )
+        if not is_resumed:
+            (folder / "cost.json").write_text(json.dumps(cost._asdict()))
+    if not (folder / "result.json").exists():
+        scored = "--encoder", folder / "adapted/encoder", "--twin", twin
+        measure.invar(
+            "eval", "transfer", *scored, "--domain-randomization", "--json", folder / "result.json"
+        )
+
+
+def print_table(out: Path) -> None:
+    print("| Twin | Frames | Backbone | With domain randomization | Adapted | Keypoint | Cost |")
+    print("|---|---|---|---|---|---|---|")
+    means = []
+    for path in sorted(out.glob("*/result.json")):
+        result = json.loads(path.read_text())
+        sides = [result.get(name, result) for name in SIDES]
+        errors = " | ".join(PLAIN.write(side, "relative_error") for side in sides)
+        keypoints = ", ".join(PLAIN.number(side["keypoint"]) for side in sides)
+        frames = sum(view["frames"] for view in result["samples"].values())
+        cost = ""
+        if (file := path.with_name("cost.json")).exists():
+            spent = measure.Cost(**json.loads(file.read_text()))
+            cost = f"{spent.seconds / 60:.0f} min, {spent.peak_gb:.1f} GB"
+        print(f"| {path.parent.name} | {frames} | {errors} | {keypoints} | {cost} |")
+        means.append([[side[name] for side in sides] for name in ("relative_error", "keypoint")])
+    mean_errors, mean_keypoints = (map(PLAIN.number, row) for row in np.mean(means, axis=0))
+    print(f"| Mean | | {' | '.join(mean_errors)} | {', '.join(mean_keypoints)} | |")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("twins", nargs="+", type=Path, metavar="TWIN")
+    args, flags = parser.parse_known_args()
+    for twin in args.twins:
+        run(twin, args.out / twin.name, flags)
+    print_table(args.out)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,22 @@
+# `invar adapt` on a CPU: the quickstart's method, on one scene. See docs/adapt.md.
+base: quickstart
+
+render:
+  pairs: 700
+  holdout_share: 0.06
+  pairs_per_shard: 50
+  height: 192
+  width: 320
+  fisheye_share: 0
+  state_jitter: 0.2
+
+pretrain:
+  # At equal compute, many small steps gain more than a few large ones.
+  steps: 1200
+  batch_size: 4
+  views:
+    frame_size: 192
+    teacher: {scale: [0.25, 0.7]}
+  validation: {pairs: 0, probe_pairs: 0, every: 100000}
+  log_every: 50
+  checkpoint_every: 200
