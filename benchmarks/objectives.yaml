@@ -1,4 +1,4 @@
-# What to train on: objectives, teachers, anchors, adapters and data. See docs/recipe.md.
+# What to train on: objectives, teachers, anchors, adapters and data. See README.md.
 
 pretrain:
   backbone: facebook/dinov2-small

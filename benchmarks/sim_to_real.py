@@ -1,4 +1,4 @@
-"""The worked example: the gap between so101-clip and its twin, plain and calibrated.
+"""The gap between so101-clip and its twin, plain and calibrated.
 
 python benchmarks/sim_to_real.py ENCODER DATA FOLDER
 

@@ -77,6 +77,7 @@ def adapt(request: Request, out: Path) -> Result:
                 pairs=record["real_pairs"],
                 pairs_per_shard=rendering.pairs_per_shard,
                 height=rendering.height,
+                protect=rendering.protect,
                 workers=rendering.workers,
             )
             corpora.append(render_corpus(pairing, out / "real-pairs"))

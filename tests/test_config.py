@@ -45,7 +45,8 @@ def test_a_file_as_people_save_it_extends_its_base(tmp_path, content):
 
 
 def test_overrides_reach_nested_fields_lists_and_terms():
-    config = training(**{"views.student": "[{size: 98, aligned: true}]", "loss.contrast": "null"})
+    changes = {"views.student": "[{size: 98, aligned: true}]", "loss.contrast": "null"}
+    config = training("small-v1", **changes)
     assert [crops.size for crops in config.views.student] == [98]
     assert list(config.loss.active()) == ["patch", "cls", "relation"]
 
@@ -55,7 +56,7 @@ def test_an_empty_key_asks_for_defaults_and_removes_nothing(tmp_path):
         "base: quickstart\npretrain:\n  loss:\n    cls:\n    prototype:\n"
     )
     weights = {name: term.weight for name, term in training(path).loss.active().items()}
-    assert weights == {"prototype": 1, "patch": 1, "cls": 0.2, "relation": 0.3, "contrast": 0.5}
+    assert weights == {"prototype": 1, "foreground": 1, "cls": 0.1}
 
 
 def test_names_and_counts_may_be_typed_the_short_way():
@@ -78,7 +79,7 @@ def test_names_and_counts_may_be_typed_the_short_way():
         ({"teacher.momentum": "1.5"}, "less than or equal to 1"),
         ({"optim": "3"}, "group of fields.*lr"),
         ({"precision": "fp16"}, "'auto', 'fp32' or 'bf16'"),
-        ({"views.student": "[{size: 98}]"}, "loss.patch needs crops.*aligned"),
+        ({"views.student": "[{size: 98}]"}, "loss.foreground needs crops.*aligned"),
         ({"views.teacher.size": "56"}, "cannot be larger"),
     ],
 )

@@ -97,6 +97,8 @@ def test_the_quickstart_runs_to_a_self_contained_report_and_then_resumes(wheel, 
     assert "<b>first" not in page
     assert "&lt;b&gt;first &amp; last" in page
 
+    assert "invar/pretrain/rooms.jpg" in zipfile.ZipFile(wheel).namelist()
+
     weights = (out / "encoder/model.safetensors").stat().st_mtime_ns
     assert "already finished" in invar(*arguments, **options)
     assert (out / "encoder/model.safetensors").stat().st_mtime_ns == weights

@@ -11,13 +11,16 @@ PLACE = "FOLDER"  # which publishing replaces
 _TRAINING = """
 ## Training
 
-{steps} steps on {pairs} simulated pairs and {real} real frames.
+{steps} steps on {pairs} {kind} and {real} real frames.
 `config.json` holds the whole recipe. The backbone's own card credits the data that it saw.
 
 ## Limits
 
 It was trained to ignore colour and texture, so it may not tell apart objects that differ only in
 those. It may do worse on real images than its backbone.
+"""
+_ERASES = """It was also trained to give all scenery one feature. It may erase any object that its
+corpus did not show, so do not expect it to serve in other scenes.
 """
 
 
@@ -44,7 +47,15 @@ def model_card(backbone: Backbone) -> str:
         summary = "fine-tuned by invar so that clean and randomized renders of one state look alike"
         corpus = training["corpus"]
         real = (corpus.get("real_frames") or {}).get("pairs", "no")
-        details = _TRAINING.format(steps=training["steps"], pairs=corpus["pairs"], real=real)
+        kind = "simulated pairs"
+        if corpus.get("real_episodes"):
+            kind = "pairs, some of which hold a real frame of a twin,"
+            real = f"{real} other"
+        details = _TRAINING.format(
+            steps=training["steps"], pairs=corpus["pairs"], kind=kind, real=real
+        )
+        if training.get("config", {}).get("loss", {}).get("foreground"):
+            details += _ERASES
     else:
         summary, details = "unchanged", ""
     licence = json.dumps("other" if "dinov3" in backbone.licence else backbone.licence)

@@ -16,6 +16,7 @@ from invar.generate.plan import ShardPlan
 from invar.generate.sources import Episode, Origin
 from invar.generate.stage import Stage, pose
 from invar.sim.appearance.factor import Shot
+from invar.sim.appearance.supplies import Supplies
 from invar.sim.renderer import Renderer, shrink_mask
 
 MAX_REJECTIONS_IN_A_ROW = 200
@@ -92,8 +93,18 @@ def _pairs(
             "camera": vars(shot.viewpoint) | shot.camera,
             "state": {"qpos": episode.states[step].tolist()},
             "action": None if episode.actions is None else episode.actions[step].tolist(),
-            "mask_ids": {id_: vars(scene.parts[id_]) for id_ in sorted(shot.parts)},
+            "mask_ids": describe_parts(shot, studio.supplies),
             "appearance": draws,
         }
         clean, *randomized = (view.image for view in views)
         yield Pair(clean, randomized, shrink_mask(shot.mask), record)
+
+
+def describe_parts(shot: Shot, supplies: Supplies) -> dict[int, dict[str, Any]]:
+    """A record's `mask_ids`. Training keeps protected scenery, as it does the foreground."""
+    scene = shot.renderer.scene
+    protected = set(scene.geom_part[supplies.protected(scene)].tolist())
+    return {
+        id_: vars(scene.parts[id_]) | ({"protected": True} if id_ in protected else {})
+        for id_ in sorted(shot.parts)
+    }

@@ -82,6 +82,6 @@ def _choose_frames(twin: Twin, episodes: list[str], limit: int) -> list[tuple[st
 
 
 def _identity(corpus: Corpus) -> dict[str, object]:
-    fields = ("height", "mesh_tolerance", "pairs_per_shard", "jpeg_quality")
+    fields = ("height", "mesh_tolerance", "pairs_per_shard", "jpeg_quality", "protect")
     settings = {name: corpus.config[name] for name in fields}
     return settings | corpus.source["inputs"] | {"pairs": corpus.planned_pairs}

@@ -6,6 +6,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from invar.corpus import Pair, Sample, Shard, write_shard
+from invar.generate.pairs import describe_parts
 from invar.sim import mjcf
 from invar.sim.appearance import Studio
 from invar.sim.appearance.factor import Shot
@@ -33,7 +34,7 @@ def _pairs(job: "RealShard") -> Iterator[Pair]:
     twin = job.twin
     scene = mjcf.load_scene(twin.scene)
     robot = scene.model.names.split(b"\0")[0].decode(errors="replace")
-    studio = Studio(Supplies(None, None))
+    studio = Studio(Supplies(None, None, protect=job.config.protect))
     for camera, frames in groupby(job.frames, key=lambda frame: frame[0]):
         height, width = twin.frame_size(camera)
         size = job.config.height, round(job.config.height * width / height)
@@ -51,7 +52,7 @@ def _pairs(job: "RealShard") -> Iterator[Pair]:
                     "camera": vars(shot.viewpoint) | shot.camera,
                     "state": {"qpos": twin.qpos[row].tolist()},
                     "action": None,
-                    "mask_ids": {id_: vars(scene.parts[id_]) for id_ in sorted(shot.parts)},
+                    "mask_ids": describe_parts(shot, studio.supplies),
                 }
                 real = twin.read(camera, [row], size)[0]
                 yield Pair(studio.render(shot, {}).image, [real], shrink_mask(shot.mask), record)

@@ -44,6 +44,10 @@ def pretrain(config: PretrainConfig, data: Sequence[str | Path], out: Path) -> N
         ledger.check()
         backbone = load_backbone(config.backbone)
         config.views.check_fits(patch_size(backbone.vit))
+        compositor = None
+        if compositing := config.views.compositing:
+            photos = load_photos(opened.photos) if opened.photos else None
+            compositor = Compositor(compositing, photos, engine.device)
         run = Run.describe(out, config, opened, backbone)
 
         def open_run() -> int:
@@ -66,10 +70,6 @@ def pretrain(config: PretrainConfig, data: Sequence[str | Path], out: Path) -> N
             return ranks.on_main(lambda: _cls_tokens(backbone.vit, opened, engine, count))
 
         state = run.checkpoints.load(first) if first else None
-        compositor = None
-        if compositing := config.views.compositing:
-            photos = load_photos(opened.photos) if opened.photos else None
-            compositor = Compositor(compositing, photos, engine.device)
         trainer = Trainer(config, backbone.vit, engine, examples, state, compositor)
         del state
         monitor = None

@@ -126,7 +126,7 @@ class Twin:
                     f"{path} has other proportions than that camera's first frame, which is "
                     f"{width}x{height}. A camera's frames must all be cropped alike."
                 )
-            frames[index] = picture.resize(size[::-1], Image.Resampling.BICUBIC)
+            frames[index] = np.asarray(picture.resize(size[::-1], Image.Resampling.BICUBIC))
         return frames
 
 

@@ -8,7 +8,7 @@ import timm
 import torch
 from huggingface_hub import hf_hub_download
 from safetensors.torch import save_file
-from transformers import AutoModel
+from transformers import AutoModel, Dinov2WithRegistersConfig
 
 import invar
 from invar.encoder.loading import load_backbone
@@ -25,6 +25,19 @@ def test_dinov2_matches_transformers_own_model():
     ours = invar.load(DINOV2)(frame)
     torch.testing.assert_close(ours.cls, theirs[:, 0], atol=2e-3, rtol=0)
     torch.testing.assert_close(ours.patches.flatten(1, 2), theirs[:, 1:], atol=2e-3, rtol=0)
+
+
+def test_dinov2_with_registers_matches_transformers_own_model(tmp_path):
+    sizes = {"hidden_size": 384, "num_attention_heads": 6, "image_size": 518, "patch_size": 14}
+    theirs = AutoModel.from_config(Dinov2WithRegistersConfig(**sizes)).eval()
+    torch.nn.init.normal_(theirs.embeddings.register_tokens)
+    theirs.save_pretrained(tmp_path)
+    frame, normalised = pixels(518, 518)
+    with torch.no_grad():
+        tokens = theirs(normalised).last_hidden_state
+    ours = invar.load(tmp_path)(frame)
+    torch.testing.assert_close(ours.cls, tokens[:, 0], atol=2e-4, rtol=0)
+    torch.testing.assert_close(ours.patches.flatten(1, 2), tokens[:, 5:], atol=2e-4, rtol=0)
 
 
 def test_timms_name_for_dinov2_gives_the_same_weights():

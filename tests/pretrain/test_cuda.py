@@ -5,6 +5,7 @@ import torch
 
 from invar.config import load
 from invar.pretrain import PretrainConfig, pretrain
+from invar.pretrain.compositing import Compositor
 from invar.pretrain.log import read_metrics
 from tests.helpers import finish
 from tests.pretrain.tools import EVERYTHING, batches_of, final_state, flags, launch, trainer_for
@@ -32,9 +33,11 @@ def test_compiled_bf16_resumes_and_follows_fp32(tmp_path, corpus, reference, con
 
 
 def test_a_step_never_waits_for_the_gpu(corpus, tiny):
-    config = tiny(FAST | {"backbone": "random:vit_small_plus_patch16_dinov3"})
+    default = {"loss.foreground": "{}", "views.compositing": "{}"}
+    config = tiny(FAST | default | {"backbone": "random:vit_small_plus_patch16_dinov3"})
     trainer, batch = trainer_for(config), batches_of(config, corpus.folder)[0]
-    batch = type(batch)(*(part.cuda() for part in batch[:3]), *batch[3:])
+    trainer.compositor = Compositor(config.views.compositing, None, torch.device("cuda"))
+    batch = batch.to(torch.device("cuda"))
     trainer.step(batch, 0)
     torch.cuda.set_sync_debug_mode("error")
     try:

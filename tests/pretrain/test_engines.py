@@ -42,6 +42,7 @@ def test_each_engine_matches_one_process(tmp_path, corpus, reference, config, ra
 @pytest.mark.parametrize("config", ["zero2", "zero3"])
 def test_zero_trains_the_default_recipes_adapters(tmp_path, corpus, tiny, config):
     changes = EVERYTHING | {"adapters.rank": 2, "steps": 3, "teacher.momentum": 1, "optim.lr": 0.01}
+    changes |= {"adapters.blocks": 1, "loss.foreground": "{}", "views.compositing": "{}"}
     pretrain(tiny(changes), [corpus.folder], tmp_path / "one")
     finish(launch(config, 2, "--data", corpus.folder, "--out", tmp_path / "two", *flags(changes)))
     assert engines(tmp_path / "two") == [(config, 2)] * 3

@@ -94,7 +94,9 @@ def test_the_quick_linear_layer_is_torchs(has_bias):
     torch.testing.assert_close(*(torch.autograd.grad(y, inputs, upstream) for y in (ours, theirs)))
 
 
-@pytest.mark.parametrize("changes", [{}, {"adapters.rank": 4}, {"loss.patch": "null"}])
+@pytest.mark.parametrize(
+    "changes", [{}, {"adapters.rank": 4}, {"adapters.blocks": 1}, {"loss.patch": "null"}]
+)
 def test_the_count_of_flops_is_torchs(corpus, tiny, monkeypatch, changes):
     # torch counts neither oneDNN's products nor the CPU's fused attention.
     monkeypatch.setattr(processor, "_onednn_is_quicker", lambda: False)

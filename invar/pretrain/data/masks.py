@@ -18,10 +18,10 @@ def part_codes(sample: Sample) -> np.ndarray | None:
     """(H, W) int16, by a hash of each part's name, since mask ids differ between scenes."""
     if not sample.has_mask:
         return None
-    with suppress(KeyError, TypeError, ValueError, IndexError):  # another simulator's kind of mask
+    with suppress(AttributeError, LookupError, TypeError, ValueError):  # a foreign kind of mask
         table = np.full(2**16, SCENERY, np.int16)
         for mask_id, part in sample.record["mask_ids"].items():
-            if part["role"] in FOREGROUND_ROLES:
+            if part["role"] in FOREGROUND_ROLES or part.get("protected"):
                 name = str(part.get("name", mask_id)).encode(errors="replace")
                 table[int(mask_id)] = UNKNOWN + 1 + zlib.crc32(name) % (PART_CODES - UNKNOWN - 1)
         if (mask := sample.mask()).ndim == 2:
