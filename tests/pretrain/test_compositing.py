@@ -172,9 +172,10 @@ def test_the_default_method_trains_the_last_blocks_and_counts_photographs_by_con
 
     moved = {"views.compositing.photos": str(shutil.move(photos, tmp_path / "moved"))}
     pretrain(recipe(moved), [corpus.folder], tmp_path / "photos-run")
-    (tmp_path / "moved/b.png").write_bytes(b"no picture")
+    Image.effect_noise((90, 60), 20).save(tmp_path / "moved/b.png")
     with pytest.raises(InvarError, match="fingerprint of the photographs"):
         pretrain(recipe(moved), [corpus.folder], tmp_path / "photos-run")
+    (tmp_path / "moved/b.png").write_bytes(b"no picture")
     with pytest.raises(InvarError, match=r"b\.png is damaged\. Replace or remove it"):
         pretrain(recipe(moved), [corpus.folder], tmp_path / "new")
     assert not (tmp_path / "new/run.json").exists()
