@@ -12,7 +12,7 @@ render:
 
 pretrain:
   # At equal compute, many small steps gain more than a few large ones.
-  steps: 1200
+  steps: 2400
   batch_size: 4
   views:
     frame_size: 192

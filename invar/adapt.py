@@ -1,5 +1,6 @@
 """`invar adapt`: from one scene, and real frames of it if there are any, to an encoder for it."""
 
+import glob
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -7,7 +8,6 @@ from typing import Any
 
 from invar import config
 from invar.corpus import Corpus
-from invar.corpus.manifest import MANIFEST
 from invar.encoder.loading import choose_device, load_backbone
 from invar.encoder.processor import has_bf16
 from invar.encoder.vit import patch_size
@@ -16,7 +16,8 @@ from invar.files import Format, write_json
 from invar.folders import LOCK, check_same, sole_writer
 from invar.generate import RenderConfig, render_corpus
 from invar.pretrain import PretrainConfig, export, pretrain
-from invar.pretrain.run import Run
+from invar.pretrain.launch import LOCK_PATIENCE_S
+from invar.pretrain.run import RUN, Run
 from invar.probes.patch_matching import patch_matching
 from invar.probes.subjects import Subjects, load_subjects
 from invar.progress import console
@@ -26,11 +27,14 @@ from invar.report import wording
 from invar.report.page import write_report
 from invar.report.transfer_page import write_transfer_page
 from invar.results import Result
+from invar.sim.twin_scene import HashScene
+from invar.sim.workers import WorkerPool
 from invar.transfer.config import TransferConfig
-from invar.transfer.evaluate import evaluate_transfer, outline_warnings
+from invar.transfer.evaluate import evaluate_transfer, twin_warnings
 from invar.transfer.views import load_views
 
 RECORD = "adapt.json"
+REAL_PAIRS = "real-pairs"
 FORMAT = Format("adaptation", 1, ("recipe", "precision", "real_pairs"))
 REAL_SHARE = 0.25  # of each batch
 MIN_REAL_PAIRS = 3
@@ -66,21 +70,22 @@ def adapt(request: Request, out: Path) -> Result:
             real_episodes = list(request.real_episodes) or twin.first_episodes()
         _check_twin(twin, scoring, training, real_episodes)
 
-    with sole_writer(out / LOCK, out):
+    with sole_writer(out / LOCK, out, LOCK_PATIENCE_S):
         write_json(out / RECORD, FORMAT.stamp(record))
         console.print("[1/3] Render the scene, clean and randomized", style="bold")
-        corpora = [render_corpus(rendering, out / "corpus")]
-        if twin and real_episodes:
-            pairing = RenderConfig(
+        real_pairs = []
+        if twin and real_episodes:  # first, since they are quick and may be refused
+            pairing = replace(
+                rendering,
                 twin=str(twin.folder),
+                mjcf=None,
+                states=None,
+                calibration=None,
                 twin_episodes=tuple(real_episodes),
                 pairs=record["real_pairs"],
-                pairs_per_shard=rendering.pairs_per_shard,
-                height=rendering.height,
-                protect=rendering.protect,
-                workers=rendering.workers,
             )
-            corpora.append(render_corpus(pairing, out / "real-pairs"))
+            real_pairs = [render_corpus(pairing, out / REAL_PAIRS)]
+        corpora = [render_corpus(rendering, out / "corpus"), *real_pairs]
 
         console.print("[2/3] Fine-tune the encoder", style="bold")
         pretrain(training, [corpus.folder for corpus in corpora], out / "run")
@@ -100,25 +105,48 @@ def _record(request: Request, out: Path) -> dict[str, Any]:
     """What depends on the machine is decided once, so that another machine can resume."""
     if 0 < request.real_pairs < MIN_REAL_PAIRS:
         raise InvarError(f"--real-pairs is 0, or {MIN_REAL_PAIRS} or more.")
+    if not request.twin and (request.real_episodes or request.tools):
+        raise InvarError("--real-episodes and --tool need --twin.")
     device = choose_device(None)
     record = {
         "recipe": "adapt-gpu" if device.type == "cuda" else "adapt",
         "precision": "bf16" if has_bf16(device) else "fp32",
         "real_pairs": request.real_pairs if request.twin else 0,
     }
-    if (out / RECORD).exists() and (out / "corpus" / MANIFEST).exists():
+    if (out / RECORD).exists():
         stored = FORMAT.read(out / RECORD)
-        check_same(out, {"real_pairs": stored["real_pairs"]}, {"real_pairs": record["real_pairs"]})
-        record |= {name: stored[name] for name in record}
+        if (out / "run" / RUN).exists():
+            check_same(
+                out, {"real_pairs": stored["real_pairs"]}, {"real_pairs": record["real_pairs"]}
+            )
+        record |= {name: stored[name] for name in ("recipe", "precision")}
     return record
 
 
 def _render_config(request: Request, twin: Twin | None, default_recipe: str) -> RenderConfig:
     overrides = dict(request.render_overrides)
-    overrides["mjcf"] = str(request.mjcf or (twin and twin.scene))
+    overrides["mjcf"] = str(request.mjcf)
+    if twin and _is_scene_of(twin, request.mjcf):
+        # The twin's copy has the fitted cameras, and any others may be anywhere.
+        cameras = [glob.escape(name) for name in twin.cameras]
+        overrides = {"cameras": cameras} | overrides | {"mjcf": str(twin.scene)}
+    elif twin:
+        console.print(
+            f"Warning: {request.mjcf} is not the scene that the twin was made from. Renders will "
+            "come from its cameras, and real pairs from the twin's."
+        )
     if states := request.states or (twin and twin.folder / QPOS):
         overrides["states"] = str(states)
     return config.load(RenderConfig, "render", request.recipe or default_recipe, overrides)
+
+
+def _is_scene_of(twin: Twin, mjcf: Path | None) -> bool:
+    """Whether it is the twin's own, or the one that went into `invar calibrate pose`."""
+    if mjcf is None or mjcf.resolve() == twin.scene.resolve():
+        return True
+    with WorkerPool(1) as pool:
+        given, own = pool.run([HashScene(mjcf), HashScene(twin.scene)])
+    return given in (own, twin.metadata.get("inputs", {}).get("scene"))
 
 
 def _pretrain_config(request: Request, record: dict[str, Any]) -> PretrainConfig:
@@ -140,9 +168,10 @@ def _check_twin(
     twin: Twin, scoring: TransferConfig, training: PretrainConfig, episodes: list[str]
 ) -> None:
     """Render what will be scored now, which the cache keeps, so that a bad twin fails at once."""
-    size = patch_size(load_backbone(training.backbone).vit)
-    views = load_views([twin], scoring, size, {twin.episode_hash(name) for name in episodes})
-    for warning in outline_warnings(views):
+    backbone = load_backbone(training.backbone)
+    trained_on = backbone.real_episodes | {twin.episode_hash(name) for name in episodes}
+    views = load_views([twin], scoring, patch_size(backbone.vit), trained_on)
+    for warning in twin_warnings(views):
         console.print(f"Warning: {warning}")
 
 

@@ -62,10 +62,14 @@ class Twins:
 
     subjects: Subjects
     twins: Sequence[Twin]
+    tools: tuple[str, ...] = ()
 
     @property
     def inputs(self) -> dict[str, Any]:
-        return self.subjects.inputs | {"twins": [twin.fingerprint for twin in self.twins]}
+        return self.subjects.inputs | {
+            "twins": [twin.fingerprint for twin in self.twins],
+            "tools": list(self.tools),
+        }
 
 
 def gap(
@@ -85,7 +89,7 @@ def gap(
     transfer = None
     if twins:
         console.print("Transfer to real frames", style="bold")
-        transfer = evaluate_transfer(twins.subjects, twins.twins, TransferConfig())
+        transfer = evaluate_transfer(twins.subjects, twins.twins, TransferConfig(tools=twins.tools))
         found["transfer"] = transfer.result
         sources = {name: subject.name for name, subject in twins.subjects._asdict().items()}
     if frames:

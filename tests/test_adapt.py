@@ -16,9 +16,11 @@ from invar.corpus.inspect import verify
 from invar.errors import InvarError
 from invar.generate import RenderConfig, render_corpus
 from invar.pretrain import export, pretrain
+from invar.pretrain.data.masks import IGNORED, part_codes
 from invar.pretrain.run import Run
 from invar.probes.subjects import load_subjects
 from invar.recordings.twin import Twin
+from invar.sim import mjcf
 from invar.transfer import evaluate, views
 from invar.transfer.config import TransferConfig
 from tests.helpers import TINY_ADAPT, invar, refused, tars
@@ -49,9 +51,29 @@ def test_real_pairs_are_a_corpus_of_each_frame_beside_its_own_render(twin_path, 
     (tmp_path / "train-000001.tar").write_bytes(b"cut short")
     render_corpus(config, tmp_path)
     assert tars(tmp_path) == whole
-    with pytest.raises(InvarError, match="real_episodes was"):
+    with pytest.raises(InvarError, match="episodes was"):
         render_corpus(replace(config, twin_episodes=("0", "1")), tmp_path)
     assert "cannot be drawn again" in refused("inspect", tmp_path, "--redraw", 1)
+
+
+def test_real_pairs_teach_nothing_where_an_untracked_object_may_lie(twin_path, tmp_path):
+    folder = shutil.copytree(twin_path, tmp_path / "twin")
+    (folder / "scene.xml").write_text(rig.SCENE.format(extra=rig.CUBE))
+    resting = np.tile([0.2, 0.2, 0.05, 1, 0, 0, 0], (24, 1))
+    np.save(folder / "qpos.npy", np.hstack([np.load(folder / "qpos.npy"), resting]))
+    config = RenderConfig(twin=str(folder), pairs=3, height=120)
+    for sample in render_corpus(config, tmp_path / "corpus").samples("train", 3):
+        assert sample.pixels_of("object").any()
+        assert np.array_equal(part_codes(sample) == IGNORED, ~sample.pixels_of("robot"))
+
+
+def test_the_scene_that_a_twin_was_fitted_from_gives_way_to_the_fitted_one(twin_path, tmp_path):
+    (rough := tmp_path / "rough.xml").write_text(rig.SCENE.format(extra="").replace(".55", ".6"))
+    twin = Twin.open(twin_path)
+    assert adapting._render_config(Request(mjcf=rough), twin, "adapt").mjcf == str(rough)
+    fitted = replace(twin, metadata={"inputs": {"scene": mjcf.load_scene(rough).hash}})
+    config = adapting._render_config(Request(mjcf=rough), fitted, "adapt")
+    assert (config.mjcf, config.cameras) == (str(twin.scene), ("side",))
 
 
 def test_a_twin_gives_real_pairs_and_only_its_other_episodes_are_ever_scored(
@@ -78,6 +100,7 @@ def test_a_twin_gives_real_pairs_and_only_its_other_episodes_are_ever_scored(
     export(tmp_path / "run", tmp_path / "later")
     later = load_subjects(str(tmp_path / "later"), "random:test_vit").encoder
     copy = Twin.open(shutil.copytree(twin_path, tmp_path / "copy"))
+    copy.qpos[:] += 0.001  # as another fit of the lag would leave them
     (view,) = views.load_views([copy], QUICK(), 16, later.real_episodes)
     assert view.rows == list(range(12, 24))
 
@@ -122,9 +145,12 @@ def test_a_scene_alone_gives_an_encoder_and_says_that_no_real_frame_was_scored(t
         ({"real_episodes": ("7",)}, "has no episode '7'"),
         ({"tools": ("tipp",)}, "Did you mean 'tip'"),
         ({"photos": "nowhere"}, "not a folder"),
+        ({"photos": "frames"}, "is in a twin"),
     ],
 )
 def test_a_mistake_is_refused_before_anything_is_written(twin_path, tmp_path, changes, message):
+    if "photos" in changes:
+        changes = {"photos": twin_path / changes["photos"]}
     with pytest.raises(InvarError, match=message):
         adapt(Request(twin=twin_path, recipe=str(TINY_ADAPT), **changes), tmp_path / "out")
     assert not (tmp_path / "out").exists()

@@ -17,7 +17,7 @@ from invar.probes.transfer import Transfer
 from invar.progress import Advance, track
 from invar.recordings.twin import Twin
 from invar.transfer.config import QUICK_TRANSFER
-from invar.transfer.evaluate import HEADLINE_FIGURES, measure, outline_warnings
+from invar.transfer.evaluate import HEADLINE_FIGURES, measure, twin_warnings
 from invar.transfer.views import TwinView, load_views
 
 SPLIT = "val"
@@ -30,7 +30,7 @@ class TwinTransfer(Read):
 
     def __init__(self, views: list[TwinView]) -> None:
         self.views = views
-        self.warnings = outline_warnings(views)
+        self.warnings = twin_warnings(views)
         self.inputs = {view.name: view.fingerprint for view in views}
         self.samples = {"frames": sum(len(view.real) for view in views), "cameras": len(views)}
         self.work = 1

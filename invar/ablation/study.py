@@ -46,7 +46,8 @@ class Study:
         check_free(out, STUDY, "study")
         self.config, self.data, self.out = config, data, out
         self.backbone = trials[0].config.backbone
-        vit = load_backbone(self.backbone).vit
+        backbone = load_backbone(self.backbone)
+        vit = backbone.vit
         self.trials: list[Trial] = []
         self.corpora: dict[str, dict[str, Any]] = {}
         for trial in trials:
@@ -55,7 +56,7 @@ class Study:
                 if trial.variant not in self.corpora:  # its seeds share their data
                     self.corpora[trial.variant] = open_data(data, trial.config).describe()
         real_episodes = {name for one in self.corpora.values() for name in one["real_episodes"]}
-        self.scoring = Scoring(config, patch_size(vit), real_episodes)
+        self.scoring = Scoring(config, patch_size(vit), real_episodes | backbone.real_episodes)
         self.inputs = {
             "teraflops": config.teraflops,
             "backbone": weights_hash(vit),

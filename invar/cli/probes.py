@@ -121,7 +121,9 @@ def gap(args: Namespace) -> None:
         options = reads, other_rig, args.frames, args.size
         frames = Frames(_subjects(args), real, sim, cameras, *options)
     if twins:
-        paired = Twins(frames.subjects if frames else _subjects(args), twins)
+        paired = Twins(
+            frames.subjects if frames else _subjects(args), twins, (args.tool,) if args.tool else ()
+        )
     if has_arm:  # after the encoder: triton crashes if it is imported after MuJoCo's Mesa
         args.recording = args.recording or args.real
         arm, log = _arm_and_log(args)

@@ -39,6 +39,11 @@ class Backbone:
     training: dict[str, Any] | None = None  # None if invar has not trained it
     card: str | None = None  # in place of the one that would be written for it
 
+    @property
+    def real_episodes(self) -> frozenset[str]:
+        """Hashes of the twins' episodes and frames that it trained on, which must not be scored."""
+        return frozenset((self.training or {}).get("real_episodes", ()))
+
 
 def build_vit(architecture: str, model_args: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     """An untrained ViT without a classifier that takes any size, and the arguments for it."""

@@ -9,7 +9,7 @@ from invar.corpus.manifest import MANIFEST
 from invar.errors import InvarError
 from invar.folders import check_same, claim
 from invar.generate.config import RenderConfig
-from invar.progress import track
+from invar.progress import console, track
 from invar.recordings.twin import Twin
 from invar.sim.twin_scene import DescribeScene
 from invar.sim.workers import WorkerPool
@@ -38,13 +38,19 @@ def render_real_pairs(config: RenderConfig, out: Path) -> Corpus:
     assert config.twin
     twin = Twin.open(Path(config.twin).expanduser())
     episodes = list(config.twin_episodes) or twin.first_episodes()
-    inputs: dict[str, object] = {
-        "twin": twin.fingerprint,
-        "real_episodes": sorted({twin.episode_hash(name) for name in episodes}),
-    }
+    episode_hashes = {twin.episode_hash(name) for name in episodes}
     frames = _choose_frames(twin, episodes, config.pairs)
+    hashes = sorted(episode_hashes | {twin.frame_hashes[frame] for frame in frames})
     with WorkerPool(config.workers) as pool, claim(out, MANIFEST, "corpus"):
-        inputs["scene"] = pool.run([DescribeScene(twin.scene, twin.qpos, twin.cameras)])[0].hash
+        (scene,) = pool.run([DescribeScene(twin.scene, twin.qpos, twin.cameras)])
+        if scene.untracked_objects:
+            console.print(f"Warning: {untracked_warning(scene.untracked_objects)}")
+        inputs = {
+            "twin": twin.fingerprint,
+            "scene": scene.hash,
+            "episodes": episodes,
+            "real_episodes": hashes,
+        }
         corpus = Corpus(out, dump(config), {"inputs": inputs}, len(frames), [])
         if (out / MANIFEST).exists():
             stored = Corpus.read(out)
@@ -68,6 +74,13 @@ def render_real_pairs(config: RenderConfig, out: Path) -> Corpus:
     return corpus
 
 
+def untracked_warning(objects: list[str]) -> str:
+    return (
+        f"The twin's states never move {', '.join(objects)}, so its real place is taken as "
+        "unknown. Real pairs teach only what the twin tracks, and erase no real scenery."
+    )
+
+
 def _choose_frames(twin: Twin, episodes: list[str], limit: int) -> list[tuple[str, int]]:
     """At most `limit`, evenly spaced through the cameras' frames."""
     every = [
@@ -84,4 +97,5 @@ def _choose_frames(twin: Twin, episodes: list[str], limit: int) -> list[tuple[st
 def _identity(corpus: Corpus) -> dict[str, object]:
     fields = ("height", "mesh_tolerance", "pairs_per_shard", "jpeg_quality", "protect")
     settings = {name: corpus.config[name] for name in fields}
-    return settings | corpus.source["inputs"] | {"pairs": corpus.planned_pairs}
+    # The hashes follow from the rest, and would fill the screen if they differed.
+    return settings | corpus.source["inputs"] | {"pairs": corpus.planned_pairs, "real_episodes": 0}

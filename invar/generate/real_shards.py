@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from invar.corpus import Pair, Sample, Shard, write_shard
 from invar.generate.pairs import describe_parts
 from invar.sim import mjcf
@@ -13,6 +15,8 @@ from invar.sim.appearance.factor import Shot
 from invar.sim.appearance.supplies import Supplies
 from invar.sim.camera import Viewpoint
 from invar.sim.renderer import Renderer, shrink_mask
+from invar.sim.scene import Scene
+from invar.sim.tool_frames import untracked_objects
 
 if TYPE_CHECKING:
     from invar.generate.real_pairs import RealShard
@@ -35,12 +39,17 @@ def _pairs(job: "RealShard") -> Iterator[Pair]:
     scene = mjcf.load_scene(twin.scene)
     robot = scene.model.names.split(b"\0")[0].decode(errors="replace")
     studio = Studio(Supplies(None, None, protect=job.config.protect))
+    ignored = _ignored_parts(scene, twin.qpos)
     for camera, frames in groupby(job.frames, key=lambda frame: frame[0]):
         height, width = twin.frame_size(camera)
-        size = job.config.height, round(job.config.height * width / height)
+        scale = job.config.height / min(height, width)
+        size = round(scale * height), round(scale * width)
         with Renderer(scene, *size, job.config.mesh_tolerance) as renderer:
             for _, row in frames:
                 shot = Shot(renderer, mjcf.posed(scene.model, twin.qpos[row]), Viewpoint(camera))
+                parts = describe_parts(shot, studio.supplies)
+                for part in ignored.intersection(parts):
+                    parts[part]["ignored"] = True
                 record = {
                     "robot": robot,
                     "task": "real",
@@ -52,7 +61,15 @@ def _pairs(job: "RealShard") -> Iterator[Pair]:
                     "camera": vars(shot.viewpoint) | shot.camera,
                     "state": {"qpos": twin.qpos[row].tolist()},
                     "action": None,
-                    "mask_ids": describe_parts(shot, studio.supplies),
+                    "mask_ids": parts,
                 }
                 real = twin.read(camera, [row], size)[0]
                 yield Pair(studio.render(shot, {}).image, [real], shrink_mask(shot.mask), record)
+
+
+def _ignored_parts(scene: Scene, states: np.ndarray) -> set[int]:
+    """An untracked object is not where it is rendered, and any of the scenery may really be it."""
+    if not (untracked := untracked_objects(scene, states)):
+        return set()
+    geoms = np.isin(scene.model.geom_bodyid, untracked)
+    return {*scene.geom_part[geoms].tolist(), *scene.ids("scenery")}

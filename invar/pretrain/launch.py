@@ -78,7 +78,7 @@ def pretrain(config: PretrainConfig, data: Sequence[str | Path], out: Path) -> N
             nonlocal monitor
             console.print(_headline(run, first, engine), *opened.notes, sep="\n")
             log = stack.enter_context(closing(Log(run, first, engine.accelerator)))
-            monitor = Monitor(backbone.vit, opened, engine, log)
+            monitor = Monitor(backbone, opened, engine, log)
 
         ranks.on_main(watch)
         Loop(trainer, run, batches, ledger, monitor).train(first)

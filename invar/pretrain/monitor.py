@@ -10,7 +10,7 @@ from torch import Tensor
 from invar.corpus.sample import centre_square
 from invar.encoder import Encoder
 from invar.encoder.processor import computing
-from invar.encoder.vit import Features
+from invar.encoder.vit import Backbone, Features
 from invar.pretrain import health
 from invar.pretrain.adapters import plain_vit_state
 from invar.pretrain.checkpoints import State
@@ -22,17 +22,17 @@ from invar.pretrain.validation import Validation
 from invar.probes.subjects import Subject
 from invar.progress import console
 from invar.transfer.config import QUICK_TRANSFER
-from invar.transfer.evaluate import HEADLINE_FIGURES, measure
+from invar.transfer.evaluate import HEADLINE_FIGURES, measure, twin_warnings
 from invar.transfer.views import load_views
 
 FRAMES, PATCHES_A_SIDE = 8, 8  # for the health of the features, which is read at every line
 
 
 class Monitor:
-    def __init__(self, backbone: Any, data: Data, engine: Engine, log: Log) -> None:
+    def __init__(self, backbone: Backbone, data: Data, engine: Engine, log: Log) -> None:
         self.config = config = engine.config
         self.device, self.bf16, self.log, self.note = engine.device, engine.bf16, log, ""
-        self.encoder = Encoder(copy.deepcopy(backbone)).to(self.device)
+        self.encoder = Encoder(copy.deepcopy(backbone.vit)).to(self.device)
         side = PATCHES_A_SIDE * self.encoder.patch_size
         frames = Stream(data.corpora, seed=0).first(
             FRAMES, lambda s: centre_square(s.clean(), side)
@@ -41,9 +41,12 @@ class Monitor:
         self.backbone_features = self._features()
 
         self.validation = Validation(data, config.validation, self.encoder.patch_size, self.device)
+        trained_on = backbone.real_episodes.union(data.real_episodes)
         self.twin_views = load_views(
-            data.twins, QUICK_TRANSFER, self.encoder.patch_size, data.real_episodes
+            data.twins, QUICK_TRANSFER, self.encoder.patch_size, trained_on
         )
+        for warning in twin_warnings(self.twin_views):
+            console.print(f"Warning: {warning}")
         self.backbone_scores = self._scores()
         self.picks_last = config.validation.select_by == "last"
         shown = "relative_error" if self.picks_last else config.validation.select_by

@@ -108,8 +108,8 @@ def load_subjects(
         weights = weights_hash(backbone.vit)
         build = f"{backbone.architecture} {sorted(backbone.model_args.items())} {timm.__version__}"
         cache = FeatureCache(f"{weights} {build}") if cached else None
-        real_episodes = frozenset((backbone.training or {}).get("real_episodes", ()))
-        return Subject(label, weights, Encoder(backbone.vit).to(where), cache, real_episodes)
+        encoder = Encoder(backbone.vit).to(where)
+        return Subject(label, weights, encoder, cache, backbone.real_episodes)
 
     loaded = load_backbone(name)
     scored = subject(name, loaded)

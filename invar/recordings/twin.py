@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -80,13 +80,34 @@ class Twin:
     def fingerprint(self) -> str:
         """A hash of the recording: its frames, states and episodes, wherever the folder is."""
         digest = hashlib.sha256(self.qpos.tobytes() + " ".join(self.episodes).encode())
-        for camera, paths in self.frames.items():
-            for row, path in paths.items():
-                digest.update(f"{camera} {row} {sha256(path)}".encode(errors="replace"))
+        for (camera, row), frame_hash in self.frame_hashes.items():
+            digest.update(f"{camera} {row} {frame_hash}".encode(errors="replace"))
         return digest.hexdigest()[:16]
 
+    @cached_property
+    def frame_hashes(self) -> dict[tuple[str, int], str]:
+        """Of each frame's file, by its camera and row."""
+        return {
+            (camera, row): sha256(path)[:16]
+            for camera, paths in self.frames.items()
+            for row, path in paths.items()
+        }
+
+    def episodes_among(self, hashes: Collection[str]) -> list[str]:
+        """Those whose states, or any of whose frames, have one of these hashes.
+
+        Frames survive a twin's being trimmed or fitted again, and states its being re-encoded.
+        """
+        rows = [row for (_, row), digest in self.frame_hashes.items() if digest in hashes]
+        by_frame = set(self.episodes[rows].tolist())
+        return [
+            name
+            for name in self.episode_names
+            if name in by_frame or self.episode_hash(name) in hashes
+        ]
+
     def episode_hash(self, name: str) -> str:
-        """Of its states, so that an episode is known again in a copy or a part of the twin."""
+        """A hash of its states."""
         if not (self.episodes == name).any():
             choices = suggest(name, self.episode_names)
             raise InvarError(f"{self.folder} has no episode '{name}'. {choices}")

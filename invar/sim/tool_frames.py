@@ -34,6 +34,16 @@ def find_tools(scene: Scene, names: Sequence[str] = ()) -> list[ToolFrame]:
     return [ToolFrame(model.body(body).name or f"body {body}", body, False) for body in bodies]
 
 
+def untracked_objects(scene: Scene, states: np.ndarray) -> list[int]:
+    """The bodies of objects whose state never changes at all, as a measured one's would."""
+    model = scene.model
+    changes = np.ptp(states, axis=0) > 0
+    joint_changes = np.logical_or.reduceat(changes, model.jnt_qposadr)
+    moving_trees = model.body_treeid[model.jnt_bodyid[joint_changes]]
+    is_object = np.array(scene.body_roles) == "object"
+    return np.flatnonzero(is_object & ~np.isin(model.body_treeid, moving_trees)).tolist()
+
+
 def _named(model: mujoco.MjModel, name: str) -> ToolFrame:
     sites = [model.site(index).name for index in range(model.nsite)]
     bodies = [model.body(index).name for index in range(model.nbody)]

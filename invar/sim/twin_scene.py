@@ -14,6 +14,8 @@ class SceneInfo(NamedTuple):
 
     hash: str
     tools: list[str]
+    mounted_cameras: list[str]  # those that ride on a moving body
+    untracked_objects: list[str]
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class DescribeScene:
 
     def __call__(self) -> SceneInfo:
         from invar.sim import camera, mjcf
-        from invar.sim.tool_frames import find_tools
+        from invar.sim.tool_frames import find_tools, untracked_objects
 
         scene = mjcf.load_scene(self.scene)
         model = scene.model
@@ -45,4 +47,22 @@ class DescribeScene:
                     f"There are frames of a camera '{name}', which {self.scene} lacks. "
                     + suggest(name, cameras)
                 )
-        return SceneInfo(scene.hash, [tool.name for tool in find_tools(scene, self.tools)])
+        is_mounted = model.body_treeid[model.cam_bodyid] >= 0
+        return SceneInfo(
+            scene.hash,
+            [tool.name for tool in find_tools(scene, self.tools)],
+            [name for name in self.cameras if is_mounted[cameras.index(name)]],
+            [model.body(body).name for body in untracked_objects(scene, self.qpos)],
+        )
+
+
+@dataclass(frozen=True)
+class HashScene:
+    """A job that names a scene's content, wherever its files are."""
+
+    scene: Path
+
+    def __call__(self) -> str:
+        from invar.sim import mjcf
+
+        return mjcf.load_scene(self.scene).hash

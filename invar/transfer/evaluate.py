@@ -84,7 +84,7 @@ def evaluate_transfer(
         rival = measure(backbone, views, config.seeds, "Domain randomization", randomized=True)
         result["domain_randomization"] = rival.describe()
         result["change_from_domain_randomization"] = change(after.pooled, rival.pooled)
-    warnings = outline_warnings(views) + _regressions(result)
+    warnings = twin_warnings(views) + _regressions(result)
     if config.shuffle:
         warnings = ["The states are shuffled, so these figures are a control."]
     result |= {
@@ -127,8 +127,9 @@ def measure(
     return Measurement(views, predictions, list(map(scores.score, views, predictions)))
 
 
-def outline_warnings(views: Sequence[TwinView]) -> list[str]:
-    return [
+def twin_warnings(views: Sequence[TwinView]) -> list[str]:
+    notes = dict.fromkeys(note for view in views for note in view.notes)
+    return list(notes) + [
         f"The rendered outlines of {view.name} do not fit its real frames, so its figures may "
         "measure a wrong camera or wrong states. Fit it with `invar calibrate pose`."
         for view in views

@@ -53,7 +53,7 @@ def fit_keypoint_probe(patches: Tensor, keypoints: Tensor) -> Probe:
         covariance + ridge * torch.eye(dim, device=patches.device),
         features.T @ heat_maps.mT.flatten(0, 1),
     )
-    return lambda features: centres[(features.flatten(1, 2) @ weights).argmax(dim=1)]
+    return lambda new: centres[(new.flatten(1, 2) @ weights).argmax(dim=1)]
 
 
 def fit_mask_probe(patches: Tensor, foreground: Tensor) -> Probe:
@@ -70,9 +70,8 @@ def fit_policy_head(patches: Tensor, positions: Tensor, seed: int, clean_count: 
 
     The first `clean_count` frames are clean. As in `invar policy train`, they set the scales.
     """
-    device = patches.device
-    with torch.random.fork_rng([device] if device.type == "cuda" else []):
-        torch.manual_seed(seed)
+    with torch.random.fork_rng([]):  # the features are on the CPU, and so are all the draws
+        torch.default_generator.manual_seed(seed)
         head = _train_head(patches[:, None], positions.flatten(1)[:, None], clean_count)
 
     @torch.no_grad()

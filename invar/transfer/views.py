@@ -35,6 +35,7 @@ class TwinView:
     camera: str
     tools: list[str]
     left_out: list[str]  # the episodes that were trained on
+    notes: list[str]  # on the twin's cameras that are not scored
     rows: list[int]  # of the twin's states
     real: np.ndarray  # (N, H, W, 3) uint8
     paired: Renders  # of the real frames' own states
@@ -72,26 +73,23 @@ def load_views(
 ) -> list[TwinView]:
     """Every camera of every twin. Episodes whose hashes are in `trained_on` are left out."""
     _check_distinct(twins)
+    trained_on = set(trained_on)
     views = []
     with WorkerPool() as pool:
         for twin in twins:
-            scored = [
-                name for name in twin.episode_names if twin.episode_hash(name) not in trained_on
-            ]
+            left_out = twin.episodes_among(trained_on)
+            scored = [name for name in twin.episode_names if name not in left_out]
             if not scored:
                 raise InvarError(
                     f"Every episode of {twin.folder} was trained on as real pairs, so none can "
                     "be scored. Give a twin with other episodes."
                 )
-            left_out = [name for name in twin.episode_names if name not in scored]
             scene = pool.run([DescribeScene(twin.scene, twin.qpos, twin.cameras, config.tools)])[0]
-            for camera in twin.cameras:
-                rows = twin.rows(camera, scored, config.frames)
-                if len(rows) < 2:
-                    raise InvarError(
-                        f"{twin.folder} has {len(rows)} frame(s) of '{camera}' to score. A head "
-                        "cannot be told from a blind guess with fewer than two."
-                    )
+            by_camera = {name: twin.rows(name, scored, config.frames) for name in twin.cameras}
+            skipped = _unscorable(twin, by_camera, scene.mounted_cameras)
+            for camera, rows in by_camera.items():
+                if camera in skipped:
+                    continue
                 size = working_size(twin.frame_size(camera), patch_size)
                 jobs = _jobs(twin, camera, rows, size, config)
                 paired, clean, *randomized = _render(jobs, scene.hash, pool)
@@ -99,12 +97,32 @@ def load_views(
                 if config.shuffle:
                     paired = _shuffled(paired)
                 real = twin.read(camera, rows, size)
-                views.append(
-                    TwinView(
-                        twin, camera, scene.tools, left_out, rows, real, paired, clean, randomized
-                    )
+                view = TwinView(
+                    twin=twin,
+                    camera=camera,
+                    tools=scene.tools,
+                    left_out=left_out,
+                    notes=list(skipped.values()),
+                    rows=rows,
+                    real=real,
+                    paired=paired,
+                    clean=clean,
+                    randomized=randomized,
                 )
+                views.append(view)
     return views
+
+
+def _unscorable(twin: Twin, rows: dict[str, list[int]], mounted: list[str]) -> dict[str, str]:
+    """Why some cameras are left out, by camera. It is an error if they all are."""
+    reasons = dict.fromkeys(mounted, "it rides on the robot, so it cannot show where the tool is")
+    for camera in rows:
+        if len(rows[camera]) < 2:
+            reasons[camera] = "it has under two frames to score"
+    notes = {name: f"{twin.name}/{name} is not scored: {why}." for name, why in reasons.items()}
+    if len(notes) == len(rows):
+        raise InvarError(" ".join([*notes.values(), "Record more frames from a fixed camera."]))
+    return notes
 
 
 def working_size(frame_size: tuple[int, int], patch_size: int) -> tuple[int, int]:

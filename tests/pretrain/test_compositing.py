@@ -21,7 +21,7 @@ from invar.generate import RenderConfig, render_corpus
 from invar.pretrain import PretrainConfig, photometric, pretrain
 from invar.pretrain.compositing import DRAWS_PER_COMPOSITE, CompositingConfig, Compositor
 from invar.pretrain.data.batches import Batches
-from invar.pretrain.data.masks import SCENERY, UNKNOWN, part_codes
+from invar.pretrain.data.masks import IGNORED, SCENERY, UNKNOWN, part_codes
 from invar.pretrain.data.sources import open_data
 from invar.pretrain.log import read_metrics
 from invar.pretrain.losses import foreground
@@ -95,7 +95,7 @@ def test_protected_scenery_is_kept_and_only_train_views_keep_their_own_colours(
 def test_the_foreground_term_follows_its_formula():
     torch.manual_seed(0)
     student, teacher = torch.randn(1, 2, 12, 8), torch.randn(1, 2, 20, 8)
-    windows = Windows([0], torch.randint(20, (1, 2, 12)), torch.randint(4, (1, 2, 12, 3)))
+    windows = Windows([0], torch.randint(20, (1, 2, 12)), torch.randint(-1, 4, (1, 2, 12, 3)))
     windows.parts[0, 1, 2:] = SCENERY  # too little foreground to get its whole share
     step = Step(Outputs(None, [student], {}), Outputs(None, [teacher], {}), [windows], 0)
     codes = foreground.part_vectors(8, CPU).numpy()
@@ -103,12 +103,12 @@ def test_the_foreground_term_follows_its_formula():
     for crop, patch in itertools.product(range(2), range(12)):
         feature = teacher[0, crop, windows.patches[0, crop, patch]].numpy()
         unit = feature / np.linalg.norm(feature)
-        special = {SCENERY: codes[SCENERY], UNKNOWN: unit}
+        special = {IGNORED: codes[SCENERY], SCENERY: codes[SCENERY], UNKNOWN: unit}
         parts = windows.parts[0, crop].numpy()
         target = sum(special.get(k, 0.7 * unit + 0.3 * codes[k]) for k in parts[patch])
         weight = sum(
             share * mask[patch].mean() / max(4, mask.mean(axis=1).sum())
-            for share, mask in ((0.2, parts == SCENERY), (0.8, parts != SCENERY))
+            for share, mask in ((0.2, parts == SCENERY), (0.8, parts > SCENERY))
         )
         expected += weight * cosine(student[0, crop, patch].numpy(), target) / 2
     got = foreground.Config(parts=0.3, scenery=0.2).build("foreground")(step)

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -94,6 +95,7 @@ def test_a_camera_that_has_moved_gets_a_warning_and_new_renders(twin_path, tmp_p
         (lambda f: np.save(f / "qpos.npy", np.zeros((24, 4))), "are 4 wide"),
         (lambda f: np.save(f / "qpos.npy", np.zeros((24, 5))), "never moves"),
         (lambda f: (f / "frames/side").rename(f / "frames/sides"), "Did you mean 'side'"),
+        (lambda f: (f / "frames/side").rename(f / "frames/wrist"), "rides on the robot"),
     ],
 )
 def test_a_twin_that_cannot_be_scored_is_refused(twin_path, tmp_path, spoil, message):
@@ -103,7 +105,7 @@ def test_a_twin_that_cannot_be_scored_is_refused(twin_path, tmp_path, spoil, mes
 
 
 def test_the_gap_report_leads_with_transfer(twin_path, tmp_path, quick_head, monkeypatch):
-    monkeypatch.setattr("invar.gap.TransferConfig", lambda: replace(SMALL, seeds=2))
+    monkeypatch.setattr("invar.gap.TransferConfig", partial(replace, SMALL, seeds=2))
     flags = "--encoder", "random:test_vit", "--real", str(twin_path), "--out", str(tmp_path)
     main(["eval", "gap", *flags])
     result = json.loads((tmp_path / "result.json").read_text())

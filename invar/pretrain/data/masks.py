@@ -9,6 +9,7 @@ from PIL import Image
 from invar.corpus import Sample
 from invar.corpus.sample import FOREGROUND_ROLES
 
+IGNORED = -1  # in a real frame, where an object that was not tracked may lie
 SCENERY = 0
 UNKNOWN = 1  # in a sample with no mask, all of which then counts as foreground
 PART_CODES = 4096
@@ -21,7 +22,9 @@ def part_codes(sample: Sample) -> np.ndarray | None:
     with suppress(AttributeError, LookupError, TypeError, ValueError):  # a foreign kind of mask
         table = np.full(2**16, SCENERY, np.int16)
         for mask_id, part in sample.record["mask_ids"].items():
-            if part["role"] in FOREGROUND_ROLES or part.get("protected"):
+            if part.get("ignored"):
+                table[int(mask_id)] = IGNORED
+            elif part["role"] in FOREGROUND_ROLES or part.get("protected"):
                 name = str(part.get("name", mask_id)).encode(errors="replace")
                 table[int(mask_id)] = UNKNOWN + 1 + zlib.crc32(name) % (PART_CODES - UNKNOWN - 1)
         if (mask := sample.mask()).ndim == 2:
@@ -31,7 +34,7 @@ def part_codes(sample: Sample) -> np.ndarray | None:
 
 def foreground_point(codes: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:
     """(x, y) in pixels, on a random part. A finger is chosen as often as a forearm."""
-    if not len(parts := np.unique(codes[codes != SCENERY])):
+    if not len(parts := np.unique(codes[codes > SCENERY])):
         return None
     return rng.choice(np.argwhere(codes == rng.choice(parts)))[::-1] + 0.5
 

@@ -17,6 +17,7 @@ from invar.files import list_files
 from invar.pretrain.data import fetch
 from invar.pretrain.data.config import LABELS, DataConfig
 from invar.pretrain.data.index import index_of, read_files
+from invar.recordings.twin import is_twin
 
 MAX_REAL_FRAMES = 1_000_000
 
@@ -150,6 +151,11 @@ class RealFrames(Part):
         folder = Path(location).expanduser()
         if not folder.is_dir():
             raise InvarError(f"'{setting}' is {folder}, which is not a folder. Check the path.")
+        if any(map(is_twin, (folder.resolve(), *folder.resolve().parents))):
+            raise InvarError(
+                f"'{setting}' is in a twin, whose frames could then not be scored fairly. To train "
+                "on some of its episodes, make real pairs with `invar render --twin`."
+            )
         if not (names := list_files(folder, pictures.SUFFIXES, MAX_REAL_FRAMES)):
             raise InvarError(
                 f"{folder} holds no pictures ({', '.join(pictures.SUFFIXES)}). Turn a video into "

@@ -12,6 +12,7 @@ from typing import Any
 from invar.corpus import Shard
 from invar.errors import InvarError, suggest
 from invar.files import cache_bytes
+from invar.pretrain import backdrops
 from invar.pretrain.config import PretrainConfig
 from invar.pretrain.data import fetch
 from invar.pretrain.data.config import LABELS, DataConfig
@@ -22,7 +23,6 @@ from invar.recordings.twin import Twin
 
 Jobs = list[Callable[[], Part]]
 RunAll = Callable[[Jobs], list[Part]]
-PHOTO_SIDE = 224  # px, the least that a photograph is decoded at
 CACHED_WINDOWS = 3  # the one being read, and those on either side
 
 
@@ -134,7 +134,7 @@ def open_data(
 
 def open_photos(config: PretrainConfig) -> RealFrames | None:
     if (compositing := config.views.compositing) and compositing.photos:
-        return RealFrames.open(compositing.photos, PHOTO_SIDE, "views.compositing.photos")
+        return RealFrames.open(compositing.photos, backdrops.SIDE, "views.compositing.photos")
     return None
 
 

@@ -53,7 +53,7 @@ class Foreground(Term):
                 continue
             teacher = torch.stack([step.teacher.patches[0][crop] for crop in windows.source])
             teacher = teacher.float().take_along_dim(windows.patches[..., None], dim=2)
-            target = self._target(teacher, windows.parts)
+            target = self._target(teacher, windows.parts.clamp(min=SCENERY))
             distance = 1 - functional.cosine_similarity(student.float(), target, dim=-1)
             losses.append((self._weights(windows.parts) * distance).sum(dim=2).mean(dim=1))
         return torch.cat(losses).mean()
@@ -71,10 +71,12 @@ class Foreground(Term):
         return codes.view_as(teacher) + teacher_share * functional.normalize(teacher, dim=-1)
 
     def _weights(self, parts: Tensor) -> Tensor:
+        """(V, B, n). Ignored pixels count for neither side."""
         scenery = (parts == SCENERY).float().mean(dim=-1)
+        foreground = (parts > SCENERY).float().mean(dim=-1)
         on_scenery, on_foreground = (
             coverage / coverage.sum(dim=2, keepdim=True).clamp(min=MIN_AREA)
-            for coverage in (scenery, 1 - scenery)
+            for coverage in (scenery, foreground)
         )
         return on_foreground.lerp(on_scenery, self.config.scenery)
 
