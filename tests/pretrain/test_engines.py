@@ -7,6 +7,7 @@ import torch
 
 from invar import InvarError
 from invar.pretrain import pretrain
+from invar.pretrain.engine import Engine
 from invar.pretrain.log import read_metrics
 from tests.helpers import finish
 from tests.pretrain.tools import EVERYTHING, assert_same_run, final_state, flags, free_port, launch
@@ -70,11 +71,13 @@ def test_zero_resumes_what_one_process_began(half_done, corpus, reference):
 
 
 @pytest.mark.parametrize("passes", [2, 7])
-def test_accumulation_matches_one_pass(tmp_path, corpus, reference, tiny, passes):
+def test_accumulation_matches_one_pass(tmp_path, corpus, reference, tiny, passes, monkeypatch):
+    losses = []
+    backward = Engine.backward
+    monkeypatch.setattr(Engine, "backward", lambda *call: (losses.append(call), backward(*call)))
     pretrain(tiny(EVERYTHING | {"accumulation_steps": passes}), [corpus.folder], tmp_path)
     assert_same_run(tmp_path, reference)
-    norms = (final_state(run)["student"]["vit.norm.weight"] for run in (tmp_path, reference))
-    assert not torch.equal(*norms)  # it did take another route
+    assert len(losses) == 6 * passes
 
 
 def test_what_cannot_work_is_refused(tmp_path, corpus, tiny, monkeypatch):
