@@ -2,6 +2,7 @@
 
 import glob
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -19,8 +20,9 @@ from invar.pretrain import PretrainConfig, export, pretrain
 from invar.pretrain.launch import LOCK_PATIENCE_S
 from invar.pretrain.run import RUN, Run
 from invar.probes.patch_matching import patch_matching
-from invar.probes.subjects import Subjects, load_subjects
-from invar.progress import console
+from invar.probes.subjects import Subject, Subjects, load_subjects
+from invar.probes.transfer import Transfer
+from invar.progress import console, track
 from invar.quickstart import check_ready
 from invar.recordings.twin import QPOS, Twin
 from invar.report import wording
@@ -38,6 +40,7 @@ REAL_PAIRS = "real-pairs"
 FORMAT = Format("adaptation", 1, ("recipe", "precision", "real_pairs"))
 REAL_SHARE = 0.25  # of each batch
 MIN_REAL_PAIRS = 3
+PROBE_PAIRS = 200
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -187,20 +190,38 @@ def _report_on_twin(subjects: Subjects, twin: Twin, scoring: TransferConfig, out
 
 def _report_on_renders(subjects: Subjects, corpus: Corpus, out: Path) -> Result:
     result = patch_matching(*subjects, corpus)
-    is_worse = (result["accuracy"] or 0) < (result["backbone"]["accuracy"] or 0)
+    verdict = wording.verdict(result)
+    figure = "accuracy"
+    # Patch matching undervalues features that are even along a link, so a probe decides if it can.
+    with suppress(InvarError):  # it needs some patches that are mostly robot or object
+        probe = Transfer(corpus, "test", PROBE_PAIRS)
+        after, before = (_probe_iou(probe, subject) for subject in subjects)
+        figure = "probe_iou"
+        result[figure] = after
+        result["backbone"][figure] = before
+        verdict = (
+            "A probe that is fitted on clean renders finds the foreground of randomized ones with "
+            f"an IoU of {after:.0%}, against the backbone's {before:.0%}."
+        )
+    is_worse = (result[figure] or 0) < (result["backbone"][figure] or 0)
     warnings = [
         "No real frame was scored, so the encoder may be worse than its start on a real camera. "
         "Make a twin with `invar calibrate pose`, and run `invar eval transfer`."
     ]
     if is_worse:
-        warnings.append(_worse(subjects, "at patch matching on renders"))
+        warnings.append(_worse(subjects, "on randomized renders"))
     result |= {
-        "verdict": wording.verdict(result),
+        "verdict": verdict,
         "worse_than_start": is_worse,
         "warnings": warnings,
     }
     write_report(out / "report.html", result, corpus, Run.read(out / "run"), *subjects)
     return result
+
+
+def _probe_iou(probe: Transfer, subject: Subject) -> float:
+    with track("Probing", probe.work) as advance:
+        return float(probe.measure(subject, advance)["probe_iou"][0])
 
 
 def _worse(subjects: Subjects, where: str) -> str:

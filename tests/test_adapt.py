@@ -134,7 +134,8 @@ def test_a_scene_alone_gives_an_encoder_and_says_that_no_real_frame_was_scored(t
     result = json.loads((out / "report.json").read_text())
     assert "No real frame was scored" in output
     assert "No real frame was scored" in (out / "report.html").read_text()
-    assert result["worse_than_start"] == (result["accuracy"] < result["backbone"]["accuracy"])
+    figure = "probe_iou" if "probe_iou" in result else "accuracy"
+    assert result["worse_than_start"] == (result[figure] < result["backbone"][figure])
     assert load_subjects(str(out / "encoder")).backbone.name == "random:test_vit"
 
 

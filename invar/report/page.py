@@ -32,7 +32,7 @@ def write_report(
         path,
         "report.html",
         result=result,
-        verdict=wording.verdict(result),
+        verdict=result.get("verdict") or wording.verdict(result),
         reads=wording.READS,
         share=wording.Share.of,
         corpus=corpus,
