@@ -84,13 +84,7 @@ def _add_adapt(commands: Any) -> None:
         metavar="A,B,...",
         help="take them from these episodes; default: the first half of the twin",
     )
-    parser.add_argument(
-        "--tool",
-        action="append",
-        default=[],
-        metavar="FRAME",
-        help="a site or body to locate in the twin; default: each arm's end, or else every object",
-    )
+    flags.tools(parser)
     parser.add_argument("--config", help="default: adapt-gpu if there is a GPU, and else adapt")
     parser.add_argument(
         "--out", required=True, type=flags.path, metavar="DIR", help="new, or one to resume"

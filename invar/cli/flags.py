@@ -44,6 +44,17 @@ def recipe(
     parser.set_defaults(fields=tuple(fields))
 
 
+def tools(parser: argparse.ArgumentParser) -> None:
+    """--tool, for the commands that measure transfer on a twin."""
+    parser.add_argument(
+        "--tool",
+        action="append",
+        default=[],
+        metavar="FRAME",
+        help="a site or body to locate in the twin; default: each arm's end, or else every object",
+    )
+
+
 def text(word: str) -> str:
     if not word:
         raise argparse.ArgumentTypeError("the path is empty")

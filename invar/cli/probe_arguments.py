@@ -21,13 +21,7 @@ def add_probes(commands: Any) -> None:
     _number(parser, "--frames", flags.between(2, 1000), 100, "real frames of each camera, at most")
     _number(parser, "--renders", flags.between(16, 1000), 100, "to fit on, for each camera")
     _number(parser, "--seeds", flags.between(1, 20), 3, "policy heads to average over")
-    parser.add_argument(
-        "--tool",
-        action="append",
-        default=[],
-        metavar="FRAME",
-        help="a site or body to locate; default: each arm's end, or else every object",
-    )
+    flags.tools(parser)
     parser.add_argument(
         "--domain-randomization",
         action="store_true",
