@@ -22,7 +22,7 @@ from invar.config import Share, settings
 from invar.pretrain.data.masks import PART_CODES, SCENERY, UNKNOWN
 from invar.pretrain.losses.term import Step, Term, TermConfig
 
-MIN_AREA = 4  # patches, so that a sliver at a crop's edge does not take half of its loss
+MIN_AREA = 4  # patches, so that a sliver at a crop's edge does not take most of its loss
 
 
 @settings
