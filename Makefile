@@ -17,7 +17,7 @@ test-cuda: $(VENV)/.dev opengl
 	INVAR_REQUIRE_CUDA=1 $(BIN)/python -m pytest -m cuda $(ARGS)
 
 test-lerobot: $(LEROBOT_VENV)/.installed
-	$(LEROBOT_VENV)/bin/python -m invar.sim.install_gl
+	$(LEROBOT_VENV)/bin/python .ci/install_gl.py
 	$(LEROBOT_VENV)/bin/python -m pytest integrations/lerobot/tests $(ARGS)
 
 benchmark: $(VENV)/.dev opengl
@@ -30,7 +30,7 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports
 
 opengl: $(VENV)/.all
-	@$(BIN)/python -m invar.sim.install_gl
+	@$(BIN)/python .ci/install_gl.py
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \

@@ -13,7 +13,7 @@ from pathlib import Path
 import measure
 import numpy as np
 
-from invar.report.reads import PLAIN
+from invar.report.metric_labels import PLAIN
 
 SIDES = ("backbone", "domain_randomization", "")  # the encoder's figures are at the top level
 

@@ -16,14 +16,14 @@ from torch import Tensor
 from torch.nn import functional
 
 from invar import Features
-from invar.corpus import Corpus, Sample
-from invar.corpus.sample import centre_square
+from invar.data.shards import Corpus, Sample
+from invar.data.shards.sample import centre_square
+from invar.eval.models import EvalModel, load_model_pair
 from invar.metrics import intervals
 from invar.metrics.classification import linear_predict
 from invar.metrics.matching import FRAME_SIZE
-from invar.probes.subjects import Subject, load_subjects
-from invar.report.reads import PERCENT
-from invar.sim.gl import find_backend
+from invar.report.metric_labels import PERCENT
+from invar.sim.render.gl import find_backend
 
 MAX_PAIRS = 400
 MIN_COVER = 0.5  # of a patch, by the object
@@ -41,7 +41,7 @@ class Split:
         self.samples = list(corpus.samples(split, MAX_PAIRS))
         self.colours = list(object_colours(corpus, self.samples))
 
-    def tables(self, subject: Subject) -> dict[str, tuple[Tensor, Tensor, list[str]]]:
+    def tables(self, subject: EvalModel) -> dict[str, tuple[Tensor, Tensor, list[str]]]:
         """For each read: features, labels and episodes."""
         rows: dict[str, list[tuple[Tensor, float, str]]] = {name: [] for name in READS}
         for sample, colours in zip(self.samples, self.colours, strict=True):
@@ -69,7 +69,7 @@ class Split:
         return tables
 
 
-def encode(subject: Subject, view: Image.Image) -> Features:
+def encode(subject: EvalModel, view: Image.Image) -> Features:
     return subject.features(centre_square(view, FRAME_SIZE)[None])
 
 
@@ -77,12 +77,12 @@ def object_colours(corpus: Corpus, samples: list[Sample]) -> Iterator[dict[int, 
     """For each sample, the objects of one colour: their mask ids, and places in the palette."""
     from invar.config import parse
     from invar.generate import RenderConfig
-    from invar.generate.sources import Origin, open_source
-    from invar.sim.objects import COLOURS
+    from invar.generate.sources import EpisodeId, open_source
+    from invar.sim.objects.household import COLOURS
 
     source, known = open_source(parse(RenderConfig, corpus.config)), {}
     for sample in samples:
-        origin = Origin(**{name: sample.record[name] for name in Origin.__annotations__})
+        origin = EpisodeId(**{name: sample.record[name] for name in EpisodeId.__annotations__})
         if sample.episode not in known:
             scene = source.scene(origin)
             colours: dict[int, int] = {}
@@ -111,7 +111,7 @@ def main() -> None:
     parser.add_argument("encoders", nargs="+")
     parser.add_argument("--split", default="test")
     args = parser.parse_args()
-    subjects = [load_subjects(name, name).encoder for name in args.encoders]
+    subjects = [load_model_pair(name, name).encoder for name in args.encoders]
     find_backend().activate()
     corpus = Corpus.open(args.corpus)
     train, scored = Split(corpus, "train"), Split(corpus, args.split)

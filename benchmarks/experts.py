@@ -8,8 +8,8 @@ import time
 
 from scipy.stats import binomtest
 
-from invar.sim.control import CONTROL_HZ
-from invar.sim.env import TaskEnv, run_expert
+from invar.sim.envs.task_env import TaskEnv, run_expert
+from invar.sim.robots.control import CONTROL_HZ
 from invar.sim.tasks import TASKS
 
 STILL_STEPS = 30  # longer than a success must hold

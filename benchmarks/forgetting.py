@@ -12,7 +12,7 @@ from pathlib import Path
 import layouts
 import measure
 
-from invar.sim.gl import find_backend
+from invar.sim.render.gl import find_backend
 
 
 def main() -> None:

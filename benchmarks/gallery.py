@@ -35,13 +35,13 @@ def sheet(columns: list[tuple[str, list[Image.Image]]]) -> Image.Image:
 
 
 def tasks(textures: str | None, backgrounds: str | None) -> None:
-    from invar.sim.gl import find_backend
+    from invar.sim.render.gl import find_backend
 
     find_backend().activate()
     from invar.generate.config import MixEntry, RenderConfig
     from invar.generate.pairs import make_samples
     from invar.generate.plan import ShardPlan
-    from invar.generate.stage import Stage
+    from invar.generate.setup import RenderSetup
 
     columns = []
     for seed, (robot, task, camera) in enumerate(map(str.split, SHOWN)):
@@ -52,7 +52,7 @@ def tasks(textures: str | None, backgrounds: str | None) -> None:
             textures=textures,
             backgrounds=backgrounds,
         )
-        *_, sample = make_samples(Stage(config), ShardPlan("train", 0, 0, 5, 8), Counter())
+        *_, sample = make_samples(RenderSetup(config), ShardPlan("train", 0, 0, 5, 8), Counter())
         columns.append((f"{robot}: {task}", [sample.clean(), sample.randomized()]))
     halves = [np.asarray(sheet(half)) for half in (columns[:6], columns[6:])]
     Image.fromarray(np.vstack(halves)).save(IMAGES / "gallery.jpg", quality=88)
@@ -61,14 +61,14 @@ def tasks(textures: str | None, backgrounds: str | None) -> None:
 def features(quickstart: Path) -> None:
     import torch
 
-    from invar.corpus import Corpus
+    from invar.data.shards import Corpus
+    from invar.eval.models import load_model_pair
+    from invar.eval.patch_matching import PairFrames
     from invar.metrics.matching import FRAME_SIZE
     from invar.metrics.pca import pca_colours
-    from invar.probes.patch_matching import Frames
-    from invar.probes.subjects import load_subjects
 
-    encoder, backbone = load_subjects(str(quickstart / "encoder"), device="cpu")
-    frames = Frames.of(list(Corpus.open(quickstart / "corpus").samples("val", 2)), FRAME_SIZE)
+    encoder, backbone = load_model_pair(str(quickstart / "encoder"), device="cpu")
+    frames = PairFrames.of(list(Corpus.open(quickstart / "corpus").samples("val", 2)), FRAME_SIZE)
     columns = []
     for views in torch.stack([frames.clean, frames.randomized], dim=1):
         columns.append(("clean, randomized", [Image.fromarray(view) for view in views.numpy()]))

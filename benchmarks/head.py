@@ -10,7 +10,7 @@ from pathlib import Path
 
 from measure import invar
 
-from invar.pretrain.log import read_metrics
+from invar.pretrain.logger import read_metrics
 
 SHRUNK = (
     *("--config", "paper", "--backbone", "facebook/dinov2-small", "--batch-size", 8),

@@ -17,8 +17,8 @@ import timm
 import torch
 
 import invar
-from invar.deploy.onnx import export_onnx
 from invar.encoder.loading import load_backbone
+from invar.encoder.onnx import export_onnx
 from invar.encoder.saving import save_encoder
 
 ROUNDS = {(224, 224): 60, (480, 640): 15}

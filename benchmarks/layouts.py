@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from invar.recordings.video import index, read_frames
+from invar.data.real.video import index, read_frames
 
 TASKS = ("pick_place", "stack", "sweep")
 SIDE = 224
@@ -66,28 +66,29 @@ def rendered_classes(folder: Path, train: int = 5, val: int = 2, kinds: int | No
     """Each kind of object is a class. Each instance is seen three times, randomized."""
     import mujoco
 
-    from invar.generate.stage import pose
-    from invar.sim import camera, objects
-    from invar.sim.appearance import Shot, Studio, Supplies
-    from invar.sim.renderer import Renderer
+    from invar.generate.setup import pose
+    from invar.sim.objects import household
+    from invar.sim.objects.shapes import Primitive
+    from invar.sim.randomization import CameraShot, DomainRandomizer, TextureBank
+    from invar.sim.render import camera
+    from invar.sim.render.renderer import Renderer
     from invar.sim.scene import Scene
-    from invar.sim.shapes import Shape
 
     room = '<mujoco><worldbody><light/><geom type="plane" size="2 2 1"/></worldbody></mujoco>'
-    rng, studio = np.random.default_rng(0), Studio(Supplies(), fixed=["clutter"])
-    for kind in [kind for group in objects.KINDS.values() for kind in group][:kinds]:
+    rng, studio = np.random.default_rng(0), DomainRandomizer(TextureBank(), fixed=["clutter"])
+    for kind in [kind for group in household.KINDS.values() for kind in group][:kinds]:
         for number, split in enumerate(["train"] * train + ["val"] * val):
             spec = mujoco.MjSpec.from_string(room)
             body = spec.worldbody.add_body(name="thing")
             body.add_freejoint()
-            kind(Shape(spec, body, rng, objects.COLOURS))
+            kind(Primitive(spec, body, rng, household.COLOURS))
             scene = Scene(spec)
             data = pose(scene, scene.model.qpos0)
             centre, radius = scene.bounds(data)
             with Renderer(scene, SIDE, SIDE) as renderer:
                 for view in range(3):
-                    orbit = camera.draw_orbit(rng, centre, 1.8 * radius)
-                    shot = Shot(renderer, data, camera.Viewpoint(camera.ORBIT, orbit=orbit))
+                    orbit = camera.sample_orbit(rng, centre, 1.8 * radius)
+                    shot = CameraShot(renderer, data, camera.Viewpoint(camera.ORBIT, orbit=orbit))
                     picture = studio.render(shot, studio.draw(rng, "test")).image
                     save(folder / split / kind.__name__ / f"{number}-{view}.jpg", picture)
     return folder
@@ -98,13 +99,13 @@ def rendered_episodes(folder: Path, episodes: int = 9, frames: int = 12) -> Path
     import mujoco
 
     import invar
-    from invar.generate.stage import pose
-    from invar.sim.appearance import Shot, Studio, Supplies
-    from invar.sim.camera import Viewpoint
-    from invar.sim.env import run_expert
-    from invar.sim.renderer import Renderer, shrink_mask
+    from invar.generate.setup import pose
+    from invar.sim.envs.task_env import run_expert
+    from invar.sim.randomization import CameraShot, DomainRandomizer, TextureBank
+    from invar.sim.render.camera import Viewpoint
+    from invar.sim.render.renderer import Renderer, downsample_mask
 
-    studio = Studio(Supplies(), fixed=["clutter", "background"])  # neither has a depth
+    studio = DomainRandomizer(TextureBank(), fixed=["clutter", "background"])  # neither has a depth
     lines: dict[str, list[str]] = {"train": [], "test": []}
     for episode in range(episodes):
         env = invar.make_env("builtin", TASKS[episode % len(TASKS)], split="test")
@@ -116,9 +117,9 @@ def rendered_episodes(folder: Path, episodes: int = 9, frames: int = 12) -> Path
         labels[scene.ids("object")] = 2 + np.arange(len(scene.ids("object")))
         with Renderer(scene, SIDE, SIDE) as renderer:
             for state in states:
-                shot = Shot(renderer, pose(scene, state), Viewpoint("front"))
+                shot = CameraShot(renderer, pose(scene, state), Viewpoint("front"))
                 picture = studio.render(shot, appearance).image
-                pairs.append((picture, labels[shrink_mask(shot.mask)]))
+                pairs.append((picture, labels[downsample_mask(shot.mask)]))
         write_sequence(folder, name, pairs)
         with mujoco.Renderer(scene.model, SIDE, SIDE) as ranger:
             ranger.enable_depth_rendering()

@@ -13,11 +13,11 @@ import measure
 import torch
 
 from invar.config import load as load_config
-from invar.corpus import Corpus
+from invar.data.shards import Corpus
 from invar.pretrain import PretrainConfig
-from invar.pretrain.data.batches import Batches, load
-from invar.pretrain.data.sources import open_data
-from invar.pretrain.log import read_metrics
+from invar.pretrain.loader.batches import Batches, load
+from invar.pretrain.loader.sources import open_data
+from invar.pretrain.logger import read_metrics
 
 SHARD, SIZES = 1000, (630_000, 6_300_000)
 STEPS, ROUNDS = 30, 3

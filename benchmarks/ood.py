@@ -12,7 +12,7 @@ from pathlib import Path
 
 import measure
 
-from invar.recordings.video import index, read_frames, video_writer
+from invar.data.real.video import index, read_frames, video_writer
 
 REPEATS = 20
 BASELINE = """import sys, numpy, invar

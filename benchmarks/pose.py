@@ -18,16 +18,16 @@ from pathlib import Path
 import mujoco
 import numpy as np
 
-from invar.pose.calibrate import FitFailed, calibrate_pose
-from invar.pose.config import PoseConfig
-from invar.pose.pinhole import Pinhole
-from invar.pose.records import CameraRecord
-from invar.pose.rendering import PinholeRenderer
-from invar.pose.scene_file import export_scene
-from invar.pose.trajectory import Trajectory
-from invar.recordings.twin import Twin
+from invar.data.real.twin import Twin
+from invar.eval.sysid.pose.calibrate import FitFailed, calibrate_pose
+from invar.eval.sysid.pose.config import PoseConfig
+from invar.eval.sysid.pose.pinhole import Pinhole
+from invar.eval.sysid.pose.records import CameraRecord
+from invar.eval.sysid.pose.rendering import PinholeRenderer
+from invar.eval.sysid.pose.scene_file import export_scene
+from invar.eval.sysid.pose.trajectory import Trajectory
 from invar.sim import mjcf
-from invar.sim.gl import find_backend
+from invar.sim.render.gl import find_backend
 
 TOLERANCE_PX = 3
 SCORED_FRAMES = 24

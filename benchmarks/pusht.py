@@ -10,9 +10,9 @@ import numpy as np
 import shapely
 
 from invar.metrics import intervals
-from invar.report.reads import Unit
-from invar.sim.pusht.env import PushT
-from invar.sim.pusht.tee import GOAL, OUTLINE, PUSHER_RADIUS, place
+from invar.report.metric_labels import Unit
+from invar.sim.envs.pusht.env import PushT
+from invar.sim.envs.pusht.tee import GOAL, OUTLINE, PUSHER_RADIUS, place
 
 HZ = 10
 FIRST_SEED = 1000

@@ -15,10 +15,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from invar.corpus import Pair, Sample
+from invar.data.shards import RenderedPair, Sample
 from invar.generate import RenderConfig
 from invar.generate.plan import ShardPlan
-from invar.sim.gl import find_backend
+from invar.sim.render.gl import find_backend
 
 # Menagerie's name -> its scene, and the cameras to use
 SCENES = {
@@ -33,9 +33,9 @@ SIZE, OUR_PAIRS, PLAIN_PAIRS = 256, 48, 3
 
 def ours(scene: Path, cameras: tuple[str, ...]) -> tuple[float, list[Sample]]:
     from invar.generate.pairs import make_samples
-    from invar.generate.stage import Stage
+    from invar.generate.setup import RenderSetup
 
-    stage = Stage(RenderConfig(mjcf=str(scene), cameras=cameras))
+    stage = RenderSetup(RenderConfig(mjcf=str(scene), cameras=cameras))
     list(make_samples(stage, ShardPlan("train", 1, 0, 2, 2), Counter()))  # fills the caches
     started = time.perf_counter()
     samples = list(make_samples(stage, ShardPlan("train", 0, 0, OUR_PAIRS, 8), Counter()))
@@ -46,7 +46,7 @@ def plain(scene: Path, samples: list[Sample]) -> tuple[float, np.ndarray]:
     """The same states from the same cameras. Also returns the last clean view."""
     import mujoco
 
-    from invar.sim.camera import Viewpoint
+    from invar.sim.render.camera import Viewpoint
 
     model = mujoco.MjModel.from_xml_path(str(scene))
     data, rng, colours = mujoco.MjData(model), np.random.default_rng(0), model.geom_rgba.copy()
@@ -66,7 +66,7 @@ def plain(scene: Path, samples: list[Sample]) -> tuple[float, np.ndarray]:
             renderer.enable_segmentation_rendering()
             mask = (renderer.render()[..., 0] + 1).astype(np.uint16)
             renderer.disable_segmentation_rendering()
-            Pair(views[0], views[1:], mask, {}).encode("plain", 92)
+            RenderedPair(views[0], views[1:], mask, {}).encode("plain", 92)
         return len(samples) / (time.perf_counter() - started), views[0]
 
 

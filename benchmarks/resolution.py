@@ -12,15 +12,15 @@ import numpy as np
 import torch
 from PIL import Image
 
-from invar.corpus import Corpus, Sample
+from invar.data.shards import Corpus, Sample
+from invar.eval.models import EvalModel, load_model_pair
 from invar.metrics import intervals
-from invar.metrics.intervals import Resampled
+from invar.metrics.intervals import Bootstrap
 from invar.metrics.matching import match_across_windows
-from invar.probes.subjects import Subject, load_subjects
-from invar.report.reads import PERCENT
+from invar.report.metric_labels import PERCENT
 
 
-def accuracy(subject: Subject, samples: list[Sample], height: int) -> Resampled:
+def accuracy(subject: EvalModel, samples: list[Sample], height: int) -> Bootstrap:
     patch_size, counts = subject.encoder.patch_size, []
     for sample in samples:
         views = sample.clean(), sample.randomized(), sample.foreground()
@@ -47,7 +47,7 @@ def main() -> None:
     parser.add_argument("--heights", type=int, nargs="+", default=[224, 480])
     args = parser.parse_args()
     samples = list(Corpus.open(args.corpus).samples(args.split, args.pairs))
-    subjects = [load_subjects(name, name).encoder for name in args.encoders]
+    subjects = [load_model_pair(name, name).encoder for name in args.encoders]
     print(f"{len(samples)} pairs of {len({sample.episode for sample in samples})} episodes.\n")
     print("| Height | Encoder | Accuracy | Errors removed |\n|---|---|---|---|")
     for height in args.heights:

@@ -13,7 +13,7 @@ from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from invar.sim.gl import find_backend
+from invar.sim.render.gl import find_backend
 
 OUT = Path(__file__).parent.parent / "invar/pretrain/rooms.jpg"
 SIDE = 224

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from measure import Cost, invar
 
-from invar.corpus import Corpus
+from invar.data.shards import Corpus
 
 PAPER_PAIRS = 6_300_000
 

@@ -18,7 +18,7 @@ from lightly.transforms.dino_transform import DINOTransform
 from torch import nn
 
 from invar.pretrain import PretrainConfig
-from invar.pretrain.speed import Clock, synchronise
+from invar.pretrain.throughput import Clock, synchronise
 
 
 def train(

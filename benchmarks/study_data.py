@@ -12,8 +12,8 @@ from pathlib import Path
 import layouts
 import measure
 
-from invar.files import partial_of, remove
-from invar.recordings.video import index, read_frames
+from invar._utils.files import partial_of, remove
+from invar.data.real.video import index, read_frames
 
 OUT = Path("runs/data")
 THREE = "--config", "embodiments", "--own-colors", 0

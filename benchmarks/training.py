@@ -16,9 +16,9 @@ import torch
 
 from invar.config import load
 from invar.encoder.loading import load_backbone
-from invar.pretrain import PretrainConfig, pretrain, speed
-from invar.pretrain.engine import default_workers
-from invar.pretrain.log import read_metrics
+from invar.pretrain import PretrainConfig, pretrain, throughput
+from invar.pretrain.distributed.engine import default_workers
+from invar.pretrain.logger import read_metrics
 
 STACKS = ("stock", "invar")
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
@@ -86,7 +86,7 @@ def run_one(args: argparse.Namespace, stack: str, file: Path) -> None:
         "rate": statistics.harmonic_mean(line["pairs_per_s"] for line in timed),
         "wait": statistics.mean(line["data_wait"] for line in timed),
         "gpu_gb": torch.cuda.max_memory_allocated() / 1e9 if DEVICE.type == "cuda" else 0,
-        "peak": speed.peak_flops(DEVICE, bf16, seconds=1),
+        "peak": throughput.peak_flops(DEVICE, bf16, seconds=1),
     }
     file.write_text(json.dumps(result))
 
@@ -104,7 +104,7 @@ def report(args: argparse.Namespace, results: dict[str, list[dict[str, Any]]]) -
     vit = load_backbone(config.backbone).vit
     for stack, runs in results.items():
         rates = [run["rate"] for run in runs]
-        flops = speed.flops_per_pair(config, vit, every_token=stack == "stock")
+        flops = throughput.flops_per_pair(config, vit, every_token=stack == "stock")
         rate = statistics.median(rates)
         print(
             f"| {stack} | {rate:.2f} ({min(rates):.2f} to {max(rates):.2f}) "

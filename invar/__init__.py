@@ -7,9 +7,9 @@ from invar.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from invar.encoder import Encoder, Features, load
+    from invar.eval.monitor import Monitor
     from invar.policy.policy import Policy, load_policy
-    from invar.probes.monitor import Monitor
-    from invar.sim.make import make_env
+    from invar.sim.envs.make import make_env
 
 __all__ = [
     "Encoder",
@@ -26,11 +26,11 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     # Deferred, so that render workers and `invar --help` never import torch.
     if name == "make_env":
-        from invar.sim import make
+        from invar.sim.envs import make
 
         return make.make_env
     if name == "Monitor":
-        from invar.probes import monitor
+        from invar.eval import monitor
 
         return monitor.Monitor
     if name in ("Policy", "load_policy"):

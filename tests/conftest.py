@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
-from invar.sim.gl import find_backend
+from invar.sim.render.gl import find_backend
 from tests.helpers import TINY, invar
 
 # These tests use torch and MuJoCo in one process, where triton must load before Mesa does.
@@ -49,7 +49,7 @@ def corpus_path(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def corpus(corpus_path):
-    from invar.corpus import Corpus
+    from invar.data.shards import Corpus
 
     return Corpus.open(corpus_path)
 
@@ -109,8 +109,8 @@ def user_scene(tmp_path):
 @pytest.fixture(scope="session")
 def twin_path(tmp_path_factory):
     """A twin whose real frames have a cluttered floor that its scene lacks."""
-    from tests.pose import rig
-    from tests.transfer.tools import write_twin
+    from tests.eval.sysid.pose import rig
+    from tests.eval.transfer.tools import write_twin
 
     states = rig.motion(2 * np.arange(24))
     frames = rig.film(states, ["side"])[:, 0]

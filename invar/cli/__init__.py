@@ -7,9 +7,9 @@ import sys
 import time
 from collections.abc import Sequence
 
+from invar._utils.processes import is_first_rank
 from invar.cli.arguments import parse
 from invar.errors import InvarError, Stopped
-from invar.processes import is_first_rank
 
 _DISK_FIXES = {
     errno.ENOSPC: "Free some space, and run the same command again to resume.",

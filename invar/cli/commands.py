@@ -11,7 +11,7 @@ from invar.errors import InvarError, require_extras
 from invar.report import summaries
 
 if TYPE_CHECKING:
-    from invar.corpus import Corpus
+    from invar.data.shards import Corpus
 
 
 def quickstart(args: Namespace) -> None:
@@ -19,7 +19,7 @@ def quickstart(args: Namespace) -> None:
     from invar.config import load
     from invar.generate import RenderConfig
     from invar.pretrain import PretrainConfig
-    from invar.quickstart import quickstart
+    from invar.workflows.quickstart import quickstart
 
     overrides = _by_section(args)
     rendering = load(RenderConfig, "render", args.config, overrides["render"])
@@ -34,7 +34,7 @@ def adapt(args: Namespace) -> None:
     if not (args.mjcf or args.twin):
         raise InvarError("Give --mjcf a scene, or --twin a folder from `invar calibrate pose`.")
     overrides = _by_section(args)
-    from invar.adapt import Request, adapt
+    from invar.workflows.adapt import Request, adapt
 
     request = Request(
         mjcf=args.mjcf,
@@ -80,9 +80,9 @@ def render(args: Namespace) -> None:
 
 
 def inspect(args: Namespace) -> None:
-    from invar.corpus import Corpus
-    from invar.corpus.inspect import draw_contact_sheet, verify
-    from invar.corpus.manifest import REPAIR
+    from invar.data.shards import Corpus
+    from invar.data.shards.inspect import draw_contact_sheet, verify
+    from invar.data.shards.manifest import REPAIR
 
     if args.key and not args.video:
         raise InvarError("--key picks the episode to film. Add --video FILE.mp4.")
@@ -112,17 +112,17 @@ def inspect(args: Namespace) -> None:
 
 def _draw_again(corpus: "Corpus", args: Namespace) -> None:
     require_extras("sim")
-    from invar.sim.gl import find_backend
+    from invar.sim.render.gl import find_backend
 
     find_backend().activate()
-    from invar.generate import redraw
+    from invar.generate import rerender
 
-    stage = redraw.open_stage(corpus)
+    stage = rerender.open_stage(corpus)
     if args.video:
-        redraw.film(stage, corpus.find(args.key or f"{corpus.shards[0].name}-00000"), args.video)
+        rerender.film(stage, corpus.find(args.key or f"{corpus.shards[0].name}-00000"), args.video)
         print(f"Video: {args.video}")
     if args.redraw:
-        same, count = redraw.count_identical(stage, corpus, args.redraw)
+        same, count = rerender.count_identical(stage, corpus, args.redraw)
         print(f"Drawn again from their records: {same} of {count} samples are identical.")
         if same < count:
             raise InvarError(
@@ -141,9 +141,9 @@ def pretrain(args: Namespace) -> None:
 
 def ablate(args: Namespace) -> None:
     require_extras("train", "eval")
-    from invar.ablation.config import read_study
-    from invar.ablation.study import TABLE, Study
     from invar.report.ablation import summary
+    from invar.workflows.ablation.config import read_study
+    from invar.workflows.ablation.study import TABLE, Study
 
     study = Study(*read_study(args.config, args.overrides), args.data, args.out)
     tables.show([summary(study.run())])
@@ -170,7 +170,7 @@ def export(args: Namespace) -> None:
         save_encoder(load_backbone(args.source), args.out)
     print(f"Encoder: invar.load({str(args.out)!r})")
     if args.onnx is not None:
-        from invar.deploy.onnx import export_onnx
+        from invar.encoder.onnx import export_onnx
 
         backbone = load_backbone(args.out.absolute())
         for size in args.onnx or [(224, 224)]:
@@ -178,7 +178,7 @@ def export(args: Namespace) -> None:
 
 
 def publish(args: Namespace) -> None:
-    from invar.deploy.publish import gather, upload
+    from invar.encoder.hub import gather, upload
 
     files = gather(args.encoder, args.repo)
     for name, file in files.items():
@@ -193,7 +193,7 @@ def publish(args: Namespace) -> None:
 
 
 def doctor(_: Namespace) -> None:
-    from invar.doctor import examine
+    from invar.workflows.doctor import examine
 
     healthy = True
     for finding in examine():

@@ -77,9 +77,9 @@ def rollout(args: Namespace) -> None:
 
 def benchmark(args: Namespace) -> None:
     require_extras("sim", "train", "eval")
-    from invar.comparison.benchmark import PAGE, Benchmark
-    from invar.comparison.config import read_benchmark
     from invar.report import policies
+    from invar.workflows.benchmark.benchmark import PAGE, Benchmark
+    from invar.workflows.benchmark.config import read_benchmark
 
     config, plans = read_benchmark(args.config, args.overrides)
     result = Benchmark(config, plans, args.encoder, args.backbone, args.out, args.json).run()

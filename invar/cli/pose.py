@@ -10,7 +10,7 @@ from invar.cli import flags
 from invar.errors import require_extras
 
 if TYPE_CHECKING:
-    from invar.pose.records import CameraRecord
+    from invar.eval.sysid.pose.records import CameraRecord
 
 MAX_LAG = 1000  # frames
 
@@ -88,12 +88,12 @@ def add_pose(group: Any) -> None:
 
 def pose(args: argparse.Namespace) -> None:
     require_extras("sim", "eval")
-    from invar.sim.gl import find_backend
+    from invar.sim.render.gl import find_backend
 
     find_backend().activate()
-    from invar.pose.calibrate import calibrate_pose
-    from invar.pose.config import PoseConfig
-    from invar.pose.folder import OVERLAY
+    from invar.eval.sysid.pose.calibrate import calibrate_pose
+    from invar.eval.sysid.pose.config import PoseConfig
+    from invar.eval.sysid.pose.folder import OVERLAY
 
     config = PoseConfig(**{field.name: getattr(args, field.name) for field in fields(PoseConfig)})
     record = calibrate_pose(config, args.out)

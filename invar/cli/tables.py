@@ -13,7 +13,7 @@ from rich.text import Text
 from invar.report.summaries import Summary
 
 if TYPE_CHECKING:
-    from invar.corpus import Corpus
+    from invar.data.shards import Corpus
 
 # A log has no width to fit, so its tables are not folded.
 console = Console(

@@ -10,10 +10,10 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 
+from invar._utils.files import Format, read_text
 from invar.encoder.saving import CARD, CONFIG
 from invar.encoder.vit import Backbone, weights_hash
 from invar.errors import InvarError
-from invar.files import Format, read_text
 
 FOLDER = Path(__file__).with_name("weights")
 ADAPTERS = "adapters.safetensors"
@@ -35,7 +35,7 @@ def load(name: str, load_backbone: Loader) -> Backbone:
     )
     damaged = InvarError(f"{FOLDER / name} is damaged. Install invar again.")
     try:
-        fold(backbone.vit, load_file(FOLDER / name / ADAPTERS))
+        merge_lora(backbone.vit, load_file(FOLDER / name / ADAPTERS))
     except (OSError, SafetensorError, KeyError, AttributeError, RuntimeError):
         raise damaged from None
     if weights_hash(backbone.vit) != config["weights"]:
@@ -67,7 +67,7 @@ def _backbone_of(name: str, config: dict[str, Any], load_backbone: Loader) -> Ba
 
 
 @torch.no_grad()
-def fold(vit: torch.nn.Module, adapters: Mapping[str, Tensor]) -> None:
+def merge_lora(vit: torch.nn.Module, adapters: Mapping[str, Tensor]) -> None:
     """Add each layer's `up @ down` to its weight.
 
     The factors are fp16, so fp64 holds their sums exactly, and every machine gets the same bits.

@@ -8,8 +8,8 @@ from PIL.Image import Image
 from torch import Tensor
 from torch.nn import functional
 
+from invar._utils.images import to_rgb
 from invar.errors import InvarError
-from invar.pictures import to_rgb
 
 MAX_SIDE = 2048
 # Resampling and augmentation overshoot a little. A wrong range overshoots by far more.

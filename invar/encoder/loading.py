@@ -15,13 +15,13 @@ from huggingface_hub.errors import RevisionNotFoundError
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
+from invar._utils.files import read_json
 from invar.encoder import bundled, dinov2
 from invar.encoder.encoder import Encoder
 from invar.encoder.frames import Range
 from invar.encoder.saving import CARD, CONFIG, FORMAT, LICENCE, WEIGHTS
 from invar.encoder.vit import MEAN, STD, Backbone, adopt_imagenet_normalisation, build_vit
 from invar.errors import InvarError, first_line
-from invar.files import read_json
 
 RANDOM = "random:"
 # The same weights, from those who trained them. Both names then share one download.

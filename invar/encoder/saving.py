@@ -6,11 +6,20 @@ from typing import Any
 
 from safetensors.torch import save_file
 
+from invar._utils.files import (
+    PARTIAL,
+    Format,
+    atomic,
+    read_json,
+    remove,
+    sha256,
+    write_json,
+    write_text,
+)
+from invar._utils.folders import check_free
 from invar.encoder.card import licence_text, model_card
 from invar.encoder.vit import MEAN, STD, Backbone, weights_hash
 from invar.errors import InvarError
-from invar.files import PARTIAL, Format, atomic, read_json, remove, sha256, write_json, write_text
-from invar.folders import check_free
 from invar.version import __version__
 
 CONFIG, WEIGHTS, CARD, LICENCE = "config.json", "model.safetensors", "README.md", "LICENSE"

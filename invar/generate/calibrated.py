@@ -5,8 +5,8 @@ from pathlib import Path
 
 from invar.errors import InvarError
 from invar.generate.config import RenderConfig
-from invar.sim.calibration import CameraModel, read_calibration
-from invar.sim.camera import ORBIT
+from invar.sim.render.camera import ORBIT
+from invar.sim.render.camera_model import CameraModel, read_calibration
 
 WIDER_AT_MOST = 1.02
 

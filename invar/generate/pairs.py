@@ -9,20 +9,22 @@ from typing import Any
 
 import numpy as np
 
-from invar.corpus import Pair, Sample, Shard, write_shard
+from invar.data.shards import RenderedPair, Sample, Shard, write_shard
 from invar.errors import InvarError
-from invar.generate import gate
+from invar.generate import label_check
 from invar.generate.plan import ShardPlan
-from invar.generate.sources import Episode, Origin
-from invar.generate.stage import Stage, pose
-from invar.sim.appearance.factor import Shot
-from invar.sim.appearance.supplies import Supplies
-from invar.sim.renderer import Renderer, shrink_mask
+from invar.generate.setup import RenderSetup, pose
+from invar.generate.sources import Episode, EpisodeId
+from invar.sim.randomization.factor import CameraShot
+from invar.sim.randomization.texture_bank import TextureBank
+from invar.sim.render.renderer import Renderer, downsample_mask
 
 MAX_REJECTIONS_IN_A_ROW = 200
 
 
-def write_pairs(stage: Stage, folder: Path, plan: ShardPlan, on_pair: Callable[[], None]) -> Shard:
+def write_pairs(
+    stage: RenderSetup, folder: Path, plan: ShardPlan, on_pair: Callable[[], None]
+) -> Shard:
     stats: dict[str, Any] = {}
 
     def counted() -> Iterator[Sample]:
@@ -36,7 +38,7 @@ def write_pairs(stage: Stage, folder: Path, plan: ShardPlan, on_pair: Callable[[
     return write_shard(folder, plan.name, plan.split, counted(), stats)
 
 
-def make_samples(stage: Stage, plan: ShardPlan, rejected: Counter[str]) -> Iterator[Sample]:
+def make_samples(stage: RenderSetup, plan: ShardPlan, rejected: Counter[str]) -> Iterator[Sample]:
     """Go through new episodes until the shard is full."""
     config, source = stage.config, stage.source
     made = failures = 0
@@ -46,7 +48,7 @@ def make_samples(stage: Stage, plan: ShardPlan, rejected: Counter[str]) -> Itera
         episode = source.episode(origin)
         with source.renderer(episode.scene) as renderer:
             for result in _pairs(stage, origin, episode, renderer, plan, number):
-                if isinstance(result, Pair):
+                if isinstance(result, RenderedPair):
                     yield result.encode(f"{plan.name}-{made:05d}", config.jpeg_quality)
                     made, failures = made + 1, 0
                 else:
@@ -63,16 +65,21 @@ def make_samples(stage: Stage, plan: ShardPlan, rejected: Counter[str]) -> Itera
 
 
 def _pairs(
-    stage: Stage, origin: Origin, episode: Episode, renderer: Renderer, plan: ShardPlan, number: int
-) -> Iterator[Pair | str]:
+    stage: RenderSetup,
+    origin: EpisodeId,
+    episode: Episode,
+    renderer: Renderer,
+    plan: ShardPlan,
+    number: int,
+) -> Iterator[RenderedPair | str]:
     """Pairs from moments spread through an episode, or the reasons for rejecting them."""
     config, scene, studio = stage.config, episode.scene, stage.studio
     rng, count = plan.rng(config.seed, "views", number), plan.pairs_per_episode
     steps = ((np.arange(count) + rng.random(count)) * len(episode.states) / count).astype(int)
     for index, step in enumerate(steps.tolist()):
         data = pose(scene, episode.states[step])
-        shot = Shot(renderer, data, stage.draw_viewpoint(rng, scene, data))
-        if reason := gate.check_shot(shot):
+        shot = CameraShot(renderer, data, stage.draw_viewpoint(rng, scene, data))
+        if reason := label_check.check_shot(shot):
             yield reason
             continue
         looks = plan.rng(config.seed, "appearance", number, index)
@@ -81,7 +88,9 @@ def _pairs(
             if plan.split == "train" and looks.random() < config.own_colors:
                 appearance.pop("materials", None)
         views = studio.views(shot, draws)
-        if reason := next(filter(None, (gate.check_view(shot, view) for view in views)), None):
+        if reason := next(
+            filter(None, (label_check.check_view(shot, view) for view in views)), None
+        ):
             yield reason
             continue
         record = {
@@ -97,10 +106,10 @@ def _pairs(
             "appearance": draws,
         }
         clean, *randomized = (view.image for view in views)
-        yield Pair(clean, randomized, shrink_mask(shot.mask), record)
+        yield RenderedPair(clean, randomized, downsample_mask(shot.mask), record)
 
 
-def describe_parts(shot: Shot, supplies: Supplies) -> dict[int, dict[str, Any]]:
+def describe_parts(shot: CameraShot, supplies: TextureBank) -> dict[int, dict[str, Any]]:
     """A record's `mask_ids`. Training keeps protected scenery, as it does the foreground."""
     scene = shot.renderer.scene
     protected = set(scene.geom_part[supplies.protected(scene)].tolist())

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from invar.corpus import SPLITS
+from invar.data.shards import SPLITS
 from invar.generate.config import RenderConfig
 
 # Intervals are resampled over episodes, so a small split gets short ones instead of few.

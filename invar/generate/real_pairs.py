@@ -3,14 +3,14 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from invar._utils.folders import OutputFolder, check_same
+from invar._utils.progress import console, track
 from invar.config import dump
-from invar.corpus import Corpus, Shard
-from invar.corpus.manifest import MANIFEST
+from invar.data.real.twin import Twin
+from invar.data.shards import Corpus, Shard
+from invar.data.shards.manifest import FORMAT, MANIFEST
 from invar.errors import InvarError
-from invar.folders import check_same, claim
 from invar.generate.config import RenderConfig
-from invar.progress import console, track
-from invar.recordings.twin import Twin
 from invar.sim.twin_scene import DescribeScene
 from invar.sim.workers import WorkerPool
 
@@ -41,7 +41,9 @@ def render_real_pairs(config: RenderConfig, out: Path) -> Corpus:
     episode_hashes = {twin.episode_hash(name) for name in episodes}
     frames = _choose_frames(twin, episodes, config.pairs)
     hashes = sorted(episode_hashes | {twin.frame_hashes[frame] for frame in frames})
-    with WorkerPool(config.workers) as pool, claim(out, MANIFEST, "corpus"):
+    output = OutputFolder(out, MANIFEST, FORMAT, "corpus")
+    output.check_free()
+    with WorkerPool(config.workers) as pool, output.lock():
         (scene,) = pool.run([DescribeScene(twin.scene, twin.qpos, twin.cameras)])
         if scene.untracked_objects:
             console.print(f"Warning: {untracked_warning(scene.untracked_objects)}")

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from invar.corpus import Pair, Sample, Shard, write_shard
+from invar.data.shards import RenderedPair, Sample, Shard, write_shard
 from invar.generate.pairs import describe_parts
 from invar.sim import mjcf
-from invar.sim.appearance import Studio
-from invar.sim.appearance.factor import Shot
-from invar.sim.appearance.supplies import Supplies
-from invar.sim.camera import Viewpoint
-from invar.sim.renderer import Renderer, shrink_mask
+from invar.sim.randomization import DomainRandomizer
+from invar.sim.randomization.factor import CameraShot
+from invar.sim.randomization.texture_bank import TextureBank
+from invar.sim.render.camera import Viewpoint
+from invar.sim.render.renderer import Renderer, downsample_mask
 from invar.sim.scene import Scene
 from invar.sim.tool_frames import untracked_objects
 
@@ -34,11 +34,11 @@ def write_real_shard(job: "RealShard") -> Shard:
     return write_shard(job.folder, job.name, "train", samples(), stats)
 
 
-def _pairs(job: "RealShard") -> Iterator[Pair]:
+def _pairs(job: "RealShard") -> Iterator[RenderedPair]:
     twin = job.twin
     scene = mjcf.load_scene(twin.scene)
     robot = scene.model.names.split(b"\0")[0].decode(errors="replace")
-    studio = Studio(Supplies(None, None, protect=job.config.protect))
+    studio = DomainRandomizer(TextureBank(None, None, protect=job.config.protect))
     ignored = _ignored_parts(scene, twin.qpos)
     for camera, frames in groupby(job.frames, key=lambda frame: frame[0]):
         height, width = twin.frame_size(camera)
@@ -46,7 +46,9 @@ def _pairs(job: "RealShard") -> Iterator[Pair]:
         size = round(scale * height), round(scale * width)
         with Renderer(scene, *size, job.config.mesh_tolerance) as renderer:
             for _, row in frames:
-                shot = Shot(renderer, mjcf.posed(scene.model, twin.qpos[row]), Viewpoint(camera))
+                shot = CameraShot(
+                    renderer, mjcf.posed(scene.model, twin.qpos[row]), Viewpoint(camera)
+                )
                 parts = describe_parts(shot, studio.supplies)
                 for part in ignored.intersection(parts):
                     parts[part]["ignored"] = True
@@ -64,7 +66,9 @@ def _pairs(job: "RealShard") -> Iterator[Pair]:
                     "mask_ids": parts,
                 }
                 real = twin.read(camera, [row], size)[0]
-                yield Pair(studio.render(shot, {}).image, [real], shrink_mask(shot.mask), record)
+                yield RenderedPair(
+                    studio.render(shot, {}).image, [real], downsample_mask(shot.mask), record
+                )
 
 
 def _ignored_parts(scene: Scene, states: np.ndarray) -> set[int]:

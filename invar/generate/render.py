@@ -9,18 +9,18 @@ from typing import Any
 
 from filelock import FileLock
 
+from invar._utils.folders import LOCK, check_free, check_same
+from invar._utils.progress import console, track
 from invar.config import dump, essentials, parse
-from invar.corpus import Corpus, Shard
-from invar.corpus.manifest import MANIFEST, check_manifest_kept
-from invar.corpus.shard import SIDECAR, discard_unfinished
+from invar.data.shards import Corpus, Shard
+from invar.data.shards.manifest import MANIFEST, check_manifest_kept
+from invar.data.shards.shard import SIDECAR, discard_unfinished
 from invar.errors import InvarError
-from invar.folders import LOCK, check_free, check_same
 from invar.generate.config import PATH_FIELDS, RenderConfig
 from invar.generate.plan import ShardPlan, plan_shards, share_of_job
 from invar.generate.real_pairs import render_real_pairs
 from invar.generate.workers import Pool
-from invar.progress import console, track
-from invar.sim.gl import Backend, find_backend
+from invar.sim.render.gl import GLBackend, find_backend
 from invar.version import __version__
 
 
@@ -57,7 +57,7 @@ def _manifest_lock(out: Path) -> Iterator[None]:
 
 
 def _start_or_resume(
-    out: Path, config: RenderConfig, inputs: dict[str, Any], backend: Backend
+    out: Path, config: RenderConfig, inputs: dict[str, Any], backend: GLBackend
 ) -> None:
     if inputs.get("cut_by_time"):
         console.print(

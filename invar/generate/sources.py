@@ -9,16 +9,17 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from invar.corpus import SPLITS
+from invar.data.real.states import read_states
+from invar.data.shards import SPLITS
 from invar.errors import InvarError
 from invar.generate.config import RenderConfig
 from invar.generate.plan import split_sizes
-from invar.generate.states import read_states
-from invar.sim import meshes, mjcf
-from invar.sim.env import TaskEnv, run_expert
-from invar.sim.library import Library
+from invar.sim import mjcf
+from invar.sim.asset_folder import AssetFolder
+from invar.sim.envs.task_env import TaskEnv, run_expert
 from invar.sim.nearby import NearbyPoses
-from invar.sim.renderer import Renderer
+from invar.sim.objects import meshes
+from invar.sim.render.renderer import Renderer
 from invar.sim.scene import Scene
 
 STRETCHES = 30  # that a recording with few episodes is cut into
@@ -27,7 +28,7 @@ ENOUGH_HELD_OUT = 5  # episodes, for an interval over them to mean something
 
 
 @dataclass(frozen=True)
-class Origin:
+class EpisodeId:
     """All that decides an episode. Every sample's record holds these fields."""
 
     robot: str
@@ -48,13 +49,13 @@ class Episode:
     success: bool | None = None
 
 
-class Source(Protocol):
-    def choose(self, rng: np.random.Generator, split: str, number: int) -> Origin:
+class StateSource(Protocol):
+    def choose(self, rng: np.random.Generator, split: str, number: int) -> EpisodeId:
         """`number` counts up through the episodes of a split."""
 
-    def episode(self, origin: Origin) -> Episode: ...
+    def episode(self, origin: EpisodeId) -> Episode: ...
 
-    def scene(self, origin: Origin) -> Scene:
+    def scene(self, origin: EpisodeId) -> Scene:
         """The episode's scene, without simulating it."""
 
     def renderer(self, scene: Scene) -> AbstractContextManager[Renderer]: ...
@@ -66,13 +67,13 @@ class Source(Protocol):
         """What the config's file names stood for, so that resuming can notice a change."""
 
 
-def open_source(config: RenderConfig) -> Source:
+def open_source(config: RenderConfig) -> StateSource:
     if config.mjcf is None:
-        return Tasks(config)
+        return TaskRollouts(config)
     path = Path(config.mjcf).expanduser()
     if not config.states:
-        return Poses(config, path)
-    kind = JitteredRecording if config.state_jitter else Recording
+        return SampledPoses(config, path)
+    kind = JitteredStates if config.state_jitter else RecordedStates
     return kind(config, path, Path(config.states))
 
 
@@ -84,27 +85,31 @@ def _renderer(scene: Scene, config: RenderConfig) -> Renderer:
     return Renderer(scene, config.height, config.width, config.mesh_tolerance)
 
 
-class Tasks:
+class TaskRollouts:
     def __init__(self, config: RenderConfig) -> None:
         self.config = config
-        self.library = Library(config.meshes, meshes.SUFFIXES, "meshes") if config.meshes else None
+        self.library = (
+            AssetFolder(config.meshes, meshes.SUFFIXES, "meshes") if config.meshes else None
+        )
         self.pairs = [(entry.robot, task) for entry in config.mix for task in entry.tasks]
         weights = [entry.weight / len(entry.tasks) for entry in config.mix for _ in entry.tasks]
         self.chances = np.divide(weights, sum(weights))
 
-    def _env(self, origin: Origin) -> TaskEnv:
+    def _env(self, origin: EpisodeId) -> TaskEnv:
         own = meshes.mesh_kinds(self.library, origin.split) if self.library else []
         return TaskEnv(origin.robot, origin.task, origin.split, meshes=own)
 
-    def choose(self, rng: np.random.Generator, split: str, number: int) -> Origin:
-        return Origin(*self.pairs[rng.choice(len(self.pairs), p=self.chances)], split, _seed(rng))
+    def choose(self, rng: np.random.Generator, split: str, number: int) -> EpisodeId:
+        return EpisodeId(
+            *self.pairs[rng.choice(len(self.pairs), p=self.chances)], split, _seed(rng)
+        )
 
-    def episode(self, origin: Origin) -> Episode:
+    def episode(self, origin: EpisodeId) -> Episode:
         env = self._env(origin)
         states, actions, success = run_expert(env, origin.episode_seed)
         return Episode(env.scene, states, actions, success if env.task.HAS_GOAL else None)
 
-    def scene(self, origin: Origin) -> Scene:
+    def scene(self, origin: EpisodeId) -> Scene:
         env = self._env(origin)
         env.reset(seed=origin.episode_seed)
         return env.scene
@@ -113,27 +118,27 @@ class Tasks:
         return _renderer(scene, self.config)
 
     def examples(self) -> list[Scene]:
-        return [self.scene(Origin(robot, task, "train", 0)) for robot, task in self.pairs]
+        return [self.scene(EpisodeId(robot, task, "train", 0)) for robot, task in self.pairs]
 
     def identity(self) -> dict[str, Any]:
         return {"meshes": self.library.hash} if self.library else {}
 
 
-class Poses:
+class SampledPoses:
     def __init__(self, config: RenderConfig, path: Path) -> None:
         self.config, self._scene = config, mjcf.load_scene(path)
         self.name = self._scene.model.names.split(b"\0")[0].decode(errors="replace")
 
-    def choose(self, rng: np.random.Generator, split: str, number: int) -> Origin:
-        return Origin(self.name, "poses", split, _seed(rng))
+    def choose(self, rng: np.random.Generator, split: str, number: int) -> EpisodeId:
+        return EpisodeId(self.name, "poses", split, _seed(rng))
 
-    def episode(self, origin: Origin) -> Episode:
+    def episode(self, origin: EpisodeId) -> Episode:
         rng, config = np.random.default_rng(origin.episode_seed), self.config
         count = config.pairs_per_episode
         poses = [mjcf.sample_pose(rng, self._scene, config.pose_spread) for _ in range(count)]
         return Episode(self._scene, np.array(poses))
 
-    def scene(self, origin: Origin) -> Scene:
+    def scene(self, origin: EpisodeId) -> Scene:
         return self._scene
 
     @cached_property
@@ -150,7 +155,7 @@ class Poses:
         return {"scene": self._scene.hash}
 
 
-class Recording(Poses):
+class RecordedStates(SampledPoses):
     """An origin's `episode_seed` is the number of a recorded episode."""
 
     def __init__(self, config: RenderConfig, path: Path, states: Path) -> None:
@@ -174,11 +179,11 @@ class Recording(Poses):
         shuffled = map(np.random.default_rng(config.seed).permutation, numbers)
         self.numbers = dict(zip(SPLITS, shuffled, strict=True))
 
-    def choose(self, rng: np.random.Generator, split: str, number: int) -> Origin:
+    def choose(self, rng: np.random.Generator, split: str, number: int) -> EpisodeId:
         numbers = self.numbers[split]
-        return Origin(self.name, "recorded", split, int(numbers[number % len(numbers)]))
+        return EpisodeId(self.name, "recorded", split, int(numbers[number % len(numbers)]))
 
-    def episode(self, origin: Origin) -> Episode:
+    def episode(self, origin: EpisodeId) -> Episode:
         return Episode(self._scene, self.episodes[origin.episode_seed])
 
     def identity(self) -> dict[str, Any]:
@@ -189,7 +194,7 @@ class Recording(Poses):
         }
 
 
-class JitteredRecording(Poses):
+class JitteredStates(SampledPoses):
     """Poses sampled around a recording's. They are all new, so every split uses all of it."""
 
     def __init__(self, config: RenderConfig, path: Path, states: Path) -> None:
@@ -197,7 +202,7 @@ class JitteredRecording(Poses):
         recorded = np.concatenate(_read_episodes(self._scene, states))
         self.poses = NearbyPoses(self._scene.model, recorded, config.state_jitter)
 
-    def episode(self, origin: Origin) -> Episode:
+    def episode(self, origin: EpisodeId) -> Episode:
         rng = np.random.default_rng(origin.episode_seed)
         poses = [self.poses.sample(rng) for _ in range(self.config.pairs_per_episode)]
         return Episode(self._scene, np.array(poses))

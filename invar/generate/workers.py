@@ -12,11 +12,11 @@ from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any, Self
 
+from invar._utils.processes import die_with_parent, usable_cores
 from invar.errors import InvarError
 from invar.generate.config import RenderConfig
 from invar.generate.plan import ShardPlan, plan_shards
-from invar.processes import die_with_parent, usable_cores
-from invar.sim.gl import Backend
+from invar.sim.render.gl import GLBackend
 
 TRIES = 3
 CHECK = "check"
@@ -25,7 +25,7 @@ Job = ShardPlan | str
 
 
 class Worker:
-    def __init__(self, config: RenderConfig, backend: Backend, folder: Path, gpu: int) -> None:
+    def __init__(self, config: RenderConfig, backend: GLBackend, folder: Path, gpu: int) -> None:
         self.gpu, self.timeout = gpu, config.worker_timeout
         context = multiprocessing.get_context("spawn")
         self.pipe, far_end = context.Pipe()
@@ -66,7 +66,7 @@ class Worker:
 class Pool:
     """Gives out shards, and replaces a worker that dies or falls silent."""
 
-    def __init__(self, config: RenderConfig, backend: Backend, folder: Path) -> None:
+    def __init__(self, config: RenderConfig, backend: GLBackend, folder: Path) -> None:
         self.config, self.backend, self.folder = config, backend, folder
         self.size = config.workers or usable_cores()
         self.workers: list[Worker] = []
@@ -132,7 +132,7 @@ class Pool:
 
 
 def _serve(
-    pipe: Connection, config: RenderConfig, backend: Backend, folder: Path, gpu: int
+    pipe: Connection, config: RenderConfig, backend: GLBackend, folder: Path, gpu: int
 ) -> None:
     die_with_parent()
     backend.activate(gpu)
@@ -141,10 +141,10 @@ def _serve(
         import mujoco
 
         from invar.generate.pairs import make_samples, write_pairs
-        from invar.generate.stage import Stage
+        from invar.generate.setup import RenderSetup
 
         mujoco.set_mju_user_warning(lambda _: None)  # or it leaves a log in the user's folder
-        stage = Stage(config)
+        stage = RenderSetup(config)
         while job := pipe.recv():
             if job == CHECK:
                 stage.check(lambda: pipe.send(("alive", None)))

@@ -1,6 +1,6 @@
 """95% intervals, resampled over episodes: frames of one episode are not independent.
 
-A figure is carried as `Resampled`: its value, and then its value in each resample. The same
+A figure is carried as `Bootstrap`: its value, and then its value in each resample. The same
 episodes are always resampled alike, so the difference of two such arrays is a paired one.
 """
 
@@ -13,7 +13,7 @@ import numpy as np
 
 RESAMPLES = 2000
 
-Resampled = np.ndarray  # (1 + RESAMPLES,), or (1,) from a single episode
+Bootstrap = np.ndarray  # (1 + RESAMPLES,), or (1,) from a single episode
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Estimate:
     interval: tuple[float, float] | None  # None with a single episode
 
     @classmethod
-    def of(cls, figure: Resampled) -> Self:
+    def of(cls, figure: Bootstrap) -> Self:
         value, resamples = figure[0], figure[1:][np.isfinite(figure[1:])]
         if not np.isfinite(value):
             return cls(None, None)
@@ -32,14 +32,14 @@ class Estimate:
         return cls(float(value), (low, high))
 
 
-def summarise(figures: Mapping[str, Resampled]) -> dict[str, Any]:
+def summarise(figures: Mapping[str, Bootstrap]) -> dict[str, Any]:
     """As a result holds them: each value by its name, and `intervals`."""
     estimates = {name: Estimate.of(figure) for name, figure in figures.items()}
     intervals = {name: estimate.interval for name, estimate in estimates.items()}
     return {name: estimate.value for name, estimate in estimates.items()} | {"intervals": intervals}
 
 
-def change(after: Mapping[str, Resampled], before: Mapping[str, Resampled]) -> dict[str, Any]:
+def change(after: Mapping[str, Bootstrap], before: Mapping[str, Bootstrap]) -> dict[str, Any]:
     """Each figure's paired difference, summarised."""
     return summarise({name: after[name] - before[name] for name in after})
 
@@ -73,16 +73,16 @@ def sums(values: np.ndarray, episodes: Sequence[str], seed: int = 0) -> np.ndarr
     return (repeats(len(summed), seed) @ summed).T
 
 
-def divide(top: Resampled, bottom: Resampled) -> Resampled:
+def divide(top: Bootstrap, bottom: Bootstrap) -> Bootstrap:
     with np.errstate(divide="ignore", invalid="ignore"):
         return top / bottom
 
 
-def ratio(top: Any, bottom: Any, episodes: Sequence[str], seed: int = 0) -> Resampled:
+def ratio(top: Any, bottom: Any, episodes: Sequence[str], seed: int = 0) -> Bootstrap:
     return divide(*sums(np.stack([top, bottom], axis=1), episodes, seed))
 
 
-def mean(values: Any, episodes: Sequence[str], seed: int = 0) -> Resampled:
+def mean(values: Any, episodes: Sequence[str], seed: int = 0) -> Bootstrap:
     return ratio(values, np.ones(len(values)), episodes, seed)
 
 

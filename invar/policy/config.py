@@ -40,7 +40,7 @@ class DemosConfig:
 
 
 @settings
-class Machine:
+class RuntimeConfig:
     """Fields that training and rollouts share."""
 
     MAY_CHANGE: ClassVar = ("workers", "device", "textures", "backgrounds")
@@ -56,7 +56,7 @@ class Machine:
 
 
 @settings
-class PolicyConfig(Machine):
+class PolicyConfig(RuntimeConfig):
     cameras: Names | None = None
     """By default all of a dataset's, or "fixed" and the robot's own. [] is a blind policy."""
     size: Pixels = 224
@@ -97,7 +97,7 @@ class PolicyConfig(Machine):
 
 
 @settings
-class RolloutConfig(Machine):
+class RolloutConfig(RuntimeConfig):
     condition: Text = "clean"
     episodes: Episodes = 50
     seed: Whole = 0

@@ -11,14 +11,14 @@ import numpy as np
 from invar.errors import InvarError, require_extras, suggest
 from invar.policy.config import PolicyConfig
 from invar.policy.demos import DEMOS, Demos
-from invar.policy.episodes import Photos, Rig
+from invar.policy.episodes import CameraRig, PhotoFolders
 from invar.policy.workers import Workers
 
 ACTION = "action"
 FRAMES_AT_ONCE = 32
 
 
-class Track(NamedTuple):
+class EpisodeData(NamedTuple):
     """An episode's numbers."""
 
     proprioception: np.ndarray  # (T, P)
@@ -26,8 +26,8 @@ class Track(NamedTuple):
     steps: np.ndarray  # those that are trained on
 
 
-class Data(ABC):
-    tracks: list[Track]
+class PolicyDataset(ABC):
+    tracks: list[EpisodeData]
     cameras: tuple[str, ...]
     aspect: float = 1.0  # the frames' width over their height
     hz: float
@@ -39,22 +39,26 @@ class Data(ABC):
         """Those at the tracks' `steps`, in pieces: for each camera, (steps, views, H, W, 3)."""
 
 
-def open_data(path: Path, config: PolicyConfig, workers: Workers) -> Data:
+def open_data(path: Path, config: PolicyConfig, workers: Workers) -> PolicyDataset:
     if (path / DEMOS).is_file():
-        return Simulated(Demos.open(path), config, workers)
+        return SimulatedDataset(Demos.open(path), config, workers)
     if (path / "meta/info.json").is_file():
-        return Recorded(path, config)
+        return RecordedDataset(path, config)
     raise InvarError(
         f"{path} is no LeRobot dataset, and is not from `invar policy demos`. Check the path."
     )
 
 
-def _track(number: int, proprioception: np.ndarray, actions: np.ndarray, stride: int) -> Track:
+def _track(
+    number: int, proprioception: np.ndarray, actions: np.ndarray, stride: int
+) -> EpisodeData:
     # The wait for success to be confirmed shows the same thing again and again.
     changes = np.flatnonzero(np.diff(actions, axis=0).any(axis=1))
     end = min(len(actions), (changes[-1] + 2 if len(changes) else 1) + stride)
     # Every episode is looked at in its first step, so that one is always trained on.
-    return Track(proprioception, actions, np.union1d([0], np.arange(number % stride, end, stride)))
+    return EpisodeData(
+        proprioception, actions, np.union1d([0], np.arange(number % stride, end, stride))
+    )
 
 
 def _choose(wanted: tuple[str, ...] | None, usual: list[str], every: list[str]) -> tuple[str, ...]:
@@ -63,9 +67,9 @@ def _choose(wanted: tuple[str, ...] | None, usual: list[str], every: list[str]) 
     return tuple(usual) if wanted is None else wanted
 
 
-class Simulated(Data):
+class SimulatedDataset(PolicyDataset):
     def __init__(self, demos: Demos, config: PolicyConfig, workers: Workers) -> None:
-        self.demos, self.workers, self.photos = demos, workers, Photos.of(config)
+        self.demos, self.workers, self.photos = demos, workers, PhotoFolders.of(config)
         world, self.fingerprint = demos.about["world"], demos.fingerprint
         self.cameras = _choose(config.cameras, world["default_cameras"], world["cameras"])
         self.hz, self.world = world["hz"], {name: world[name] for name in ("robot", "task")}
@@ -74,22 +78,22 @@ class Simulated(Data):
     def frames(self, episodes: range, size: tuple[int, int], draws: int) -> Iterator[list[Any]]:
         calls = []
         for number in episodes:
-            (demo, placed), rig = self.demos.read(number), Rig(self.cameras, size)
+            (demo, placed), rig = self.demos.read(number), CameraRig(self.cameras, size)
             states = demo.states[self.tracks[number].steps]
             calls.append((self.demos.layout(number), placed, states, rig, draws, self.photos))
         return (list(np.moveaxis(frames, 2, 0)) for frames in self.workers.each("draw", calls))
 
 
-class Recorded(Data):
+class RecordedDataset(PolicyDataset):
     def __init__(self, path: Path, config: PolicyConfig) -> None:
         require_extras("eval")
-        from invar.recordings import lerobot
-        from invar.recordings.recording import listed, report
+        from invar.data.real import lerobot
+        from invar.data.real.recording import listed, report
 
         if config.draws:
             raise InvarError("Recorded frames cannot be drawn again. Leave --draws out.")
         problems: list[str] = []
-        dataset = lerobot.Dataset(path, problems)
+        dataset = lerobot.LeRobotDataset(path, problems)
         columns = [config.proprioception, ACTION]
         numeric = [n for n, f in dataset.features.items() if "float" in str(f.get("dtype"))]
         for name in (name for name in columns if name not in numeric):

@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, replace
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,15 +10,15 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
+from invar._utils.files import Format, atomic, sha256
+from invar._utils.folders import OutputFolder
+from invar._utils.progress import track
 from invar.config import essentials
 from invar.errors import InvarError
-from invar.files import Format, atomic, sha256, write_json
-from invar.folders import check_same, claim
 from invar.policy.config import DemosConfig
-from invar.policy.episodes import Demo, Layout, Purpose, layout_seed
+from invar.policy.episodes import Demo, EpisodeSpec, SeedStream, layout_seed
 from invar.policy.human import read_human
 from invar.policy.workers import Workers
-from invar.progress import track
 
 DEMOS = "demos.json"
 FORMAT = Format("demonstrations", 1, ("config", "world", "episodes", "attempts", "finished"))
@@ -45,9 +46,9 @@ class Demos:
         listing = "".join(episode["sha256"] for episode in self.about["episodes"])
         return hashlib.sha256(listing.encode()).hexdigest()[:16]
 
-    def layout(self, number: int) -> Layout:
+    def layout(self, number: int) -> EpisodeSpec:
         world = self.about["world"]
-        return Layout(world["robot"], world["task"], self.about["episodes"][number]["seed"])
+        return EpisodeSpec(world["robot"], world["task"], self.about["episodes"][number]["seed"])
 
     def read(self, number: int) -> tuple[Demo, np.ndarray]:
         """An episode, and where its objects were put."""
@@ -66,24 +67,22 @@ def record_demos(config: DemosConfig, out: Path, workers: Workers) -> Demos:
     wanted = essentials(replace(config, robot=world["robot"]))
     if human := read_human(config):
         wanted = {"task": config.task, "human": human.fingerprint}
-    with claim(out, DEMOS, "folder of demonstrations"):
-        about: dict[str, Any] = {"config": wanted, "world": world, "episodes": [], "attempts": 0}
-        if (out / DEMOS).exists():
-            about = FORMAT.read(out / DEMOS)
-            check_same(out, about["config"], wanted)
+    output = OutputFolder(out, DEMOS, FORMAT, "folder of demonstrations")
+    empty = {"config": wanted, "world": world, "episodes": [], "attempts": 0, "finished": False}
+    with output.claim(empty, itemgetter("config")) as about:
         total = len(human.demos) if human else config.episodes
 
         def save_listing() -> None:
             about["finished"] = len(about["episodes"]) == total
-            write_json(out / DEMOS, FORMAT.stamp(about))
+            output.write(about)
 
         save_listing()
         with track("Recording", total, len(about["episodes"])) as advance:
             while not about["finished"]:
                 first, count = about["attempts"], total - len(about["episodes"])
                 numbers = range(first, first + min(count, EACH_AT_ONCE * workers.count))
-                seeds = [layout_seed(Purpose.DEMONSTRATION, config.seed, n) for n in numbers]
-                calls = [(Layout(world["robot"], config.task, s), config.noise) for s in seeds]
+                seeds = [layout_seed(SeedStream.DEMONSTRATION, config.seed, n) for n in numbers]
+                calls = [(EpisodeSpec(world["robot"], config.task, s), config.noise) for s in seeds]
                 made = human.take(numbers) if human else workers.each("record", calls)
                 for seed, result in zip(seeds, made, strict=True):
                     if result:

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from invar.pictures import SUFFIXES
-from invar.policy.config import Machine
-from invar.sim.library import Library
+from invar._utils.images import SUFFIXES
+from invar.policy.config import RuntimeConfig
+from invar.sim.asset_folder import AssetFolder
 
 SPLITS = ("train", "val", "test")
 
 
-class Purpose(IntEnum):
+class SeedStream(IntEnum):
     """Each has its own layouts, so no policy is chosen or scored on one that it was shown."""
 
     DEMONSTRATION = 0
@@ -22,7 +22,7 @@ class Purpose(IntEnum):
 
 
 @dataclass(frozen=True)
-class Layout:
+class EpisodeSpec:
     """All that decides how an episode starts."""
 
     robot: str
@@ -30,39 +30,39 @@ class Layout:
     seed: int
 
 
-def layout_seed(purpose: Purpose, *numbers: int) -> int:
+def layout_seed(purpose: SeedStream, *numbers: int) -> int:
     return int(np.random.default_rng([purpose, len(numbers), *numbers]).integers(2**53))
 
 
 @dataclass(frozen=True)
-class Photos:
+class PhotoFolders:
     textures: str | None = None
     backgrounds: str | None = None
 
     @classmethod
-    def of(cls, config: Machine) -> "Photos":
+    def of(cls, config: RuntimeConfig) -> "PhotoFolders":
         return cls(config.textures, config.backgrounds)
 
-    def open(self) -> dict[str, Library]:
-        return {use: Library(path, SUFFIXES, use) for use, path in vars(self).items() if path}
+    def open(self) -> dict[str, AssetFolder]:
+        return {use: AssetFolder(path, SUFFIXES, use) for use, path in vars(self).items() if path}
 
     def identity(self) -> dict[str, str]:
         return {use: library.hash for use, library in self.open().items()}
 
 
 @dataclass(frozen=True)
-class Rig:
+class CameraRig:
     cameras: tuple[str, ...]
     size: tuple[int, int]
 
 
 @dataclass(frozen=True)
-class Look:
+class ShiftConfig:
     """These factors are drawn from the families of `split`, and the rest stay clean."""
 
     factors: tuple[str, ...] = ()
     split: str = "train"
-    photos: Photos = Photos()
+    photos: PhotoFolders = PhotoFolders()
 
 
 class Demo(NamedTuple):
@@ -71,12 +71,12 @@ class Demo(NamedTuple):
     actions: np.ndarray  # (T, A)
 
 
-class Sight(NamedTuple):
+class PolicyObservation(NamedTuple):
     frames: np.ndarray  # (cameras, H, W, 3) uint8
     proprioception: np.ndarray
 
 
-class Outcome(NamedTuple):
+class EpisodeResult(NamedTuple):
     success: bool
     coverage: float | None  # Push-T's best
     states: np.ndarray  # (steps + 1, nq)

@@ -6,7 +6,7 @@ import torch
 from einops import einsum, rearrange
 from torch import Tensor, nn
 
-from invar.policy.disturbance import disturbed
+from invar.policy.feature_noise import disturbed
 
 HIDDEN = 512
 CONTENT = 16  # numbers that an attention map reads from its patches, beside where they are
@@ -20,7 +20,7 @@ CHOICE_WEIGHT = 0.2
 
 
 @dataclass(frozen=True, kw_only=True)
-class Shape:
+class PolicyHeadConfig:
     cameras: int
     places: int  # patches in a frame
     dim: int  # the encoder's
@@ -39,7 +39,7 @@ class Attention(nn.Module):
     usual: Tensor
     weight: Tensor
 
-    def __init__(self, shape: Shape, dropout: float) -> None:
+    def __init__(self, shape: PolicyHeadConfig, dropout: float) -> None:
         super().__init__()
         cameras, width, queries = shape.cameras, shape.width, shape.queries
         self.register_buffer("spread", torch.ones(()))
@@ -95,7 +95,7 @@ def _waves(where: Tensor) -> Tensor:
     return torch.cat([where, phases.sin(), phases.cos()], dim=1)
 
 
-class Head(nn.Module):
+class PolicyHead(nn.Module):
     """It corrects a linear guess from the robot's pose, which does the easy part.
 
     Where demonstrations go round an object by either side, one chunk would go between them. So
@@ -108,7 +108,7 @@ class Head(nn.Module):
     guess_mean: Tensor
     guess_error: Tensor
 
-    def __init__(self, shape: Shape, dropout: float = 0) -> None:
+    def __init__(self, shape: PolicyHeadConfig, dropout: float = 0) -> None:
         super().__init__()
         self.shape, outputs = shape, shape.chunk * shape.action
         self.register_buffer("pose_mean", torch.zeros(shape.proprioception))

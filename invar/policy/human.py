@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
+from invar._utils.files import sha256
+from invar.data.real.tables import read_numpy
 from invar.errors import InvarError
-from invar.files import sha256
 from invar.policy.config import DemosConfig
 from invar.policy.episodes import Demo
-from invar.recordings.tables import read_numpy
-from invar.sim.pusht.tee import ARENA, to_qpos
+from invar.sim.envs.pusht.tee import ARENA, to_qpos
 
 WANTED = "'state' (steps, 5), 'action' (steps, 2) and 'episode_ends', in pixels of a 512 px arena"
 

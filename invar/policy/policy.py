@@ -10,12 +10,12 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
+from invar._utils.files import Format, sha256
 from invar.encoder.frames import Range
 from invar.encoder.loading import check_device
 from invar.errors import InvarError, first_line
-from invar.files import Format, sha256
-from invar.policy.eyes import Eyes
-from invar.policy.head import Head, Shape
+from invar.policy.feature_extractor import FeatureExtractor
+from invar.policy.head import PolicyHead, PolicyHeadConfig
 
 POLICY, HEAD = "policy.json", "head.safetensors"
 FORMAT = Format("policy", 1, ("encoder", "cameras", "frame_size", "execute", "hz", "head"))
@@ -29,7 +29,9 @@ class Policy:
         hz: How many of its actions go to a second.
     """
 
-    def __init__(self, about: dict[str, Any], head: Head, eyes: Eyes | None) -> None:
+    def __init__(
+        self, about: dict[str, Any], head: PolicyHead, eyes: FeatureExtractor | None
+    ) -> None:
         self.cameras: tuple[str, ...] = tuple(about["cameras"])
         self.hz: float = about["hz"]
         self._about, self._head, self._eyes = about, head.eval(), eyes
@@ -95,7 +97,7 @@ def load_policy(
     return open_policy(path, encoder, where, "fp32", input_range)
 
 
-def read_about(folder: Path) -> dict[str, Any]:
+def read_metadata(folder: Path) -> dict[str, Any]:
     if not (folder / POLICY).is_file():
         raise InvarError(f"{folder} is not a policy: it has no {POLICY}. Check the path.")
     about = FORMAT.read(folder / POLICY)
@@ -111,12 +113,12 @@ def open_policy(
     precision: str,
     input_range: Range | None = None,
 ) -> Policy:
-    about, eyes = read_about(folder), None
+    about, eyes = read_metadata(folder), None
     try:
         if sha256(folder / HEAD)[:16] != about["chosen"]["weights"]:
             raise ValueError("its hash differs")
         with torch.random.fork_rng(devices=[]):
-            head = Head(Shape(**about["head"]))
+            head = PolicyHead(PolicyHeadConfig(**about["head"]))
         head.load_state_dict(load_file(folder / HEAD))
     except (OSError, SafetensorError, RuntimeError, TypeError, ValueError) as error:
         raise InvarError(
@@ -126,7 +128,7 @@ def open_policy(
         wanted = f"{folder} needs the encoder {needed['name']}, with weights {needed['weights']}."
         fix = "Name a copy of it with encoder=, or --encoder."
         try:
-            eyes = Eyes(encoder or needed["name"], device, precision, input_range)
+            eyes = FeatureExtractor(encoder or needed["name"], device, precision, input_range)
         except InvarError as error:
             raise InvarError(f"{wanted} {error} {fix}") from None
         if eyes.weights != needed["weights"]:

@@ -6,49 +6,53 @@ from typing import Any
 
 import numpy as np
 
+from invar._utils.files import Format
+from invar._utils.folders import OutputFolder
+from invar._utils.progress import track
+from invar._utils.results import RESULT, Result
 from invar.config import essentials
 from invar.encoder.loading import choose_device
 from invar.errors import InvarError
-from invar.files import Format, write_json
-from invar.folders import check_same, claim
 from invar.metrics import intervals
 from invar.policy.config import CONDITIONS, UNSEEN_OBJECTS, RolloutConfig
 from invar.policy.episodes import (
     SPLITS,
-    Layout,
-    Look,
-    Outcome,
-    Photos,
-    Purpose,
-    Rig,
-    Sight,
+    CameraRig,
+    EpisodeResult,
+    EpisodeSpec,
+    PhotoFolders,
+    PolicyObservation,
+    SeedStream,
+    ShiftConfig,
     layout_seed,
 )
-from invar.policy.policy import Policy, open_policy, read_about
+from invar.policy.policy import Policy, open_policy, read_metadata
 from invar.policy.workers import Workers
-from invar.progress import track
-from invar.results import RESULT, Result
 
 FORMAT = Format("rollout", 1, ("inputs", "episodes"))
 BATCH = 25  # episodes at once. It is fixed, so that the number of workers changes no result.
 
 
-def play(policy: Policy, layouts: Sequence[Layout], look: Look, workers: Workers) -> list[Outcome]:
-    outcomes: dict[int, Outcome] = {}
-    rig = Rig(policy.cameras, tuple(policy._about["frame_size"]))
+def play(
+    policy: Policy, layouts: Sequence[EpisodeSpec], look: ShiftConfig, workers: Workers
+) -> list[EpisodeResult]:
+    outcomes: dict[int, EpisodeResult] = {}
+    rig = CameraRig(policy.cameras, tuple(policy._about["frame_size"]))
     for start in range(0, len(layouts), BATCH):
         batch = enumerate(layouts[start : start + BATCH], start)
-        sights: dict[int, Sight] = workers.at("begin", {n: (n, one, rig, look) for n, one in batch})
+        sights: dict[int, PolicyObservation] = workers.at(
+            "begin", {n: (n, one, rig, look) for n, one in batch}
+        )
         while sights:
             frames, poses = map(np.stack, zip(*sights.values(), strict=True))
             chunks = policy(dict(zip(policy.cameras, frames.swapaxes(0, 1), strict=True)), poses)
             news = workers.at("play", {n: (n, c) for n, c in zip(sights, chunks, strict=True)})
-            outcomes |= {n: new for n, new in news.items() if isinstance(new, Outcome)}
-            sights = {n: new for n, new in news.items() if isinstance(new, Sight)}
+            outcomes |= {n: new for n, new in news.items() if isinstance(new, EpisodeResult)}
+            sights = {n: new for n, new in news.items() if isinstance(new, PolicyObservation)}
     return [outcomes[number] for number in range(len(layouts))]
 
 
-def as_row(outcome: Outcome) -> dict[str, Any]:
+def as_row(outcome: EpisodeResult) -> dict[str, Any]:
     row = {"success": bool(outcome.success), "steps": len(outcome.states) - 1}
     return row if outcome.coverage is None else row | {"coverage": outcome.coverage}
 
@@ -73,20 +77,19 @@ def rollout(
     folder: Path, config: RolloutConfig, out: Path, workers: Workers, encoder: str | None = None
 ) -> Result:
     """Score the policy in `folder` on the task that it was trained on."""
-    about = read_about(folder)
+    about = read_metadata(folder)
     layouts = _layouts(folder, about["world"], config)
     factors = CONDITIONS[config.condition]
-    look = Look(factors, config.split, Photos.of(config) if factors else Photos())
+    look = ShiftConfig(
+        factors, config.split, PhotoFolders.of(config) if factors else PhotoFolders()
+    )
     inputs = essentials(config) | look.photos.identity() | {"policy": about["chosen"]["weights"]}
     result: Result = {"inputs": inputs, **about["world"], "episodes": []}
-    with claim(out, RESULT, "rollout"):
-        if (out / RESULT).exists():
-            result = FORMAT.read(out / RESULT)
-            check_same(out, result["inputs"], inputs)
+    output = OutputFolder(out, RESULT, FORMAT, "rollout")
+    with output.claim(result | {"unfinished": True}) as result:
         if len(rows := result["episodes"]) == len(layouts):
             return result
         policy = open_policy(folder, encoder, choose_device(config.device), config.precision)
-        write_json(out / RESULT, FORMAT.stamp(result | {"unfinished": True}))
         with track("Playing", len(layouts), len(rows)) as advance:
             while (start := len(rows)) < len(layouts):
                 outcomes = play(policy, layouts[start : start + BATCH], look, workers)
@@ -96,12 +99,14 @@ def rollout(
                 workers.each("film", films)
                 rows += map(as_row, outcomes)
                 result |= summarise(rows) | {"unfinished": len(rows) < len(layouts)}
-                write_json(out / RESULT, FORMAT.stamp(result))
+                output.write(result)
                 advance(len(outcomes), f"{result['success']:.0%} succeeded")
     return FORMAT.read(out / RESULT)
 
 
-def _layouts(folder: Path, world: dict[str, str] | None, config: RolloutConfig) -> list[Layout]:
+def _layouts(
+    folder: Path, world: dict[str, str] | None, config: RolloutConfig
+) -> list[EpisodeSpec]:
     if not world:
         raise InvarError(
             f"{folder} was trained on a recorded dataset, which has no simulator here. Load it "
@@ -115,5 +120,7 @@ def _layouts(folder: Path, world: dict[str, str] | None, config: RolloutConfig) 
                 f"{', '.join(UNSEEN_OBJECTS)}."
             )
         task = UNSEEN_OBJECTS[task]
-    stream = Purpose.ROLLOUT, SPLITS.index(config.split), config.seed
-    return [Layout(world["robot"], task, layout_seed(*stream, n)) for n in range(config.episodes)]
+    stream = SeedStream.ROLLOUT, SPLITS.index(config.split), config.seed
+    return [
+        EpisodeSpec(world["robot"], task, layout_seed(*stream, n)) for n in range(config.episodes)
+    ]

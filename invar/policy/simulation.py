@@ -7,25 +7,33 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from invar.data.real.video import video_writer
 from invar.errors import InvarError
 from invar.policy.cameras import Cameras
-from invar.policy.episodes import Demo, Layout, Look, Outcome, Photos, Rig, Sight
-from invar.recordings.video import video_writer
-from invar.sim import camera
-from invar.sim.catalogue import open_world, robots_for
-from invar.sim.world import Observation, World
+from invar.policy.episodes import (
+    CameraRig,
+    Demo,
+    EpisodeResult,
+    EpisodeSpec,
+    PhotoFolders,
+    PolicyObservation,
+    ShiftConfig,
+)
+from invar.sim.envs.base import Observation, SimEnv
+from invar.sim.envs.registry import open_env, robots_for
+from invar.sim.render import camera
 
 NOISE_MEMORY = 0.8  # from one step to the next
 LAYOUT_TOLERANCE = 1e-6
 FILM_FPS, FILM_SIDE = 10, 192
 
 
-def _begin(layout: Layout) -> tuple[World, Observation]:
-    world = open_world(layout.robot, layout.task)
+def _begin(layout: EpisodeSpec) -> tuple[SimEnv, Observation]:
+    world = open_env(layout.robot, layout.task)
     return world, world.reset(seed=layout.seed)[0]
 
 
-def _posed(world: World, state: np.ndarray) -> mujoco.MjData:
+def _posed(world: SimEnv, state: np.ndarray) -> mujoco.MjData:
     world.data.qpos[:] = state
     mujoco.mj_fwdKinematics(world.scene.model, world.data)
     return world.data
@@ -33,7 +41,7 @@ def _posed(world: World, state: np.ndarray) -> mujoco.MjData:
 
 def describe(robot: str | None, task: str) -> dict[str, Any]:
     robot = robot or robots_for(task)[0]
-    world, _ = _begin(Layout(robot, task, 0))
+    world, _ = _begin(EpisodeSpec(robot, task, 0))
     if task == "play":
         raise InvarError("'play' has no goal, so there is nothing to learn. Choose another --task.")
     return {
@@ -45,7 +53,7 @@ def describe(robot: str | None, task: str) -> dict[str, Any]:
     }
 
 
-def column_names(layout: Layout) -> tuple[list[str], list[str]]:
+def column_names(layout: EpisodeSpec) -> tuple[list[str], list[str]]:
     """Of each number in the proprioception, and in an action."""
     world, seen = _begin(layout)
     model = world.scene.model
@@ -55,7 +63,7 @@ def column_names(layout: Layout) -> tuple[list[str], list[str]]:
     return joints, [model.actuator(control).name for control in range(model.nu)]
 
 
-def record(layout: Layout, noise: float) -> tuple[Demo, np.ndarray] | None:
+def record(layout: EpisodeSpec, noise: float) -> tuple[Demo, np.ndarray] | None:
     """A success, and where its objects were put. The noise is carried out, but is not recorded."""
     world, seen = _begin(layout)
     rng, arm = np.random.default_rng([layout.seed, 0]), world.arm_controls
@@ -75,7 +83,12 @@ def record(layout: Layout, noise: float) -> tuple[Demo, np.ndarray] | None:
 
 
 def draw(
-    layout: Layout, placed: np.ndarray, states: np.ndarray, rig: Rig, draws: int, photos: Photos
+    layout: EpisodeSpec,
+    placed: np.ndarray,
+    states: np.ndarray,
+    rig: CameraRig,
+    draws: int,
+    photos: PhotoFolders,
 ) -> np.ndarray:
     """(states, views, cameras, H, W, 3): the clean view if `draws` is 0, or else those draws."""
     world, _ = _begin(layout)
@@ -86,53 +99,57 @@ def draw(
             "recorded. Record them again."
         )
     rng = np.random.default_rng([layout.seed, 2])
-    with closing(Cameras(world, rig, Look(photos=photos), layout.seed)) as cameras:
+    with closing(Cameras(world, rig, ShiftConfig(photos=photos), layout.seed)) as cameras:
         if draws:
             return np.array([cameras.randomized(_posed(world, s), rng, draws) for s in states])
         return np.array([cameras.see(_posed(world, state), 0)[None] for state in states])
 
 
 class _Episode:
-    def __init__(self, layout: Layout, rig: Rig, look: Look) -> None:
+    def __init__(self, layout: EpisodeSpec, rig: CameraRig, look: ShiftConfig) -> None:
         self.world, self.seen = _begin(layout)
         self.cameras = Cameras(self.world, rig, look, layout.seed)
         self.states = [self.world.data.qpos.copy()]
         self.coverages: list[float] = []
 
-    def sight(self) -> Sight:
-        return Sight(self.cameras.see(self.world.data, len(self.states) - 1), self.seen["qpos"])
+    def sight(self) -> PolicyObservation:
+        return PolicyObservation(
+            self.cameras.see(self.world.data, len(self.states) - 1), self.seen["qpos"]
+        )
 
-    def play(self, actions: np.ndarray) -> Sight | Outcome:
+    def play(self, actions: np.ndarray) -> PolicyObservation | EpisodeResult:
         for action in actions:
             self.seen, _, success, out_of_time, info = self.world.step(action)
             self.states.append(self.world.data.qpos.copy())
             self.coverages += [info["coverage"]] if "coverage" in info else []
             if success or out_of_time or self.world.is_lost:
-                return Outcome(success, max(self.coverages, default=None), np.array(self.states))
+                return EpisodeResult(
+                    success, max(self.coverages, default=None), np.array(self.states)
+                )
         return self.sight()
 
 
 _playing: dict[int, _Episode] = {}
 
 
-def begin(number: int, layout: Layout, rig: Rig, look: Look) -> Sight:
+def begin(number: int, layout: EpisodeSpec, rig: CameraRig, look: ShiftConfig) -> PolicyObservation:
     _playing[number] = _Episode(layout, rig, look)
     return _playing[number].sight()
 
 
-def play(number: int, actions: np.ndarray) -> Sight | Outcome:
-    if isinstance(result := _playing[number].play(actions), Outcome):
+def play(number: int, actions: np.ndarray) -> PolicyObservation | EpisodeResult:
+    if isinstance(result := _playing[number].play(actions), EpisodeResult):
         _playing.pop(number).cameras.close()
     return result
 
 
 def film(
-    layout: Layout, names: tuple[str, ...], look: Look, states: np.ndarray, path: Path
+    layout: EpisodeSpec, names: tuple[str, ...], look: ShiftConfig, states: np.ndarray, path: Path
 ) -> None:
     """The cameras side by side."""
     world, _ = _begin(layout)
     stride = world.metadata["render_fps"] // FILM_FPS
-    cameras = Cameras(world, Rig(names, (FILM_SIDE, FILM_SIDE)), look, layout.seed)
+    cameras = Cameras(world, CameraRig(names, (FILM_SIDE, FILM_SIDE)), look, layout.seed)
     with closing(cameras), video_writer(path, FILM_FPS) as add:
         for step in range(0, len(states), stride):
             add(np.hstack(list(cameras.see(_posed(world, states[step]), step))))

@@ -10,24 +10,24 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 
+from invar._utils.files import atomic, remove, sha256, write_text
+from invar._utils.folders import OutputFolder
+from invar._utils.processes import reuse_freed_memory
+from invar._utils.progress import console, track
 from invar.config import essentials
 from invar.encoder.loading import choose_device
-from invar.encoder.processor import reuse_freed_memory
 from invar.errors import InvarError
-from invar.files import atomic, remove, sha256, write_json, write_text
-from invar.folders import check_free, check_same, claim
 from invar.metrics.learning import epochs_to_reach
 from invar.policy import rollout
+from invar.policy.behavior_cloning import BehaviorCloning
 from invar.policy.config import PolicyConfig
-from invar.policy.data import Data, open_data
-from invar.policy.episodes import Layout, Look, Photos, Purpose, layout_seed
-from invar.policy.eyes import Eyes
-from invar.policy.features import cached_features
-from invar.policy.head import Shape
-from invar.policy.learner import Learner
+from invar.policy.data import PolicyDataset, open_data
+from invar.policy.episodes import EpisodeSpec, PhotoFolders, SeedStream, ShiftConfig, layout_seed
+from invar.policy.feature_cache import cached_features
+from invar.policy.feature_extractor import FeatureExtractor
+from invar.policy.head import PolicyHeadConfig
 from invar.policy.policy import FORMAT, HEAD, POLICY, Policy
 from invar.policy.workers import Workers
-from invar.progress import console, track
 
 CHECKPOINTS = 5
 METRICS, RESUME = "metrics.jsonl", "resume.safetensors"
@@ -45,21 +45,17 @@ def train_policy(
     config: PolicyConfig, source: Path, encoder: str | None, out: Path, workers: Workers
 ) -> dict[str, Any]:
     """Returns what its policy.json holds."""
-    check_free(out, POLICY, "policy")
-    reuse_freed_memory()
+    output = OutputFolder(out, POLICY, FORMAT, "policy")
+    output.check_free()
     data, device = open_data(source, config, workers), choose_device(config.device)
     if data.cameras and not encoder:
         raise InvarError("Name an --encoder, such as invar-small-v2, or give --cameras '[]'.")
-    eyes = Eyes(encoder, device, config.precision) if data.cameras and encoder else None
+    eyes = FeatureExtractor(encoder, device, config.precision) if data.cameras and encoder else None
     about = _describe(config, data, eyes)
-    with claim(out, POLICY, "policy"):
-        if (out / POLICY).exists():
-            stored = FORMAT.read(out / POLICY)
-            check_same(out, stored["inputs"], about["inputs"])
-            if stored.get("chosen"):
-                return stored
-        write_json(out / POLICY, FORMAT.stamp(about))
-        size, photos = tuple(about["frame_size"]), Photos.of(config)
+    with output.claim(about) as stored, reuse_freed_memory():
+        if stored.get("chosen"):
+            return stored
+        size, photos = tuple(about["frame_size"]), PhotoFolders.of(config)
         features = None
         if eyes:
             console.print(
@@ -67,19 +63,21 @@ def train_policy(
                 f"--stride {config.stride})."
             )
             features = cached_features(data, eyes, size, config.draws, photos, workers.count)
-        learner = Learner(config, Shape(**about["head"]), data, features, device)
+        learner = BehaviorCloning(config, PolicyHeadConfig(**about["head"]), data, features, device)
         rows = _fit(learner, Policy(about, learner.average, eyes), data, out, workers)
         about |= _choose(rows, out)
-        write_json(out / POLICY, FORMAT.stamp(about))
+        output.write(about)
         remove(out / RESUME)
         remove(out / "checkpoints")
     return FORMAT.stamp(about)
 
 
-def _describe(config: PolicyConfig, data: Data, eyes: Eyes | None) -> dict[str, Any]:
+def _describe(
+    config: PolicyConfig, data: PolicyDataset, eyes: FeatureExtractor | None
+) -> dict[str, Any]:
     first = data.tracks[0]
     height, width = eyes.fit(config.size, data.aspect) if eyes else (0, 0)
-    shape = Shape(
+    shape = PolicyHeadConfig(
         cameras=len(data.cameras),
         places=height * width // eyes.encoder.patch_size**2 if eyes else 0,
         dim=eyes.encoder.dim if eyes else 0,
@@ -91,7 +89,7 @@ def _describe(config: PolicyConfig, data: Data, eyes: Eyes | None) -> dict[str, 
         modes=config.modes,
     )
     inputs = essentials(replace(config, cameras=data.cameras))
-    inputs |= Photos.of(config).identity() if config.draws else {}
+    inputs |= PhotoFolders.of(config).identity() if config.draws else {}
     return {
         "encoder": eyes and {"name": eyes.name, "weights": eyes.weights},
         "cameras": list(data.cameras),
@@ -106,18 +104,20 @@ def _describe(config: PolicyConfig, data: Data, eyes: Eyes | None) -> dict[str, 
     }
 
 
-def _fit(learner: Learner, policy: Policy, data: Data, out: Path, workers: Workers) -> list[Row]:
+def _fit(
+    learner: BehaviorCloning, policy: Policy, data: PolicyDataset, out: Path, workers: Workers
+) -> list[Row]:
     config, rows, saved = learner.config, _resume(learner, out / RESUME), time.monotonic()
     count = config.validation_episodes
-    seeds = [layout_seed(Purpose.VALIDATION, number) for number in range(count)]
-    layouts = [Layout(**data.world, seed=seed) for seed in seeds] if data.world else []
+    seeds = [layout_seed(SeedStream.VALIDATION, number) for number in range(count)]
+    layouts = [EpisodeSpec(**data.world, seed=seed) for seed in seeds] if data.world else []
     with track("Training", config.epochs, len(rows)) as advance:
         for epoch in range(len(rows) + 1, config.epochs + 1):
             row: Row = {"epoch": epoch, "loss": learner.epoch(epoch)}
             if is_checkpoint := epoch in checkpoint_epochs(config.epochs):
                 row["val/loss"] = learner.held_out_loss()
                 if layouts:
-                    outcomes = rollout.play(policy, layouts, Look(), workers)
+                    outcomes = rollout.play(policy, layouts, ShiftConfig(), workers)
                     figures = rollout.summarise(list(map(rollout.as_row, outcomes)))
                     row |= {f"val/{name}": figures[name] for name in figures["intervals"]}
                 weights = {k: v.cpu().contiguous() for k, v in learner.average.state_dict().items()}
@@ -131,7 +131,7 @@ def _fit(learner: Learner, policy: Policy, data: Data, out: Path, workers: Worke
     return rows
 
 
-def _resume(learner: Learner, path: Path) -> list[Row]:
+def _resume(learner: BehaviorCloning, path: Path) -> list[Row]:
     if not path.exists():
         return []
     try:

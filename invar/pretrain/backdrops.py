@@ -9,9 +9,9 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 
-from invar.corpus.sample import Damaged, centre_square
+from invar.data.shards.sample import CorruptDataError, centre_square
 from invar.errors import InvarError
-from invar.pretrain.data.parts import RealFrames
+from invar.pretrain.loader.parts import RealFrames
 
 SIDE = 224
 ROOMS = Path(__file__).with_name("rooms.jpg")  # a grid of views, from benchmarks/rooms.py
@@ -34,7 +34,7 @@ def load_photos(photos: RealFrames) -> Tensor:
     numbers = np.unique(np.linspace(0, photos.count - 1, MAX_PHOTOS).round().astype(int))
     try:
         squares = [centre_square(photos.read(number).clean(), SIDE) for number in numbers]
-    except Damaged as error:
+    except CorruptDataError as error:
         raise InvarError(f"In {photos.location}, {error.reason}. Replace or remove it.") from None
     return torch.from_numpy(np.stack(squares))
 

@@ -9,9 +9,9 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
+from invar._utils.files import PARTIAL, Format, atomic, partial_of, remove, sha256, write_json
+from invar._utils.progress import console
 from invar.errors import InvarError, first_line
-from invar.files import PARTIAL, Format, atomic, partial_of, remove, sha256, write_json
-from invar.progress import console
 
 FACTS = "checkpoint.json"
 FORMAT = Format("checkpoint", 1, ("step", "sha256"))

@@ -5,10 +5,16 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import Field
 
 from invar.config import Count, Names, NonNegative, Positive, Share, Whole, settings
-from invar.pretrain.adapters import AdaptersConfig
-from invar.pretrain.data.config import AnchorConfig, DataConfig
+from invar.pretrain.loader.config import AnchorConfig, DataConfig
 from invar.pretrain.losses import LossConfig
 from invar.pretrain.views import ViewsConfig
+
+
+@settings
+class LoraConfig:
+    rank: Annotated[Count, Field(le=1024)] = 16
+    blocks: Count | None = None
+    """Adapt only this many blocks, from the last. By default, all."""
 
 
 @settings
@@ -75,7 +81,7 @@ class PretrainConfig:
     loss: LossConfig
     teacher: TeacherConfig = TeacherConfig()
     optim: OptimConfig = OptimConfig()
-    adapters: AdaptersConfig | None = None
+    adapters: LoraConfig | None = None
     data: DataConfig = DataConfig()
     anchor: AnchorConfig | None = None
     validation: ValidationConfig = ValidationConfig()

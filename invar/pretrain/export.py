@@ -7,16 +7,16 @@ from typing import Any
 from safetensors.torch import save
 from torch import nn
 
+from invar._utils.files import atomic, write_json
+from invar._utils.progress import console
 from invar.config import dump
 from invar.encoder import bundled
 from invar.encoder.loading import load_backbone
+from invar.encoder.lora import merged_vit_state
 from invar.encoder.saving import CARD, CONFIG, save_encoder
 from invar.encoder.vit import Backbone, build_vit, weights_hash
 from invar.errors import InvarError
-from invar.files import atomic, write_json
-from invar.pretrain.adapters import plain_vit_state
 from invar.pretrain.run import Run
-from invar.progress import console
 
 
 def export(folder: Path, out: Path, checkpoint: str = "best", strength: float = 1) -> None:
@@ -28,7 +28,7 @@ def export(folder: Path, out: Path, checkpoint: str = "best", strength: float = 
     unfinished = f" The run is unfinished, at step {reached}." if reached < config.steps else ""
     console.print(f"Exporting step {step} of {config.steps}.{unfinished}")
     vit, model_args = build_vit(origin["architecture"], origin["model_args"])
-    weights = plain_vit_state(run.checkpoints.load(step, config.exported)[config.exported])
+    weights = merged_vit_state(run.checkpoints.load(step, config.exported)[config.exported])
     if strength != 1:
         before = _backbone_of(run).state_dict()
         weights = {name: before[name].lerp(weights[name], strength) for name in before}
@@ -58,7 +58,7 @@ def bundle(folder: Path, name: str, card: Path, revision: str, strength: float =
     if len(content := save(adapters)) > bundled.MAX_BYTES:
         raise InvarError(f"The adapters take {len(content) / 1e6:.1f} MB. Train a lower rank.")
     vit = _backbone_of(run)
-    bundled.fold(vit, adapters)
+    bundled.merge_lora(vit, adapters)
     about: dict[str, Any] = {
         "weights": weights_hash(vit),
         "revision": revision,

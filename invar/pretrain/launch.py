@@ -11,24 +11,24 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from invar._utils.folders import LOCK, check_free, sole_writer
+from invar._utils.progress import console
+from invar.encoder.acceleration import autocast
 from invar.encoder.loading import load_backbone
-from invar.encoder.processor import computing
 from invar.encoder.vit import patch_size, run_vit
-from invar.folders import check_free, claim
 from invar.pretrain.backdrops import load_photos
 from invar.pretrain.compositing import Compositor
 from invar.pretrain.config import PretrainConfig
-from invar.pretrain.data.batches import Batches, load
-from invar.pretrain.data.damage import Ledger
-from invar.pretrain.data.sources import Data, open_data
-from invar.pretrain.engine import Engine, start
-from invar.pretrain.log import Log, check_trackers
+from invar.pretrain.distributed.engine import Engine, start
+from invar.pretrain.loader.batches import Batches, load
+from invar.pretrain.loader.corrupt import CorruptSamples
+from invar.pretrain.loader.sources import TrainingData, open_data
+from invar.pretrain.logger import MetricsLogger, check_trackers
 from invar.pretrain.loop import Loop
-from invar.pretrain.monitor import Monitor
+from invar.pretrain.monitor import TrainingMonitor
 from invar.pretrain.run import RUN, Run
 from invar.pretrain.trainer import Trainer
 from invar.pretrain.views import make_views
-from invar.progress import console
 
 LOCK_PATIENCE_S = 15  # for what is left of a killed run to end
 
@@ -40,7 +40,7 @@ def pretrain(config: PretrainConfig, data: Sequence[str | Path], out: Path) -> N
         ranks = engine.ranks
         ranks.on_main(lambda: check_free(out, RUN, "run"))
         opened = open_data(data, config, partial(ranks.share_out, label="Indexing"))
-        ledger = Ledger(opened.sources, config.max_damaged_share, show=ranks.is_main)
+        ledger = CorruptSamples(opened.sources, config.max_damaged_share, show=ranks.is_main)
         ledger.check()
         backbone = load_backbone(config.backbone)
         config.views.check_fits(patch_size(backbone.vit))
@@ -51,7 +51,7 @@ def pretrain(config: PretrainConfig, data: Sequence[str | Path], out: Path) -> N
         run = Run.describe(out, config, opened, backbone)
 
         def open_run() -> int:
-            stack.enter_context(claim(out, RUN, "run", LOCK_PATIENCE_S))
+            stack.enter_context(sole_writer(out / LOCK, out, LOCK_PATIENCE_S))
             return run.start_or_resume()
 
         first = ranks.on_main(open_run)
@@ -77,15 +77,15 @@ def pretrain(config: PretrainConfig, data: Sequence[str | Path], out: Path) -> N
         def watch() -> None:
             nonlocal monitor
             console.print(_headline(run, first, engine), *opened.notes, sep="\n")
-            log = stack.enter_context(closing(Log(run, first, engine.accelerator)))
-            monitor = Monitor(backbone, opened, engine, log)
+            log = stack.enter_context(closing(MetricsLogger(run, first, engine.accelerator)))
+            monitor = TrainingMonitor(backbone, opened, engine, log)
 
         ranks.on_main(watch)
         Loop(trainer, run, batches, ledger, monitor).train(first)
 
 
 @torch.no_grad()
-def _cls_tokens(vit: Any, data: Data, engine: Engine, count: int) -> Tensor:
+def _cls_tokens(vit: Any, data: TrainingData, engine: Engine, count: int) -> Tensor:
     """(N, D): the backbone's, for about `count` of the crops that the teacher will see."""
     config, device, tokens = replace(engine.config, batch_size=4), engine.device, []
     steps = range(math.ceil(count / (config.batch_size * config.views.teacher.count)))
@@ -95,7 +95,7 @@ def _cls_tokens(vit: Any, data: Data, engine: Engine, count: int) -> Tensor:
         if isinstance(batch, Exception):
             raise batch
         crops = make_views(*batch[:3], config.views, patch_size(vit)).teacher
-        with computing(device, engine.bf16):
+        with autocast(device, engine.bf16):
             tokens.append(run_vit(vit.to(device).eval(), crops.flatten(0, 1)).cls)
     return torch.cat(tokens).float().cpu()
 

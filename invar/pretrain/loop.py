@@ -6,32 +6,37 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from invar._utils.progress import track
 from invar.errors import Stopped
-from invar.pretrain import health, schedules, speed
-from invar.pretrain.data.batches import Batch, Batches, load
-from invar.pretrain.data.damage import Ledger
-from invar.pretrain.monitor import Monitor
+from invar.pretrain import diagnostics, schedules, throughput
+from invar.pretrain.loader.batches import Batch, Batches, load
+from invar.pretrain.loader.corrupt import CorruptSamples
+from invar.pretrain.monitor import TrainingMonitor
 from invar.pretrain.run import Run
 from invar.pretrain.signals import stop_requests
 from invar.pretrain.trainer import Trainer
-from invar.progress import track
 
 
 class Loop:
     def __init__(
-        self, trainer: Trainer, run: Run, batches: Batches, ledger: Ledger, monitor: Monitor | None
+        self,
+        trainer: Trainer,
+        run: Run,
+        batches: Batches,
+        ledger: CorruptSamples,
+        monitor: TrainingMonitor | None,
     ) -> None:
         """Only the main rank has a `monitor`."""
         self.monitor = monitor
         self.trainer, self.run, self.batches, self.ledger = trainer, run, batches, ledger
         self.config, self.engine, self.ranks = trainer.config, trainer.engine, trainer.engine.ranks
         self.unlogged: list[dict[str, Tensor]] = []
-        self.peak_flops = speed.peak_flops(self.engine.device, self.engine.bf16)
+        self.peak_flops = throughput.peak_flops(self.engine.device, self.engine.bf16)
 
     def train(self, first: int) -> None:
         config, engine = self.config, self.engine
         self.done = self.saved = first
-        self.clock = speed.Clock()
+        self.clock = throughput.Clock()
         steps = range(self.done, config.steps)
         with (
             stop_requests() as stop_requested,
@@ -86,7 +91,7 @@ class Loop:
         table = torch.stack([torch.stack(list(figures.values())) for figures in self.unlogged])
         table = self.ranks.sum(table).cpu()
         for step, values in enumerate(table.tolist(), self.done - len(table) + 1):
-            health.check_finite(dict(zip(names, values, strict=True)), step, self.engine.bf16)
+            diagnostics.check_finite(dict(zip(names, values, strict=True)), step, self.engine.bf16)
         return {
             "step": self.done,
             **dict(zip(names, table.mean(dim=0).tolist(), strict=True)),

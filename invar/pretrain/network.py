@@ -9,13 +9,13 @@ from timm.models.eva import EvaBlock
 from timm.models.vision_transformer import Block
 from torch import Tensor, nn
 
-from invar.encoder.processor import computing
+from invar.encoder.acceleration import autocast
 from invar.encoder.vit import run_vit
 
 COMPILED_SHAPES = 64  # torch's default of 8 is soon used up, and it then runs uncompiled
 
 
-class Outputs(NamedTuple):
+class NetworkOutput(NamedTuple):
     cls: Tensor  # (crops, B, D), over every group of crops
     patches: list[Tensor]  # for each group, (crops, B, n, D), if a term reads them
     heads: dict[str, Tensor]  # by loss term, (crops, B, K)
@@ -36,10 +36,10 @@ class Network(nn.Module):
             last = vit.blocks[-1]
             last.norm2.__class__ = type("ClsNorm", (_OnlyCls, type(last.norm2)), {})
 
-    def forward(self, groups: list[Tensor]) -> Outputs:
+    def forward(self, groups: list[Tensor]) -> NetworkOutput:
         """Each group is (crops, B, 3, S, S), with a size of its own."""
         cls, patches = [], []
-        with computing(groups[0].device, self.bf16, self.compiled):
+        with autocast(groups[0].device, self.bf16, self.compiled):
             for crops in groups:
                 features = run_vit(self.vit, crops.flatten(0, 1))
                 cls.append(features.cls.unflatten(0, crops.shape[:2]))
@@ -47,7 +47,7 @@ class Network(nn.Module):
                     patches.append(features.patches.flatten(1, 2).unflatten(0, crops.shape[:2]))
             every_cls = torch.cat(cls)
             scores = {name: head(every_cls) for name, head in self.heads.items()}
-        return Outputs(every_cls, patches, scores)
+        return NetworkOutput(every_cls, patches, scores)
 
     def speed_up(self, compile: bool) -> None:
         """Call this once it is on its device, and will not be copied again."""

@@ -8,14 +8,14 @@ from typing import Any
 
 import yaml
 
+from invar._utils.files import Format, write_json, write_text
+from invar._utils.folders import check_same
 from invar.config import dump, essentials, parse
 from invar.encoder.vit import Backbone, weights_hash
 from invar.errors import InvarError
-from invar.files import Format, write_json, write_text
-from invar.folders import check_same
 from invar.pretrain.checkpoints import Checkpoints, State
 from invar.pretrain.config import PretrainConfig
-from invar.pretrain.data.sources import Data
+from invar.pretrain.loader.sources import TrainingData
 from invar.version import __version__
 
 RUN = "run.json"
@@ -41,7 +41,7 @@ class Run:
 
     @classmethod
     def describe(
-        cls, folder: Path, config: PretrainConfig, data: Data, backbone: Backbone
+        cls, folder: Path, config: PretrainConfig, data: TrainingData, backbone: Backbone
     ) -> "Run":
         origin = {key: value for key, value in vars(backbone).items() if key != "vit"}
         return cls(

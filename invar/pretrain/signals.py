@@ -5,8 +5,8 @@ import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+from invar._utils.processes import PARENT_AT_START, is_first_rank
 from invar.errors import Stopped
-from invar.processes import PARENT_AT_START, is_first_rank
 
 _LAUNCHERS = ("ACCELERATE_DYNAMO_BACKEND", "TORCHELASTIC_RUN_ID")  # variables that they set
 

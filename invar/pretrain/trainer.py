@@ -8,18 +8,18 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from invar.encoder.lora import add_lora
 from invar.encoder.vit import patch_size
 from invar.pretrain import schedules
-from invar.pretrain.adapters import add_adapters
 from invar.pretrain.checkpoints import State
 from invar.pretrain.compositing import Compositor
 from invar.pretrain.config import PretrainConfig
-from invar.pretrain.data.batches import Batch
-from invar.pretrain.engine import Engine
-from invar.pretrain.losses.term import Step
+from invar.pretrain.distributed.engine import Engine
+from invar.pretrain.loader.batches import Batch
+from invar.pretrain.losses.base import Step
 from invar.pretrain.network import Network, update_teacher
 from invar.pretrain.optimizer import make_optimizer
-from invar.pretrain.speed import flops_per_pair
+from invar.pretrain.throughput import flops_per_pair
 from invar.pretrain.views import Masks, make_views
 
 
@@ -47,7 +47,7 @@ class Trainer:
             if (head := term.head(vit.embed_dim, None if state else examples))
         }
         if config.adapters:
-            add_adapters(vit, config.adapters)
+            add_lora(vit, config.adapters.rank, config.adapters.blocks)
         reads_patches = config.loss.reads_patches
         self.flops_per_pair = flops_per_pair(config, backbone)
         self.student = Network(vit, heads, engine.bf16, reads_patches).to(engine.device).train()

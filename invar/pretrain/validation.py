@@ -10,14 +10,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from invar.corpus import Damaged, Sample
-from invar.corpus.sample import centre_square
+from invar._utils.progress import console
+from invar.data.shards import CorruptDataError, Sample
+from invar.data.shards.sample import centre_square
 from invar.metrics.matching import Encode, frame_side, match_across_windows
 from invar.metrics.regression import probe_r2
 from invar.pretrain.config import ValidationConfig
-from invar.pretrain.data.sources import Data
-from invar.pretrain.data.stream import Stream
-from invar.progress import console
+from invar.pretrain.loader.sources import TrainingData
+from invar.pretrain.loader.stream import SampleStream
 
 DEFAULTS = {"cpu": (8, 48, 96), "cuda": (128, 1024, 4096)}  # batch size, pairs, probe pairs
 MIN_PROBE_PAIRS = 8
@@ -36,20 +36,20 @@ class Validation:
     """It takes the same pairs whatever the run's seed, and holds them in memory."""
 
     def __init__(
-        self, data: Data, config: ValidationConfig, patch_size: int, device: torch.device
+        self, data: TrainingData, config: ValidationConfig, patch_size: int, device: torch.device
     ) -> None:
         self.patch_size, self.side = patch_size, frame_side(patch_size)
         self.batch_size, pairs, probe_pairs = DEFAULTS[device.type]
         pairs = pairs if config.pairs is None else config.pairs
         probe_pairs = probe_pairs if config.probe_pairs is None else config.probe_pairs
-        stream = Stream(data.held_out, seed=0)
+        stream = SampleStream(data.held_out, seed=0)
         self.held_out = stream.first(pairs, lambda sample: self._example(sample, True))
         known = [part.damage for source in data.held_out for part in source.parts if part.damage]
         for reason in dict.fromkeys([*known, *(damage.reason for damage in stream.damage)]):
             console.print(f"Skipping damaged validation data: {reason}.")
         self.probes: dict[str, tuple[list[Example], list[Example]]] = {}  # to fit, and to score
         if scored := _by_robot(self.held_out):
-            candidates = Stream(data.whole, seed=0).first(probe_pairs, self._example)
+            candidates = SampleStream(data.whole, seed=0).first(probe_pairs, self._example)
             for (robot, size), fitted in sorted(_by_robot(candidates).items()):
                 episodes = {example.episode for example in fitted}
                 if (robot, size) in scored and len(fitted) >= MIN_PROBE_PAIRS and len(episodes) > 1:
@@ -96,7 +96,7 @@ class Validation:
                 if sample.has_mask:
                     foreground = centre_square(sample.foreground(), self.side) > 127
         record: dict[str, Any] = {}
-        with suppress(Damaged):
+        with suppress(CorruptDataError):
             record = sample.record
         robot, episode = str(record.get("robot", "robot")), str(record.get("episode", sample.key))
         clean = centre_square(sample.clean(), self.side)

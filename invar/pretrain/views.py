@@ -18,7 +18,7 @@ from invar.config import Count, Pixels, Positive, Share, settings
 from invar.encoder.vit import normalise
 from invar.errors import InvarError
 from invar.pretrain.compositing import DRAWS_PER_COMPOSITE, CompositingConfig, Compositor
-from invar.pretrain.data.masks import SCENERY
+from invar.pretrain.loader.masks import SCENERY
 
 DRAWS_PER_CROP = 4
 MAX_ASPECT = 4 / 3

@@ -1,11 +1,11 @@
 """The table of a study: a row for each trial."""
 
-from invar.report import reads
-from invar.report.reads import PERCENT, Read
+from invar._utils.results import Result
+from invar.report import metric_labels
+from invar.report.metric_labels import PERCENT, MetricLabel
 from invar.report.summaries import SAMPLED, Row, Summary
-from invar.results import Result
 
-READS = reads.REAL_TRANSFER | reads.TRANSFER | reads.RETENTION
+READS = metric_labels.REAL_TRANSFER | metric_labels.TRANSFER | metric_labels.RETENTION
 DETAILS = ("davis_j", "davis_f", "gripper_error_blind")  # left to result.json
 
 
@@ -34,7 +34,7 @@ def summary(result: Result) -> Summary:
     return Summary("Variant", titles + [read.title for read in columns.values()], rows, note)
 
 
-def _row(trial: Result, columns: dict[str, Read]) -> Row:
+def _row(trial: Result, columns: dict[str, MetricLabel]) -> Row:
     from_base = trial["change_from_base"]
     return Row(
         trial["title"],

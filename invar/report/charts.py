@@ -11,10 +11,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
-from invar.files import atomic
-from invar.report import reads, wording
-from invar.report.reads import Read
-from invar.results import Result
+from invar._utils.files import atomic
+from invar._utils.results import Result
+from invar.report import metric_labels, wording
+from invar.report.metric_labels import MetricLabel
 
 INK, ACCENT, BEFORE, WARM = "#5b6472", "#0b7a75", "#a6aebb", "#d9772b"
 STYLE: Any = {
@@ -46,12 +46,15 @@ def save(draw: Callable[[Result], Charts], result: Result, folder: Path) -> None
 
 
 def patch_matching(result: Result) -> Charts:
-    table = {name: Read(title, reads.PERCENT, "") for name, (title, _) in wording.READS.items()}
+    table = {
+        name: MetricLabel(title, metric_labels.PERCENT, "")
+        for name, (title, _) in wording.READS.items()
+    }
     return {"patch-matching": _beside_backbone(table, result)}
 
 
 def retention(result: Result) -> Charts:
-    table = {name: read for name, read in reads.RETENTION.items() if name in result}
+    table = {name: read for name, read in metric_labels.RETENTION.items() if name in result}
     return {"retention": _beside_backbone(table, result)}
 
 
@@ -108,7 +111,7 @@ def _grid(rows: int, columns: int, cell: tuple[float, float]) -> tuple[Figure, A
     return figure, figure.subplots(rows, columns, squeeze=False)
 
 
-def _beside_backbone(table: dict[str, Read], result: Result) -> Figure:
+def _beside_backbone(table: dict[str, MetricLabel], result: Result) -> Figure:
     figure, grid = _grid(-(-len(table) // BARS_ACROSS), min(len(table), BARS_ACROSS), (2.9, 1.2))
     labels, sides = zip(*_sides(result), strict=True)
     for axes, (name, read) in zip(grid.flat, table.items(), strict=False):

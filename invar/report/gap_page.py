@@ -4,11 +4,11 @@ from pathlib import Path
 
 from PIL import Image
 
+from invar._utils.results import Result
+from invar.eval.transfer.evaluate import Evaluation
 from invar.report import charts, figures, summaries, verdict
 from invar.report.template import write_page
 from invar.report.transfer_page import transfer_section
-from invar.results import Result
-from invar.transfer.evaluate import Evaluation
 
 PROBES = ("ood", "patch_matching", "retention", "replay")
 

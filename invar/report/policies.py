@@ -1,8 +1,8 @@
 """Policies' results as tables of text."""
 
-from invar.report.reads import PLAIN, Unit
+from invar._utils.results import Result
+from invar.report.metric_labels import PLAIN, Unit
 from invar.report.summaries import Row, Summary
-from invar.results import Result
 
 RATE = Unit(100, 0, "%")
 FIGURES = {"success": ("Success", RATE), "coverage": ("Best coverage", PLAIN)}

@@ -9,10 +9,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image, ImageDraw, ImageFont
 
-from invar.recordings import video
+from invar._utils.results import Result
+from invar.data.real import video
 from invar.report import charts, figures, policies
 from invar.report.template import write_page
-from invar.results import Result
 
 COLOURS = {"invar": charts.ACCENT, "backbone": charts.INK, "backbone_dr": charts.WARM}
 LABEL_HEIGHT, GAP = 22, 6  # px

@@ -3,9 +3,9 @@
 import math
 from typing import Any, NamedTuple
 
-from invar.report import reads, wording
-from invar.report.reads import DEGREES, MM, PERCENT, PLAIN, Read, Unit
-from invar.results import Result
+from invar._utils.results import Result
+from invar.report import metric_labels, wording
+from invar.report.metric_labels import DEGREES, MM, PERCENT, PLAIN, MetricLabel, Unit
 
 UNSEEN_BIAS = (
     "A bias that a joint's command and its reading share, such as a wrong zero, is invisible to "
@@ -35,7 +35,7 @@ class Summary(NamedTuple):
     note: str
 
 
-def _rows(table: dict[str, Read], *sides: dict[str, Any]) -> list[Row]:
+def _rows(table: dict[str, MetricLabel], *sides: dict[str, Any]) -> list[Row]:
     return [
         Row(read.title, [read.unit.write(side, name) for side in sides], read.meaning)
         for name, read in table.items()
@@ -44,7 +44,9 @@ def _rows(table: dict[str, Read], *sides: dict[str, Any]) -> list[Row]:
 
 
 def patch_matching(result: Result) -> list[Summary]:
-    table = {name: Read(title, PERCENT, text) for name, (title, text) in wording.READS.items()}
+    table = {
+        name: MetricLabel(title, PERCENT, text) for name, (title, text) in wording.READS.items()
+    }
     rows = _rows(table, result["backbone"], result)
     rows.append(Row("Errors removed", ["", PERCENT.write(result, "errors_removed")]))
     note = (
@@ -65,7 +67,7 @@ def transfer(result: Result) -> list[Summary]:
         f"episodes. Probes are fitted on {result['inputs']['renders']} clean renders for each "
         f"camera. The encoder's relative error by head seed: {seeds}."
     )
-    tables = [Summary("", list(sides), _rows(reads.REAL_TRANSFER, *sides.values()), note)]
+    tables = [Summary("", list(sides), _rows(metric_labels.REAL_TRANSFER, *sides.values()), note)]
     if len(samples) > 1:
         rows = [
             Row(
@@ -102,7 +104,7 @@ def ood(result: Result) -> list[Summary]:
             )
         )
         note = f"{', '.join(counts)}, with 95% intervals. Appearances are {samples['draws']}."
-        rows = _rows(reads.OOD, result["backbone"]["cameras"][camera], figures)
+        rows = _rows(metric_labels.OOD, result["backbone"]["cameras"][camera], figures)
         summaries.append(
             Summary(camera and f"Camera {camera}", ["Backbone", "Encoder"], rows, note)
         )
@@ -119,7 +121,7 @@ def retention(result: Result) -> list[Summary]:
             ],
             read.meaning,
         )
-        for name, read in reads.RETENTION.items()
+        for name, read in metric_labels.RETENTION.items()
         if name in result
     ]
     counts = (f"{n.capitalize()}: {SAMPLED[n].format(**c)}." for n, c in result["samples"].items())
@@ -143,7 +145,7 @@ def replay(result: Result) -> list[Summary]:
         joints.append(Row(name, [PERCENT.write(figures, "share"), offset, lever]))
     columns = ["Share of the error", "Real minus simulated", "Lever, mm/°"]
     return [
-        Summary("", list(sides), _rows(reads.REPLAY, *sides.values()), note),
+        Summary("", list(sides), _rows(metric_labels.REPLAY, *sides.values()), note),
         Summary("", columns, joints, UNSEEN_BIAS),
     ]
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import jinja2
 
-from invar.files import write_text
+from invar._utils.files import write_text
 from invar.version import __version__
 
 

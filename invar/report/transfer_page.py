@@ -8,11 +8,11 @@ import torch
 from PIL import Image, ImageDraw
 from torch import Tensor
 
+from invar.eval.transfer.evaluate import Evaluation
+from invar.eval.transfer.probes import in_view
 from invar.metrics.pca import Palette
 from invar.report import figures, panels, summaries
 from invar.report.template import write_page
-from invar.transfer.evaluate import Evaluation
-from invar.transfer.probes import in_view
 
 PAGE = "report.html"
 FRAMES_SHOWN = 2  # of each camera

@@ -3,8 +3,8 @@
 import math
 from typing import Any, NamedTuple
 
-from invar.report.reads import PLAIN, TIMES
-from invar.results import Result
+from invar._utils.results import Result
+from invar.report.metric_labels import PLAIN, TIMES
 
 RELATIVE_ERROR_MARGIN = 0.35  # about twice what a head scores on renders
 AUROC_MARGIN = 0.7
@@ -15,7 +15,7 @@ RETAINED_AT_LEAST = 0.15  # correspondence. Under it, frames may look alike for 
 GAP, CLOSE, INCONCLUSIVE, NOT_MEASURED = "gap", "close", "inconclusive", "not measured"
 
 
-class Finding(NamedTuple):
+class GapFinding(NamedTuple):
     status: str
     text: str
 
@@ -25,41 +25,43 @@ def _side(figures: dict[str, Any], name: str, margin: float) -> str:
     return GAP if low > margin else CLOSE if high < margin else INCONCLUSIVE
 
 
-def appearance(ood: Result | None) -> Finding:
+def appearance(ood: Result | None) -> GapFinding:
     if ood is None:
-        return Finding(NOT_MEASURED, "Give --real and --sim frames to measure it.")
+        return GapFinding(NOT_MEASURED, "Give --real and --sim frames to measure it.")
     findings = [_camera(name, ood) for name in ood["cameras"]]
     return min(findings, key=lambda finding: (GAP, INCONCLUSIVE, CLOSE).index(finding.status))
 
 
-def _camera(name: str, ood: Result) -> Finding:
+def _camera(name: str, ood: Result) -> GapFinding:
     figures, before = ood["cameras"][name], ood["backbone"]["cameras"][name]
     status, where = _side(figures, "knn_auroc", AUROC_MARGIN), f" on camera {name}" if name else ""
     auroc = f"AUROC {figures['knn_auroc']:.2f}{where}; the backbone's is {before['knn_auroc']:.2f}"
     if status == GAP:
         ratios = [TIMES.number(side["gap_ratio"] or math.inf) for side in (figures, before)]
         calibrate = "" if ood["samples"][name]["calibrated"] else " Try `invar calibrate camera`."
-        return Finding(
+        return GapFinding(
             GAP,
             f"The encoder tells simulated frames from real ones ({auroc}). Its gap ratio is "
             f"{ratios[0]}, and the backbone's {ratios[1]}. Match the camera's pose and the scene's "
             f"contents.{calibrate}",
         )
     if status == INCONCLUSIVE:
-        return Finding(status, f"The interval spans the margin ({auroc}). Add episodes.")
+        return GapFinding(status, f"The interval spans the margin ({auroc}). Add episodes.")
     if (figures["correspondence"] or 0) < RETAINED_AT_LEAST:
-        return Finding(
+        return GapFinding(
             INCONCLUSIVE,
             f"Simulated and real frames look alike ({auroc}), but the encoder finds too little in "
             "real ones for that to count.",
         )
-    return Finding(CLOSE, f"The encoder can hardly tell simulated frames from real ones ({auroc}).")
+    return GapFinding(
+        CLOSE, f"The encoder can hardly tell simulated frames from real ones ({auroc})."
+    )
 
 
-def on_twins(transfer: Result) -> Finding:
+def on_twins(transfer: Result) -> GapFinding:
     """Transfer outranks the OOD probe, since frames that can be told apart may serve a policy."""
     if not all(view["outlines_fit"] for view in transfer["samples"].values()):
-        return Finding(
+        return GapFinding(
             INCONCLUSIVE, "A twin's outlines do not fit its frames. Run `invar calibrate pose`."
         )
     sides = {
@@ -69,14 +71,14 @@ def on_twins(transfer: Result) -> Finding:
     worst = min(sides, key=lambda name: (GAP, INCONCLUSIVE, CLOSE).index(sides[name]))
     error = PLAIN.write(transfer["cameras"][worst], "relative_error")
     advice = {GAP: " Try `invar adapt --twin`.", INCONCLUSIVE: " The interval spans the margin."}
-    return Finding(
+    return GapFinding(
         sides[worst], f"On {worst}, the relative error is {error}.{advice.get(sides[worst], '')}"
     )
 
 
-def dynamics(replay: Result | None) -> Finding:
+def dynamics(replay: Result | None) -> GapFinding:
     if replay is None:
-        return Finding(NOT_MEASURED, "Give --recording, with --robot or --mjcf, to measure it.")
+        return GapFinding(NOT_MEASURED, "Give --recording, with --robot or --mjcf, to measure it.")
     sides = {
         _side(replay, "loss_over_floor", LOSS_OVER_FLOOR_MARGIN),
         _side(replay, "loss", SMALL_LOSS),
@@ -86,11 +88,15 @@ def dynamics(replay: Result | None) -> Finding:
         f"(loss {replay['loss']:.3f}, floor {replay['floor']:.3f})"
     )
     if CLOSE in sides:
-        return Finding(CLOSE, f"{miss}.")
+        return GapFinding(CLOSE, f"{miss}.")
     if sides == {GAP}:
         worst = max(replay["joints"], key=lambda name: replay["joints"][name]["share"])
-        return Finding(GAP, f"{miss}, most of all through {worst}. Try `invar calibrate servos`.")
-    return Finding(INCONCLUSIVE, f"{miss}. The interval spans the margin, so record more motions.")
+        return GapFinding(
+            GAP, f"{miss}, most of all through {worst}. Try `invar calibrate servos`."
+        )
+    return GapFinding(
+        INCONCLUSIVE, f"{miss}. The interval spans the margin, so record more motions."
+    )
 
 
 def verdict(

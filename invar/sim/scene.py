@@ -25,7 +25,7 @@ TEXTURE_SLOTS = {
 
 
 @dataclass(frozen=True)
-class Part:
+class ScenePart:
     """What one mask id shows: a body, or one geom of the world."""
 
     name: str
@@ -49,9 +49,9 @@ class Scene:
         self.hash = _hash(model)
 
         self.parts = [
-            Part("sky", "scenery"),
-            Part("deformable", "object"),
-            Part("other", "scenery"),
+            ScenePart("sky", "scenery"),
+            ScenePart("deformable", "object"),
+            ScenePart("other", "scenery"),
         ]
         self.body_roles = _body_roles(model)
         for name in fixtures:
@@ -63,7 +63,7 @@ class Scene:
             if owner not in part_of:
                 part_of[owner] = len(self.parts)
                 name = model.body(body).name if body else model.geom(geom).name
-                self.parts.append(Part(name or f"geom {geom}", self.body_roles[body]))
+                self.parts.append(ScenePart(name or f"geom {geom}", self.body_roles[body]))
             self.geom_part[geom] = part_of[owner]
         self.is_foreground = np.array([part.role != "scenery" for part in self.parts])
 

@@ -28,7 +28,8 @@ class DescribeScene:
     tools: tuple[str, ...] = ()
 
     def __call__(self) -> SceneInfo:
-        from invar.sim import camera, mjcf
+        from invar.sim import mjcf
+        from invar.sim.render import camera
         from invar.sim.tool_frames import find_tools, untracked_objects
 
         scene = mjcf.load_scene(self.scene)

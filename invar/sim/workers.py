@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from typing import Self, TypeVar
 
+from invar._utils.processes import die_with_parent, usable_cores
 from invar.errors import InvarError, require_extras
-from invar.processes import die_with_parent, usable_cores
-from invar.sim.gl import Backend, find_backend
+from invar.sim.render.gl import GLBackend, find_backend
 
 PATIENCE_S = 900
 
@@ -22,7 +22,7 @@ class WorkerPool:
     def __init__(self, count: int | None = None) -> None:
         self.count = count or usable_cores()
         self._started: dict[int, ProcessPoolExecutor] = {}
-        self._backend: Backend | None = None
+        self._backend: GLBackend | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -68,7 +68,7 @@ class WorkerPool:
         return self._started[number]
 
 
-def _start(backend: Backend, gpu: int) -> None:
+def _start(backend: GLBackend, gpu: int) -> None:
     die_with_parent()
     backend.activate(gpu)
     os.environ.setdefault("LP_NUM_THREADS", "0")  # a worker has one core, so Mesa needs no threads

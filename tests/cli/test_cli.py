@@ -64,7 +64,11 @@ def test_doctor_names_what_is_broken_and_what_is_not(tmp_path):
 
 @pytest.mark.parametrize(
     ("module", "absent"),
-    [("invar.cli", "numpy"), ("invar.generate.pairs", "torch"), ("invar.quickstart", "mujoco")],
+    [
+        ("invar.cli", "numpy"),
+        ("invar.generate.pairs", "torch"),
+        ("invar.workflows.quickstart", "mujoco"),
+    ],
 )
 def test_each_side_keeps_clear_of_the_others_libraries(module, absent):
     code = f"import sys, {module}; print({absent!r} in sys.modules)"

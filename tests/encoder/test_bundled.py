@@ -11,9 +11,9 @@ from invar.cli import main
 from invar.encoder import bundled
 from invar.encoder.loading import load_backbone
 from invar.encoder.saving import save_encoder
+from invar.eval.models import load_model_pair
 from invar.pretrain import export, pretrain
 from invar.pretrain.export import bundle
-from invar.probes.subjects import load_subjects
 
 FRAMES = torch.randint(256, (2, 64, 96, 3), generator=torch.Generator().manual_seed(0)).byte()
 
@@ -57,7 +57,7 @@ def test_a_bundle_can_go_on_from_another_and_keeps_its_backbone(mine, tiny, corp
         invar.load(name)(FRAMES).patches for name in ("mine-v2", tmp_path / "plain", "mine-v1")
     )
     assert (ours - plain).abs().max() < 0.01 * (ours - earlier).abs().max()
-    assert load_subjects("mine-v2").backbone.name == "random:test_vit"
+    assert load_model_pair("mine-v2").backbone.name == "random:test_vit"
 
 
 def test_strength_scales_the_change_from_the_backbone(mine, adapter_run, run_path, tmp_path):
@@ -127,7 +127,7 @@ def test_folding_is_exact():
     up, down = (
         (torch.randn(shape) * 10 ** -(5 * torch.rand(shape))).half() for shape in ((2, 48), (48, 3))
     )
-    bundled.fold(network, {"0.up": up, "0.down": down})
+    bundled.merge_lora(network, {"0.up": up, "0.down": down})
     for row, column in ((0, 0), (1, 2)):
         terms = zip(up[row].tolist(), down[:, column].tolist(), strict=True)
         change = sum(Fraction(a) * Fraction(b) for a, b in terms)

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import invar
-from invar.corpus import Corpus
+from invar.data.shards import Corpus
 from invar.encoder import bundled
 from invar.encoder.loading import load_backbone
 from invar.encoder.vit import weights_hash

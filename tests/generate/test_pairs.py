@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 
 from invar.config import load
-from invar.corpus import Corpus
+from invar.data.shards import Corpus
 from invar.generate import RenderConfig
 from invar.generate.pairs import make_samples
 from invar.generate.plan import ShardPlan, plan_shards, share_of_job
-from invar.generate.redraw import redraw
-from invar.generate.stage import Stage
-from invar.sim import appearance
-from invar.sim.appearance.factor import Factor
+from invar.generate.rerender import redraw
+from invar.generate.setup import RenderSetup
+from invar.sim import randomization
+from invar.sim.randomization.factor import Factor
 from tests.helpers import TINY, WEDGE, invar, real_data
 
 PLAN = ShardPlan("train", 0, 0, count=8, pairs_per_episode=4)
@@ -64,25 +64,25 @@ class Glare(Faulty):
     [(Nudge, "misaligned"), (Cover, "misaligned"), (Blackout, "black"), (Glare, "blown out")],
 )
 def test_the_gate_rejects_and_counts_what_a_faulty_factor_spoils(monkeypatch, fault, reason):
-    monkeypatch.setitem(appearance.FACTORS, "fault", fault)
-    written, rejected = samples(Stage(config(cameras="[overhead]")))
+    monkeypatch.setitem(randomization.FACTORS, "fault", fault)
+    written, rejected = samples(RenderSetup(config(cameras="[overhead]")))
     assert not any(sample.record["appearance"][0]["fault"]["spoil"] for sample in written)
     assert list(rejected) == [reason]
 
 
 def test_sound_pairs_pass_the_gate():
-    assert not samples(Stage(config(fisheye_share=0.5, draws=2)))[1]
+    assert not samples(RenderSetup(config(fisheye_share=0.5, draws=2)))[1]
 
 
 def test_states_and_clean_views_are_bit_identical_across_appearance_seeds(monkeypatch):
-    first, _ = samples(Stage(config()))
+    first, _ = samples(RenderSetup(config()))
     usual = ShardPlan.rng
 
     def reseeded(plan, seed, stream, *place):
         return usual(plan, seed + (stream == "appearance"), stream, *place)
 
     monkeypatch.setattr(ShardPlan, "rng", reseeded)
-    for one, other in zip(first, samples(Stage(config()))[0], strict=True):
+    for one, other in zip(first, samples(RenderSetup(config()))[0], strict=True):
         assert one.record | {"appearance": 0} == other.record | {"appearance": 0}
         assert [
             one.files[name] == other.files[name] for name in ("clean.jpg", "seg.png", "rand0.jpg")
@@ -91,7 +91,7 @@ def test_states_and_clean_views_are_bit_identical_across_appearance_seeds(monkey
 
 def test_the_mix_follows_its_weights():
     mix = "[{robot: aloha, tasks: [play, handover], weight: 3}, {robot: builtin}]"
-    source, rng = Stage(config(mix=mix)).source, np.random.default_rng(0)
+    source, rng = RenderSetup(config(mix=mix)).source, np.random.default_rng(0)
     origins = [source.choose(rng, "train", number) for number in range(4000)]
     shares = {k: n / 4000 for k, n in Counter((o.robot, o.task) for o in origins).items()}
     expected = {("aloha", "play"): 0.375, ("aloha", "handover"): 0.375, ("builtin", "play"): 0.25}
@@ -119,7 +119,7 @@ def test_a_sample_with_everything_in_it_is_drawn_again_byte_for_byte(tmp_path):
         draws=2,
     )
     real_data("MENAGERIE_ROOT", "wonik_allegro")
-    written, _ = samples(Stage(everything))
+    written, _ = samples(RenderSetup(everything))
     records = "".join(sample.files["json"].decode() for sample in written)
     for expected in (
         '"from":"textures"',
@@ -129,7 +129,7 @@ def test_a_sample_with_everything_in_it_is_drawn_again_byte_for_byte(tmp_path):
     ):
         assert expected in records
     assert sum(f'"{name}_' in records for name in ("wedge", "ramp", "chock")) == 1
-    fresh = Stage(everything)
+    fresh = RenderSetup(everything)
     assert [redraw(fresh, sample) for sample in reversed(written)] == written[::-1]
 
 

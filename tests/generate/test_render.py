@@ -9,7 +9,7 @@ import pytest
 
 from invar import InvarError
 from invar.config import load
-from invar.corpus import SPLITS, Corpus
+from invar.data.shards import SPLITS, Corpus
 from invar.generate import RenderConfig, render_corpus
 from tests.helpers import BIN, ROOT, TINY, finish, invar, real_data, refused, start, tars, wait_for
 

@@ -7,7 +7,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.metrics.pairwise import cosine_distances
 from sklearn.neighbors import NearestNeighbors
 
-from invar.metrics.familiarity import Scores, auroc, centroid_distance, knn_distance, mean_token
+from invar.metrics.ood import Scores, auroc, centroid_distance, knn_distance, mean_token
 
 WITH_TIES = st.lists(st.integers(0, 6), min_size=1, max_size=30)
 

@@ -8,12 +8,12 @@ import invar
 from invar import InvarError
 from invar.policy import simulation
 from invar.policy.demos import Demos, record_demos
-from invar.policy.episodes import Photos, Rig
+from invar.policy.episodes import CameraRig, PhotoFolders
 from invar.policy.workers import Workers
 from tests.helpers import recorded
 from tests.policy.tools import settings_of
 
-RIG = Rig(("fixed", "wrist"), (48, 48))
+RIG = CameraRig(("fixed", "wrist"), (48, 48))
 
 
 def test_stored_states_are_drawn_as_the_environment_showed_them(demos):
@@ -24,15 +24,15 @@ def test_stored_states_are_drawn_as_the_environment_showed_them(demos):
     for action in demo.actions[:30]:
         seen, *_ = env.step(action)
     np.testing.assert_array_equal(seen["qpos"], demo.proprioception[30])
-    clean = simulation.draw(layout, placed, demo.states[[30]], RIG, 0, Photos())
+    clean = simulation.draw(layout, placed, demo.states[[30]], RIG, 0, PhotoFolders())
     np.testing.assert_array_equal(clean[0, 0, 1], env.render())
     env.close()
 
-    drawn = simulation.draw(layout, placed, demo.states[[30, 30]], RIG, 2, Photos())
+    drawn = simulation.draw(layout, placed, demo.states[[30, 30]], RIG, 2, PhotoFolders())
     views = [clean[0, 0], *drawn.reshape(4, *clean.shape[2:])]
     assert len({view.tobytes() for view in views}) == 5
     with pytest.raises(InvarError, match="lays its table differently"):
-        simulation.draw(demos.layout(1), placed, demo.states[:1], RIG, 0, Photos())
+        simulation.draw(demos.layout(1), placed, demo.states[:1], RIG, 0, PhotoFolders())
 
 
 def test_noise_moves_the_arm_and_stays_out_of_the_actions(demos):
@@ -66,8 +66,8 @@ def test_peoples_push_t_episodes_become_demonstrations(tmp_path, workers):
     demos = record_demos(config, tmp_path / "demos", workers)
     demo, placed = demos.read(1)
     np.testing.assert_array_equal(demo.actions, arrays["action"][ends[0] : ends[1]])
-    rig = Rig(("fixed",), (64, 64))
-    frames = simulation.draw(demos.layout(1), placed, demo.states[[0, -1]], rig, 0, Photos())
+    rig = CameraRig(("fixed",), (64, 64))
+    frames = simulation.draw(demos.layout(1), placed, demo.states[[0, -1]], rig, 0, PhotoFolders())
     red, green, blue = np.moveaxis(frames.astype(int), -1, 0)
     first, last = ((green > red + 30) & (green > blue + 30)).sum(axis=(1, 2, 3, 4))
     assert last < first / 2  # the block ends up over the green goal

@@ -3,9 +3,9 @@
 import numpy as np
 
 from invar.policy import rollout, simulation
-from invar.policy.episodes import Look, Outcome, Photos, Rig
+from invar.policy.episodes import CameraRig, EpisodeResult, PhotoFolders, ShiftConfig
 from invar.policy.train import train_policy
-from invar.sim.appearance import Studio
+from invar.sim.randomization import DomainRandomizer
 from tests.policy.tools import settings_of
 
 
@@ -14,7 +14,7 @@ def test_no_layout_serves_two_purposes(tmp_path, demos, workers, monkeypatch):
 
     def note(policy, layouts, look, workers):
         asked.append(({layout.seed for layout in layouts}, look))
-        return [Outcome(False, None, np.zeros((2, 1))) for _ in layouts]
+        return [EpisodeResult(False, None, np.zeros((2, 1))) for _ in layouts]
 
     monkeypatch.setattr(rollout, "play", note)
     blind = settings_of("policy", cameras=[], validation_episodes=20)
@@ -26,18 +26,18 @@ def test_no_layout_serves_two_purposes(tmp_path, demos, workers, monkeypatch):
     seeds, looks = zip(*asked[-4:], strict=True)
     shown = {demos.layout(number).seed for number in range(len(demos))}
     assert len(shown.union(*seeds)) == len(demos) + 4 * 20
-    assert looks[0] == Look()
+    assert looks[0] == ShiftConfig()
     assert [look.split for look in looks[1:]] == ["val", "test", "test"]
 
 
 def test_randomized_views_differ_and_come_from_the_train_split(demos, monkeypatch):
-    splits, draw = set(), Studio.draw
+    splits, draw = set(), DomainRandomizer.draw
     monkeypatch.setattr(
-        Studio, "draw", lambda s, rng, split: splits.add(split) or draw(s, rng, split)
+        DomainRandomizer, "draw", lambda s, rng, split: splits.add(split) or draw(s, rng, split)
     )
-    (demo, placed), rig = demos.read(0), Rig(("fixed",), (48, 48))
+    (demo, placed), rig = demos.read(0), CameraRig(("fixed",), (48, 48))
     clean, drawn = (
-        simulation.draw(demos.layout(0), placed, demo.states[:1], rig, draws, Photos())[0]
+        simulation.draw(demos.layout(0), placed, demo.states[:1], rig, draws, PhotoFolders())[0]
         for draws in (0, 2)
     )
     assert splits == {"train"}

@@ -5,15 +5,15 @@ import pytest
 
 import invar
 from invar import InvarError
+from invar.data.real import video
 from invar.policy import rollout as rolling
 from invar.policy.cameras import Cameras
 from invar.policy.config import CONDITIONS
-from invar.policy.episodes import Look, Rig
+from invar.policy.episodes import CameraRig, ShiftConfig
 from invar.policy.rollout import play, rollout
 from invar.policy.workers import Workers
-from invar.recordings import video
-from invar.sim.appearance import FACTORS
-from invar.sim.appearance.lights import FAMILIES
+from invar.sim.randomization import FACTORS
+from invar.sim.randomization.lights import FAMILIES
 from tests.policy.tools import settings_of
 
 
@@ -37,26 +37,26 @@ class Replay:
 def test_actions_reach_their_own_episode_and_appearance_leaves_physics_alone(demos, workers):
     layouts, actions = [demos.layout(1), demos.layout(0)], demos.read(0)[0].actions
     plain, shifted = Replay(actions), Replay(actions)
-    clean = play(plain, layouts, Look(), workers)
-    changed = play(shifted, layouts, Look(CONDITIONS["all"], "test"), workers)
+    clean = play(plain, layouts, ShiftConfig(), workers)
+    changed = play(shifted, layouts, ShiftConfig(CONDITIONS["all"], "test"), workers)
     assert [outcome.success for outcome in clean] == [False, True]
     for one, other in zip(clean, changed, strict=True):
         np.testing.assert_array_equal(one.states, other.states)
     assert abs(plain.frames[0].astype(int) - shifted.frames[0]).mean() > 10
 
     alone = Replay(actions)  # two episodes in one worker do not draw into each other's frames
-    play(alone, layouts[:1], Look(), workers)
+    play(alone, layouts[:1], ShiftConfig(), workers)
     np.testing.assert_array_equal(alone.frames[1][0], plain.frames[1][0])
 
 
 def test_a_condition_is_unseen_and_holds_still_through_an_episode():
     parts = [CONDITIONS[name] for name in ("lighting", "surfaces", "clutter")]
     assert sorted(sum(parts, ())) == sorted(CONDITIONS["all"]) == sorted(FACTORS)
-    env, rig = invar.make_env("builtin", "lift"), Rig(("fixed",), (64, 64))
+    env, rig = invar.make_env("builtin", "lift"), CameraRig(("fixed",), (64, 64))
     env.reset(seed=0)
     frames = {}
     for name, factors in CONDITIONS.items():
-        with closing(Cameras(env, rig, Look(factors, "test"), 0)) as cameras:
+        with closing(Cameras(env, rig, ShiftConfig(factors, "test"), 0)) as cameras:
             frames[name], later = cameras.see(env.data, 0), cameras.see(env.data, 1)
         assert np.array_equal(frames[name], later) == ("sensor" not in factors)
         if name == "all":

@@ -7,9 +7,9 @@ import pytest
 
 from invar import InvarError
 from invar.cli import main
-from invar.policy.episodes import Photos, Rig
+from invar.data.real.lerobot import LeRobotDataset
+from invar.policy.episodes import CameraRig, PhotoFolders
 from invar.policy.to_lerobot import write_dataset
-from invar.recordings.lerobot import Dataset
 
 SIZE = 32, 48
 
@@ -24,14 +24,21 @@ def test_a_dataset_holds_the_demonstrations_and_resumes(demos, workers, tmp_path
     assert first.stat().st_mtime_ns == written
 
     problems = []
-    dataset, (demo, placed) = Dataset(tmp_path, problems), demos.read(2)
+    dataset, (demo, placed) = LeRobotDataset(tmp_path, problems), demos.read(2)
     rows = dataset.rows(2, ["observation.state", "action"])
     np.testing.assert_allclose(rows["observation.state"], demo.proprioception, atol=1e-6)
     np.testing.assert_allclose(rows["action"], demo.actions, atol=1e-6)
     assert len(set(dataset.column_names("action"))) == demo.actions.shape[1]
     (clip,) = (c for c in dataset.clips() if (c.episode, c.camera) == ("2", "fixed"))
     assert not problems
-    call = demos.layout(2), placed, demo.states[[0, 40]], Rig(("fixed",), SIZE), 0, Photos()
+    call = (
+        demos.layout(2),
+        placed,
+        demo.states[[0, 40]],
+        CameraRig(("fixed",), SIZE),
+        0,
+        PhotoFolders(),
+    )
     errors = np.abs(workers.one("draw", *call)[:, 0, 0] - next(clip.read([40])).astype(float))
     assert errors[1].mean() < min(errors[0].mean(), 8)
 

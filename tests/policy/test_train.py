@@ -14,19 +14,19 @@ from invar import InvarError
 from invar.encoder.loading import load_backbone
 from invar.encoder.saving import save_encoder
 from invar.policy import head
+from invar.policy.behavior_cloning import BehaviorCloning
 from invar.policy.data import open_data
-from invar.policy.disturbance import disturbed
-from invar.policy.episodes import Photos
-from invar.policy.eyes import Eyes
-from invar.policy.features import cached_features
-from invar.policy.learner import Learner
+from invar.policy.episodes import PhotoFolders
+from invar.policy.feature_cache import cached_features
+from invar.policy.feature_extractor import FeatureExtractor
+from invar.policy.feature_noise import disturbed
 from invar.policy.rollout import rollout
 from invar.policy.train import checkpoint_epochs, train_policy
 from tests.helpers import recorded
 from tests.policy.tools import ENCODER, settings_of
 
 CPU = torch.device("cpu")
-SHAPE = head.Shape(
+SHAPE = head.PolicyHeadConfig(
     cameras=2, places=12, dim=8, proprioception=3, action=2, chunk=1, width=16, queries=2
 )
 FRAMES = {
@@ -44,7 +44,7 @@ def test_there_are_five_checkpoints_and_the_last_epoch_is_one(epochs):
 
 def test_the_head_starts_as_a_ridge_regression_and_learns_where_a_patch_is():
     torch.manual_seed(0)
-    count, model = 512, head.Head(SHAPE)
+    count, model = 512, head.PolicyHead(SHAPE)
     patches, poses = 0.1 * torch.randn(count, 2, 3, 4, 8), torch.randn(count, 3)
     rows, columns = torch.randint(3, (count,)), torch.randint(4, (count,))
     patches[torch.arange(count), 1, rows, columns] += 1
@@ -66,7 +66,7 @@ def test_the_head_starts_as_a_ridge_regression_and_learns_where_a_patch_is():
 @pytest.mark.parametrize(("modes", "goes_round"), [(1, False), (6, True)])
 def test_with_several_modes_the_head_takes_the_commonest_way_and_not_the_middle(modes, goes_round):
     torch.manual_seed(0)
-    model = head.Head(replace(SHAPE, cameras=0, modes=modes))
+    model = head.PolicyHead(replace(SHAPE, cameras=0, modes=modes))
     poses, ways = torch.randn(2048, 3), torch.tensor([[1.0, 0], [0, 1], [-1, 0], [0, -1]])
     taken = torch.tensor([0.4, 0.2, 0.2, 0.2]).multinomial(len(poses), replacement=True)
     side = poses[:, :1].sign()  # which way is commonest depends on the pose
@@ -84,7 +84,7 @@ def test_with_several_modes_the_head_takes_the_commonest_way_and_not_the_middle(
 
 def test_the_head_passes_over_a_place_where_nothing_happened_in_training():
     torch.manual_seed(0)
-    model, patches, poses = head.Head(SHAPE), torch.zeros(64, 2, 3, 4, 8), torch.randn(64, 3)
+    model, patches, poses = head.PolicyHead(SHAPE), torch.zeros(64, 2, 3, 4, 8), torch.randn(64, 3)
     patches[:, :, 0, 0] = torch.randn(64, 2, 8)
     model.fit_scales(patches, poses, torch.randn(64, 1, 2))
 
@@ -98,7 +98,10 @@ def test_the_head_passes_over_a_place_where_nothing_happened_in_training():
 
 def test_cached_features_are_the_frames_and_survive_a_stop(demos, workers, tmp_path, monkeypatch):
     monkeypatch.setenv("INVAR_CACHE", str(tmp_path))
-    data, eyes = open_data(demos.folder, settings_of("policy"), workers), Eyes(ENCODER, CPU)
+    data, eyes = (
+        open_data(demos.folder, settings_of("policy"), workers),
+        FeatureExtractor(ENCODER, CPU),
+    )
     frames, asked = data.frames, []
 
     def stopping(episodes, *rest):
@@ -109,16 +112,16 @@ def test_cached_features_are_the_frames_and_survive_a_stop(demos, workers, tmp_p
 
     data.frames = stopping
     with pytest.raises(KeyboardInterrupt):
-        cached_features(data, eyes, (32, 32), 0, Photos(), 1)
+        cached_features(data, eyes, (32, 32), 0, PhotoFolders(), 1)
     for _ in range(2):
-        (clean,) = cached_features(data, eyes, (32, 32), 0, Photos(), 1).views
+        (clean,) = cached_features(data, eyes, (32, 32), 0, PhotoFolders(), 1).views
     assert asked == [0, 2, 2]
     pixels = np.concatenate([np.concatenate(one, 1) for one in frames(range(3), (32, 32), 0)])
     np.testing.assert_allclose(clean, invar.load(ENCODER)(pixels).patches, atol=5e-3)
 
 
 def test_a_stopped_training_ends_at_the_same_weights(demos, workers, policy_path, tmp_path):
-    epoch = Learner.epoch
+    epoch = BehaviorCloning.epoch
 
     def stopping(self, number):
         if number == 3:
@@ -127,7 +130,7 @@ def test_a_stopped_training_ends_at_the_same_weights(demos, workers, policy_path
 
     arguments = settings_of("policy"), demos.folder, ENCODER, tmp_path, workers
     with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Learner, "epoch", stopping)
+        patch.setattr(BehaviorCloning, "epoch", stopping)
         train_policy(*arguments)
     with pytest.raises(InvarError, match="unfinished"):
         invar.load_policy(tmp_path)

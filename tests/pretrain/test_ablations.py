@@ -9,10 +9,10 @@ from PIL import Image
 
 from invar import InvarError
 from invar.encoder.loading import load_backbone
+from invar.encoder.lora import merged_vit_state
 from invar.encoder.vit import run_vit
 from invar.pretrain import export, pretrain
-from invar.pretrain.adapters import plain_vit_state
-from invar.pretrain.log import read_metrics
+from invar.pretrain.logger import read_metrics
 from tests.helpers import real_data
 from tests.pretrain.tools import batches_of, final_state, keys_of, trainer_for, write_tar
 
@@ -106,7 +106,7 @@ def test_adapters_alone_learn_and_fold_into_a_plain_vit(corpus, tiny, backbone):
     changed = {name for name in after if not torch.equal(after[name], before[name])}
     assert changed == {name for name in after if name.endswith((".up", ".down"))}
     assert any("qkv" in name for name in changed)
-    plain.load_state_dict(plain_vit_state(after))
+    plain.load_state_dict(merged_vit_state(after))
     pixels = torch.randn(2, 3, 64, 64)
     torch.testing.assert_close(
         run_vit(plain, pixels), run_vit(trainer.student.vit, pixels), atol=2e-3, rtol=0

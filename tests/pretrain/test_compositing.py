@@ -13,20 +13,20 @@ from scipy.spatial.distance import cosine
 from torch.nn import functional
 
 from invar.config import load
-from invar.corpus import Pair, Sample
-from invar.encoder.processor import computing
+from invar.data.shards import RenderedPair, Sample
+from invar.encoder.acceleration import autocast
 from invar.encoder.vit import MEAN, STD
 from invar.errors import InvarError
 from invar.generate import RenderConfig, render_corpus
 from invar.pretrain import PretrainConfig, photometric, pretrain
 from invar.pretrain.compositing import DRAWS_PER_COMPOSITE, CompositingConfig, Compositor
-from invar.pretrain.data.batches import Batches
-from invar.pretrain.data.masks import IGNORED, SCENERY, UNKNOWN, part_codes
-from invar.pretrain.data.sources import open_data
-from invar.pretrain.log import read_metrics
+from invar.pretrain.loader.batches import Batches
+from invar.pretrain.loader.masks import IGNORED, SCENERY, UNKNOWN, part_codes
+from invar.pretrain.loader.sources import open_data
+from invar.pretrain.logger import read_metrics
 from invar.pretrain.losses import foreground
-from invar.pretrain.losses.term import Step
-from invar.pretrain.network import Outputs
+from invar.pretrain.losses.base import Step
+from invar.pretrain.network import NetworkOutput
 from invar.pretrain.run import Run
 from invar.pretrain.views import Windows, make_views
 from tests.helpers import TINY_ADAPT
@@ -44,7 +44,7 @@ def square_sample(left, top, name="hand", mask_id=5):
     mask[top : top + 12, left : left + 12] = mask_id
     image = np.repeat(255 * (mask[..., None] > 0), 3, axis=2).astype(np.uint8)
     parts = {0: {"name": "sky", "role": "scenery"}, mask_id: {"name": name, "role": "robot"}}
-    return Pair(image, [image], mask, {"mask_ids": parts}).encode("key", 100)
+    return RenderedPair(image, [image], mask, {"mask_ids": parts}).encode("key", 100)
 
 
 def crops_of(sample, config, corpus):
@@ -97,7 +97,9 @@ def test_the_foreground_term_follows_its_formula():
     student, teacher = torch.randn(1, 2, 12, 8), torch.randn(1, 2, 20, 8)
     windows = Windows([0], torch.randint(20, (1, 2, 12)), torch.randint(-1, 4, (1, 2, 12, 3)))
     windows.parts[0, 1, 2:] = SCENERY  # too little foreground to get its whole share
-    step = Step(Outputs(None, [student], {}), Outputs(None, [teacher], {}), [windows], 0)
+    step = Step(
+        NetworkOutput(None, [student], {}), NetworkOutput(None, [teacher], {}), [windows], 0
+    )
     codes = foreground.part_vectors(8, CPU).numpy()
     expected = 0
     for crop, patch in itertools.product(range(2), range(12)):
@@ -186,7 +188,7 @@ def test_attention_in_bf16_on_a_cpu_has_the_fused_kernels_values_and_gradients()
     found = []
     for bf16 in (False, True):
         leaf = inputs.clone().requires_grad_()
-        with computing(CPU, bf16):
+        with autocast(CPU, bf16):
             output = functional.scaled_dot_product_attention(*leaf, dropout_p=0.0).float()
         found.append((output, *torch.autograd.grad(output.square().sum(), leaf)))
     torch.testing.assert_close(*found, atol=0.08, rtol=0.03)

@@ -6,7 +6,7 @@ import torch
 from invar.config import load
 from invar.pretrain import PretrainConfig, pretrain
 from invar.pretrain.compositing import Compositor
-from invar.pretrain.log import read_metrics
+from invar.pretrain.logger import read_metrics
 from tests.helpers import finish
 from tests.pretrain.tools import EVERYTHING, batches_of, final_state, flags, launch, trainer_for
 

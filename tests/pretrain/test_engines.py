@@ -7,8 +7,8 @@ import torch
 
 from invar import InvarError
 from invar.pretrain import pretrain
-from invar.pretrain.engine import Engine
-from invar.pretrain.log import read_metrics
+from invar.pretrain.distributed.engine import Engine
+from invar.pretrain.logger import read_metrics
 from tests.helpers import finish
 from tests.pretrain.tools import EVERYTHING, assert_same_run, final_state, flags, free_port, launch
 

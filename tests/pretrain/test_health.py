@@ -6,13 +6,13 @@ import torch
 
 from invar import InvarError
 from invar.encoder.vit import Features
+from invar.eval.models import load_model_pair
+from invar.eval.patch_matching import patch_matching
 from invar.pretrain import pretrain
-from invar.pretrain.data.batches import Batches
-from invar.pretrain.health import feature_health
-from invar.pretrain.log import read_metrics
+from invar.pretrain.diagnostics import feature_health
+from invar.pretrain.loader.batches import Batches
+from invar.pretrain.logger import read_metrics
 from invar.pretrain.run import Run
-from invar.probes.patch_matching import patch_matching
-from invar.probes.subjects import load_subjects
 from tests.helpers import TINY, invar
 from tests.pretrain.tools import EVERYTHING, final_state, write_tar
 
@@ -88,7 +88,7 @@ def test_a_nan_is_traced_to_its_step_and_never_saved(tmp_path, corpus, tiny, mon
 
 def test_validation_is_the_patch_matching_probe_on_val(run_path, encoder_path, corpus):
     last = read_metrics(run_path)[-1]
-    result = patch_matching(*load_subjects(str(encoder_path), device="cpu"), corpus, "val")
+    result = patch_matching(*load_model_pair(str(encoder_path), device="cpu"), corpus, "val")
     assert last["val/patch_matching"] == pytest.approx(result["accuracy"], abs=0.01)
     assert last["val_backbone/patch_matching"] == pytest.approx(
         result["backbone"]["accuracy"], abs=0.01

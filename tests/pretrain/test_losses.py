@@ -10,16 +10,9 @@ from scipy.spatial.distance import cdist, cosine
 from scipy.special import log_softmax, softmax
 from scipy.stats import entropy
 
-from invar.pretrain.losses import (
-    agreement,
-    cls_cosine,
-    contrast,
-    patch_cosine,
-    prototypes,
-    relational,
-)
-from invar.pretrain.losses.term import Step
-from invar.pretrain.network import Outputs
+from invar.pretrain.losses import agreement, cls_cosine, dino, infonce, patch_cosine, relational
+from invar.pretrain.losses.base import Step
+from invar.pretrain.network import NetworkOutput
 from invar.pretrain.views import Windows
 
 V, T, B, D, K = 3, 2, 2, 6, 7
@@ -31,7 +24,7 @@ def step():
 
     def outputs(crops, patches):
         heads = {"p": torch.randn(crops, B, K).tanh()}
-        return Outputs(torch.randn(crops, B, D), [torch.randn(crops, B, patches, D)], heads)
+        return NetworkOutput(torch.randn(crops, B, D), [torch.randn(crops, B, patches, D)], heads)
 
     windows = Windows([0, 1, 0], torch.randint(9, (V, B, 4)))
     return Step(outputs(V, 4), outputs(T, 9), [windows], progress=0.15)
@@ -84,7 +77,7 @@ def test_contrast(step):
             guesses = log_softmax((1 - cdist(student, keys, "cosine")) / 0.05, axis=1)
             losses = [-guesses[i, list(theirs).index(places[i])] for i in shared]
             expected.append(np.average(losses, weights=weights[shared]))
-    term = contrast.Config().build("contrast")
+    term = infonce.Config().build("contrast")
     assert term(both).item() == pytest.approx(np.mean(expected), rel=1e-5)
     assert term(apart(both)) == 0
 
@@ -123,7 +116,7 @@ def test_cls_cosine(step):
 
 
 def test_prototypes_pair_every_crop_and_centre_with_earlier_steps(step):
-    term = prototypes.Config(prototypes=K).build("p")
+    term = dino.Config(prototypes=K).build("p")
     student, teacher = step.student.heads["p"].numpy(), step.teacher.heads["p"].numpy()
     centre = np.zeros(K)
     for _ in range(3):
@@ -142,7 +135,7 @@ def test_prototypes_pair_every_crop_and_centre_with_earlier_steps(step):
 
 
 def test_the_head_scores_are_cosines_with_its_prototypes():
-    head = prototypes.Config(prototypes=K, hidden=8, bottleneck=4).build("p").head(D, None)
+    head = dino.Config(prototypes=K, hidden=8, bottleneck=4).build("p").head(D, None)
     cls = torch.randn(D)
     with torch.no_grad():
         expected = [1 - cosine(head.mlp(cls).numpy(), row.numpy()) for row in head.prototypes]

@@ -12,11 +12,12 @@ from lightly.models.modules import DINOProjectionHead
 import invar
 from invar.config import load
 from invar.encoder.loading import load_backbone
-from invar.pretrain import PretrainConfig, engine, export, pretrain
-from invar.pretrain.log import read_metrics
-from invar.pretrain.losses import prototypes
-from invar.pretrain.losses.term import Step
-from invar.pretrain.network import Outputs, update_teacher
+from invar.pretrain import PretrainConfig, export, pretrain
+from invar.pretrain.distributed import engine
+from invar.pretrain.logger import read_metrics
+from invar.pretrain.losses import dino
+from invar.pretrain.losses.base import Step
+from invar.pretrain.network import NetworkOutput, update_teacher
 from invar.pretrain.trainer import Trainer
 from invar.pretrain.views import make_views
 from tests.helpers import DINOV2
@@ -50,13 +51,13 @@ def test_a_fitted_head_leaves_ln_k_where_a_random_one_stays(corpus):
 
     def last_loss(examples):
         torch.manual_seed(0)
-        term = prototypes.Config(prototypes=2048, hidden=256).build("p")
+        term = dino.Config(prototypes=2048, hidden=256).build("p")
         student = term.head(384, examples)
         teacher = copy.deepcopy(student).requires_grad_(False)
         optimizer = torch.optim.AdamW(student.parameters(), 1e-3)
         for step in range(100):
             scores = student(randomized[None]), teacher(clean[None])
-            loss = term(Step(*(Outputs(None, [], {"p": s}) for s in scores), [], step / 100))
+            loss = term(Step(*(NetworkOutput(None, [], {"p": s}) for s in scores), [], step / 100))
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()

@@ -13,7 +13,7 @@ import torch
 from invar import InvarError
 from invar.encoder.loading import load_backbone
 from invar.pretrain import export, pretrain
-from invar.pretrain.log import read_metrics
+from invar.pretrain.logger import read_metrics
 from invar.pretrain.run import Run
 from tests.helpers import TINY, finish, start, wait_for
 from tests.pretrain.tools import EVERYTHING, NO_GPU, assert_same_run, final_state, flags, launch

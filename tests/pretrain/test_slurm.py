@@ -5,7 +5,7 @@ import signal
 import socket
 from contextlib import suppress
 
-from invar.pretrain.log import read_metrics
+from invar.pretrain.logger import read_metrics
 from invar.pretrain.run import Run
 from tests.helpers import BIN, ROOT, TINY, finish, start, wait_for
 from tests.pretrain.tools import NO_GPU

@@ -6,10 +6,10 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from invar import InvarError
 from invar.config import load
-from invar.encoder import processor
+from invar.encoder import acceleration
 from invar.encoder.loading import load_backbone
 from invar.pretrain import PretrainConfig, pretrain, schedules
-from invar.pretrain.log import read_metrics
+from invar.pretrain.logger import read_metrics
 from tests.pretrain.tools import EVERYTHING, batches_of, final_state, trainer_for
 
 
@@ -86,7 +86,7 @@ def test_the_quick_linear_layer_is_torchs(has_bias):
     tokens = torch.randn(3, 9, 20)[:, 2:].requires_grad_()
     inputs = [tokens, *(torch.randn(shape, requires_grad=True) for shape in [(5, 20), (5,)])]
     inputs, upstream = inputs[: 2 + has_bias], torch.randn(3, 7, 5)
-    with processor.OneDnnLinearLayers():
+    with acceleration.OneDnnLinearLayers():
         ours = functional.linear(*inputs)
     theirs = functional.linear(*inputs)
     assert type(ours.grad_fn) is not type(theirs.grad_fn)
@@ -99,7 +99,7 @@ def test_the_quick_linear_layer_is_torchs(has_bias):
 )
 def test_the_count_of_flops_is_torchs(corpus, tiny, monkeypatch, changes):
     # torch counts neither oneDNN's products nor the CPU's fused attention.
-    monkeypatch.setattr(processor, "_onednn_is_quicker", lambda: False)
+    monkeypatch.setattr(acceleration, "_onednn_is_quicker", lambda: False)
     trainer = trainer_for(
         config := tiny(
             EVERYTHING

@@ -12,10 +12,10 @@ import pytest
 import torch
 
 from invar.encoder.loading import load_backbone
-from invar.pretrain import engine
-from invar.pretrain.data.batches import Batches
-from invar.pretrain.data.sources import open_data
-from invar.pretrain.log import read_metrics
+from invar.pretrain.distributed import engine
+from invar.pretrain.loader.batches import Batches
+from invar.pretrain.loader.sources import open_data
+from invar.pretrain.logger import read_metrics
 from invar.pretrain.run import Run
 from invar.pretrain.trainer import Trainer
 from tests.helpers import ROOT, TINY, start

@@ -10,9 +10,9 @@ from gymnasium.utils.env_checker import check_env
 import invar
 from invar.config import load, recipes
 from invar.generate import RenderConfig
-from invar.sim import camera
-from invar.sim.env import run_expert
-from invar.sim.objects import KINDS
+from invar.sim.envs.task_env import run_expert
+from invar.sim.objects.household import KINDS
+from invar.sim.render import camera
 from invar.sim.robots import ROBOTS
 from invar.sim.tasks import TASKS
 from tests import helpers

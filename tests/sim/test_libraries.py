@@ -7,13 +7,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from invar import InvarError, pictures
-from invar.sim import decimate, meshes, mjcf
-from invar.sim.appearance import photos
-from invar.sim.appearance.factor import Shot
-from invar.sim.camera import Viewpoint
-from invar.sim.library import Library, _divide
-from invar.sim.renderer import Renderer
+from invar import InvarError
+from invar._utils import images
+from invar.sim import mjcf
+from invar.sim.asset_folder import AssetFolder, _divide
+from invar.sim.objects import meshes
+from invar.sim.randomization import photos
+from invar.sim.randomization.factor import CameraShot
+from invar.sim.render import decimate
+from invar.sim.render.camera import Viewpoint
+from invar.sim.render.renderer import Renderer
 from tests.helpers import WEDGE, real_data
 
 
@@ -36,7 +39,7 @@ def test_the_hash_of_a_folder_follows_its_contents(tmp_path):
     for content in ("one", "two"):
         for name in "abc":
             (tmp_path / f"{name}.obj").write_text(content)
-        hashes.add(Library(str(tmp_path), meshes.SUFFIXES, "meshes").hash)
+        hashes.add(AssetFolder(str(tmp_path), meshes.SUFFIXES, "meshes").hash)
     assert len(hashes) == 2
 
 
@@ -47,8 +50,8 @@ def test_a_sliver_of_a_mesh_is_refused(tmp_path):
 
 
 def test_real_textures_are_held_back_by_family():
-    library = Library(
-        str(real_data("INVAR_TEST_DATA", "textures-cc0")), pictures.SUFFIXES, "textures"
+    library = AssetFolder(
+        str(real_data("INVAR_TEST_DATA", "textures-cc0")), images.SUFFIXES, "textures"
     )
     assert len(library.names) == 709
     for family in ("wood_", "fabric_", "Bricks"):
@@ -80,11 +83,11 @@ def test_a_photo_as_people_save_it_reads_as_rgb(tmp_path, name, mode, value):
 
 def test_bad_folders_and_files_are_named(tmp_path):
     with pytest.raises(InvarError, match="not a folder"):
-        Library(str(tmp_path / "none"), pictures.SUFFIXES, "textures")
+        AssetFolder(str(tmp_path / "none"), images.SUFFIXES, "textures")
     for name in ("a.jpg", "._b.jpg", "c.obj"):
         (tmp_path / name).write_text("not what it says")
     with pytest.raises(InvarError, match="holds 1 files"):
-        Library(str(tmp_path), pictures.SUFFIXES, "textures")
+        AssetFolder(str(tmp_path), images.SUFFIXES, "textures")
     with pytest.raises(InvarError, match=r"a\.jpg cannot be used"):
         photos.read_photo(tmp_path / "a.jpg")
     with pytest.raises(InvarError, match=r"cannot use .*c\.obj"):
@@ -126,5 +129,5 @@ def test_decimated_aloha_has_a_tenth_of_the_faces_and_the_same_outline(tmp_path,
     mujoco.mj_forward(scene.model, data)
     for tolerance in (0, 0.001):
         with Renderer(scene, 128, 128, tolerance) as renderer:
-            outlines.append(Shot(renderer, data, Viewpoint("wrist_cam_left")).foreground)
+            outlines.append(CameraShot(renderer, data, Viewpoint("wrist_cam_left")).foreground)
     assert np.logical_and(*outlines).sum() / np.logical_or(*outlines).sum() > 0.96

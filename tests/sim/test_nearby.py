@@ -5,14 +5,15 @@ import numpy as np
 import pytest
 
 from invar.errors import InvarError
-from invar.sim import camera, mjcf
-from invar.sim.appearance.factor import Shot
+from invar.sim import mjcf
 from invar.sim.nearby import NearbyPoses
-from invar.sim.renderer import Renderer, shrink_mask
+from invar.sim.randomization.factor import CameraShot
+from invar.sim.render import camera
+from invar.sim.render.renderer import Renderer, downsample_mask
 from invar.sim.scene import Scene
 from invar.sim.tool_frames import find_tools
+from tests.eval.sysid.pose import rig
 from tests.helpers import real_data, recorded
-from tests.pose import rig
 
 
 def test_nearby_poses_repeat_no_recorded_one_and_respect_the_model():
@@ -57,8 +58,8 @@ def test_a_point_projects_to_where_it_is_rendered():
     scene = Scene(rig.spec(ball))
     data = mjcf.posed(scene.model, mujoco.MjData(scene.model).qpos)
     with Renderer(scene, 120, 200) as renderer:
-        shot = Shot(renderer, data, camera.Viewpoint("side"))
-    rows, columns = np.nonzero(shrink_mask(shot.mask) == scene.geom_part[-1])
+        shot = CameraShot(renderer, data, camera.Viewpoint("side"))
+    rows, columns = np.nonzero(downsample_mask(shot.mask) == scene.geom_part[-1])
     points = np.array([[0.15, 0.25, 0.2], [2, -2, 2]])
     seen, behind = camera.project(shot.camera, points)
     assert seen == pytest.approx([columns.mean() + 0.5, rows.mean() + 0.5], abs=0.6)

@@ -4,9 +4,9 @@ import shapely
 from gymnasium.utils.env_checker import check_env
 
 import invar
-from invar.sim.camera import Viewpoint
-from invar.sim.pusht import planning, tee
-from invar.sim.renderer import Renderer
+from invar.sim.envs.pusht import planning, tee
+from invar.sim.render.camera import Viewpoint
+from invar.sim.render.renderer import Renderer
 
 
 @pytest.fixture

@@ -6,15 +6,17 @@ import numpy as np
 import pytest
 
 from invar import InvarError
-from invar.sim import appearance, camera, gl, mjcf, tabletop
-from invar.sim.appearance import textures
-from invar.sim.appearance.factor import Shot
-from invar.sim.appearance.supplies import Supplies, kind_of
-from invar.sim.camera import Viewpoint
-from invar.sim.control import go_home
-from invar.sim.renderer import Renderer, shrink_mask
+from invar.sim import mjcf, randomization
+from invar.sim.randomization import textures
+from invar.sim.randomization.factor import CameraShot
+from invar.sim.randomization.texture_bank import TextureBank, kind_of
+from invar.sim.render import camera, gl
+from invar.sim.render.camera import Viewpoint
+from invar.sim.render.renderer import Renderer, downsample_mask
 from invar.sim.robots import ROBOTS
+from invar.sim.robots.control import go_home
 from invar.sim.scene import Scene
+from invar.sim.tasks import tabletop
 
 BALL = """<mujoco><worldbody><camera pos=".1 -1 .5" xyaxes="1 .1 0 0 .4 1" {lens}/>
 <body pos=".5 .1 .4"><freejoint/><geom size=".02"/></body></worldbody></mujoco>"""
@@ -29,16 +31,18 @@ def shot():
     go_home(table.robot, scene.model, data)
     mujoco.mj_forward(scene.model, data)
     with Renderer(scene, 96, 96) as renderer:
-        yield Shot(renderer, data, Viewpoint("front"))
+        yield CameraShot(renderer, data, Viewpoint("front"))
 
 
-def draw(seed, only=appearance.FACTORS):
-    fixed = set(appearance.FACTORS) - set(only)
-    return appearance.Studio(Supplies(), fixed).draw(np.random.default_rng(seed), "train")
+def draw(seed, only=randomization.FACTORS):
+    fixed = set(randomization.FACTORS) - set(only)
+    return randomization.DomainRandomizer(TextureBank(), fixed).draw(
+        np.random.default_rng(seed), "train"
+    )
 
 
 def render(shot, drawn, **supplies):
-    return appearance.Studio(Supplies(**supplies)).render(shot, drawn).image
+    return randomization.DomainRandomizer(TextureBank(**supplies)).render(shot, drawn).image
 
 
 def inside(shot, ids):
@@ -90,7 +94,7 @@ def test_a_flat_mesh_with_its_own_texture_coordinates_is_painted_like_a_box():
         data = mujoco.MjData(scene.model)
         mujoco.mj_forward(scene.model, data)
         with Renderer(scene, 96, 96) as renderer:
-            image = render(Shot(renderer, data, Viewpoint("above")), drawn).astype(float)
+            image = render(CameraShot(renderer, data, Viewpoint("above")), drawn).astype(float)
         looks.append(
             [
                 image.mean(),
@@ -123,7 +127,10 @@ def test_a_protected_body_keeps_its_colour_while_the_rest_change(shot):
     "viewpoint", [Viewpoint("front"), Viewpoint("wrist"), Viewpoint("left", True)]
 )
 def test_clutter_appears_and_never_covers_the_robot_or_an_object(shot, viewpoint):
-    shot, studio = Shot(shot.renderer, shot.data, viewpoint), appearance.Studio(Supplies())
+    shot, studio = (
+        CameraShot(shot.renderer, shot.data, viewpoint),
+        randomization.DomainRandomizer(TextureBank()),
+    )
     masks = [studio.render(shot, draw(seed, ["clutter"])).mask for seed in range(25)]
     assert all(np.array_equal(mask[shot.foreground], shot.mask[shot.foreground]) for mask in masks)
     assert np.mean([(mask != shot.mask).mean() for mask in masks]) > 0.004
@@ -136,14 +143,14 @@ def test_an_object_that_falls_off_the_table_changes_neither_lights_nor_backgroun
     for place in ((0, 0, -0.1), (-2, 2, -0.7)):  # under the table, and far off on the floor
         shot.data.qpos[-7:-4] = place
         mujoco.mj_forward(scene.model, shot.data)
-        views.append(render(Shot(shot.renderer, shot.data, Viewpoint("overhead")), drawn))
+        views.append(render(CameraShot(shot.renderer, shot.data, Viewpoint("overhead")), drawn))
     assert np.mean(views[0] != views[1]) < 0.01
 
 
 def test_the_sensor_is_noisier_in_dim_light():
     drawn = draw(0)["sensor"] | {"auto_exposure": 1, "target_brightness": 0.5}
     dim, bright = (
-        appearance.FACTORS["sensor"](Supplies()).develop(
+        randomization.FACTORS["sensor"](TextureBank()).develop(
             np.full((64, 64, 3), level, np.uint8), drawn
         )[..., 1]
         for level in (40, 128)
@@ -165,7 +172,7 @@ def test_the_recorded_camera_projects_a_ball_onto_its_mask(lens, fisheye):
     data = mujoco.MjData(scene.model)
     mujoco.mj_forward(scene.model, data)
     with Renderer(scene, 500, 700) as renderer:  # larger than MuJoCo's default buffer
-        shot = Shot(renderer, data, Viewpoint("camera 0", fisheye))
+        shot = CameraShot(renderer, data, Viewpoint("camera 0", fisheye))
     seen = shot.camera
     ray = data.xpos[1] - seen["position"]
     across = np.array([np.cross(seen["forward"], seen["up"]) @ ray, -(ray @ seen["up"])])
@@ -176,7 +183,7 @@ def test_the_recorded_camera_projects_a_ball_onto_its_mask(lens, fisheye):
     assert camera.rays(seen, *pixel[:, None])[0] == pytest.approx(
         ray / np.linalg.norm(ray), abs=1e-5
     )
-    rows, columns = np.nonzero(shrink_mask(shot.mask))
+    rows, columns = np.nonzero(downsample_mask(shot.mask))
     assert pixel == pytest.approx((columns.mean() + 0.5, rows.mean() + 0.5), abs=0.6)
 
 

@@ -7,10 +7,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from invar import Encoder, InvarError
+from invar._utils.files import Format
 from invar.encoder.frames import to_unit_range
 from invar.encoder.loading import load_backbone
 from invar.encoder.vit import build_vit, weights_hash
-from invar.files import Format
 from lerobot_policy_invar.configuration_invar import InvarConfig
 
 FORMAT = Format("lerobot-encoder", 1, ("name", "weights", "architecture", "model_args"))

@@ -1,11 +1,11 @@
 """Loss terms. Each is a file with a config and a module, and one field of `LossConfig`."""
 
 from invar.config import settings
-from invar.pretrain.losses import cls_cosine, patch_cosine, prototypes, relational
+from invar.pretrain.losses import cls_cosine, dino, patch_cosine, relational
 from invar.pretrain.losses.agreement import Config as AgreementConfig
-from invar.pretrain.losses.contrast import Config as ContrastConfig
+from invar.pretrain.losses.base import Term, TermConfig
 from invar.pretrain.losses.foreground import Config as ForegroundConfig
-from invar.pretrain.losses.term import Term, TermConfig
+from invar.pretrain.losses.infonce import Config as ContrastConfig
 
 __all__ = ["LossConfig", "Term"]
 
@@ -15,7 +15,7 @@ class LossConfig:
     """The loss is the weighted sum of the terms that are set."""
 
     foreground: ForegroundConfig | None = None
-    prototype: prototypes.Config | None = None
+    prototype: dino.Config | None = None
     patch: patch_cosine.Config | None = None
     cls: cls_cosine.Config | None = None
     relation: relational.Config | None = None

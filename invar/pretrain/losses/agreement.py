@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from invar.config import Share, settings
-from invar.pretrain.losses.term import Matched, Step, Term, TermConfig, matched_patches
+from invar.pretrain.losses.base import Matched, Step, Term, TermConfig, matched_patches
 
 
 @settings

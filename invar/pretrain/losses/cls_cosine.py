@@ -4,7 +4,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from invar.config import settings
-from invar.pretrain.losses.term import Step, Term, TermConfig
+from invar.pretrain.losses.base import Step, Term, TermConfig
 
 
 @settings

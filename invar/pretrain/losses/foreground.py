@@ -19,8 +19,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from invar.config import Share, settings
-from invar.pretrain.data.masks import PART_CODES, SCENERY, UNKNOWN
-from invar.pretrain.losses.term import Step, Term, TermConfig
+from invar.pretrain.loader.masks import PART_CODES, SCENERY, UNKNOWN
+from invar.pretrain.losses.base import Step, Term, TermConfig
 
 MIN_AREA = 4  # patches, so that a sliver at a crop's edge does not take most of its loss
 

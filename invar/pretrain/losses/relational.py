@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from invar.config import Positive, Share, settings
-from invar.pretrain.losses.term import Step, Term, TermConfig, matched_patches
+from invar.pretrain.losses.base import Step, Term, TermConfig, matched_patches
 
 
 @settings

@@ -5,7 +5,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from invar.sim.camera import look_at
+from invar.sim.render.camera import look_at
 from invar.sim.robots.robot import Arm, Robot
 
 Geom = mujoco.mjtGeom

@@ -3,7 +3,7 @@
 import mujoco
 import numpy as np
 
-from invar.sim.camera import look_at
+from invar.sim.render.camera import look_at
 from invar.sim.robots import menagerie
 from invar.sim.robots.robot import Arm, Robot
 

@@ -4,10 +4,10 @@ import mink
 import mujoco
 import numpy as np
 
-from invar.sim.control import UP, Motion, Pilot, together
-from invar.sim.shapes import Shape
-from invar.sim.tabletop import Tabletop
+from invar.sim.objects.shapes import Primitive
+from invar.sim.robots.control import UP, IKController, Motion, together
 from invar.sim.tasks.bodies import at_rest, touching
+from invar.sim.tasks.tabletop import Tabletop
 from invar.sim.tasks.task import Task
 
 SIDES = (-1, 1)  # of the table along x, in the order of the arms
@@ -17,7 +17,7 @@ NECK_DEPTH = 0.0125  # below the cap's centre (m): a learner that stops a little
 TILT = 0.8  # leaning back, both hands fit over the bin at once (rad)
 
 
-def bottle(shape: Shape) -> None:
+def bottle(shape: Primitive) -> None:
     radius, shoulder = shape.rng.uniform(2.1, 2.7), shape.rng.uniform(7.5, 10.5)
     shape.drum(radius, 0, shoulder)
     shape.drum(radius + 0.05, 0.3 * shoulder, 0.7 * shoulder, trim=True)
@@ -25,7 +25,7 @@ def bottle(shape: Shape) -> None:
     shape.drum(1.3, 12.5, 15, trim=True)
 
 
-def open_bin(shape: Shape) -> None:
+def open_bin(shape: Primitive) -> None:
     shape.box((21, 14, 0.8), (0, 0, 0.4), trim=True)
     for side in (-1, 1):
         shape.box((22, 0.5, 8), (0, 7.25 * side, 4))
@@ -64,7 +64,9 @@ class Bottles(Task):
             for name in self.bottles
         )
 
-    def expert(self, rng: np.random.Generator, data: mujoco.MjData, arms: list[Pilot]) -> Motion:
+    def expert(
+        self, rng: np.random.Generator, data: mujoco.MjData, arms: list[IKController]
+    ) -> Motion:
         hands = list(zip(arms, self.bottles, SIDES, strict=True))
         yield from together(*(_pick(data, arm, name) for arm, name, _ in hands))
         yield from together(*(self._place(data, *hand) for hand in hands))
@@ -77,7 +79,7 @@ class Bottles(Task):
         over_floor = (abs(centre[:2]) < self._half_floor).all()
         return bool(over_floor and any(0 < end[2] < self._rim for end in ends))
 
-    def _place(self, data: mujoco.MjData, arm: Pilot, name: str, side: int) -> Motion:
+    def _place(self, data: mujoco.MjData, arm: IKController, name: str, side: int) -> Motion:
         frame, height = data.body(self.bin), _neck(data, name)[2] - data.body(name).xpos[2]
         spot = frame.xpos + side * self._half_floor[0] / 2 * frame.xmat[::3] + height * UP
         yield from arm.move(spot + CARRY_HEIGHT * UP, _facing(data, arm, spot), speed=0.7)
@@ -96,14 +98,14 @@ def _neck(data: mujoco.MjData, name: str) -> np.ndarray:
     return _cap(data, name) - NECK_DEPTH * UP
 
 
-def _facing(data: mujoco.MjData, arm: Pilot, point: np.ndarray) -> mink.SO3:
+def _facing(data: mujoco.MjData, arm: IKController, point: np.ndarray) -> mink.SO3:
     """The hand in line with the arm as it reaches for `point`, which spares the wrist a twist."""
     waist = next(iter(arm.arm.home))
     x, y, _ = point - data.joint(waist).xanchor
     return arm.down(np.arctan2(y, x) - arm.arm.heading, TILT)
 
 
-def _pick(data: mujoco.MjData, arm: Pilot, name: str) -> Motion:
+def _pick(data: mujoco.MjData, arm: IKController, name: str) -> Motion:
     neck = _neck(data, name)
     yield from arm.move(_cap(data, name) + 0.06 * UP, _facing(data, arm, neck), speed=0.7)
     yield from arm.move(neck, speed=0.7)

@@ -5,13 +5,13 @@ from typing import ClassVar
 import mujoco
 import numpy as np
 
-from invar.sim import objects
-from invar.sim.control import Motion, Pilot
-from invar.sim.objects import KINDS, Kind
+from invar.sim.objects import household
+from invar.sim.objects.household import KINDS, Kind
+from invar.sim.objects.shapes import Primitive
 from invar.sim.robots.allegro import HAND
-from invar.sim.shapes import Shape
-from invar.sim.tabletop import TABLE_HEIGHT, Tabletop
+from invar.sim.robots.control import IKController, Motion
 from invar.sim.tasks.bodies import touching, yaw_of
+from invar.sim.tasks.tabletop import TABLE_HEIGHT, Tabletop
 from invar.sim.tasks.task import Task
 
 LIFT = 0.1  # m
@@ -19,13 +19,13 @@ LOWEST_GRIP = 0.018  # m, at which the fingertips clear the table
 DEEPEST_GRIP = 0.055  # m below an object's top, at which the palm clears it
 
 
-def bottle(shape: Shape) -> None:
+def bottle(shape: Primitive) -> None:
     shape.drum(2.6, 0, 7)
     shape.cone((2.6, 1.2), 7, 9.5)
     shape.drum(1.35, 9.5, 10.7, trim=True)
 
 
-def duck(shape: Shape) -> None:
+def duck(shape: Primitive) -> None:
     shape.box((5, 3.5, 1), (0, 0, 0.5))
     shape.ball((8.5, 5.8, 4.6), (0, 0, 2.4))
     shape.ball((3.8, 3.6, 3.6), (2.2, 0, 5.6))
@@ -33,37 +33,37 @@ def duck(shape: Shape) -> None:
     shape.rod(0.7, (-3.2, 0, 3), (-4.6, 0, 4.4))
 
 
-def shoe(shape: Shape) -> None:
+def shoe(shape: Primitive) -> None:
     shape.box((12, 4.6, 1), (0, 0, 0.5), trim=True)
     shape.ball((10, 4.6, 3.6), (1, 0, 2))
     shape.cylinder(2.2, (-3.6, 0, 1), (-3.6, 0, 5.2))
 
 
-def drill(shape: Shape) -> None:
+def drill(shape: Primitive) -> None:
     shape.box((3, 5, 3.6), (-5.5, 0, 1.8), trim=True)
     shape.rod(1.5, (-4, 0, 1.8), (3, 0, 1.8))
     shape.cylinder(1.8, (4, -2.5, 1.8), (4, 3, 1.8))
     shape.cylinder(0.5, (4, 3, 1.8), (4, 5.5, 1.8), trim=True)
 
 
-def camera(shape: Shape) -> None:
+def camera(shape: Primitive) -> None:
     shape.box((9, 3.2, 5.5), (0, 0, 2.75))
     shape.cylinder(2, (0.5, 1.6, 2.7), (0.5, 3, 2.7), trim=True)
     shape.box((2.6, 2.4, 1), (0.5, 0, 6), trim=True)
 
 
-def pear(shape: Shape) -> None:
+def pear(shape: Primitive) -> None:
     shape.drum(1.6, 0, 1)
     shape.ball((6, 6, 5.6), (0, 0, 2.9))
     shape.ball((3.6, 3.6, 5), (0, 0, 5.6))
     shape.rod(0.2, (0, 0, 8), (0.3, 0, 9.3), trim=True)
 
 
-TOO_WIDE = (objects.plate, objects.pan, objects.tray, objects.book)
+TOO_WIDE = (household.plate, household.pan, household.tray, household.book)
 # Their heading cannot be seen, so a policy could not copy an expert that turned to match it.
 ROUND = (
-    *(objects.can, objects.apple, objects.jar, objects.funnel, objects.candle),
-    *(objects.flowerpot, objects.spool, objects.mushroom, bottle, pear),
+    *(household.can, household.apple, household.jar, household.funnel, household.candle),
+    *(household.flowerpot, household.spool, household.mushroom, bottle, pear),
 )
 
 
@@ -83,7 +83,9 @@ class Grasp(Task):
     def solved(self, data: mujoco.MjData) -> bool:
         return in_hand(touching(data, self.target)) and _bottom(data, self.target) >= LIFT
 
-    def expert(self, rng: np.random.Generator, data: mujoco.MjData, arms: list[Pilot]) -> Motion:
+    def expert(
+        self, rng: np.random.Generator, data: mujoco.MjData, arms: list[IKController]
+    ) -> Motion:
         (arm,), target, top = arms, data.body(self.target), _top(data, self.target)
         # Objects are longest along their x, so the fingers close across it.
         yaw = (yaw_of(target) + np.pi / 2) % np.pi - np.pi / 2

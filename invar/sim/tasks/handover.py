@@ -4,22 +4,22 @@ import mink
 import mujoco
 import numpy as np
 
-from invar.sim import objects
-from invar.sim.control import UP, Motion, Pilot, together
-from invar.sim.tabletop import Tabletop
+from invar.sim.objects import household
+from invar.sim.robots.control import UP, IKController, Motion, together
 from invar.sim.tasks.bodies import touching
+from invar.sim.tasks.tabletop import Tabletop
 from invar.sim.tasks.task import Task
 
 # The kinds with room for two hands -> which of their pieces both take hold of
-HANDLES: dict[objects.Kind, int] = {
-    objects.hammer: 0,
-    objects.screwdriver: 0,
-    objects.carton: 1,
-    objects.toy_car: 0,
-    objects.banana: 1,
-    objects.brush: 0,
-    objects.stapler: 2,
-    objects.flashlight: 0,
+HANDLES: dict[household.Kind, int] = {
+    household.hammer: 0,
+    household.screwdriver: 0,
+    household.carton: 1,
+    household.toy_car: 0,
+    household.banana: 1,
+    household.brush: 0,
+    household.stapler: 2,
+    household.flashlight: 0,
 }
 SIDES = ("left", "right")
 CLEAR_HEIGHT = 0.05  # of the object's base (m)
@@ -34,7 +34,7 @@ class Handover(Task):
 
     def __init__(self, table: Tabletop) -> None:
         rng = table.rng
-        kinds = [kind for kind in objects.KINDS[table.split] if kind in HANDLES]
+        kinds = [kind for kind in household.KINDS[table.split] if kind in HANDLES]
         kind = kinds[rng.integers(len(kinds))]
         self.giver = int(rng.integers(2))
         self.receiver = 1 - self.giver
@@ -55,7 +55,9 @@ class Handover(Task):
         clear = data.body(self.object).xpos[2] > CLEAR_HEIGHT
         return bool(self._given and touched >= _fingers(self.receiver) and alone and clear)
 
-    def expert(self, rng: np.random.Generator, data: mujoco.MjData, arms: list[Pilot]) -> Motion:
+    def expert(
+        self, rng: np.random.Generator, data: mujoco.MjData, arms: list[IKController]
+    ) -> Motion:
         giver, receiver = arms[self.giver], arms[self.receiver]
         meeting = rng.uniform((-0.03, -0.03, 0.2), (0.03, 0.03, 0.25))
         yield from self._pick(data, giver)
@@ -71,14 +73,14 @@ class Handover(Task):
         yield from _back_off(giver, 0.1)
         yield from _back_off(receiver, 0.06)
 
-    def _grip(self, data: mujoco.MjData, arm: Pilot) -> tuple[np.ndarray, float]:
+    def _grip(self, data: mujoco.MjData, arm: IKController) -> tuple[np.ndarray, float]:
         """The arm's own end of the handle, and the yaw at which its hand lies along it."""
         along = data.body(self.object).xmat[::3]
         along = along * np.sign(along[0] * np.cos(arm.arm.heading))
         point = data.geom("handle").xpos - GRIP_OFFSET * along - GRIP_DEPTH * UP
         return point, np.arctan2(along[1], along[0]) - arm.arm.heading
 
-    def _pick(self, data: mujoco.MjData, arm: Pilot) -> Motion:
+    def _pick(self, data: mujoco.MjData, arm: IKController) -> Motion:
         point, yaw = self._grip(data, arm)
         point[2] = max(point[2], 0.011)  # or the fingertips would strike the table
         rotation = arm.down(yaw, PICK_TILT)
@@ -91,14 +93,14 @@ def _fingers(arm: int) -> set[str]:
     return {f"{SIDES[arm]}/{finger}_finger_link" for finger in ("left", "right")}
 
 
-def _close_on(arm: Pilot, point: np.ndarray, rotation: mink.SO3) -> Motion:
+def _close_on(arm: IKController, point: np.ndarray, rotation: mink.SO3) -> Motion:
     yield from arm.move(point, rotation, speed=0.5)
     yield from arm.wait(0.15)
     yield from arm.hand("closed", 0.4)
     yield from arm.wait(0.25)
 
 
-def _back_off(arm: Pilot, distance: float) -> Motion:
+def _back_off(arm: IKController, distance: float) -> Motion:
     yield from arm.move(
         arm.pose.translation() - distance * arm.pose.rotation().apply(UP), speed=0.7
     )

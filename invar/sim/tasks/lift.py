@@ -3,11 +3,11 @@
 import mujoco
 import numpy as np
 
-from invar.sim import objects
-from invar.sim.control import UP, Motion, Pilot
-from invar.sim.tabletop import Tabletop
+from invar.sim.objects import household
+from invar.sim.robots.control import UP, IKController, Motion
 from invar.sim.tasks.bodies import extent, touching
 from invar.sim.tasks.pick_place import DENSITY, GRASPABLE
+from invar.sim.tasks.tabletop import Tabletop
 from invar.sim.tasks.task import Task
 
 LIFT = 0.08  # m
@@ -19,7 +19,7 @@ class Lift(Task):
 
     def __init__(self, table: Tabletop) -> None:
         place = table.rng.uniform(-0.8, 0.8, 2) * table.robot.workspace
-        self.item = table.add(objects.can, place, scale=GRASPABLE[objects.can])
+        self.item = table.add(household.can, place, scale=GRASPABLE[household.can])
         for geom in table.spec.body(self.item).geoms:
             geom.density = DENSITY
 
@@ -27,7 +27,9 @@ class Lift(Task):
         held = touching(data, self.item) == {"left_finger", "right_finger"}
         return held and data.body(self.item).xpos[2] >= LIFT
 
-    def expert(self, rng: np.random.Generator, data: mujoco.MjData, arms: list[Pilot]) -> Motion:
+    def expert(
+        self, rng: np.random.Generator, data: mujoco.MjData, arms: list[IKController]
+    ) -> Motion:
         (arm,), top = arms, extent(data, self.item)[2]
         grip = np.append(data.body(self.item).xpos[:2], top / 2)
         yield from arm.move(grip + top * UP, arm.down(), speed=0.5)

@@ -4,10 +4,10 @@ import mink
 import mujoco
 import numpy as np
 
-from invar.sim.control import UP, Motion, Pilot, together
-from invar.sim.shapes import WALL_PANELS, Shape
-from invar.sim.tabletop import Tabletop
+from invar.sim.objects.shapes import WALL_PANELS, Primitive
+from invar.sim.robots.control import UP, IKController, Motion, together
 from invar.sim.tasks.bodies import at_rest, touching
+from invar.sim.tasks.tabletop import Tabletop
 from invar.sim.tasks.task import Task
 
 MAX_LEAN = np.radians(10)
@@ -16,7 +16,7 @@ HAND_ROOM = 0.13  # the radius kept free around the mug (m)
 PINCH_DEPTH = 0.014  # below the rim (m)
 
 
-def mug(shape: Shape) -> None:
+def mug(shape: Primitive) -> None:
     shape.vessel((3.8, 0), (3.8, 8))
     path = (3.9, 0, 6.6), (6, 0, 6.4), (6.6, 0, 4.4), (5.8, 0, 2.4), (3.9, 0, 1.8)
     shape.rod(0.45, *path, trim=True)
@@ -57,7 +57,9 @@ class Mug(Task):
         released = "table" in touched and not touched & self._robot
         return bool(upright) and released and at_rest(data, self.mug)
 
-    def expert(self, rng: np.random.Generator, data: mujoco.MjData, arms: list[Pilot]) -> Motion:
+    def expert(
+        self, rng: np.random.Generator, data: mujoco.MjData, arms: list[IKController]
+    ) -> Motion:
         """Pinch the wall across from the handle, one finger inside, and swing the mug upright."""
         body, arm = data.body(self.mug), arms[self._arm]
         grasp = _pose(data, self.mug) @ self._pinch(body.xmat[7] > 0)
@@ -85,7 +87,7 @@ class Mug(Task):
         point = np.array([-self._radius, 0, self._height - PINCH_DEPTH])
         return mink.SE3.from_rotation_and_translation(rotation, point)
 
-    def _stand(self, data: mujoco.MjData, arm: Pilot, place: np.ndarray) -> Motion:
+    def _stand(self, data: mujoco.MjData, arm: IKController, place: np.ndarray) -> Motion:
         """Turn the held mug upright by the shortest way, and take its base to `place`."""
         held, turn = _pose(data, self.mug), np.empty(4)
         mujoco.mju_quatZ2Vec(turn, held.rotation().apply(UP))

@@ -3,14 +3,14 @@
 import mujoco
 import numpy as np
 
-from invar.sim import objects
-from invar.sim.control import Motion, Pilot
-from invar.sim.objects import KINDS, Kind
-from invar.sim.shapes import Shape
-from invar.sim.tabletop import Tabletop
+from invar.sim.objects import household
+from invar.sim.objects.household import KINDS, Kind
+from invar.sim.objects.shapes import Primitive
+from invar.sim.robots.control import IKController, Motion
 from invar.sim.tasks.bodies import extent, rests_on, yaw_of
 from invar.sim.tasks.reach import across, nearest, spread
 from invar.sim.tasks.skills import HAND_ROOM, pick, put
+from invar.sim.tasks.tabletop import Tabletop
 from invar.sim.tasks.task import Task
 
 # Lengths here are in m, with objects of the usual size.
@@ -22,34 +22,34 @@ INNER_SHARE = 0.7  # of the target's sides: the object's centre must be within i
 # The scale at which each kind fits between the fingers. Those left out are too wide or long, or
 # roll, or catch on a finger as it withdraws.
 GRASPABLE: dict[Kind, float] = {
-    objects.block: 0.85,
-    objects.can: 0.6,
-    objects.carton: 0.7,
-    objects.jar: 0.55,
-    objects.sponge: 0.75,
-    objects.dumbbell: 0.8,
-    objects.toy_car: 0.75,
-    objects.banana: 0.8,
-    objects.brush: 0.7,
-    objects.teapot: 0.5,
-    objects.spool: 0.5,
-    objects.spray_bottle: 0.65,
-    objects.stapler: 0.8,
-    objects.padlock: 0.85,
-    objects.flashlight: 0.8,
-    objects.mushroom: 0.75,
+    household.block: 0.85,
+    household.can: 0.6,
+    household.carton: 0.7,
+    household.jar: 0.55,
+    household.sponge: 0.75,
+    household.dumbbell: 0.8,
+    household.toy_car: 0.75,
+    household.banana: 0.8,
+    household.brush: 0.7,
+    household.teapot: 0.5,
+    household.spool: 0.5,
+    household.spray_bottle: 0.65,
+    household.stapler: 0.8,
+    household.padlock: 0.85,
+    household.flashlight: 0.8,
+    household.mushroom: 0.75,
 }
 
 
-def mat(shape: Shape) -> None:
+def mat(shape: Primitive) -> None:
     shape.box((15, 12, 0.5), (0, 0, 0.25))
 
 
-def trivet(shape: Shape) -> None:
+def trivet(shape: Primitive) -> None:
     shape.drum(6.5, 0, 0.5)
 
 
-def dish(shape: Shape) -> None:
+def dish(shape: Primitive) -> None:
     shape.box((15, 13, 0.5), (0, 0, 0.25))
     for sign in (-1, 1):
         shape.box((15.8, 0.4, 1.6), (0, 6.7 * sign, 0.8), trim=True)
@@ -76,7 +76,9 @@ class PickPlace(Task):
         inside = np.abs(offset[:2]) < INNER_SHARE * extent(data, self.target)[:2]
         return bool(inside.all()) and rests_on(data, self.item, self.target)
 
-    def expert(self, rng: np.random.Generator, data: mujoco.MjData, arms: list[Pilot]) -> Motion:
+    def expert(
+        self, rng: np.random.Generator, data: mujoco.MjData, arms: list[IKController]
+    ) -> Motion:
         arm, target = nearest(arms, data.body(self.item).xipos), data.body(self.target)
         yield from pick(arm, self.item)
         place = np.append(target.xpos[:2], TARGET_FLOOR * arm.robot.object_scale)

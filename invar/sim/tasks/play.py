@@ -7,11 +7,11 @@ import mink
 import mujoco
 import numpy as np
 
-from invar.sim.control import Motion, Pilot, together
 from invar.sim.robots import ROBOTS
-from invar.sim.tabletop import Tabletop
+from invar.sim.robots.control import IKController, Motion, together
 from invar.sim.tasks.bodies import yaw_of
 from invar.sim.tasks.reach import above, across, nearest, shoulders, side
+from invar.sim.tasks.tabletop import Tabletop
 from invar.sim.tasks.task import Task
 
 MOVES = 3
@@ -28,7 +28,9 @@ class Play(Task):
     def solved(self, data: mujoco.MjData) -> bool:
         return False
 
-    def expert(self, rng: np.random.Generator, data: mujoco.MjData, arms: list[Pilot]) -> Motion:
+    def expert(
+        self, rng: np.random.Generator, data: mujoco.MjData, arms: list[IKController]
+    ) -> Motion:
         for turn in rng.integers(len(arms)) + np.arange(MOVES):
             arm = arms[turn % len(arms)]
             on_table = [body for body in map(data.body, self.objects) if body.xipos[2] > 0]
@@ -40,23 +42,23 @@ class Play(Task):
             yield from together(move(rng, arm, target), *watching)
 
 
-def _anywhere(rng: np.random.Generator, arm: Pilot, height: float) -> np.ndarray:
+def _anywhere(rng: np.random.Generator, arm: IKController, height: float) -> np.ndarray:
     centre, half = side(arm.robot, arm.index)
     return np.append(rng.uniform(centre - half, centre + half), height)
 
 
-def _within_reach(arm: Pilot, point: np.ndarray) -> np.ndarray:
+def _within_reach(arm: IKController, point: np.ndarray) -> np.ndarray:
     centre, half = side(arm.robot, arm.index)
     return np.append(point[:2].clip(centre - 1.2 * half, centre + 1.2 * half), max(point[2], 0.018))
 
 
-def _leaning(arm: Pilot, yaw: float, towards: np.ndarray, tilt: float) -> mink.SO3:
+def _leaning(arm: IKController, yaw: float, towards: np.ndarray, tilt: float) -> mink.SO3:
     """Pointing down, then raised by `tilt` (rad) in the horizontal direction `towards`."""
     bearing = np.arctan2(towards[1], towards[0])
     return mink.SO3.exp(tilt * np.array([np.sin(bearing), -np.cos(bearing), 0])) @ arm.down(yaw)
 
 
-def _watch(rng: np.random.Generator, arm: Pilot, target: mujoco.MjData) -> Motion:
+def _watch(rng: np.random.Generator, arm: IKController, target: mujoco.MjData) -> Motion:
     centre, _ = side(arm.robot, arm.index)
     for speed in (1, 0.3):  # out of the way at once, then at leisure
         position = _anywhere(rng, arm, rng.uniform(0.17, 0.24) * arm.robot.object_scale)
@@ -66,7 +68,7 @@ def _watch(rng: np.random.Generator, arm: Pilot, target: mujoco.MjData) -> Motio
         yield from arm.move(position, rotation, speed)
 
 
-def _hover(rng: np.random.Generator, arm: Pilot, _: mujoco.MjData) -> Motion:
+def _hover(rng: np.random.Generator, arm: IKController, _: mujoco.MjData) -> Motion:
     for _ in range(2):
         position = _anywhere(rng, arm, rng.uniform(0.16, 0.3) * arm.robot.object_scale)
         outwards = position[:2] - shoulders(arm.robot)[arm.index]
@@ -75,7 +77,7 @@ def _hover(rng: np.random.Generator, arm: Pilot, _: mujoco.MjData) -> Motion:
     yield from arm.hand(str(rng.choice(list(arm.arm.hand_poses))))
 
 
-def _shove(rng: np.random.Generator, arm: Pilot, target: mujoco.MjData) -> Motion:
+def _shove(rng: np.random.Generator, arm: IKController, target: mujoco.MjData) -> Motion:
     robot, heading, rotation = arm.robot, rng.uniform(0, 2 * np.pi), arm.down(rng.uniform(-1, 1))
     along = np.array([np.cos(heading), np.sin(heading), 0]) * robot.object_scale
     start = _within_reach(arm, target.xipos - 0.09 * along)
@@ -85,7 +87,7 @@ def _shove(rng: np.random.Generator, arm: Pilot, target: mujoco.MjData) -> Motio
         yield from arm.move(position, rotation)
 
 
-def _carry(rng: np.random.Generator, arm: Pilot, target: mujoco.MjData) -> Motion:
+def _carry(rng: np.random.Generator, arm: IKController, target: mujoco.MjData) -> Motion:
     robot, grasp = arm.robot, _within_reach(arm, target.xipos)
     rotation = across(arm, grasp, yaw_of(target))
     release = _anywhere(rng, arm, grasp[2] + 0.03 * robot.object_scale)

@@ -4,12 +4,12 @@ import mujoco
 import numpy as np
 from mink import SO3
 
-from invar.sim.control import UP, Motion, Pilot
-from invar.sim.objects import COLOURS
-from invar.sim.shapes import Shape
-from invar.sim.tabletop import Tabletop
+from invar.sim.objects.household import COLOURS
+from invar.sim.objects.shapes import Primitive
+from invar.sim.robots.control import UP, IKController, Motion
 from invar.sim.tasks.bodies import touching
 from invar.sim.tasks.grasp import in_hand
+from invar.sim.tasks.tabletop import Tabletop
 from invar.sim.tasks.task import Task
 
 POURED_SHARE = 0.8
@@ -26,11 +26,11 @@ LOWEST_GRIP = 0.075  # m, at which the ring finger clears the table
 POURING = ((1.0, 0.14, 0.5), (2.2, 0.06, 0.25))
 
 
-def cup(shape: Shape) -> None:
+def cup(shape: Primitive) -> None:
     shape.vessel((2.7, 0), (3.1, 11.5))
 
 
-def bowl(shape: Shape) -> None:
+def bowl(shape: Primitive) -> None:
     shape.vessel((5.2, 0), (7, 2), (7.6, 5))
 
 
@@ -57,7 +57,9 @@ class Pour(Task):
         standing = data.body(self.bowl).xmat[8] > 0.95 and "table" in touching(data, self.bowl)
         return held and bool(standing and poured.mean() >= POURED_SHARE)
 
-    def expert(self, rng: np.random.Generator, data: mujoco.MjData, arms: list[Pilot]) -> Motion:
+    def expert(
+        self, rng: np.random.Generator, data: mujoco.MjData, arms: list[IKController]
+    ) -> Motion:
         (arm,), held, forward = arms, data.body(self.cup), _towards(APPROACH)
         upright, (radius, height) = arm.down(APPROACH, SIDE_TILT), _size(data, self.cup)
         grip = held.xpos + 0.01 * forward + max(0.55 * height, LOWEST_GRIP) * UP

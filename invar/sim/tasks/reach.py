@@ -7,9 +7,9 @@ import mink
 import mujoco
 import numpy as np
 
-from invar.sim.control import Pilot
 from invar.sim.robots import Robot
-from invar.sim.tabletop import Tabletop
+from invar.sim.robots.control import IKController
+from invar.sim.tasks.tabletop import Tabletop
 
 CLEAR_HEIGHT = 0.2  # m, with objects of the usual size
 SIDE_WIDTH = 0.7  # of the workspace, from its middle outwards, for each of two arms
@@ -45,7 +45,7 @@ def spread(table: Tabletop, *radii: float) -> np.ndarray:
             return np.array([table.reserve(*circle) for circle in circles])
 
 
-def nearest(arms: list[Pilot], point: np.ndarray) -> Pilot:
+def nearest(arms: list[IKController], point: np.ndarray) -> IKController:
     return arms[np.linalg.norm(shoulders(arms[0].robot) - point[:2], axis=1).argmin()]
 
 
@@ -53,7 +53,7 @@ def above(robot: Robot, point: np.ndarray) -> np.ndarray:
     return np.append(point[:2], CLEAR_HEIGHT * robot.object_scale)
 
 
-def across(arm: Pilot, point: np.ndarray, yaw: float, period: float = np.pi) -> mink.SO3:
+def across(arm: IKController, point: np.ndarray, yaw: float, period: float = np.pi) -> mink.SO3:
     """Pointing down, to close across a line at `yaw`, or any `period` from it (rad).
 
     Of those, it is the one that turns the wrist least when the arm has swung round to `point`.

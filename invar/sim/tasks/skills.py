@@ -3,7 +3,7 @@
 import mink
 import numpy as np
 
-from invar.sim.control import Motion, Pilot
+from invar.sim.robots.control import IKController, Motion
 from invar.sim.tasks.bodies import extent, yaw_of
 from invar.sim.tasks.reach import above, across
 
@@ -14,7 +14,7 @@ SETTLE_S = 0.2  # servos lag behind their commands
 HELD_WITHIN = 0.1  # an object further than this from the hand has been dropped
 
 
-def pick(arm: Pilot, name: str) -> Motion:
+def pick(arm: IKController, name: str) -> Motion:
     """Take an upright object from above, across its narrow side, and lift it clear."""
     body, scale = arm.data.body(name), arm.robot.object_scale
     top = extent(arm.data, name)[2]
@@ -29,13 +29,13 @@ def pick(arm: Pilot, name: str) -> Motion:
     yield from lift(arm, grasp)
 
 
-def lift(arm: Pilot, point: np.ndarray) -> Motion:
+def lift(arm: IKController, point: np.ndarray) -> Motion:
     """Rise clear over `point`, and half unwind the wrist, ready to turn either way."""
     rotation = arm.pose.rotation().interpolate(arm.down(), 0.5)
     yield from arm.move(above(arm.robot, point), rotation, speed=0.7)
 
 
-def lower(arm: Pilot, name: str, place: np.ndarray, rotation: mink.SO3) -> Motion:
+def lower(arm: IKController, name: str, place: np.ndarray, rotation: mink.SO3) -> Motion:
     """Carry a held object until its underside is just over `place` (m)."""
     body = arm.data.body(name)
     yield from arm.move(above(arm.robot, place), rotation, speed=0.7)
@@ -47,7 +47,7 @@ def lower(arm: Pilot, name: str, place: np.ndarray, rotation: mink.SO3) -> Motio
         yield from arm.move(place + offset, speed=0.7)
 
 
-def put(arm: Pilot, name: str, place: np.ndarray, rotation: mink.SO3) -> Motion:
+def put(arm: IKController, name: str, place: np.ndarray, rotation: mink.SO3) -> Motion:
     """Set a held object down at `place` (m), and withdraw."""
     yield from lower(arm, name, place, rotation)
     yield from arm.hand("open", 0.5)

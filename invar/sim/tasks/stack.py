@@ -3,20 +3,20 @@
 import mujoco
 import numpy as np
 
-from invar.sim.control import Motion, Pilot
-from invar.sim.shapes import Shape
-from invar.sim.tabletop import Tabletop
+from invar.sim.objects.shapes import Primitive
+from invar.sim.robots.control import IKController, Motion
 from invar.sim.tasks.bodies import extent, rests_on, yaw_of
 from invar.sim.tasks.reach import across, nearest, spread
 from invar.sim.tasks.skills import HAND_ROOM, pick, put
+from invar.sim.tasks.tabletop import Tabletop
 from invar.sim.tasks.task import Task
 
 
-def small_block(shape: Shape) -> None:
+def small_block(shape: Primitive) -> None:
     shape.box((3.6, 3.6, 3.6), (0, 0, 1.8))
 
 
-def large_block(shape: Shape) -> None:
+def large_block(shape: Primitive) -> None:
     shape.box((6, 6, 4), (0, 0, 2))
 
 
@@ -32,7 +32,9 @@ class Stack(Task):
     def solved(self, data: mujoco.MjData) -> bool:
         return rests_on(data, self.top, self.base)
 
-    def expert(self, rng: np.random.Generator, data: mujoco.MjData, arms: list[Pilot]) -> Motion:
+    def expert(
+        self, rng: np.random.Generator, data: mujoco.MjData, arms: list[IKController]
+    ) -> Motion:
         arm, base = nearest(arms, data.body(self.top).xipos), data.body(self.base)
         yield from pick(arm, self.top)
         place = np.append(base.xpos[:2], extent(data, self.base)[2])

@@ -3,13 +3,13 @@
 import mujoco
 import numpy as np
 
-from invar.sim.control import Motion, Pilot
-from invar.sim.objects import COLOURS
-from invar.sim.shapes import Shape
-from invar.sim.tabletop import Tabletop
+from invar.sim.objects.household import COLOURS
+from invar.sim.objects.shapes import Primitive
+from invar.sim.robots.control import IKController, Motion
 from invar.sim.tasks.bodies import at_rest, extent, touching
 from invar.sim.tasks.reach import across, nearest, spread
 from invar.sim.tasks.skills import lift, lower, pick
+from invar.sim.tasks.tabletop import Tabletop
 from invar.sim.tasks.task import Task
 
 # Lengths here are in m, with objects of the usual size.
@@ -22,13 +22,13 @@ LANE = 0.1  # free to each side of the stroke
 STROKES = 2
 
 
-def hand_brush(shape: Shape) -> None:
+def hand_brush(shape: Primitive) -> None:
     shape.box((13, 3, 2.5), (0, 0, 1.25), trim=True)
     shape.box((13.4, 3.2, 1.2), (0, 0, 3.1))
     shape.box((5, 3, 3.5), (0, 0, 5.45))
 
 
-def chip(shape: Shape) -> None:
+def chip(shape: Primitive) -> None:
     shape.box((2, 1.7, 1.4), (0, 0, 0.7))
 
 
@@ -57,7 +57,9 @@ class Sweep(Task):
             for name in self.chips
         )
 
-    def expert(self, rng: np.random.Generator, data: mujoco.MjData, arms: list[Pilot]) -> Motion:
+    def expert(
+        self, rng: np.random.Generator, data: mujoco.MjData, arms: list[IKController]
+    ) -> Motion:
         arm = nearest(arms, self.goal)
         yield from pick(arm, self.brush)
         for _ in range(STROKES):
@@ -69,7 +71,7 @@ class Sweep(Task):
         places = np.array([data.body(name).xipos[:2] for name in self.chips])
         return places[np.abs(places - self.goal).max(axis=1) > self.half]
 
-    def _stroke(self, arm: Pilot, strays: np.ndarray) -> Motion:
+    def _stroke(self, arm: IKController, strays: np.ndarray) -> Motion:
         scale = arm.robot.object_scale
         along = self.goal - strays.mean(axis=0)
         along /= np.linalg.norm(along)

@@ -7,8 +7,8 @@ from typing import ClassVar
 import mujoco
 import numpy as np
 
-from invar.sim.control import Motion, Pilot
-from invar.sim.tabletop import Tabletop
+from invar.sim.robots.control import IKController, Motion
+from invar.sim.tasks.tabletop import Tabletop
 
 
 class Task(ABC):
@@ -34,5 +34,7 @@ class Task(ABC):
         """Whether the goal holds now. It is asked once a control step, and must hold for 1 s."""
 
     @abstractmethod
-    def expert(self, rng: np.random.Generator, data: mujoco.MjData, arms: list[Pilot]) -> Motion:
+    def expert(
+        self, rng: np.random.Generator, data: mujoco.MjData, arms: list[IKController]
+    ) -> Motion:
         """Controls that do the task. It may read `data`, and never writes to it."""

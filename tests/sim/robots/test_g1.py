@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from invar.sim.env import TaskEnv
-from invar.sim.tabletop import TABLE_HEIGHT
+from invar.sim.envs.task_env import TaskEnv
+from invar.sim.tasks.tabletop import TABLE_HEIGHT
 from tests.helpers import real_data
 
 

@@ -3,8 +3,8 @@ import itertools
 import numpy as np
 import pytest
 
-from invar.sim.control import pilots
-from invar.sim.env import TaskEnv
+from invar.sim.envs.task_env import TaskEnv
+from invar.sim.robots.control import pilots
 from invar.sim.tasks.play import across
 from tests.helpers import real_data
 

@@ -1,8 +1,8 @@
 import mujoco
 import pytest
 
-from invar.sim.env import TaskEnv, run_expert
-from invar.sim.tabletop import Tabletop
+from invar.sim.envs.task_env import TaskEnv, run_expert
+from invar.sim.tasks.tabletop import Tabletop
 from tests.helpers import real_data
 
 GRIPPERS, OPEN = [6, 13], 0.037

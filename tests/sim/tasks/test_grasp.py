@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from invar.sim.control import pilots
-from invar.sim.env import TaskEnv, run_expert
-from invar.sim.objects import KINDS
+from invar.sim.envs.task_env import TaskEnv, run_expert
+from invar.sim.objects.household import KINDS
+from invar.sim.robots.control import pilots
 from invar.sim.tasks.bodies import touching
 from invar.sim.tasks.grasp import Grasp, GraspUnseen, _bottom, in_hand
 from tests.helpers import real_data

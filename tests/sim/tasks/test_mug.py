@@ -2,7 +2,7 @@ import mujoco
 import numpy as np
 import pytest
 
-from invar.sim.env import TaskEnv, run_expert
+from invar.sim.envs.task_env import TaskEnv, run_expert
 from tests.helpers import real_data
 
 GRIPPERS, OPEN = [6, 13], 0.037

@@ -3,9 +3,9 @@ import itertools
 import numpy as np
 import pytest
 
-from invar.sim.control import pilots
-from invar.sim.env import TaskEnv, run_expert
-from invar.sim.objects import KINDS
+from invar.sim.envs.task_env import TaskEnv, run_expert
+from invar.sim.objects.household import KINDS
+from invar.sim.robots.control import pilots
 from invar.sim.tasks.bodies import at_rest, extent, touching
 from invar.sim.tasks.pick_place import GRASPABLE, TARGET_FLOOR
 from invar.sim.tasks.skills import lower, pick

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from invar.sim.control import servo
-from invar.sim.env import TaskEnv
+from invar.sim.envs.task_env import TaskEnv
 from invar.sim.robots import ROBOTS
+from invar.sim.robots.control import servo
 from invar.sim.tasks.reach import shoulders, side
 from tests.helpers import real_data
 

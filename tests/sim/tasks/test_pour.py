@@ -2,8 +2,8 @@ import mujoco
 import numpy as np
 import pytest
 
-from invar.sim.control import pilots
-from invar.sim.env import TaskEnv, run_expert
+from invar.sim.envs.task_env import TaskEnv, run_expert
+from invar.sim.robots.control import pilots
 from tests.helpers import real_data
 
 

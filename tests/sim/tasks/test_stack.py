@@ -3,8 +3,8 @@ import itertools
 import numpy as np
 import pytest
 
-from invar.sim.control import pilots
-from invar.sim.env import TaskEnv, run_expert
+from invar.sim.envs.task_env import TaskEnv, run_expert
+from invar.sim.robots.control import pilots
 from invar.sim.tasks.bodies import extent, touching
 from invar.sim.tasks.skills import lower, pick
 from tests.helpers import real_data

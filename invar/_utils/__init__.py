@@ -1,0 +1,1 @@
+"""Plumbing that the rest shares: files, output folders, the cache and progress."""

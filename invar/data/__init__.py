@@ -1,0 +1,1 @@
+"""Reading and writing data: shards of rendered pairs, and real recordings."""

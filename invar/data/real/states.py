@@ -1,0 +1,74 @@
+"""A user's recorded states, from .npy, .npz or delimited text."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from invar.data.real import tables
+from invar.errors import InvarError
+
+FIX = "Give --states a .npy, .npz or .csv file with one row of qpos for each step."
+
+
+def read_states(path: Path, width: int, joints: Mapping[str, int] = {}) -> list[np.ndarray]:
+    """The episodes in `path`, each (steps, width). `joints` gives the column of each in qpos."""
+    if not path.is_file():
+        raise InvarError(f"{path} is not a file. {FIX}")
+    is_numpy = path.suffix.lower() in (".npy", ".npz")
+    states, labels = _read_numpy(path) if is_numpy else _read_text(path, joints)
+    if states.dtype.kind not in "fiu" or states.ndim not in (2, 3) or not states.size:
+        raise InvarError(
+            f"{path} holds {states.dtype} of shape {states.shape}. Save numbers of shape "
+            f"(steps, {width}) or (episodes, steps, {width})."
+        )
+    if states.shape[-1] != width:
+        raise InvarError(
+            f"The states in {path} are {states.shape[-1]} wide, but the scene's qpos is {width} "
+            "wide. Save data.qpos alone, one row a step, with no time, index or velocity columns."
+        )
+    if states.ndim == 3:
+        labels = np.arange(len(states)).repeat(states.shape[1])
+    states = states.reshape(-1, width).astype(np.float64)
+    if len(bad := np.argwhere(~np.isfinite(states))):
+        raise InvarError(
+            f"{path} has NaN or infinite values, first in state {bad[0, 0]}, column {bad[0, 1]} "
+            "(counting from 0). Remove or repair those states."
+        )
+    if labels is None:
+        return [states]
+    if labels.shape != (len(states),):
+        raise InvarError(
+            f"The episodes in {path} do not cover each row of qpos once. Correct them."
+        )
+    return [states[rows] for rows in tables.rows_by_episode(labels)]
+
+
+def _read_numpy(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
+    arrays = tables.read_numpy(path)
+    if isinstance(arrays, np.ndarray):
+        return arrays, None
+    if "qpos" not in arrays and len(arrays) != 1:
+        raise InvarError(f"{path} holds {', '.join(arrays)}. Name the states 'qpos'.")
+    labels = next((arrays[name] for name in tables.EPISODE_COLUMNS if name in arrays), None)
+    if (ends := arrays.get("episode_ends")) is not None:
+        is_sound = ends.ndim == 1 and ends.dtype.kind in "fiu" and (np.diff(ends) >= 0).all()
+        rows = np.arange(min(ends[-1], tables.MAX_BYTES // 8) if is_sound and len(ends) else 0)
+        labels = np.searchsorted(ends.ravel(), rows, side="right")
+    return arrays.get("qpos", next(iter(arrays.values()))), labels
+
+
+def _read_text(path: Path, joints: Mapping[str, int]) -> tuple[np.ndarray, np.ndarray | None]:
+    table = tables.read_table(path, FIX)
+    columns = [column for column in range(table.width) if column != table.episode_column]
+    places = {name.casefold(): place for name, place in joints.items()}
+    for column, name in enumerate(table.header[at] for at in columns if table.header):
+        place = joints.get(name, places.get(name.casefold().removesuffix(".pos")))
+        if place is None and name.casefold() in ("t", "time", "timestamp"):
+            raise InvarError(f"{path} has a column '{name}'. Save data.qpos alone, with no time.")
+        if place not in (None, column):
+            raise InvarError(
+                f"{path} has the joint '{name}' in column {column}, but qpos has it in column "
+                f"{place} (counting from 0). Save data.qpos alone, in its own order."
+            )
+    return table.numbers(columns), table.episodes()

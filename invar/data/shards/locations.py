@@ -1,0 +1,163 @@
+"""What the words after `--data` name: corpora of ours, and lists of other people's shards."""
+
+import glob
+import itertools
+import json
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from braceexpand import braceexpand
+
+from invar._utils.files import list_files
+from invar.data.shards import SPLITS, Corpus, remote
+from invar.data.shards.manifest import FORMAT, MANIFEST, REPAIR, check_manifest_kept
+from invar.errors import InvarError
+
+TARS = (".tar", *remote.COMPRESSED)
+MAX_SHARDS = 200_000
+MAX_MANIFEST_BYTES = 200 * 2**20
+_HELD_OUT = re.compile(r"(?<![a-z])(val|test)(?:id|idation)?(?![a-z])", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Listing:
+    location: str
+    corpus: Corpus | None  # if it has a manifest of ours
+    tars: list[str]  # if it has none
+
+    @cached_property
+    def splits(self) -> dict[str, list[str]]:
+        """The tars. One is held out by a word of its name, or by a folder of the corpus."""
+        root = Path(remote.shown(self.location))
+        paths = [Path(remote.shown(tar)) for tar in self.tars]
+        while root != root.parent and not all(root in path.parents for path in paths):
+            root = root.parent  # up from a pattern, to the folder that holds all of it
+        splits: dict[str, list[str]] = {split: [] for split in SPLITS}
+        for tar, path in zip(self.tars, paths, strict=True):
+            *folders, name = path.parts[max(len(root.parts) - 1, 0) :]
+            matches = [*map(_HELD_OUT.fullmatch, folders), _HELD_OUT.search(name)]
+            splits[next((match[1].lower() for match in matches if match), "train")].append(tar)
+        return splits
+
+    @property
+    def is_val_only(self) -> bool:
+        return bool(self.splits["val"]) and not self.splits["train"]
+
+
+def list_corpora(words: Iterable[str]) -> list[Listing]:
+    """Each word is a corpus, except that single shards from one folder make one together."""
+    listings: dict[tuple[str, bool], Listing] = {}
+    for word in itertools.chain.from_iterable(map(_corpus_folders, words)):
+        listing = _list(word)
+        if listing.tars == [listing.location]:  # as after the shell has expanded a pattern
+            folder = remote.shown(listing.location).rpartition("/")[0] or "."
+            listings.setdefault((folder, True), Listing(folder, None, [])).tars.append(
+                listing.location
+            )
+        elif listings.setdefault((listing.location, False), listing) is not listing:
+            raise InvarError(
+                f"--data names {remote.shown(word)} twice. Use --data.weights instead."
+            )
+    for listing in listings.values():
+        listing.tars[:] = dict.fromkeys(listing.tars)
+    return list(listings.values())
+
+
+def _corpus_folders(word: str) -> list[str]:
+    """A pattern may name several corpora instead of shards."""
+    if "{" not in word or remote.is_url(word) or Path(word).expanduser().exists():
+        return [word]
+    names = _expand(word)
+    return names if all(Path(name).expanduser().is_dir() for name in names) else [word]
+
+
+def _list(word: str) -> Listing:
+    if remote.is_url(word):
+        if "@" in word.split("/")[2]:
+            raise InvarError("A URL after --data holds a password. Use a signed URL instead.")
+        if "{" in word or remote.shown(word).lower().endswith(TARS):
+            return Listing(word, None, _expand(word))
+        return _finished(word, _remote_corpus(word))
+    if re.match(r"pipe:|\w\w+://", word):
+        raise InvarError(
+            f"--data takes folders, shards and http(s) URLs, and not '{word.partition(':')[0]}:'. "
+            "Mount the storage, or give its https address."
+        )
+    path = Path(word).expanduser()
+    if path.is_file():
+        if not path.name.lower().endswith(TARS):
+            raise InvarError(
+                f"{path} is not a shard ({', '.join(TARS)}). Give its corpus's folder."
+            )
+        return Listing(str(path), None, [str(path)])
+    if path.is_dir() and not _has_our_manifest(path):
+        check_manifest_kept(path)
+        names = list_files(path, TARS, 10 * MAX_SHARDS)
+        if names and not (path / "corpus" / MANIFEST).is_file():
+            return Listing(str(path), None, [str(path / name) for name in names])
+    elif not path.exists() and re.search(r"[{*?]", word):
+        tars = [tar for pattern in _expand(str(path)) for tar in _glob(pattern)]
+        if not any(Path(tar).is_file() for tar in tars):
+            raise InvarError(f"No file matches {word}. A pattern names tars, or whole corpora.")
+        return Listing(str(path), None, tars)
+    return _finished(str(path), Corpus.read(path))
+
+
+def _expand(pattern: str) -> list[str]:
+    too_many = InvarError(f"{remote.shown(pattern)} names over {MAX_SHARDS} shards. Give fewer.")
+    # braceexpand lists a whole range before it yields any of it.
+    for first, last in re.findall(r"\{-?(\d+)\.\.-?(\d+)", pattern):
+        if abs(int(last) - int(first)) >= MAX_SHARDS:
+            raise too_many
+    try:
+        names = list(itertools.islice(braceexpand(pattern, escape=False), MAX_SHARDS + 1))
+    except ValueError:
+        raise InvarError(
+            f"The braces in {remote.shown(pattern)} do not pair up. Write 'shard-{{000..099}}.tar'."
+        ) from None
+    if len(names) > MAX_SHARDS:
+        raise too_many
+    return names
+
+
+def _glob(pattern: str) -> list[str]:
+    if not re.search(r"[*?]", pattern):
+        return [pattern]  # even if it is not there, which then counts as damage
+    matches = glob.glob(pattern.replace("[", "[[]"), recursive=True)  # noqa: PTH207
+    return sorted(name for name in matches if name.lower().endswith(TARS))
+
+
+def _has_our_manifest(folder: Path) -> bool:
+    """One that does not parse counts as ours, so that it is reported."""
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+    except FileNotFoundError:
+        return False
+    except ValueError:
+        return True
+    return isinstance(manifest, dict) and str(manifest.get("format")).startswith("invar-")
+
+
+def _remote_corpus(url: str) -> Corpus:
+    address, manifest = remote.beside(url, MANIFEST), None
+    with suppress(remote.Missing, ValueError):
+        manifest = json.loads(remote.request(address, lambda reply: reply.read(MAX_MANIFEST_BYTES)))
+    if not isinstance(manifest, dict):
+        raise InvarError(
+            f"{remote.shown(url)} has no readable {MANIFEST}. Check the address, or name the "
+            f"shards, as in '{remote.shown(url).rstrip('/')}/shard-{{000..099}}.tar'."
+        )
+    name = Path(remote.shown(url))
+    return Corpus.from_json(FORMAT.check(manifest, name / MANIFEST), name)
+
+
+def _finished(location: str, corpus: Corpus) -> Listing:
+    if corpus.unfinished:
+        raise InvarError(
+            f"The corpus {remote.shown(location)} cannot be used: {corpus.unfinished}. {REPAIR}"
+        )
+    return Listing(location, corpus, [])

@@ -1,0 +1,131 @@
+"""A corpus on disk: the manifest, which gathers the sidecars, and reading through it."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from invar._utils.files import Format, write_json
+from invar.data.shards.sample import Sample
+from invar.data.shards.shard import LOCKS, Shard
+from invar.errors import InvarError
+
+SPLITS = ("train", "val", "test")
+MANIFEST = "manifest.json"
+FORMAT = Format("corpus", 1, ("config", "source", "planned_pairs", "shards"))
+REPAIR = "Run the `invar render` command that made it again: it renders only what is missing."
+
+
+@dataclass(frozen=True)
+class Corpus:
+    folder: Path
+    config: dict[str, Any]
+    source: dict[str, Any]  # what the states came from, and what drew them
+    planned_pairs: int
+    shards: list[Shard]
+
+    @classmethod
+    def read(cls, folder: Path) -> "Corpus":
+        """The corpus as its manifest describes it, whole or not."""
+        if not (folder / MANIFEST).is_file():
+            check_manifest_kept(folder)
+            if (folder / "corpus" / MANIFEST).is_file():
+                raise InvarError(f"{folder} is not a corpus. Did you mean {folder / 'corpus'}?")
+            state = "does not exist" if not folder.exists() else f"has no {MANIFEST}"
+            raise InvarError(
+                f"{folder} is not a corpus: it {state}. Check the path, or make one with "
+                f"`invar render --config quickstart --out {folder}`."
+            )
+        return cls.from_json(FORMAT.read(folder / MANIFEST), folder)
+
+    @classmethod
+    def from_json(cls, manifest: dict[str, Any], folder: Path) -> "Corpus":
+        try:
+            shards = [Shard.from_json(entry) for entry in manifest["shards"]]
+        except (KeyError, TypeError):
+            raise InvarError(f"{folder / MANIFEST} lists its shards wrongly. Restore it.") from None
+        return cls(
+            folder, manifest["config"], manifest["source"], manifest["planned_pairs"], shards
+        )
+
+    @classmethod
+    def open(cls, folder: Path) -> "Corpus":
+        """The corpus, after a quick check that all of it is there."""
+        corpus = cls.read(folder)
+        if problem := next(corpus.problems(), None):
+            raise InvarError(f"The corpus {folder} cannot be used: {problem}. {REPAIR}")
+        return corpus
+
+    def write_manifest(self) -> None:
+        manifest = {
+            "config": self.config,
+            "source": self.source,
+            "planned_pairs": self.planned_pairs,
+            "pairs": {split: self.count(split) for split in SPLITS},
+            "rejected": dict(self.rejected),
+            "shards": [asdict(shard) for shard in self.shards],
+        }
+        write_json(self.folder / MANIFEST, FORMAT.stamp(manifest))
+
+    @property
+    def unfinished(self) -> str | None:
+        if (count := sum(shard.count for shard in self.shards)) < self.planned_pairs:
+            return f"it is unfinished, with {count} of {self.planned_pairs} pairs"
+        return None
+
+    def problems(self) -> Iterator[str]:
+        """Whatever is missing or the wrong size. This reads no shard."""
+        if self.unfinished:
+            yield self.unfinished
+        for shard in self.shards:
+            if damage := shard.damage(self.folder, hash_it=False):
+                yield damage
+
+    def split(self, split: str) -> list[Shard]:
+        return [shard for shard in self.shards if shard.split == split]
+
+    def count(self, split: str) -> int:
+        return sum(shard.count for shard in self.split(split))
+
+    @property
+    def rejected(self) -> Counter[str]:
+        """Views that were drawn but not written, by reason."""
+        return sum((Counter(shard.stats["rejected"]) for shard in self.shards), Counter())
+
+    @property
+    def fingerprint(self) -> str:
+        """Names the content, wherever the folder is."""
+        hashes = "".join(sorted(shard.sha256 for shard in self.shards))
+        return hashlib.sha256(hashes.encode()).hexdigest()[:16]
+
+    def spread(self, split: str, limit: int) -> list[tuple[Shard, int]]:
+        """The places of at most `limit` samples, evenly spaced through a split."""
+        shards = self.split(split)
+        starts = np.cumsum([0] + [shard.count for shard in shards])
+        count = min(limit, starts[-1])
+        positions = np.arange(count) * starts[-1] // max(count, 1)
+        owners = np.searchsorted(starts, positions, side="right") - 1
+        return [(shards[i], int(at - starts[i])) for i, at in zip(owners, positions, strict=True)]
+
+    def find(self, key: str) -> Sample:
+        name, _, index = key.rpartition("-")
+        for shard in self.shards:
+            if shard.name == name and index.isdecimal() and int(index) < shard.count:
+                return shard.read(self.folder, int(index))
+        raise InvarError(f"{self.folder} has no sample '{key}'. Keys look like train-000000-00012.")
+
+    def samples(self, split: str, limit: int) -> Iterator[Sample]:
+        for shard, index in self.spread(split, limit):
+            yield shard.read(self.folder, index)
+
+
+def check_manifest_kept(folder: Path) -> None:
+    if (folder / LOCKS).is_dir() and not (folder / MANIFEST).is_file():
+        raise InvarError(
+            f"The corpus {folder} has lost its {MANIFEST}, which held its settings. Restore that "
+            "file from a copy, or render into a new folder."
+        )

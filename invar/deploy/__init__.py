@@ -1,1 +1,0 @@
-"""Taking an encoder elsewhere: to an inference engine, or to the Hugging Face Hub."""

@@ -1,0 +1,136 @@
+"""The OOD probe's score inside a policy: does this frame look like the ones that it knows?"""
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from invar._utils.files import Format, atomic
+from invar.encoder import Encoder, Features
+from invar.encoder.frames import channels_first
+from invar.encoder.vit import weights_hash
+from invar.errors import InvarError
+from invar.metrics.ood import knn_distance, mean_token
+
+FORMAT = Format("monitor", 1, ("weights", "grid", "threshold"))
+MIN_FRAMES, MAX_FRAMES = 10, 50_000
+STRETCHES = 5  # that a lone episode is cut into
+FRAMES_AT_ONCE = 16
+
+
+class Reading(NamedTuple):
+    score: Tensor
+    """(...): the mean cosine distance to the five nearest reference frames."""
+    unfamiliar: Tensor
+    """(...) bool: whether that is over the monitor's threshold."""
+
+
+class Monitor:
+    """Flags frames that are unlike its reference frames. Make one with `fit` or `load`.
+
+    Attributes:
+        threshold: The score above which a frame is unfamiliar. You may set it.
+    """
+
+    def __init__(
+        self, encoder: Encoder, reference: Tensor, grid: list[int], threshold: float
+    ) -> None:
+        self._encoder, self._reference, self._grid = encoder, reference, grid
+        self.threshold = threshold
+
+    @classmethod
+    def fit(cls, encoder: Encoder, episodes: Iterable[Any], false_alarms: float = 0.05) -> Self:
+        """Learn what one camera usually sees.
+
+        Args:
+            encoder: From `invar.load`.
+            episodes: Each one's frames, (T, H, W, 3) or (T, 3, H, W). Frames given one by one,
+                or as one array, are a single episode, which is cut by time.
+            false_alarms: The share of frames that are flagged when each reference episode is
+                scored against the others. It sets the threshold.
+        """
+        if not 0 <= false_alarms < 1:
+            raise InvarError(f"false_alarms is {false_alarms}. Give a share, such as 0.05.")
+        tokens, grid = [], None
+        owners: list[int] = []
+        for episode, frames in _batches(episodes):
+            if len(owners) + len(frames) > MAX_FRAMES:
+                raise InvarError(f"There are over {MAX_FRAMES} reference frames. Keep every nth.")
+            features = encoder(frames)
+            grid = _same_grid(features, grid)
+            tokens.append(mean_token(*features))
+            owners += [episode] * len(frames)
+        if grid is None or len(owners) < MIN_FRAMES:
+            raise InvarError(
+                f"There are {len(owners)} reference frames. Give {MIN_FRAMES} or more."
+            )
+        reference, groups = torch.cat(tokens), torch.tensor(owners)
+        if len(groups.unique()) == 1:
+            groups = torch.arange(len(owners)) * STRETCHES // len(owners)
+        scores = [
+            knn_distance(reference[groups == group], reference[groups != group])
+            for group in groups.unique()
+        ]
+        return cls(encoder, reference, grid, torch.cat(scores).quantile(1 - false_alarms).item())
+
+    def __call__(self, frames: Any) -> Reading:
+        """Score frames, or the `Features` that the policy already has of them."""
+        features = frames if isinstance(frames, Features) else self._encoder(frames)
+        _same_grid(features, self._grid)
+        tokens = mean_token(*features)
+        self._reference = self._reference.to(tokens.device)
+        with torch.autocast(tokens.device.type, enabled=False):  # distances are around 0.01
+            score = knn_distance(tokens.reshape(-1, tokens.shape[-1]), self._reference)
+        score = score.view(tokens.shape[:-1])
+        return Reading(score, score > self.threshold)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a new safetensors file."""
+        if (file := Path(path).expanduser()).exists():
+            raise InvarError(f"{file} already exists. Save to a new file, or delete it.")
+        weights, threshold = weights_hash(self._encoder.vit), float(self.threshold)
+        about = FORMAT.stamp({"weights": weights, "grid": self._grid, "threshold": threshold})
+        content = save({"reference": self._reference.cpu()}, {"invar": json.dumps(about)})
+        with atomic(file) as partial:
+            partial.write_bytes(content)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], encoder: Encoder) -> Self:
+        """Open a saved monitor, with the encoder that it was fitted with."""
+        path = Path(path).expanduser()
+        try:
+            with safe_open(path, "pt") as file:
+                about = FORMAT.check(json.loads(file.metadata()["invar"]), path)
+                reference = file.get_tensor("reference")
+        except (OSError, SafetensorError, KeyError, TypeError, ValueError):
+            raise InvarError(f"{path} is no saved monitor. Check the path, or fit again.") from None
+        if about["weights"] != weights_hash(encoder.vit):
+            raise InvarError(
+                f"{path} was fitted with another encoder. Load that one, or fit again."
+            )
+        return cls(encoder, reference, about["grid"], about["threshold"])
+
+
+def _batches(episodes: Iterable[Any]) -> Iterator[tuple[int, Tensor]]:
+    for number, episode in enumerate(episodes):
+        frames = channels_first(episode)
+        if frames.ndim == 3:
+            yield -1, frames[None]
+        else:
+            yield from ((number, part) for part in frames.flatten(0, -4).split(FRAMES_AT_ONCE))
+
+
+def _same_grid(features: Features, expected: list[int] | None) -> list[int]:
+    rows, columns = grid = list(features.patches.shape[-3:-1])
+    if expected and grid != expected:
+        raise InvarError(
+            f"These frames are {rows}x{columns} patches, and the reference frames were "
+            f"{expected[0]}x{expected[1]}. Resize them all alike."
+        )
+    return grid

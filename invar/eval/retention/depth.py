@@ -1,0 +1,148 @@
+"""Depth from a linear probe on patches, from NYU's lists of `rgb depth` lines."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from invar._utils import images
+from invar._utils.files import read_text
+from invar._utils.progress import Advance
+from invar.data.real.sampling import MIN_EPISODES, same_proportions
+from invar.errors import InvarError
+from invar.eval.models import EvalModel
+from invar.eval.retention.probe import Probe, RetentionConfig, describe, evenly, read_whole
+from invar.metrics import intervals
+from invar.metrics.intervals import Bootstrap
+from invar.metrics.regression import best_penalty, fit_ridge
+
+MAX_LIST_BYTES = 50_000_000
+MAX_PATCHES = 40_000
+MIN_TRAIN = 2
+DELTA = 1.25
+_PICTURE = rf"\"?(.+?(?:{'|'.join(map(re.escape, images.SUFFIXES))}))\"?"
+LINE = re.compile(rf"\s*{_PICTURE}[\s,;]+{_PICTURE}(?:[\s,;].*)?", re.I)
+
+
+class Item(NamedTuple):
+    colour: Path
+    depth: Path
+
+
+class Depth(Probe):
+    name = "depth"
+
+    def __init__(self, folder: Path, settings: RetentionConfig, unit_m: float = 0.001) -> None:
+        self.size, self.unit_m = settings.dense_size, unit_m
+        self.train = evenly(read_list(_find_list(folder, "train")), settings.limit)
+        if len(self.train) < MIN_TRAIN:
+            raise InvarError(f"The train list in {folder} needs {MIN_TRAIN} lines or more.")
+        scored = evenly(read_list(_find_list(folder, "test", "val")), settings.limit)
+        chosen = settings.in_split(_scenes(scored), folder)
+        self.scored = [item for item, keep in zip(scored, chosen, strict=True) if keep]
+        files = [path for item in self.train + self.scored for path in item]
+        if missing := next((path for path in files if not path.is_file()), None):
+            raise InvarError(f"{missing} is listed, but missing. Restore it, or remove its line.")
+        self.inputs = describe(settings, files) | {"unit": unit_m}
+        self.samples = {"train": len(self.train), "scored": len(self.scored)}
+        self.work = len(self.train) + len(self.scored)
+
+    def measure(self, subject: EvalModel, advance: Advance) -> dict[str, Bootstrap]:
+        features, targets, groups = self._training_patches(subject, advance)
+        probe = fit_ridge(features, targets, best_penalty(features, targets, groups))
+        rows = []
+        for item in self.scored:
+            patches, depth = self._open(subject, item)
+            coarse = probe(patches.double()).clamp(targets.min(), targets.max())[..., 0]
+            fine = functional.interpolate(coarse[None, None], depth.shape, mode="bilinear")[0, 0]
+            guess, truth = fine[depth > 0].exp(), depth[depth > 0]
+            close = torch.maximum(guess / truth, truth / guess) < DELTA
+            rows.append([(guess - truth).square().sum().item(), close.sum().item(), len(truth)])
+            advance()
+        squares, close_pixels, pixels = intervals.sums(np.array(rows), _scenes(self.scored))
+        return {
+            "depth_rmse": intervals.divide(squares, pixels) ** 0.5,
+            "depth_delta1": intervals.divide(close_pixels, pixels),
+        }
+
+    def _training_patches(self, subject: EvalModel, advance: Advance) -> tuple[Tensor, ...]:
+        """A sample of the patches, the mean log depth of each, and its scene's number."""
+        generator, parts = torch.Generator().manual_seed(0), []
+        scenes = np.unique(_scenes(self.train), return_inverse=True)[1]
+        for item, scene in zip(self.train, scenes, strict=True):
+            patches, depth = self._open(subject, item)
+            layers = torch.stack([depth.where(depth > 0, 1).log(), depth > 0])
+            rows, columns, _ = patches.shape
+            total, known = functional.adaptive_avg_pool2d(layers, (rows, columns)).flatten(1)
+            usable = torch.nonzero(known)[:, 0]
+            kept = usable[torch.randperm(len(usable), generator=generator)]
+            kept = kept[: max(1, MAX_PATCHES // len(self.train))]
+            targets = (total / known)[kept, None]
+            parts.append((patches.flatten(0, 1)[kept].double(), targets, kept * 0 + int(scene)))
+            advance()
+        features, targets, groups = map(torch.cat, zip(*parts, strict=True))
+        if len(groups.unique()) < MIN_TRAIN:
+            raise InvarError(f"{self.train[0].depth} and its like hold only zeros. Check the list.")
+        return features, targets, groups.unique(return_inverse=True)[1]
+
+    def _open(self, subject: EvalModel, item: Item) -> tuple[Tensor, Tensor]:
+        """(h, w, D) patches, and (H, W) metres, with 0 where there is no reading."""
+        with images.opened(item.depth) as file:
+            is_16_bit, stored = file.mode.startswith("I"), np.array(file)
+        if not is_16_bit:
+            raise InvarError(f"{item.depth} is no 16-bit grey PNG. Save depth as one.")
+        frame = read_whole(item.colour, self.size, subject.encoder.patch_size)
+        if not same_proportions(frame.shape[:2], stored.shape):
+            raise InvarError(f"{item.depth} has other proportions than {item.colour}. Align them.")
+        return subject.features(frame[None]).patches[0], torch.from_numpy(stored * self.unit_m)
+
+
+def _find_list(folder: Path, *words: str) -> Path:
+    lists = sorted(path for path in folder.glob("[!.]*") if path.suffix.lower() in (".txt", ".csv"))
+    for word in words:
+        found = [path for path in lists if word in path.stem.lower()]
+        if len(found) > 1:
+            names = ", ".join(path.name for path in found)
+            raise InvarError(f"{folder} has several {word} lists ({names}). Keep one.")
+        if found:
+            return found[0]
+    raise InvarError(
+        f"{folder} has no {words[0]} list. Give --depth a folder that holds train.txt and "
+        "test.txt, with a colour picture and a depth picture named on each line."
+    )
+
+
+def read_list(path: Path) -> list[Item]:
+    if path.stat().st_size > MAX_LIST_BYTES:
+        raise InvarError(f"{path} is over {MAX_LIST_BYTES // 10**6} MB. Keep every nth line.")
+    items = []
+    for number, line in enumerate(read_text(path).splitlines(), 1):
+        if not line.strip() or line.lstrip().startswith("#") or line.split()[1:2] == ["None"]:
+            continue
+        if found := LINE.fullmatch(line):
+            items.append(Item(*(_locate(path.parent, name) for name in found.groups())))
+        elif number > 1:  # the first may be a header
+            raise InvarError(f"Line {number} of {path} does not name two pictures. Correct it.")
+    if not items:
+        raise InvarError(f"{path} names no pictures. Put `rgb depth` on each line.")
+    return items
+
+
+def _locate(folder: Path, name: str) -> Path:
+    """NYU's lists begin each name with a slash, but mean the folder that they lie in."""
+    inside = folder / name.replace("\\", "/").lstrip("/")
+    return (
+        Path(name)
+        if name.startswith("/") and not inside.exists() and Path(name).exists()
+        else inside
+    )
+
+
+def _scenes(items: list[Item]) -> list[str]:
+    """Each folder is a scene. With few folders, each picture is."""
+    folders = [str(item.colour.parent) for item in items]
+    return folders if len(set(folders)) >= MIN_EPISODES else [str(item.colour) for item in items]

@@ -1,0 +1,1 @@
+"""System identification: fitting a simulator's cameras and servos to real recordings."""

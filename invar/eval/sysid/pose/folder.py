@@ -1,0 +1,101 @@
+"""The output folder, which becomes a twin only when every camera fits."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from invar._utils import files, folders
+from invar._utils.progress import track
+from invar.data.real import twin
+from invar.errors import InvarError
+from invar.eval.sysid.pose.footage import CameraStream
+from invar.eval.sysid.pose.records import TwinRecord
+from invar.eval.sysid.pose.rectify import Rectifier
+from invar.eval.sysid.pose.scene_file import ASSETS
+
+UNFINISHED = "unfinished.json"
+OVERLAY = "overlay.png"
+SAMPLES = "samples"
+JPEG_QUALITY = 95
+# The scene comes first, since a folder without one does not open as a twin.
+CONTENTS = (
+    twin.SCENE,
+    twin.METADATA,
+    twin.QPOS,
+    twin.EPISODES,
+    twin.FRAMES,
+    ASSETS,
+    SAMPLES,
+    OVERLAY,
+)
+
+
+@contextmanager
+def claim(folder: Path, inputs: dict[str, Any]) -> Iterator[TwinRecord | None]:
+    """Yield the twin that `inputs` have already made here, or else clear any failed attempt."""
+    is_finished = (folder / twin.METADATA).is_file() and not (folder / UNFINISHED).exists()
+    folders.check_free(folder, twin.METADATA if is_finished else UNFINISHED, "twin")
+    with folders.sole_writer(folder / folders.LOCK, folder):
+        if (folder / twin.METADATA).is_file() and not (folder / UNFINISHED).exists():
+            yield _finished(folder, inputs)
+            return
+        files.write_json(folder / UNFINISHED, {"inputs": inputs})
+        for name in CONTENTS:
+            files.remove(folder / name)
+        yield None
+
+
+def _finished(folder: Path, inputs: dict[str, Any]) -> TwinRecord:
+    metadata = twin.Twin.open(folder).metadata
+    try:
+        record = TwinRecord.from_json(metadata)
+    except (AttributeError, KeyError, TypeError):
+        raise InvarError(f"{folder / twin.METADATA} is damaged. Choose another --out.") from None
+    folders.check_same(folder, record.inputs, inputs)
+    return record
+
+
+def write_frames(
+    folder: Path, name: str, stream: CameraStream, rectifier: Rectifier, rows: Mapping[int, int]
+) -> None:
+    """`rows` gives the twin's row for each of the recording's that is kept."""
+    target = folder / twin.FRAMES / name
+    target.mkdir(parents=True)
+    digits = max(4, len(str(max(rows.values()))))
+    with track(f"Frames of {name}", len(rows)) as advance:
+        for row, frame in zip(rows.values(), stream.read(np.array(list(rows))), strict=True):
+            rectifier(frame).save(target / f"{row:0{digits}d}.jpg", quality=JPEG_QUALITY)
+            advance()
+
+
+def write_samples(folder: Path, name: str, stream: CameraStream, rows: list[int]) -> None:
+    """Frames as they were recorded, to read the pixels for --points from."""
+    target = folder / SAMPLES / name
+    target.mkdir(parents=True)
+    size = stream.frame_size()[::-1]
+    for row, frame in zip(rows, stream.read(np.array(rows)), strict=True):
+        Image.fromarray(frame).resize(size).save(target / f"{row}.jpg", quality=JPEG_QUALITY)
+
+
+def write_failure(folder: Path, record: TwinRecord) -> None:
+    files.write_json(folder / UNFINISHED, asdict(record))
+
+
+def finish(
+    folder: Path, record: TwinRecord, scene: str, qpos: np.ndarray, episodes: np.ndarray
+) -> None:
+    """Labels that are all plain numbers are saved as numbers."""
+    distinct = np.unique(episodes).tolist()
+    if all(x.isdecimal() and len(x) < 19 and x == str(int(x)) for x in distinct):
+        episodes = episodes.astype(np.int64)
+    for name, array in ((twin.QPOS, qpos), (twin.EPISODES, episodes)):
+        with files.atomic(folder / name) as partial, partial.open("wb") as file:
+            np.save(file, array)
+    files.write_json(folder / twin.METADATA, twin.FORMAT.stamp(asdict(record)))
+    files.write_text(folder / twin.SCENE, scene)
+    (folder / UNFINISHED).unlink()

@@ -1,0 +1,121 @@
+"""From one encoder's features of a view to its predictions, and from those to figures."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from invar.eval.transfer import probes
+from invar.eval.transfer.views import TwinView
+from invar.metrics import intervals
+from invar.metrics.intervals import Bootstrap
+
+KEYPOINT_RADIUS = 2  # patches
+
+EncodePatches = Callable[[np.ndarray], Tensor]  # (N, H, W, 3) uint8 -> (N, h, w, D)
+Figures = dict[str, Bootstrap]
+
+
+class Predictions(NamedTuple):
+    """What probes that were fitted on renders make of a view's N real frames."""
+
+    keypoints: Tensor  # (N, K, 2) as shares of the frame
+    masks: Tensor  # (N, h, w) bool
+    positions: Tensor  # (seeds, N, K, 3) in metres
+    positions_on_renders: Tensor  # the same, from the renders of those frames' states
+
+
+@torch.enable_grad()
+def predict(
+    encode: EncodePatches, view: TwinView, seeds: int, randomized: bool = False
+) -> Predictions:
+    """Fit on the clean renders, and with `randomized` on the randomized ones too."""
+    fitted = [view.clean, *view.randomized] if randomized else [view.clean]
+    patches = torch.cat([encode(renders.images) for renders in fitted])
+    real = encode(view.real)
+    paired = encode(view.paired.images)
+
+    def labels(array: np.ndarray) -> Tensor:
+        return torch.cat([torch.from_numpy(array).float()] * len(fitted)).to(patches.device)
+
+    foreground = _on_grid(labels(view.clean.masks), patches.shape[1:3])
+    keypoint_probe = probes.fit_keypoint_probe(patches, labels(view.clean.keypoints))
+    mask_probe = probes.fit_mask_probe(patches, foreground)
+    heads = [
+        probes.fit_policy_head(patches, labels(view.clean.positions), seed, len(view.clean.images))
+        for seed in range(seeds)
+    ]
+    return Predictions(
+        keypoint_probe(real).cpu(),
+        mask_probe(real).cpu(),
+        torch.stack([head(real) for head in heads]).cpu(),
+        torch.stack([head(paired) for head in heads]).cpu(),
+    )
+
+
+def score(view: TwinView, predicted: Predictions) -> Figures:
+    """Each figure, bootstrapped over episodes. Errors are means over the heads' seeds."""
+    # A twin's cameras filmed the same episodes, so they are resampled together.
+    seed = int(view.twin.fingerprint, 16)
+
+    def ratio(top: Tensor, bottom: Tensor) -> Bootstrap:
+        return intervals.ratio(top.numpy(), bottom.numpy(), view.episodes, seed)
+
+    rows, columns = predicted.masks.shape[1:]
+    true_keypoints = torch.from_numpy(view.paired.keypoints)
+    visible = probes.in_view(true_keypoints)
+    misses = ((predicted.keypoints - true_keypoints) * torch.tensor([columns, rows])).norm(dim=-1)
+    hits = visible & (misses <= KEYPOINT_RADIUS)
+    true_masks = _on_grid(torch.from_numpy(view.paired.masks).float(), (rows, columns))
+    intersection = (predicted.masks & true_masks).sum(dim=(1, 2))
+    union = (predicted.masks | true_masks).sum(dim=(1, 2))
+    on_real = _errors(view, predicted.positions).mean(dim=0)
+    on_renders = _errors(view, predicted.positions_on_renders).mean(dim=0)
+    blind = _blind_errors(view)
+    return {
+        "relative_error": ratio(on_real, blind),
+        "relative_error_on_renders": ratio(on_renders, blind),
+        "tool_error": ratio(on_real, torch.ones_like(blind)),
+        "tool_error_on_renders": ratio(on_renders, torch.ones_like(blind)),
+        "tool_error_blind": ratio(blind, torch.ones_like(blind)),
+        "keypoint": ratio(hits.sum(dim=1), visible.sum(dim=1)),
+        "iou": ratio(intersection, union),
+    }
+
+
+def relative_error_by_seed(view: TwinView, predicted: Predictions) -> np.ndarray:
+    return (_errors(view, predicted.positions).mean(dim=1) / _blind_errors(view).mean()).numpy()
+
+
+def pool(views: Sequence[TwinView], values: Sequence[np.ndarray]) -> np.ndarray:
+    """The mean over twins of the mean over each one's cameras, without those that lack a value."""
+    by_twin = defaultdict(list)
+    for view, value in zip(views, values, strict=True):
+        if np.isfinite(value[0]):
+            by_twin[view.twin.name].append(value)
+    if not by_twin:
+        return values[0]
+    return np.mean([np.mean(cameras, axis=0) for cameras in by_twin.values()], axis=0)
+
+
+def pool_figures(views: Sequence[TwinView], figures: Sequence[Figures]) -> Figures:
+    return {name: pool(views, [one[name] for one in figures]) for name in figures[0]}
+
+
+def _errors(view: TwinView, positions: Tensor) -> Tensor:
+    """(..., N, K, 3) -> (..., N): the distance from the truth, as a mean over the tools."""
+    return (positions - torch.from_numpy(view.paired.positions)).norm(dim=-1).mean(dim=-1)
+
+
+def _blind_errors(view: TwinView) -> Tensor:
+    """Of always answering with the mean position in the renders that the head is fitted on."""
+    return _errors(view, torch.from_numpy(view.clean.positions.mean(axis=0)))
+
+
+def _on_grid(masks: Tensor, grid: Sequence[int]) -> Tensor:
+    """(N, H, W) -> (N, h, w): the patches that are over half foreground."""
+    return functional.adaptive_avg_pool2d(masks, (grid[0], grid[1])) > 0.5

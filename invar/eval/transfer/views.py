@@ -1,0 +1,207 @@
+"""One camera of a twin, ready to score: real frames, their renders, and renders to fit on."""
+
+import hashlib
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from importlib import metadata
+
+import numpy as np
+import torch
+
+from invar._utils import images
+from invar._utils.progress import console
+from invar.data.real.twin import Twin
+from invar.errors import InvarError
+from invar.eval.cache import TensorCache
+from invar.eval.transfer.config import TransferConfig
+from invar.eval.transfer.jobs import RenderPoses, Renders
+from invar.metrics.outlines import OutlineFit, outline_fit
+from invar.sim.asset_folder import AssetFolder
+from invar.sim.twin_scene import DescribeScene
+from invar.sim.workers import WorkerPool
+
+PATCHES = 320  # in a frame, about
+RANDOMIZED_DRAWS = 2  # of each pose, beside its clean render, for domain randomization
+OUTLINE_FRAMES = 32
+CACHE_VERSION = 1  # raise it when the same job would give other renders
+
+
+@dataclass(frozen=True)
+class TwinView:
+    """All that the probes need of one camera. It does not depend on the encoder."""
+
+    twin: Twin
+    camera: str
+    tools: list[str]
+    left_out: list[str]  # the episodes that were trained on
+    notes: list[str]  # on the twin's cameras that are not scored
+    rows: list[int]  # of the twin's states
+    real: np.ndarray  # (N, H, W, 3) uint8
+    paired: Renders  # of the real frames' own states
+    clean: Renders  # at nearby poses
+    randomized: list[Renders]  # those poses again, for domain randomization
+
+    @property
+    def name(self) -> str:
+        return f"{self.twin.name}/{self.camera}"
+
+    @property
+    def episodes(self) -> list[str]:
+        """The episode of each real frame."""
+        return self.twin.episodes[self.rows].tolist()
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return _digest(self.real, *self.paired, *self.clean)
+
+    @cached_property
+    def randomized_fingerprint(self) -> str:
+        return _digest(*(renders.images for renders in self.randomized))
+
+    @cached_property
+    def outlines(self) -> OutlineFit:
+        stride = -(-len(self.real) // OUTLINE_FRAMES)
+        return outline_fit(self.real[::stride], self.paired.masks[::stride])
+
+
+def load_views(
+    twins: Sequence[Twin],
+    config: TransferConfig,
+    patch_size: int,
+    trained_on: Collection[str] = (),
+) -> list[TwinView]:
+    """Every camera of every twin. Episodes whose hashes are in `trained_on` are left out."""
+    _check_distinct(twins)
+    trained_on = set(trained_on)
+    views = []
+    with WorkerPool() as pool:
+        for twin in twins:
+            left_out = twin.episodes_among(trained_on)
+            scored = [name for name in twin.episode_names if name not in left_out]
+            if not scored:
+                raise InvarError(
+                    f"Every episode of {twin.folder} was trained on as real pairs, so none can "
+                    "be scored. Give a twin with other episodes."
+                )
+            scene = pool.run([DescribeScene(twin.scene, twin.qpos, twin.cameras, config.tools)])[0]
+            by_camera = {name: twin.rows(name, scored, config.frames) for name in twin.cameras}
+            skipped = _unscorable(twin, by_camera, scene.mounted_cameras)
+            for camera, rows in by_camera.items():
+                if camera in skipped:
+                    continue
+                size = working_size(twin.frame_size(camera), patch_size)
+                jobs = _jobs(twin, camera, rows, size, config)
+                paired, clean, *randomized = _render(jobs, scene.hash, pool)
+                _check_informative(twin, camera, paired, clean)
+                if config.shuffle:
+                    paired = _shuffled(paired)
+                real = twin.read(camera, rows, size)
+                view = TwinView(
+                    twin=twin,
+                    camera=camera,
+                    tools=scene.tools,
+                    left_out=left_out,
+                    notes=list(skipped.values()),
+                    rows=rows,
+                    real=real,
+                    paired=paired,
+                    clean=clean,
+                    randomized=randomized,
+                )
+                views.append(view)
+    return views
+
+
+def _unscorable(twin: Twin, rows: dict[str, list[int]], mounted: list[str]) -> dict[str, str]:
+    """Why some cameras are left out, by camera. It is an error if they all are."""
+    reasons = dict.fromkeys(mounted, "it rides on the robot, so it cannot show where the tool is")
+    for camera in rows:
+        if len(rows[camera]) < 2:
+            reasons[camera] = "it has under two frames to score"
+    notes = {name: f"{twin.name}/{name} is not scored: {why}." for name, why in reasons.items()}
+    if len(notes) == len(rows):
+        raise InvarError(" ".join([*notes.values(), "Record more frames from a fixed camera."]))
+    return notes
+
+
+def working_size(frame_size: tuple[int, int], patch_size: int) -> tuple[int, int]:
+    """The (height, width) with a frame's proportions that holds about `PATCHES` patches."""
+    aspect = frame_size[1] / frame_size[0]
+    height = patch_size * max(1, round((PATCHES / aspect) ** 0.5))
+    return height, round(height * aspect)
+
+
+def _jobs(
+    twin: Twin, camera: str, rows: list[int], size: tuple[int, int], config: TransferConfig
+) -> list[RenderPoses]:
+    paired = RenderPoses(
+        scene=twin.scene, camera=camera, size=size, tools=config.tools, qpos=twin.qpos[rows]
+    )
+    clean = replace(paired, qpos=twin.qpos, nearby=config.renders)
+    randomized = replace(clean, textures=config.textures, backgrounds=config.backgrounds)
+    seeds = range(RANDOMIZED_DRAWS if config.domain_randomization else 0)
+    return [paired, clean, *(replace(randomized, appearance_seed=seed) for seed in seeds)]
+
+
+def _render(jobs: list[RenderPoses], scene_hash: str, pool: WorkerPool) -> list[Renders]:
+    cache = TensorCache("renders")
+    keys = [_cache_key(job, scene_hash) for job in jobs]
+    found = {
+        number: Renders(**{name: tensor.numpy() for name, tensor in entry.items()})
+        for number, key in enumerate(keys)
+        if (entry := cache.read(key))
+    }
+    if missing := [number for number in range(len(jobs)) if number not in found]:
+        console.print(f"Rendering {jobs[0].scene} from '{jobs[0].camera}'")
+        for number, renders in zip(missing, pool.run(jobs[n] for n in missing), strict=True):
+            found[number] = renders
+            arrays = renders._asdict()
+            cache.write(keys[number], {name: torch.from_numpy(arrays[name]) for name in arrays})
+    return [found[number] for number in range(len(jobs))]
+
+
+def _cache_key(job: RenderPoses, scene_hash: str) -> bytes:
+    """Files count by their content, so that they may move and cannot go stale."""
+    fields = vars(job) | {"scene": scene_hash, "qpos": _digest(job.qpos)}
+    for name in ("textures", "backgrounds"):
+        if fields[name]:
+            fields[name] = AssetFolder(fields[name], images.SUFFIXES, name).hash
+    return f"{CACHE_VERSION} {metadata.version('mujoco')} {fields}".encode(errors="replace")
+
+
+def _shuffled(renders: Renders) -> Renders:
+    """No frame keeps its own state."""
+    order = np.random.default_rng(0).permutation(len(renders.images))
+    source = np.empty_like(order)
+    source[order] = np.roll(order, 1)
+    return Renders(*(array[source] for array in renders))
+
+
+def _check_distinct(twins: Sequence[Twin]) -> None:
+    for index, twin in enumerate(twins):
+        for other in twins[:index]:
+            if twin.fingerprint == other.fingerprint:
+                raise InvarError(f"{other.folder} and {twin.folder} are one recording. Give one.")
+            if twin.name == other.name:
+                raise InvarError(f"{other.folder} and {twin.folder} share a name. Rename one.")
+
+
+def _check_informative(twin: Twin, camera: str, paired: Renders, clean: Renders) -> None:
+    if not clean.masks.any():
+        raise InvarError(
+            f"In {twin.scene}, '{camera}' sees no robot and no object. Place it with "
+            "`invar calibrate pose`."
+        )
+    if np.ptp(paired.positions, axis=0).max() < 1e-3:
+        raise InvarError(
+            f"The tool never moves in the scored frames of {twin.folder}, so a blind guess is "
+            "perfect. Record more motion, or name another site or body with --tool."
+        )
+
+
+def _digest(*arrays: np.ndarray) -> str:
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(str(array.shape).encode() + array.tobytes())
+    return digest.hexdigest()[:16]

@@ -1,0 +1,117 @@
+"""What a config's files and names stand for, opened and checked."""
+
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from invar._utils import images
+from invar._utils.files import sha256
+from invar._utils.progress import console
+from invar.errors import InvarError, suggest
+from invar.generate.calibrated import match_cameras
+from invar.generate.config import RenderConfig
+from invar.generate.sources import open_source
+from invar.sim import mjcf
+from invar.sim.asset_folder import AssetFolder
+from invar.sim.objects import meshes
+from invar.sim.objects.household import KINDS
+from invar.sim.randomization import DomainRandomizer, photos
+from invar.sim.randomization.texture_bank import TextureBank, kind_of, matching
+from invar.sim.render import camera
+from invar.sim.scene import Scene
+
+
+class RenderSetup:
+    def __init__(self, config: RenderConfig) -> None:
+        self.config = config
+        self.photos = {
+            field: AssetFolder(folder, images.SUFFIXES, field)
+            for field in ("textures", "backgrounds")
+            if (folder := getattr(config, field))
+        }
+        libraries = self.photos.get("textures"), self.photos.get("backgrounds")
+        self.studio = DomainRandomizer(
+            TextureBank(*libraries, config.photo_share, config.protect), config.fixed
+        )
+        self.source = open_source(config)
+        self.calibration = Path(config.calibration).expanduser() if config.calibration else None
+        if self.calibration:
+            names = {name for scene in self.source.examples() for name in self._cameras(scene)}
+            self.studio.calibrated = match_cameras(config, self.calibration, names)
+
+    def identity(self) -> dict[str, Any]:
+        """Hashes of the files that the config names."""
+        hashes = self.source.identity() | {name: one.hash for name, one in self.photos.items()}
+        if self.calibration:
+            hashes["calibration"] = sha256(self.calibration)[:16]
+            # So that the OOD probe can refuse to hold out a frame that is in a plate.
+            models = self.studio.calibrated.values()
+            hashes["plate_sources"] = {k: v for one in models for k, v in one.plate_sources.items()}
+        return hashes
+
+    def check(self, alive: Callable[[], None]) -> None:
+        """Try every file and name now, so that none can stop a long job half-way."""
+        config = self.config
+        readers: list[tuple[AssetFolder, Callable[[Path], object]]]
+        readers = [(library, photos.read_photo) for library in self.photos.values()]
+        if config.meshes:
+            readers.append(
+                (AssetFolder(config.meshes, meshes.SUFFIXES, "meshes"), meshes.read_mesh)
+            )
+        for library, read in readers:
+            for name in library.names:
+                read(library.folder / name)
+                alive()
+        scenes = self.source.examples()
+        cameras = {name for scene in scenes for name in self._cameras(scene)}
+        for pattern in config.cameras:
+            if not any(fnmatchcase(name, pattern) for name in cameras):
+                every = {name for scene in scenes for name in camera.names(scene.model)}
+                raise InvarError(
+                    f"There is no camera '{pattern}'. {suggest(pattern, {*every, camera.ORBIT})}"
+                )
+        for pattern in config.protect:
+            if not any(matching(scene, pattern) for scene in scenes):
+                self._refuse_unknown(pattern, scenes)
+
+    def _refuse_unknown(self, pattern: str, scenes: list[Scene]) -> None:
+        names = {kind_of(scene.parts[part].name) for scene in scenes for part in scene.geom_part}
+        problem = f"no geom or body '{pattern}' to protect"
+        if self.config.mjcf:
+            raise InvarError(f"There is {problem}. {suggest(pattern, names)}")
+        # A task's objects vary from one episode to the next, so a later one may still have it.
+        kinds = {kind.__name__ for kinds in KINDS.values() for kind in kinds}
+        if not any(fnmatchcase(kind, pattern) for kind in kinds):
+            console.print(f"The first scenes have {problem}. {suggest(pattern, names | kinds)}")
+
+    def draw_viewpoint(
+        self, rng: np.random.Generator, scene: Scene, data: mujoco.MjData
+    ) -> camera.Viewpoint:
+        name = str(rng.choice(self._cameras(scene)))
+        is_free = name not in camera.names(scene.model)
+        orbit = camera.sample_orbit(rng, *scene.bounds(data)) if is_free else None
+        share = self.config.fisheye_share
+        if name in self.studio.calibrated and self.studio.calibrated[name].plate:
+            share = int(share)  # a plate was seen through one lens
+        return camera.Viewpoint(name, bool(rng.random() < share), orbit)
+
+    def _cameras(self, scene: Scene) -> list[str]:
+        own, patterns = camera.names(scene.model), self.config.cameras
+        if not patterns:
+            return own or [camera.ORBIT]
+        names = [*own, camera.ORBIT]
+        if chosen := [name for name in names if any(fnmatchcase(name, p) for p in patterns)]:
+            return chosen
+        raise InvarError(
+            f"A scene has no camera '{patterns[0]}'. {suggest(patterns[0], names)} A pattern such "
+            "as '*wrist*' fits every robot of a mix."
+        )
+
+
+def pose(scene: Scene, qpos: Any) -> mujoco.MjData:
+    """A state, ready to be drawn."""
+    return mjcf.posed(scene.model, qpos)

@@ -1,0 +1,1 @@
+"""Where gradients are shared and applied: one device, DDP or ZeRO."""

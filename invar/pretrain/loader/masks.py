@@ -1,0 +1,48 @@
+"""A sample's segmentation as training takes it: one number for each part, in every scene."""
+
+import zlib
+from contextlib import suppress
+
+import numpy as np
+from PIL import Image
+
+from invar.data.shards import Sample
+from invar.data.shards.sample import FOREGROUND_ROLES
+
+IGNORED = -1  # in a real frame, where an object that was not tracked may lie
+SCENERY = 0
+UNKNOWN = 1  # in a sample with no mask, all of which then counts as foreground
+PART_CODES = 4096
+
+
+def part_codes(sample: Sample) -> np.ndarray | None:
+    """(H, W) int16, by a hash of each part's name, since mask ids differ between scenes."""
+    if not sample.has_mask:
+        return None
+    with suppress(AttributeError, LookupError, TypeError, ValueError):  # a foreign kind of mask
+        table = np.full(2**16, SCENERY, np.int16)
+        for mask_id, part in sample.record["mask_ids"].items():
+            if part.get("ignored"):
+                table[int(mask_id)] = IGNORED
+            elif part["role"] in FOREGROUND_ROLES or part.get("protected"):
+                name = str(part.get("name", mask_id)).encode(errors="replace")
+                table[int(mask_id)] = UNKNOWN + 1 + zlib.crc32(name) % (PART_CODES - UNKNOWN - 1)
+        if (mask := sample.mask()).ndim == 2:
+            return table[mask]
+    return None
+
+
+def foreground_point(codes: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:
+    """(x, y) in pixels, on a random part. A finger is chosen as often as a forearm."""
+    if not len(parts := np.unique(codes[codes > SCENERY])):
+        return None
+    return rng.choice(np.argwhere(codes == rng.choice(parts)))[::-1] + 0.5
+
+
+def square_mask(codes: np.ndarray, size: int, along: float) -> np.ndarray:
+    """As `square` cuts a picture, with no mixing of codes."""
+    side = min(codes.shape)
+    top, left = (along * (length - side) for length in codes.shape)
+    image = Image.fromarray(codes.astype(np.int32))
+    box = (left, top, left + side, top + side)
+    return np.asarray(image.resize((size, size), Image.Resampling.NEAREST, box), np.int16)

@@ -1,0 +1,220 @@
+"""Everything that a run reads: its corpora, their held-out pairs, and any real frames."""
+
+import hashlib
+import statistics
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from invar._utils.cache import cache_limit
+from invar.data.real.twin import Twin
+from invar.data.shards import Shard, remote
+from invar.data.shards.locations import Listing, list_corpora
+from invar.errors import InvarError, suggest
+from invar.pretrain import backdrops
+from invar.pretrain.config import PretrainConfig
+from invar.pretrain.loader.config import LABELS, DataConfig
+from invar.pretrain.loader.parts import ListedShard, Part, RealFrames, ScannedShard
+from invar.pretrain.loader.sampler import SHARDS_PER_WINDOW
+
+Jobs = list[Callable[[], Part]]
+RunAll = Callable[[Jobs], list[Part]]
+CACHED_WINDOWS = 3  # the one being read, and those on either side
+
+
+@dataclass(frozen=True)
+class DataSource:
+    name: str
+    parts: list[Part]
+    weight: Fraction = Fraction(1)
+
+    @property
+    def count(self) -> int:
+        return sum(part.count for part in self.parts)
+
+    @property
+    def fingerprint(self) -> str:
+        """Names the content and its order, wherever it is."""
+        return _digest(part.sha256 for part in self.parts)
+
+    @property
+    def survives_repair(self) -> bool:
+        """Whether its order and its fingerprint stay as they are when a file is replaced."""
+        return all(isinstance(part, ListedShard) for part in self.parts)
+
+    def describe(self) -> dict[str, Any]:
+        return {"path": self.name, "fingerprint": self.fingerprint, "pairs": self.count}
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    corpora: list[DataSource]
+    anchor: DataSource | None
+    held_out: list[DataSource]  # the val splits of those that have one
+    whole: list[DataSource]  # the train splits, before any subset is taken
+    notes: list[str]  # for the user, on what was left out
+    photos: RealFrames | None = None  # to composite over
+    real_episodes: Sequence[str] = ()  # hashes of the twins' episodes that real pairs come from
+    twins: Sequence[Twin] = ()  # to validate on
+
+    @property
+    def sources(self) -> list[DataSource]:
+        return [*self.corpora, self.anchor] if self.anchor else self.corpora
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "fingerprint": _digest(source.fingerprint for source in self.corpora + self.held_out),
+            "pairs": sum(source.count for source in self.corpora),
+            "corpora": [source.describe() for source in self.corpora],
+            "real_frames": self.anchor and self.anchor.describe(),
+            "photos": self.photos and DataSource(self.photos.location, [self.photos]).describe(),
+            "real_episodes": list(self.real_episodes),
+            "twins": [twin.fingerprint for twin in self.twins],
+        }
+
+
+def _one_by_one(jobs: Jobs) -> list[Part]:
+    return [job() for job in jobs]
+
+
+def open_data(
+    words: Sequence[str | Path],
+    config: PretrainConfig,
+    run_all: RunAll = _one_by_one,
+) -> TrainingData:
+    """`run_all` may share out the scanning of shards, which can take minutes."""
+    remote.forget_distrusted()
+    everything, weights = list_corpora(map(str, words)), config.data.weights
+    listings = [listing for listing in everything if not listing.is_val_only] or everything
+    if weights and len(weights) != len(listings):
+        names = ", ".join(remote.shown(listing.location) for listing in listings)
+        raise InvarError(
+            f"'data.weights' has {len(weights)} values. Give one for each corpus: {names}."
+        )
+    corpora = [_open(listing, "train", config.data, run_all) for listing in listings]
+    _check_labels(corpora, config.data)
+    for source in corpora:
+        _check_not_empty(source)
+    # Validation ignores the subset, so that runs on different subsets can be compared.
+    held_out = [_open(listing, "val", DataConfig(), run_all) for listing in everything]
+    whole = corpora
+    if config.data.is_subset:
+        whole = [_open(listing, "train", DataConfig(), run_all) for listing in listings]
+    _check_cache(corpora)
+
+    sizes = [Fraction(str(size)) for size in weights or [source.count for source in corpora]]
+    corpora = [replace(s, weight=size / sum(sizes)) for s, size in zip(corpora, sizes, strict=True)]
+    anchor = None
+    if config.anchor:
+        frames = RealFrames.open(config.anchor.frames, config.views.frame_size, "anchor.frames")
+        share = Fraction(str(config.anchor.share))
+        anchor = DataSource(frames.location, [frames], share / (1 - share))
+    photos = open_photos(config)
+    notes = [
+        f"{remote.shown(listing.location)}: by their names, {len(listing.splits['val'])} shard(s) "
+        f"are for validation and {len(listing.splits['test'])} for testing."
+        for listing in everything
+        if listing.splits["val"] or listing.splits["test"]
+    ]
+    real_episodes = [
+        episode
+        for listing in listings
+        if listing.corpus
+        for episode in listing.corpus.source["inputs"].get("real_episodes", ())
+    ]
+    twins = [Twin.open(Path(folder).expanduser()) for folder in config.validation.twins]
+    return TrainingData(
+        corpora, anchor, _by_size(held_out), _by_size(whole), notes, photos, real_episodes, twins
+    )
+
+
+def open_photos(config: PretrainConfig) -> RealFrames | None:
+    if (compositing := config.views.compositing) and compositing.photos:
+        return RealFrames.open(compositing.photos, backdrops.SIDE, "views.compositing.photos")
+    return None
+
+
+def _by_size(sources: list[DataSource]) -> list[DataSource]:
+    return [replace(source, weight=Fraction(source.count)) for source in sources if source.count]
+
+
+def _open(listing: Listing, split: str, subset: DataConfig, run_all: RunAll) -> DataSource:
+    name = remote.shown(listing.location)
+    if listing.corpus is None:
+        tars = listing.splits[split]
+        parts = run_all([partial(ScannedShard.scan, tar, subset) for tar in tars])
+        return DataSource(name, _estimate_losses(parts))
+    listed = [_listed(listing.location, shard) for shard in listing.corpus.split(split)]
+    if not subset.is_subset:
+        return DataSource(name, list(listed))
+    scanned = run_all([partial(ScannedShard.scan, part.location, subset) for part in listed])
+    for index, (part, scan) in enumerate(zip(listed, scanned, strict=True)):
+        if scan.sha256 != part.sha256:
+            damage = part.damage or f"{remote.shown(part.location)} does not match its checksum"
+            scanned[index] = Part(location=part.location, damage=damage)
+    return DataSource(name, _estimate_losses(scanned))
+
+
+def _listed(folder: str, shard: Shard) -> ListedShard:
+    damage = None if remote.is_url(folder) else shard.damage(Path(folder), hash_it=False)
+    return ListedShard(
+        location=remote.beside(folder, f"{shard.name}.tar"),
+        count=shard.count,
+        sha256=shard.sha256,
+        bytes=shard.bytes,
+        damage=damage and f"{folder}/{damage}",
+        lost=shard.count if damage else 0,
+        folder=folder,
+        shard=shard,
+    )
+
+
+def _estimate_losses(parts: list[Part]) -> list[Part]:
+    """Nothing says how many pairs a damaged shard held. Take it to be as many as the others."""
+    usual = statistics.median_high([part.count for part in parts if not part.damage] or [0])
+    return [replace(p, lost=max(1, usual - p.count)) if p.damage else p for p in parts]
+
+
+def _check_labels(corpora: list[DataSource], subset: DataConfig) -> None:
+    shards = [part for source in corpora for part in source.parts if isinstance(part, ScannedShard)]
+    for label in LABELS:
+        known = set[str]().union(*(shard.labels[label] for shard in shards))
+        for name in sorted(set(getattr(subset, label)) - known):
+            fix = suggest(name, known) if known else f"The samples' JSON names no {label}."
+            raise InvarError(f"'data.{label}' has '{name}', which no training pair shows. {fix}")
+
+
+def _check_not_empty(source: DataSource) -> None:
+    if source.count:
+        return
+    shards = [part for part in source.parts if isinstance(part, ScannedShard)]
+    if any(shard.pairs for shard in shards):
+        cause = "none is in the subset that 'data' asks for. Widen it, or leave this corpus out"
+    elif example := next((shard.example for shard in shards if shard.example), None):
+        cause = f"its files have names like '{example}'. A pair is KEY.clean.jpg and KEY.rand0.jpg"
+    elif damage := next((part.damage for part in source.parts if part.damage), None):
+        cause = f"{damage}. Check the names of its shards"
+    else:
+        cause = "its shards are empty, or have val or test in their names, which holds them out"
+        cause += ". Give --data some others too"
+    raise InvarError(f"{source.name} has no training pairs: {cause}.")
+
+
+def _check_cache(corpora: list[DataSource]) -> None:
+    """In a cache that is too small, every sample would download its shard again."""
+    needed = 0
+    for source in corpora:
+        sizes = sorted(part.bytes for part in source.parts if remote.is_cached(part.location))
+        needed += sum(sizes[-CACHED_WINDOWS * SHARDS_PER_WINDOW :])
+    if needed > cache_limit():
+        raise InvarError(
+            f"Shuffling these shards needs a cache of {needed / 1e9:.3g} GB. Set INVAR_CACHE_GB "
+            f"to {int(needed / 1e9) + 1}, and INVAR_CACHE to a folder that has the room."
+        )
+
+
+def _digest(hashes: Iterable[str]) -> str:
+    return hashlib.sha256(" ".join(hashes).encode()).hexdigest()[:16]

@@ -1,0 +1,1 @@
+"""Objects for a table: built-in household ones, and meshes from files."""

@@ -1,0 +1,1 @@
+"""Rendering a state: OpenGL, cameras, lenses and masks."""

@@ -1,0 +1,136 @@
+"""Lighter meshes to draw. Software rendering is bound by triangles, and CAD models have many.
+
+Only a copy of the model is changed, so mass and contact stay as they were.
+"""
+
+import copy
+import io
+import zipfile
+from contextlib import suppress
+
+import fast_simplification
+import mujoco
+import numpy as np
+from scipy.spatial import KDTree
+
+from invar._utils.cache import Cache
+
+FEWEST_FACES = 150
+WORTH_TRYING = 400  # faces
+ERROR_SAMPLES = 20_000
+ERROR_QUANTILE = 0.99
+CACHE_VERSION = 1
+
+Mesh = tuple[np.ndarray, np.ndarray]  # vertices (V, 3), faces (F, 3)
+
+
+def for_drawing(model: mujoco.MjModel, tolerance: float) -> mujoco.MjModel:
+    """A model whose visible meshes stray about `tolerance` (m) at most from the original's."""
+    visible = (model.geom_type == mujoco.mjtGeom.mjGEOM_MESH) & (model.geom_group < 3)
+    has_texture = np.append((model.mat_texid >= 0).any(axis=1), False)[model.geom_matid]
+    # Decimating would tear the coordinates that a texture is mapped by.
+    mapped = {m for m in model.geom_dataid[visible & has_texture] if model.mesh_texcoordnum[m]}
+    heavy = [
+        m for m in set(model.geom_dataid[visible]) - mapped if model.mesh_facenum[m] > WORTH_TRYING
+    ]
+    if not (heavy and tolerance):
+        return model
+    light = copy.copy(model)
+    light.mesh_graphadr[:] = -1  # convex hulls are never drawn
+    for mesh in heavy:
+        vertices = light.mesh_vert[light.mesh_vertadr[mesh] :][: light.mesh_vertnum[mesh]]
+        span = slice(light.mesh_faceadr[mesh], light.mesh_faceadr[mesh] + light.mesh_facenum[mesh])
+        fewer_vertices, faces = _cached((vertices, light.mesh_face[span]), tolerance)
+        if (
+            len(faces) < light.mesh_facenum[mesh]
+            and len(fewer_vertices) <= light.mesh_normalnum[mesh]
+        ):
+            count = len(fewer_vertices)
+            vertices[:count] = fewer_vertices
+            light.mesh_normal[light.mesh_normaladr[mesh] :][:count] = _normals(
+                fewer_vertices, faces
+            )
+            light.mesh_face[span][: len(faces)] = light.mesh_facenormal[span][: len(faces)] = faces
+            light.mesh_facenum[mesh] = len(faces)
+    return light
+
+
+def simplify(mesh: Mesh, tolerance: float) -> Mesh:
+    """Merge nearby vertices, then collapse as many edges as leaves the surface in place."""
+    # Edge collapse alone stalls on the screw holes and open seams of CAD models.
+    merged = vertices, faces = _merge_vertices(mesh, 2 * tolerance)
+    if not len(faces):
+        return mesh
+    size = np.ptp(vertices, axis=0).max()  # the library's thresholds suit a mesh of about unit size
+    surface, count = _Surface(merged), FEWEST_FACES
+    while count < 0.8 * len(faces):
+        points, triangles = fast_simplification.simplify(vertices / size, faces, target_count=count)
+        candidate = points * size, triangles
+        if len(triangles) and surface.distance(_Surface(candidate)) < tolerance:
+            return candidate
+        count = round(1.5 * max(count, len(triangles)))
+    return merged
+
+
+def _merge_vertices(mesh: Mesh, cell: float) -> Mesh:
+    """One vertex for each cube of side `cell`, at the mean of those in it."""
+    _, owner = np.unique(np.floor(mesh[0] / cell), axis=0, return_inverse=True)
+    owner = owner.ravel()
+    sums = np.stack([np.bincount(owner, axis) for axis in mesh[0].T], axis=1)
+    faces = owner[mesh[1]]
+    faces = faces[(faces != np.roll(faces, 1, axis=1)).all(axis=1)]
+    # Start each at its lowest corner. Repeats then go, but both sides of a thin wall stay.
+    faces = np.take_along_axis(faces, (faces.argmin(axis=1)[:, None] + np.arange(3)) % 3, axis=1)
+    return sums / np.bincount(owner)[:, None], np.unique(faces, axis=0)
+
+
+class _Surface:
+    """Points spread evenly over a mesh, each with its face's normal."""
+
+    def __init__(self, mesh: Mesh) -> None:
+        rng, corners = np.random.default_rng(0), mesh[0][mesh[1]].astype(np.float64)
+        normals = _face_normals(corners)
+        areas = np.linalg.norm(normals, axis=1)
+        faces = rng.choice(len(areas), ERROR_SAMPLES, p=areas / areas.sum())
+        weights = rng.dirichlet(np.ones(3), ERROR_SAMPLES)
+        self.points = np.einsum("nc,ncx->nx", weights, corners[faces])
+        self.normals = normals[faces] / areas[faces, None]
+        self.spacing = np.sqrt(areas.sum() / 2 / ERROR_SAMPLES)
+        self.tree = KDTree(self.points)
+
+    def distance(self, other: "_Surface") -> float:
+        """Both ways, so that a lost part counts as well as a bulge."""
+        return max(self._distance_to(other), other._distance_to(self))
+
+    def _distance_to(self, other: "_Surface") -> float:
+        gaps, nearest = other.tree.query(self.points)
+        off_plane = np.abs(((self.points - other.points[nearest]) * other.normals[nearest]).sum(1))
+        return float(np.quantile(np.maximum(off_plane, gaps - 2 * other.spacing), ERROR_QUANTILE))
+
+
+def _face_normals(corners: np.ndarray) -> np.ndarray:
+    """Each as long as twice its face's area."""
+    return np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
+
+
+def _normals(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
+    normals = np.zeros_like(vertices)
+    np.add.at(normals, faces, _face_normals(vertices[faces])[:, None])
+    return normals / np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-20)
+
+
+def _cached(mesh: Mesh, tolerance: float) -> Mesh:
+    settings = f"{CACHE_VERSION} {tolerance} {fast_simplification.__version__}".encode()
+    key = settings + mesh[0].tobytes() + mesh[1].tobytes()
+    cache = Cache("meshes", evict=False)
+    if content := cache.read(key):
+        with (
+            suppress(ValueError, EOFError, zipfile.BadZipFile),
+            np.load(io.BytesIO(content)) as saved,
+        ):
+            return saved["vertices"], saved["faces"]
+    vertices, faces = simplify(mesh, tolerance)
+    buffer = io.BytesIO()
+    np.savez(buffer, vertices=vertices, faces=faces)
+    cache.write(key, buffer.getvalue())
+    return vertices, faces

@@ -1,0 +1,96 @@
+"""Finding an OpenGL backend that works. Each is tried in a child, since a bad one can crash."""
+
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+
+from invar.errors import InvarError
+
+PROBE_TIMEOUT_S = 60
+_PROBE = """
+import os, mujoco
+context = mujoco.GLContext(16, 16)
+context.make_current()
+mujoco.MjrContext(mujoco.MjModel.from_xml_string("<mujoco/>"), 50)
+from OpenGL import GL
+print(GL.glGetString(GL.GL_RENDERER).decode(), flush=True)
+os._exit(0)
+"""
+INSTALL_LINES = {
+    "apt-get": "apt-get update && apt-get install -y libegl1 libgl1 libgl1-mesa-dri libosmesa6",
+    "dnf": "dnf install -y mesa-libEGL mesa-libGL mesa-dri-drivers",
+    "pacman": "pacman -S --needed --noconfirm mesa libglvnd",
+    "zypper": "zypper install -y Mesa-libEGL1 Mesa-libGL1 Mesa-dri",
+}
+
+
+@dataclass(frozen=True)
+class GLBackend:
+    name: str  # a value of MUJOCO_GL
+    renderer: str  # GL_RENDERER, which shows when EGL has fallen back to software
+    gpus: int = 0  # that EGL can spread workers over
+
+    @property
+    def is_software(self) -> bool:
+        return any(word in self.renderer.lower() for word in ("llvmpipe", "softpipe", "swrast"))
+
+    def activate(self, gpu: int = 0) -> None:
+        """Call before the first render. `gpu` counts among CUDA_VISIBLE_DEVICES, as in MuJoCo."""
+        os.environ["MUJOCO_GL"] = self.name
+        if self.gpus > 1:
+            os.environ.setdefault("MUJOCO_EGL_DEVICE_ID", str(gpu))
+
+
+def find_backend() -> GLBackend:
+    """The user's MUJOCO_GL if it is set, or else the first that works on this platform."""
+    chosen = os.environ.get("MUJOCO_GL")
+    by_platform = {"linux": ["egl", "osmesa", "glfw"], "darwin": ["cgl", "glfw"]}
+    failures = []
+    for name in [chosen] if chosen else by_platform.get(sys.platform, ["glfw"]):
+        works, detail = _probe(name)
+        if works:
+            backend = GLBackend(name, detail)
+            on_gpu = name == "egl" and not backend.is_software
+            return GLBackend(name, detail, count_gpus()) if on_gpu else backend
+        failures.append(f"{name}: {detail}")
+    if chosen:
+        fix = f"MUJOCO_GL is set to '{chosen}'. Unset it, and invar picks a backend that works."
+    elif line := install_line():
+        fix = f"Install Mesa with: sudo sh -c '{line}'"
+    else:
+        fix = "Install your GPU's driver, or Mesa with EGL."
+    raise InvarError(f"No OpenGL context could be made ({'; '.join(failures)}). {fix}")
+
+
+def count_gpus() -> int:
+    """The NVIDIA GPUs that this process may use."""
+    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        return sum(name.strip() not in ("", "-1") for name in visible.split(","))
+    if not (tool := shutil.which("nvidia-smi")):
+        return 0
+    listing = subprocess.run([tool, "-L"], capture_output=True, text=True).stdout
+    return sum(line.startswith("GPU ") for line in listing.splitlines())
+
+
+def install_line() -> str | None:
+    """The command, for root, that installs headless OpenGL on this system."""
+    return next((line for tool, line in INSTALL_LINES.items() if shutil.which(tool)), None)
+
+
+def _probe(name: str) -> tuple[bool, str]:
+    try:
+        child = subprocess.run(
+            [sys.executable, "-c", _PROBE],
+            env=os.environ | {"MUJOCO_GL": name},
+            capture_output=True,
+            text=True,
+            timeout=PROBE_TIMEOUT_S,
+        )
+    except subprocess.TimeoutExpired:
+        return False, f"no answer in {PROBE_TIMEOUT_S} s"
+    if child.returncode == 0:
+        return True, child.stdout.strip().splitlines()[-1]
+    lines = child.stderr.strip().splitlines() or [f"exit code {child.returncode}"]
+    return False, lines[-1][:100].rstrip(".")

@@ -1,0 +1,119 @@
+"""`invar doctor`: what works on this machine, and the fix for what does not."""
+
+import platform
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+
+from invar.errors import InvarError, require_extras
+from invar.sim.render.gl import count_gpus, find_backend
+from invar.version import __version__
+
+QUICKSTART_BACKBONE = "facebook/dinov2-small"
+QUICKSTART_DISK_GB = 1.5
+PACKAGES = ("torch", "torchvision", "timm", "mujoco", "accelerate")
+USUAL_EXTRAS = ("sim", "train", "eval")
+TIMEOUT_S = 180
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    subject: str
+    works: bool
+    detail: str
+
+
+def examine() -> Iterator[CheckResult]:
+    checks: dict[str, Callable[[], str]] = {
+        "Versions": _versions,
+        "Extras": _extras,
+        "PyTorch": _torch,
+        "GPU": _gpu,
+        "OpenGL": _opengl,
+        "Weights": _weights,
+        "Disk": _disk,
+    }
+    for subject, check in checks.items():
+        try:
+            yield CheckResult(subject, True, check())
+        except InvarError as error:
+            yield CheckResult(subject, False, str(error))
+
+
+def _versions() -> str:
+    installed = {package.name: package.version for package in metadata.distributions()}
+    versions = [f"{name} {installed[name]}" for name in PACKAGES if name in installed]
+    return ", ".join([f"invar {__version__}", f"Python {platform.python_version()}", *versions])
+
+
+def _extras() -> str:
+    require_extras(*USUAL_EXTRAS)
+    return ", ".join(USUAL_EXTRAS)
+
+
+def _torch() -> str:
+    fix = "Install torch and torchvision together, so that their versions match."
+    return _ask(
+        "import timm, torch; print('imports, with', torch.get_num_threads(), 'threads')", fix
+    )
+
+
+def _gpu() -> str:
+    code = (
+        "import torch; "
+        "print(', '.join(torch.cuda.get_device_name(i) for i in range(torch.cuda.device_count())))"
+    )
+    if names := _ask(code, "Reinstall torch."):
+        return names
+    if count_gpus():
+        raise InvarError(
+            "There is a GPU that torch cannot use. Install a build of torch for a CUDA "
+            "version that your driver supports."
+        )
+    return "none, so training runs on the CPU"
+
+
+def _opengl() -> str:
+    require_extras("sim")
+    backend = find_backend()
+    found = f"{backend.name}, {backend.renderer}"
+    if backend.is_software and count_gpus():
+        return (
+            f"{found}. This is software, although there is a GPU. For speed, install the driver's "
+            "EGL library (in a container, set NVIDIA_DRIVER_CAPABILITIES=all)."
+        )
+    return f"{found} (software)" if backend.is_software else found
+
+
+def _weights() -> str:
+    _ask(f"import invar; invar.load('{QUICKSTART_BACKBONE}')", "")
+    return f"{QUICKSTART_BACKBONE} loads"
+
+
+def _disk() -> str:
+    free = shutil.disk_usage(Path.cwd()).free / 1e9
+    if free < QUICKSTART_DISK_GB:
+        raise InvarError(
+            f"{free:.1f} GB are free here, and the quickstart needs {QUICKSTART_DISK_GB}. "
+            "Free some, or give --out a folder on another disk."
+        )
+    return f"{free:.0f} GB free here"
+
+
+def _ask(code: str, fix: str) -> str:
+    """Run `code` in a child, since a broken install can crash whoever imports it."""
+    try:
+        child = subprocess.run(
+            [sys.executable, "-c", code], capture_output=True, text=True, timeout=TIMEOUT_S
+        )
+    except subprocess.TimeoutExpired:
+        raise InvarError(f"No answer in {TIMEOUT_S} s. Check the network and the disk.") from None
+    if child.returncode:
+        lines = child.stderr.strip().splitlines() or [f"It crashed with code {child.returncode}"]
+        reason = lines[-1].removeprefix("invar.errors.InvarError: ").rstrip(".")
+        raise InvarError(f"{reason}. {fix}".strip())
+    return child.stdout.strip()

@@ -1,0 +1,91 @@
+"""`invar eval figures`: the viewer's sheets for a picture, or for every frame of a clip."""
+
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+
+from invar._utils.files import Format
+from invar._utils.images import write_image
+from invar._utils.progress import console, track
+from invar._utils.results import Result, ResultFiles
+from invar.data.real.cameras import choose_camera, pair_cameras
+from invar.data.real.clips import Clip
+from invar.data.real.recording import Recording
+from invar.data.real.sampling import frames_of, labels, spans_of, thin
+from invar.data.real.video import video_writer
+from invar.errors import InvarError, suggest
+from invar.eval.models import ModelPair
+from invar.metrics import intervals
+from invar.workflows.viewer import SIZE, Viewer
+
+FORMAT = Format("figures", 1)
+
+
+def draw_figures(
+    subjects: ModelPair,
+    real: Recording,
+    sim: Recording | None,
+    folder: Path,
+    json_file: Path | None = None,
+    camera: str | None = None,
+    episode: str | None = None,
+    frames: int | None = None,
+    size: int = SIZE,
+) -> Result:
+    """Each sheet is a PNG of the middle frame and, if there are several, an MP4."""
+    rendered: list[Clip] = []
+    if sim:
+        pairs = pair_cameras(real, sim, [camera] if camera else [])
+        camera = choose_camera(real, None) if len(pairs) > 1 else next(iter(pairs))
+        rendered = sim.of(pairs[camera])
+    clip = _choose_episode(real, real.of(choose_camera(real, camera)), episode)
+    spans = thin(spans_of([clip]), frames or clip.count)
+    count, outputs = len(labels(spans)), ResultFiles(json_file, folder)
+    inputs = subjects.inputs | {
+        "real": clip.digest(),
+        "sim": sim and f"{sim.fingerprint} {rendered[0].camera}",
+        "frames": count,
+        "size": size,
+    }
+    outputs.check(inputs)
+    viewer, spreads = Viewer(subjects, clip, rendered, size), []
+    outputs.claim(FORMAT.stamp({"inputs": inputs}))
+    with ExitStack() as stack, track("Drawing", count) as advance:
+        films = {}
+        for number, frame in enumerate(frames_of(spans, viewer.shape)):
+            sheets, spread = viewer.draw(frame)
+            for name, sheet in sheets.items():
+                if number == count // 2:
+                    write_image(folder / f"{name}.png", sheet)
+                if count > 1 and name not in films:
+                    writer = video_writer(folder / f"{name}.mp4", clip.fps * count / clip.count)
+                    films[name] = stack.enter_context(writer)
+                if count > 1:
+                    films[name](np.asarray(sheet))
+            spreads.append(spread)
+            advance()
+    before, after = (
+        intervals.summarise({"attention_spread": intervals.mean(column, labels(spans))})
+        for column in np.transpose(spreads)
+    )
+    result = {
+        "encoder": subjects.encoder.name,
+        **after,
+        "backbone": {"encoder": subjects.backbone.name, **before},
+        "samples": {"episode": clip.episode, "camera": clip.camera, "frames": count},
+        "files": [f"{name}.png" for name in sheets] + [f"{name}.mp4" for name in films],
+        "warnings": [],
+        "problems": real.problems + (sim.problems if sim else []),
+        "inputs": inputs,
+    }
+    return outputs.write(FORMAT.stamp(result))
+
+
+def _choose_episode(real: Recording, clips: list[Clip], name: str | None) -> Clip:
+    by_name = {clip.episode: clip for clip in clips}
+    if name is None and len(clips) > 1:
+        console.print(f"Drawing '{clips[0].episode}', of {len(clips)}. --episode picks another.")
+    if name is not None and name not in by_name:
+        raise InvarError(f"{real.path} has no episode '{name}'. {suggest(name, by_name)}")
+    return clips[0] if name is None else by_name[name]

@@ -1,0 +1,92 @@
+"""Each export gives invar's own features, at a size that is resized and at one that is not."""
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+import timm
+import torch
+from transformers import AutoModel
+
+import invar
+from invar.cli import main
+from invar.encoder import onnx as onnx_export
+from invar.encoder.loading import load_backbone
+from invar.encoder.saving import save_encoder
+from tests.helpers import ROOT, pixels, refused, shallow
+
+ARCHITECTURES = {"dinov2": "invar-small-v1", "dinov3": "random:vit_small_plus_patch16_dinov3"}
+
+
+@pytest.fixture(scope="module", params=ARCHITECTURES)
+def folder(request, tmp_path_factory):
+    out = tmp_path_factory.mktemp("exported") / "my éncoder"
+    save_encoder(shallow(ARCHITECTURES[request.param]), out)
+    return out
+
+
+@pytest.mark.parametrize("grid", [(16, 16), (3, 7)])
+@torch.no_grad()
+def test_timm_and_transformers_open_the_folder(folder, grid):
+    encoder = invar.load(folder)
+    frame, normalised = pixels(*(side * encoder.patch_size for side in grid))
+    ours = encoder(frame)
+    by_timm = timm.create_model(f"local-dir:{folder}", pretrained=True).eval()
+    by_transformers = AutoModel.from_pretrained(folder)(normalised)
+    for cls, tokens in (
+        (by_timm(normalised), by_timm.forward_features(normalised)),
+        (by_transformers.pooler_output, by_transformers.last_hidden_state),
+    ):
+        torch.testing.assert_close(cls, ours.cls)
+        torch.testing.assert_close(tokens[:, -grid[0] * grid[1] :], ours.patches.flatten(1, 2))
+
+
+def test_onnx_takes_any_batch_of_raw_frames(folder):
+    main(["export", str(folder), "--out", str(folder), "--onnx", "224", "60x150"])
+    encoder = invar.load(folder)
+    for size in (224, 224), (60, 150):
+        path = folder / "onnx" / "{}x{}.onnx".format(*size)
+        session = onnxruntime.InferenceSession(path)
+        reference = np.load(path.with_suffix(".npz"))
+        fresh = np.random.default_rng(0).integers(0, 256, (3, *size, 3), np.uint8)
+        for frames, expected in (
+            (reference["frames"], (reference["cls"], reference["patches"])),
+            (fresh, encoder(fresh)),
+            (fresh[:1], encoder(fresh[:1])),
+        ):
+            got = session.run(["cls", "patches"], {"frames": frames})
+            for theirs, ours in zip(got, expected, strict=True):
+                np.testing.assert_allclose(theirs, ours, atol=5e-4)
+
+        onnx.checker.check_model(model := onnx.load(path), full_check=True)
+        assert {node.domain for node in model.graph.node} == {""}
+        assert not {node.op_type for node in model.graph.node} & {"Resize", "Sin", "Cos", "If"}
+        assert str(ROOT).encode() not in path.read_bytes()
+
+
+def test_a_graph_with_other_features_is_not_written(tmp_path, monkeypatch):
+    monkeypatch.setattr("invar.encoder.static.MEAN", (0, 0, 0))
+    with pytest.raises(invar.InvarError, match="would be off by"):
+        onnx_export.export_onnx(shallow("random:test_vit", 1), tmp_path, (32, 32))
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_graph_that_is_cut_short_is_not_taken_for_done(tmp_path):
+    backbone = load_backbone("random:test_vit")
+    for _ in range(2):
+        path = onnx_export.export_onnx(backbone, tmp_path, (32, 32))
+    path.write_bytes(path.read_bytes()[:-100])
+    with pytest.raises(invar.InvarError, match="damaged"):
+        onnx_export.export_onnx(backbone, tmp_path, (32, 32))
+
+
+def test_a_graph_is_never_put_beside_other_weights(tmp_path):
+    save_encoder(load_backbone("random:test_vit"), tmp_path)
+    with pytest.raises(SystemExit, match="another model"):
+        main(["export", "random:test_vit2", "--out", str(tmp_path), "--onnx"])
+    assert not (tmp_path / "onnx").exists()
+
+
+@pytest.mark.parametrize(("size", "message"), [("480,640", "480x640"), ("9000", "16 to 2048")])
+def test_a_bad_size_is_explained(size, message):
+    assert message in refused("export", "x", "--out", "y", "--onnx", size, code=2)

@@ -1,0 +1,184 @@
+import json
+import re
+import shutil
+import threading
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import timm
+import torch
+from huggingface_hub import ModelCard, constants
+
+import invar
+from invar.cli import main
+from invar.encoder.loading import load_backbone
+from invar.encoder.saving import save_encoder
+from tests.encoder.hub import TOKEN, Hub
+from tests.helpers import invar as run
+from tests.helpers import pixels
+
+NAME = "lab/encoder"
+FRAME, NORMALISED = pixels(32, 48)
+
+
+@pytest.fixture
+def hub(monkeypatch, tmp_path):
+    """This process's huggingface_hub, and its children's, talk to the stand-in alone."""
+    with Hub() as hub:
+        threading.Thread(target=hub.serve_forever, args=[0.01], daemon=True).start()
+        for name, value in {
+            "ENDPOINT": hub.url,
+            "HUGGINGFACE_CO_URL_TEMPLATE": hub.url + "/{repo_id}/resolve/{revision}/{filename}",
+            "HF_HUB_CACHE": str(tmp_path / "cache"),
+            "HF_TOKEN_PATH": str(tmp_path / "token"),
+            "HF_HUB_DISABLE_XET": True,
+        }.items():
+            monkeypatch.setattr(constants, name, value)
+        environment = {"HF_ENDPOINT": hub.url, "HF_TOKEN": TOKEN, "HF_HUB_DISABLE_XET": "1"}
+        for name, value in (environment | {"HF_HOME": str(tmp_path / "home")}).items():
+            monkeypatch.setenv(name, value)
+        yield hub
+        hub.shutdown()
+
+
+@pytest.fixture
+def mine(encoder_path, tmp_path):
+    folder = shutil.copytree(encoder_path, tmp_path / "my éncoder")
+    (folder / "onnx").mkdir()
+    stamp = json.loads((folder / "config.json").read_text())["invar"]["weights"]
+    (folder / "onnx/32x32.onnx").write_text(f"a graph for {stamp}")
+    np.savez(folder / "onnx/32x32.npz", frames=FRAME)
+    (folder / "notes.txt").write_text("not for others")
+    return folder
+
+
+@pytest.fixture
+def other(tmp_path):
+    save_encoder(load_backbone("random:test_vit2"), tmp_path / "other")
+    return tmp_path / "other"
+
+
+def publish(folder, *flags, repo=NAME):
+    main(["publish", str(folder), "--repo", repo, *flags])
+
+
+def same(name, folder, **options):
+    return torch.equal(invar.load(name, **options)(FRAME).cls, invar.load(folder)(FRAME).cls)
+
+
+def test_an_encoder_goes_up_private_and_whole_and_comes_back(hub, mine):
+    output = run("publish", mine, "--repo", NAME)
+    repo = hub.repos[NAME]
+    assert repo.private
+    assert f"revision='{repo.head}'" in output
+    ours = {"LICENSE", "README.md", "config.json", "model.safetensors", "onnx/32x32.onnx"}
+    assert set(repo.files) == ours | {"onnx/32x32.npz", ".gitattributes"}
+    card = ModelCard(repo.files["README.md"].decode())
+    assert card.data.license == "apache-2.0"
+    assert f'invar.load("{NAME}")' in card.text
+    assert same(NAME, mine)
+    by_timm = timm.create_model(f"hf-hub:{NAME}", pretrained=True).eval()
+    torch.testing.assert_close(by_timm(NORMALISED), invar.load(mine)(FRAME).cls)
+
+
+def test_no_path_or_secret_goes_up(hub, mine, tmp_path):
+    config = json.loads((mine / "config.json").read_text())
+    config["invar"]["training"]["corpus"]["corpora"] += [{"path": "https://me:pw@host/a.tar?sig=x"}]
+    (mine / "config.json").write_text(json.dumps(config))
+    assert str(tmp_path.parent) in json.dumps(config)
+    publish(mine)
+    sent = b"".join(hub.repos[NAME].files[name] for name in ("config.json", "README.md")).decode()
+    assert not re.search(rf"{re.escape(str(tmp_path.parent))}|pw@|sig=", sent)
+    assert '"a.tar"' in sent
+
+
+def test_a_dry_run_lists_the_files_and_sends_nothing(hub, mine, capsys):
+    publish(mine, "--dry-run")
+    assert re.search(r"model\.safetensors.*private", capsys.readouterr().out, re.DOTALL)
+    assert not hub.requests
+
+
+def test_public_is_never_implied(hub, mine):
+    publish(mine, "--public")
+    assert not hub.repos[NAME].private
+    with pytest.raises(SystemExit, match="is public"):
+        publish(mine)
+    hub.create("lab/closed", private=True)
+    with pytest.raises(SystemExit, match="is private"):
+        publish(mine, "--public", repo="lab/closed")
+
+
+def test_other_weights_need_replace_and_the_old_revision_stays(hub, mine, other):
+    publish(mine)
+    first = hub.repos[NAME].head
+    publish(mine)
+    with pytest.raises(SystemExit, match="--replace"):
+        publish(other)
+    assert hub.repos[NAME].head == first
+    publish(other, "--replace")
+    assert "onnx/32x32.onnx" not in hub.repos[NAME].files  # it was of the old weights
+    assert same(NAME, other)
+    assert same(NAME, mine, revision=first)
+    assert same(load_backbone(f"{NAME}@{first}").name, mine)
+
+
+def test_a_card_that_was_edited_on_the_hub_needs_replace(hub, mine):
+    publish(mine)
+    repo = hub.repos[NAME]
+    repo.commit(repo.files | {"README.md": b"theirs"})
+    with pytest.raises(SystemExit, match="may have been edited"):
+        publish(mine)
+    assert repo.files["README.md"] == b"theirs"
+    publish(mine, "--replace")
+    assert repo.files["README.md"] != b"theirs"
+
+
+def test_a_commit_that_lands_meanwhile_is_kept(hub, mine):
+    repo = hub.create(NAME, private=True)
+    hub.before_commit = lambda: repo.commit({"README.md": b"theirs"})
+    with pytest.raises(SystemExit, match="not updated"):
+        publish(mine)
+    assert repo.files == {"README.md": b"theirs"}
+
+
+@pytest.mark.parametrize("how", ["told", "unplugged"])
+def test_what_was_loaded_once_loads_offline(hub, mine, monkeypatch, how):
+    publish(mine)
+    revisions = None, hub.repos[NAME].head
+    for revision in revisions:
+        invar.load(NAME, revision=revision)
+    hub.shutdown()
+    hub.server_close()
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", how == "told")
+    assert all(same(NAME, mine, revision=revision) for revision in revisions)
+
+
+def test_a_wrong_revision_and_a_private_model_are_explained(hub, mine, monkeypatch):
+    publish(mine)
+    with pytest.raises(invar.InvarError, match="no revision 'v9'"):
+        invar.load(NAME, revision="v9")
+    monkeypatch.delenv("HF_TOKEN")
+    with pytest.raises(invar.InvarError, match="hf auth login"):
+        invar.load(NAME)
+    with pytest.raises(SystemExit, match="not logged in"):
+        publish(mine)
+
+
+def test_what_cannot_be_published_is_explained(hub, mine, run_path, tmp_path):
+    save_encoder(replace(load_backbone("random:test_vit"), licence="other"), tmp_path / "bare")
+    cut = shutil.copytree(mine, tmp_path / "cut")
+    (cut / "model.safetensors").write_bytes(b"cut short")
+    foreign = shutil.copytree(mine, tmp_path / "foreign")
+    (foreign / "onnx/32x32.onnx").write_text("a graph for other weights")
+    for folder, repo, message in (
+        (mine, "encoder", "OWNER/NAME"),
+        (mine, "others/encoder", "may not write"),
+        (run_path, NAME, "invar export"),
+        (tmp_path / "bare", NAME, "text of the backbone's licence"),
+        (cut, NAME, "damaged"),
+        (foreign, NAME, "another encoder's"),
+    ):
+        with pytest.raises(SystemExit, match=message):
+            publish(folder, repo=repo)
+    assert not hub.repos

@@ -1,0 +1,88 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+from sklearn.metrics import roc_auc_score
+
+from invar import InvarError
+from invar.eval.models import load_model_pair
+from invar.eval.ood import ood
+from invar.eval.simulated import open_frames
+from invar.report.verdict import appearance
+from tests.helpers import DINOV2, ROOT, invar, recorded, refused
+
+SMALL = {"frames": 14, "size": 84}
+
+
+@pytest.fixture(scope="module")
+def franka():
+    return open_frames(recorded("franka-one-rig"))
+
+
+@pytest.fixture(scope="module")
+def rendered(corpus_path):
+    return open_frames(corpus_path)
+
+
+def test_real_weights_tell_renders_and_other_rigs_from_a_rig_but_not_the_rig(franka, rendered):
+    subjects, other = load_model_pair(DINOV2), open_frames(recorded("droid-many-rigs"))
+    result = ood(subjects, franka, rendered, ["0=front"], other, **SMALL)
+    figures = result["cameras"]["0"]
+    assert min(result["knn_auroc"], result["centroid_auroc"], figures["other_rig_auroc"]) > 0.9
+    assert figures["gap_ratio"] > 1.5
+    low, high = figures["intervals"]["control_auroc"]
+    assert low < 0.5 < high
+    assert figures["sensitivity"] > 0.1
+    samples = result["samples"]["0"]
+    assert (samples["reference"]["episodes"], samples["held_out"]["episodes"]) == (7, 6)
+    assert samples["draws"] == "rendered"
+
+
+def test_held_out_frames_in_the_simulators_place_score_one_half(franka, trained, write_episodes):
+    episodes = [list(clip.read([0, 9])) for clip in franka.of("0")[:6]]
+    real, sim = write_episodes("real", episodes), write_episodes("sim", episodes[1::2])
+    result = ood(trained, open_frames(real), open_frames(sim), size=64)
+    assert (result["knn_auroc"], result["centroid_auroc"]) == (0.5, 0.5)
+    assert result["cameras"][""]["gap_ratio"] == pytest.approx(1)
+    assert not any("split by time" in line for line in result["warnings"])
+
+
+def test_a_blind_encoder_gets_no_good_verdict(franka, rendered):
+    subjects = load_model_pair("random:test_vit", cached=False)
+    with torch.no_grad():
+        for weights in subjects.encoder.encoder.vit.patch_embed.parameters():
+            weights.zero_()
+    result = ood(subjects, franka, rendered, ["0=front"], frames=14, size=160)
+    assert result["knn_auroc"] == pytest.approx(0.5, abs=0.15)
+    assert result["cameras"]["0"]["correspondence"] == 0
+    assert appearance(result).status == "inconclusive"
+
+
+def test_each_camera_is_scored_alone(franka, rendered, trained):
+    both = ood(trained, franka, rendered, ["0=front", "2=wrist"], **SMALL)
+    alone = ood(trained, franka, rendered, ["2=wrist"], **SMALL)
+    assert any("Not scored: camera 0" in line for line in alone["warnings"])
+    assert both["cameras"]["2"] == alone["cameras"]["2"] != both["cameras"]["0"]
+    each = [figures["knn_auroc"] for figures in both["cameras"].values()]
+    assert both["knn_auroc"] == pytest.approx(np.mean(each))
+    with pytest.raises(InvarError, match=r"real cameras \(0, 2\).*front.*--camera REAL=SIM"):
+        ood(trained, franka, rendered)
+
+
+def test_the_script_splits_a_lone_clip_by_time_and_says_so(tmp_path, corpus_path, encoder_path):
+    out = tmp_path / "résultat"
+    command = (
+        *("--encoder", encoder_path, "--real", recorded("so101-clip"), "--sim", corpus_path),
+        *("--camera", "front", "--frames", 10, "--size", 64, "--out", out),
+    )
+    output = invar(ROOT / "eval/ood_auroc.py", *command, program="python")
+    assert "split by time" in output
+    result = json.loads((out / "result.json").read_text())
+    for side in (result, result["backbone"]):
+        real, sim = side["cameras"][""]["scores"].values()
+        truth = [0] * len(real) + [1] * len(sim)
+        assert side["knn_auroc"] == pytest.approx(roc_auc_score(truth, real + sim), abs=0.01)
+    assert result["cameras"] != result["backbone"]["cameras"]
+    assert (out / "ood.png").stat().st_size > 5000
+    assert "already holds something else" in refused("eval", "ood", *command, "--frames", 11)
