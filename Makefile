@@ -4,14 +4,18 @@ OUT ?= runs/quickstart
 LEROBOT_PYTHON ?= python3.12
 LEROBOT_VENV ?= .venv-lerobot
 BIN := $(VENV)/bin
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
-.PHONY: quickstart test test-cuda test-lerobot benchmark lint opengl
+.PHONY: quickstart test test-fast test-cuda test-lerobot benchmark lint opengl
 
 quickstart: opengl
 	$(BIN)/invar quickstart --out "$(OUT)"
 
 test: $(VENV)/.dev opengl
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist worksteal $(ARGS)
+	$(PYTEST) $(ARGS)
+
+test-fast: $(VENV)/.dev opengl
+	$(PYTEST) -m "not slow" $(ARGS)
 
 test-cuda: $(VENV)/.dev opengl
 	INVAR_REQUIRE_CUDA=1 $(BIN)/python -m pytest -m cuda $(ARGS)

@@ -1,9 +1,11 @@
 import os
+import shutil
 import signal
 from contextlib import suppress
 
 import numpy as np
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 from invar.sim.render.gl import find_backend
@@ -31,20 +33,44 @@ def pytest_runtest_setup(item):
             )
 
 
+@pytest.fixture(scope="session")
+def shared_root(tmp_path_factory):
+    """The temporary folder of this test run, which all of its workers see."""
+    own = tmp_path_factory.getbasetemp()
+    return own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+
 @pytest.fixture(scope="session", autouse=True)
-def _own_cache(tmp_path_factory):
+def _own_cache(shared_root):
     """Nothing that an earlier run cached may stand in for the code under test."""
-    shared_by_workers = tmp_path_factory.getbasetemp()
-    if "PYTEST_XDIST_WORKER" in os.environ:
-        shared_by_workers = shared_by_workers.parent
-    os.environ["INVAR_CACHE"] = str(shared_by_workers / "cache")
+    os.environ["INVAR_CACHE"] = str(shared_root / "cache")
 
 
 @pytest.fixture(scope="session")
-def corpus_path(tmp_path_factory):
-    path = tmp_path_factory.mktemp("rendered") / "my corpus é"
-    invar("render", "--config", TINY, "--out", path, "--workers", 2)
-    return path
+def shared(shared_root):
+    """`shared(name, build)` is a folder that one worker has filled by calling `build(folder)`."""
+
+    def build_once(name, build):
+        folder = shared_root / "shared" / name
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        built = folder.with_name(f"{folder.name}.built")
+        with FileLock(built.with_suffix(".lock")):
+            if not built.exists():
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.mkdir()
+                build(folder)
+                built.touch()
+        return folder
+
+    return build_once
+
+
+@pytest.fixture(scope="session")
+def corpus_path(shared):
+    def render(path):
+        invar("render", "--config", TINY, "--out", path, "--workers", 2)
+
+    return shared("my corpus é", render)
 
 
 @pytest.fixture(scope="session")
@@ -64,20 +90,17 @@ def tiny():
 
 
 @pytest.fixture(scope="session")
-def run_path(tmp_path_factory, corpus_path, tiny):
+def run_path(shared, corpus_path, tiny):
     from invar.pretrain import pretrain
 
-    path = tmp_path_factory.mktemp("trained") / "run"
-    pretrain(tiny(), [corpus_path], path)
-    return path
+    return shared("trained/run", lambda path: pretrain(tiny(), [corpus_path], path))
 
 
 @pytest.fixture(scope="session")
-def encoder_path(run_path):
+def encoder_path(shared, run_path):
     from invar.pretrain import export
 
-    export(run_path, run_path.parent / "encoder")
-    return run_path.parent / "encoder"
+    return shared("trained/encoder", lambda path: export(run_path, path))
 
 
 @pytest.fixture
@@ -107,11 +130,13 @@ def user_scene(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def twin_path(tmp_path_factory):
+def twin_path(shared):
     """A twin whose real frames have a cluttered floor that its scene lacks."""
     from tests.eval.sysid.pose import rig
     from tests.eval.transfer.tools import write_twin
 
-    states = rig.motion(2 * np.arange(24))
-    frames = rig.film(states, ["side"])[:, 0]
-    return write_twin(tmp_path_factory.mktemp("twins") / "<my> rig", states, frames)
+    def write(folder):
+        states = rig.motion(2 * np.arange(24))
+        write_twin(folder / "<my> rig", states, rig.film(states, ["side"])[:, 0])
+
+    return shared("twins", write) / "<my> rig"

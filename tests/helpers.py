@@ -1,13 +1,17 @@
 """What the tests share, apart from fixtures."""
 
+import io
 import os
 import subprocess
 import sys
 import time
+from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
+
+from invar.cli import main
 
 ROOT = Path(__file__).parent.parent
 BIN = Path(sys.executable).parent
@@ -48,6 +52,32 @@ def refused(*args, code=1, **options):
     output = finish(start(*args, **options), code)
     assert "Traceback" not in output, output
     return output
+
+
+def run_cli(*args):
+    """Run a command in this process, which saves importing torch. Returns what it printed."""
+    output, code = _run_in_process(args)
+    assert code == 0, output
+    return output
+
+
+def cli_refuses(*args, code=1):
+    """As `run_cli`, for a command that must fail with a message."""
+    output, actual = _run_in_process(args)
+    assert actual == code, output
+    return output
+
+
+def _run_in_process(args):
+    printed = io.StringIO()
+    with redirect_stdout(printed), redirect_stderr(printed):
+        try:
+            main([*map(str, args)])
+        except SystemExit as stop:
+            if isinstance(stop.code, str):
+                return f"{printed.getvalue()}{stop.code}\n", 1
+            return printed.getvalue(), stop.code or 0
+    return printed.getvalue(), 0
 
 
 def wait_for(condition, process):
