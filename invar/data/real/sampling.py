@@ -69,11 +69,16 @@ def caveat(clips: Sequence[Clip], what: str, needed: int = 2 * MIN_EPISODES) -> 
     )
 
 
+def evenly_spaced(values: np.ndarray, limit: int) -> np.ndarray:
+    """At most `limit` of `values`: the middle one of each of that many equal parts."""
+    count = min(limit, len(values))
+    return values[(2 * np.arange(count) + 1) * len(values) // (2 * max(count, 1))]
+
+
 def thin(spans: Sequence[Span], limit: int) -> list[Span]:
     """At most `limit` frames, evenly spaced through all of them."""
     starts = np.cumsum([0, *(len(span.numbers) for span in spans)])
-    count = min(limit, starts[-1])
-    places = (2 * np.arange(count) + 1) * starts[-1] // (2 * max(count, 1))
+    places = evenly_spaced(np.arange(starts[-1]), limit)
     shares = np.split(places, places.searchsorted(starts[1:-1]))
     return [
         Span(span.clip, [span.numbers[int(place - start)] for place in share], span.name)

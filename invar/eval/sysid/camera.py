@@ -1,14 +1,18 @@
-"""`invar calibrate camera`: a grade, a noise law and a plate, from the reference frames alone."""
+"""`invar calibrate camera`: fit a color grade, a noise model and a background plate.
+
+Only the reference frames are used, so that the held-out frames can still test the result.
+"""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 from PIL import Image
 
-from invar._utils.files import write_json
+from invar._utils.files import Format, write_json
 from invar._utils.progress import track
-from invar._utils.results import Result, check_new
+from invar._utils.results import check_new
 from invar.data.real import sampling
 from invar.data.real.cameras import name_cameras, pair_cameras
 from invar.data.real.clips import Clip
@@ -23,8 +27,20 @@ PLATE_FRAMES = 60
 NOISE_PAIRS = 20
 STILL_FRAMES = 12
 GRADE_SIZE = 128
-# Of restlessness: over all the frames, and within one episode.
-BLURRED_ABOVE, MOVING_ABOVE, STILL_BELOW = 0.2, 0.35, 0.1
+# These are thresholds on how much the frames vary: over all of them, and within previous episode.
+BLURRED_ABOVE = 0.2
+MOVING_ABOVE = 0.35
+STILL_BELOW = 0.1
+
+
+class CameraCalibrationResult(TypedDict):
+    """The JSON that `invar calibrate camera` writes, and `invar render --calibration` reads."""
+
+    format: NotRequired[str]
+    format_version: NotRequired[int]
+    warnings: list[str]
+    inputs: dict[str, str | None]
+    cameras: dict[str, dict[str, Any]]  # by simulated camera: "real_camera" and its `CameraModel`
 
 
 def calibrate_camera(
@@ -33,28 +49,32 @@ def calibrate_camera(
     out: Path,
     cameras: Sequence[str] = (),
     with_plate: bool = True,
-) -> Result:
+) -> CameraCalibrationResult:
+    """Fit each camera of `real` and write the result to `out`. The color grade needs `sim`."""
     check_new(out, ".json")
     if sim and simulated.is_calibrated(sim.clips[0]):
         raise InvarError(f"{sim.path} is calibrated already. Give --sim plain renders.")
     warnings = [] if sim else ["The colours are left as they are. Give --sim to fit a grade."]
     pairs = pair_cameras(real, sim, cameras) if sim else name_cameras(real, cameras)
     if len(set(pairs.values())) < len(pairs):
-        raise InvarError("Two real cameras have the same twin. Calibrate them into two files.")
+        raise InvarError(
+            "Two real cameras share previous simulated camera. Calibrate them separately."
+        )
     fitted = {}
     with track("Cameras", len(pairs)) as advance:
-        for camera, twin in pairs.items():
-            rendered = sim.of(twin) if sim else []
-            model = _fit(real.of(camera), rendered, with_plate, warnings)
-            fitted[twin] = {"real_camera": camera} | model.to_json()
+        for camera, sim_camera in pairs.items():
+            rendered = sim.of(sim_camera) if sim else []
+            model = _fit_camera_model(real.of(camera), rendered, with_plate, warnings)
+            fitted[sim_camera] = {"real_camera": camera} | model.to_json()
             advance()
-    inputs = {"real": real.fingerprint, "sim": sim and sim.fingerprint}
-    result = FORMAT.stamp({"warnings": warnings, "inputs": inputs, "cameras": fitted})
+    inputs = {"real": real.fingerprint, "sim": sim.fingerprint if sim else None}
+    result_format = Format[CameraCalibrationResult](FORMAT.name, FORMAT.version)
+    result = result_format.stamp({"warnings": warnings, "inputs": inputs, "cameras": fitted})
     write_json(out, result)
     return result
 
 
-def _fit(
+def _fit_camera_model(
     clips: list[Clip], rendered: list[Clip], with_plate: bool, warnings: list[str]
 ) -> CameraModel:
     reference, _ = sampling.split_reference(clips)
@@ -64,42 +84,47 @@ def _fit(
     shape = max(1, round(native[0] * scale)), max(1, round(native[1] * scale))
     chosen = thin(reference, PLATE_FRAMES)
     frames = np.stack(list(frames_of(chosen, shape)))
-    small, unrest = sampling.working_shape(native, GRADE_SIZE), restlessness(frames)
-    if moves := unrest > MOVING_ABOVE and not _is_still_in_episodes(reference, small):
-        warnings.append(f"{label} moves, so it gets no plate and its noise may be overstated.")
-    elif with_plate and unrest > BLURRED_ABOVE:
+    small = sampling.working_shape(native, GRADE_SIZE)
+    variation = restlessness(frames)
+    is_moving = variation > MOVING_ABOVE and not _is_still_in_episodes(reference, small)
+    if is_moving:
+        warnings.append(f"{label} is_moving, so it gets no plate and its noise may be overstated.")
+    elif with_plate and variation > BLURRED_ABOVE:
         warnings.append(f"{label} or its scene shifts between frames, so its plate is blurred.")
-    gain, offset = np.ones(3), np.zeros(3)
+    gain = np.ones(3)
+    offset = np.zeros(3)
     if rendered:
         renders = frames_of(thin(sampling.spans_of(rendered), PLATE_FRAMES), small)
         shrunk = np.stack([sampling.fit(frame, small) for frame in frames])
         gain, offset = fit_grade(np.stack(list(renders)), shrunk)
         if np.isin(gain, GAIN_LIMITS).any():
             warnings.append(
-                f"{label} differs from its renders by more than a grade can mend. Bring the "
-                "scene's colours and lights nearer to the real ones."
+                f"{label} differs from its renders by more than a color grade can correct. Bring "
+                "the scene's colours and lights nearer to the real ones."
             )
-    shot, read = fit_noise(_neighbours(reference))
-    if moves or not with_plate:
-        return CameraModel(gain, offset, shot, read, native[0] * native[1])
-    sources: dict[str, list[int]] = {}
+    shot_noise, read_noise = fit_noise(_consecutive_frames(reference))
+    pixels = native[0] * native[1]
+    if is_moving or not with_plate:
+        return CameraModel(gain, offset, shot_noise, read_noise, pixels)
+    sources: dict[str, list[int]] = {}  # the first and the last frame used of each clip
     for span in chosen:
-        sources.setdefault(span.clip.digest(), [span.numbers[0]] * 2)[1] = span.numbers[-1]
+        first, _ = sources.get(span.clip.digest(), [span.numbers[0], 0])
+        sources[span.clip.digest()] = [first, span.numbers[-1]]
     plate = Image.fromarray(np.median(frames, axis=0).round().astype(np.uint8))
-    return CameraModel(gain, offset, shot, read, native[0] * native[1], plate, sources)
+    return CameraModel(gain, offset, shot_noise, read_noise, pixels, plate, sources)
 
 
 def _is_still_in_episodes(spans: list[Span], shape: FrameSize) -> bool:
-    """As a tripod's view is, even if someone moved it between them."""
+    """Whether the view is still within each episode, as from a tripod that moved between them."""
     clips = [clip for clip in dict.fromkeys(s.clip for s in spans) if clip.count >= STILL_FRAMES]
     samples = (thin([s for s in spans if s.clip is clip], STILL_FRAMES) for clip in clips[:5])
-    unrest = [restlessness(np.stack(list(frames_of(sample, shape)))) for sample in samples]
-    return bool(unrest and np.median(unrest) < STILL_BELOW)
+    variation = [restlessness(np.stack(list(frames_of(sample, shape)))) for sample in samples]
+    return bool(variation and np.median(variation) < STILL_BELOW)
 
 
-def _neighbours(spans: list[Span]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Frames that follow each other. A frame with no such neighbour differs by nothing."""
+def _consecutive_frames(spans: list[Span]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Pairs of consecutive frames. One with no predecessor of its size is paired with itself."""
     for span in thin(spans, NOISE_PAIRS):
         for number in span.numbers:
-            one, other = span.clip.read([max(0, number - 1), number])
-            yield one, other if one.shape == other.shape else one
+            previous, current = span.clip.read([max(0, number - 1), number])
+            yield previous, current if previous.shape == current.shape else previous

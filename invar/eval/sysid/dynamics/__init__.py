@@ -1,1 +1,1 @@
-"""How closely a simulated arm moves like the real one, and the fit that brings it closer."""
+"""Open-loop replay of an arm's joint logs, and system identification of its servos."""

@@ -11,12 +11,14 @@ from invar.errors import InvarError, suggest
 from invar.sim import mjcf
 from invar.sim.robots import menagerie
 
-# Menagerie's model and entry, and the tool frame.
+# Each robot has its folder and its model in Menagerie, and its tool frame.
 ROBOTS = {"so101": ("robotstudio_so101", "so101", "gripperframe")}
 SCALAR_JOINTS = (mujoco.mjtJoint.mjJNT_HINGE, mujoco.mjtJoint.mjJNT_SLIDE)
 
 
 class Joint(NamedTuple):
+    """A hinge or a slide, and the position actuator that drives it."""
+
     name: str
     id: int
     actuator: int
@@ -25,6 +27,8 @@ class Joint(NamedTuple):
 
 @dataclass(frozen=True)
 class KinematicChain:
+    """A model, its tool frame, and the servo-driven joints that move that frame."""
+
     name: str
     spec: mujoco.MjSpec
     model: mujoco.MjModel
@@ -33,7 +37,7 @@ class KinematicChain:
 
 
 def open_arm(robot: str | None, path: Path | None, tool: str | None) -> KinematicChain:
-    """A Menagerie robot as it is published, or a user's file. Both is that robot's file, edited."""
+    """Open a Menagerie robot or an MJCF file. With both, `robot` gives only the default tool."""
     if robot is not None and robot not in ROBOTS:
         raise InvarError(
             f"There is no robot '{robot}' to replay. {suggest(robot, ROBOTS)} For any other, give "
@@ -55,22 +59,29 @@ def open_arm(robot: str | None, path: Path | None, tool: str | None) -> Kinemati
         problem = f"has no site or body '{tool}'" if tool else "needs a tool frame"
         raise InvarError(f"{name} {problem}. Name one with --tool. {suggest(tool or '', frames)}")
     body = model.site(tool).bodyid[0] if spec.site(tool) else model.body(tool).id
-    return KinematicChain(name, spec, model, tool, _chain(model, body, f"'{tool}' in {name}"))
+    return KinematicChain(
+        name, spec, model, tool, _servo_joints(model, body, f"'{tool}' in {name}")
+    )
 
 
-def _chain(model: mujoco.MjModel, body: int, label: str) -> list[Joint]:
-    """Joints that no actuator drives, such as backlash, are simulated but not compared."""
+def joint_name(model: mujoco.MjModel, joint_id: int) -> str:
+    return model.joint(joint_id).name or f"joint {joint_id}"
+
+
+def _servo_joints(model: mujoco.MjModel, body: int, label: str) -> list[Joint]:
+    """The joints between the world and `body`. Passive ones, such as backlash, are left out."""
     ids: list[int] = []
     while body:
-        ids = [*(model.body_jntadr[body] + np.arange(model.body_jntnum[body])).tolist(), *ids]
+        ids = np.flatnonzero(model.jnt_bodyid == body).tolist() + ids
         body = model.body_parentid[body]
     on_joints = model.actuator_trntype == mujoco.mjtTrn.mjTRN_JOINT
     joints = []
-    for id_ in ids:
-        name, kind = model.joint(id_).name or f"joint {id_}", int(model.jnt_type[id_])
+    for joint_id in ids:
+        name = joint_name(model, joint_id)
+        kind = int(model.jnt_type[joint_id])
         if kind not in SCALAR_JOINTS:
             raise InvarError(f"{label} moves with the free or ball joint '{name}'. Remove it.")
-        drivers = np.flatnonzero(on_joints & (model.actuator_trnid[:, 0] == id_)).tolist()
+        drivers = np.flatnonzero(on_joints & (model.actuator_trnid[:, 0] == joint_id)).tolist()
         servos = [actuator for actuator in drivers if _is_position_servo(model, actuator)]
         if drivers and not servos:
             raise InvarError(
@@ -78,7 +89,7 @@ def _chain(model: mujoco.MjModel, body: int, label: str) -> list[Joint]:
                 "Give it a <position> actuator with your controller's gains."
             )
         if servos:
-            joints.append(Joint(name, id_, servos[0], kind == mujoco.mjtJoint.mjJNT_HINGE))
+            joints.append(Joint(name, joint_id, servos[0], kind == mujoco.mjtJoint.mjJNT_HINGE))
     if not joints:
         raise InvarError(f"No <position> actuator moves {label}. Give --tool a frame on the hand.")
     return joints

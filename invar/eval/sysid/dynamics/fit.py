@@ -1,4 +1,4 @@
-"""The servo fit: a coarse grid, then least squares, then what the data could not decide."""
+"""System identification of servos: grid search, least squares, and an identifiability check."""
 
 import itertools
 from collections.abc import Sequence
@@ -9,104 +9,119 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from invar._utils.progress import Advance, track
-from invar.eval.sysid.dynamics.objective import MAX_DELAY_S, Objective, rooted
-from invar.eval.sysid.dynamics.servo import Servo
+from invar.eval.sysid.dynamics.objective import MAX_DELAY_S, ReplayObjective, root_residuals
+from invar.eval.sysid.dynamics.servo import Servo, ServoField
 
-ROUNDS = 30
+MAX_EVALUATIONS = 30
 GAIN_FACTORS = 4.0 ** np.arange(-4, 3)
 DAMPING_FACTORS = 4.0 ** np.arange(-2, 2)
 DELAYS_S = (0.02, 0.05, 0.1, 0.2)
-SCALES = ("gain", "damping", "friction", "armature", "torque_limit")
-LIMITS = ("lowest_command", "highest_command")
-# What one unit of the search is for the others. For a scale it is a doubling.
+# The search has its own units. One unit doubles a parameter in `LOG_SCALED`, or adds its `STEPS`.
+LOG_SCALED: tuple[ServoField, ...] = ("gain", "damping", "friction", "armature", "torque_limit")
 STEPS = {"servo_share": 0.5, "lowest_command": 0.05, "highest_command": 0.05, "delay": 0.01}
-STOPPED_BY_RAD, STOPPED_BY_M = 0.15, 0.02  # short of its command: more than sag explains
-MOST_DOUBLINGS = 8
-NUDGE = 0.02  # units, for derivatives: wide enough to see past friction's small jumps
-TINY = 1e-6
-PULL = 1e-4  # of the loss, for each squared unit from the start: it holds what nothing decides
-NOTICEABLE = 0.01  # of the loss
-VISIBLE = 0.15  # of the loss: a change of path that large, across the error, adds about 1% to it
+# A joint that stays this far short of its command has hit a stop, since sag explains less.
+STOP_MARGIN_RAD = 0.15
+STOP_MARGIN_M = 0.02
+MAX_DOUBLINGS = 8
+FINITE_DIFFERENCE = 0.02  # units: wide enough to see past friction's small jumps
+EPSILON = 1e-6
+RIDGE = 1e-4  # of the loss, per squared unit from the start. It holds unidentifiable parameters.
+RESTORE_TOLERANCE = 0.01  # of the loss
+# A change of path by this share of the loss, orthogonal to the error, adds about 1% to the loss.
+MIN_SENSITIVITY = 0.15
 SMALL_LOSS = 0.005
 
 
 @dataclass(frozen=True)
 class Parameter:
-    field: str
-    joints: tuple[int, ...]  # all of them share one delay
+    """One variable of the search: a field of one servo, or the delay that all servos share."""
+
+    field: ServoField
+    joints: tuple[int, ...]
     start: float
     limits: tuple[float, float]  # in units from the start
 
     def value(self, units: float) -> float:
-        if self.field in SCALES:
+        if self.field in LOG_SCALED:
             return float(self.start * 2**units)
         return float(self.start + STEPS[self.field] * units)
 
-    def set(self, servos: Sequence[Servo], value: float) -> list[Servo]:
+    def apply(self, servos: Sequence[Servo], value: float) -> list[Servo]:
         change = {self.field: value}
-        return [replace(s, **change) if at in self.joints else s for at, s in enumerate(servos)]
+        return [replace(s, **change) if i in self.joints else s for i, s in enumerate(servos)]
 
 
 class ServoFit(NamedTuple):
+    """The fitted servos, and which of their parameters are identifiable."""
+
     servos: list[Servo]
-    identified: list[set[str]]  # for each joint, the fields that the motions decide
+    identified: list[set[ServoField]]  # for each joint, the fields that the motions identify
 
 
-def fit_servos(objective: Objective, own: list[Servo]) -> ServoFit:
-    """`own` are the model's servos as they stand."""
-    grid = len(GAIN_FACTORS) * len(DAMPING_FACTORS) + len(DELAYS_S)
-    with track("Searching", grid) as advance:
-        start = _coarse(objective, _off_zero(objective, own), advance)
+def fit_servos(objective: ReplayObjective, original: list[Servo]) -> ServoFit:
+    """Minimise the replay loss, starting from the model's `original` servos."""
+    grid_size = len(GAIN_FACTORS) * len(DAMPING_FACTORS) + len(DELAYS_S)
+    with track("Searching", grid_size) as advance:
+        start = _grid_search(objective, _finite_scales(objective, original), advance)
     parameters = _parameters(objective, start)
-    pull = (PULL * objective.loss(start)) ** 0.5
+    ridge = (RIDGE * objective.loss(start)) ** 0.5
 
     def servos_at(point: np.ndarray) -> list[Servo]:
         servos = start
         for parameter, units in zip(parameters, point, strict=True):
-            servos = parameter.set(servos, parameter.value(units))
+            servos = parameter.apply(servos, parameter.value(units))
         return servos
 
     def residuals(point: np.ndarray) -> np.ndarray:
-        return np.concatenate([rooted(objective.differences(servos_at(point))), pull * point])
+        errors = objective.pose_errors(servos_at(point))
+        return np.concatenate([root_residuals(errors), ridge * point])
 
     lower, upper = np.array([parameter.limits for parameter in parameters]).T
-    with track("Fitting", ROUNDS) as advance:
+    with track("Fitting", MAX_EVALUATIONS) as advance:
 
         def jacobian(point: np.ndarray) -> np.ndarray:
-            here = objective.differences(servos_at(point))
-            roots, columns = rooted(here), []
-            for nudge in np.diag(np.where(point + NUDGE < upper, NUDGE, -NUDGE)):
-                slope = (objective.differences(servos_at(point + nudge)) - here) / nudge.sum()
-                # The root bends too sharply for a nudge, so it gets a far smaller step.
-                columns.append((rooted(here + TINY * slope) - roots) / TINY)
+            errors = objective.pose_errors(servos_at(point))
+            roots = root_residuals(errors)
+            columns = []
+            signs = np.where(point + FINITE_DIFFERENCE < upper, 1, -1)
+            for step in np.diag(signs * FINITE_DIFFERENCE):
+                slope = (objective.pose_errors(servos_at(point + step)) - errors) / step.sum()
+                # The square root bends too sharply for that step, so it gets a far smaller one.
+                columns.append((root_residuals(errors + EPSILON * slope) - roots) / EPSILON)
             advance(note=f"loss {np.square(roots).sum():.4f}")
-            return np.vstack([np.column_stack(columns), pull * np.eye(len(point))])
+            return np.vstack([np.column_stack(columns), ridge * np.eye(len(point))])
 
-        # The first step is as long as the start is far from zero, so the search counts from 1.
-        found = least_squares(
+        # SciPy's first trust region is as wide as the start is far from zero, so it starts at 1.
+        solution = least_squares(
             lambda shifted: residuals(shifted - 1),
             np.ones(len(parameters)),
             lambda shifted: jacobian(shifted - 1),
             (lower + 1, upper + 1),
-            max_nfev=ROUNDS,
+            max_nfev=MAX_EVALUATIONS,
             ftol=1e-3,
         )
-    servos = servos_at(found.x - 1)
-    decided = _decided(objective, servos, parameters, found.x - 1)
-    # The search cannot reach no limit, or no delay, so those are tried too.
-    doubtful = [p for p in parameters if p not in decided or p.field in (*LIMITS, "delay")]
-    servos = _restore(objective, servos, own, doubtful)
+    servos = servos_at(solution.x - 1)
+    identifiable = _identifiable(objective, servos, parameters, solution.x - 1)
+    # A parameter goes back to the model's value if that costs almost nothing. Limits and the delay
+    # are always tried, since the search can reach neither an infinite limit nor a zero delay.
+    allowed_loss = objective.loss(servos) * (1 + RESTORE_TOLERANCE)
+    for parameter in parameters:
+        is_limit_or_delay = parameter.field in ("lowest_command", "highest_command", "delay")
+        if is_limit_or_delay or parameter not in identifiable:
+            restored = parameter.apply(servos, original[parameter.joints[0]][parameter.field])
+            if objective.loss(restored) <= allowed_loss:
+                servos = restored
     identified = [
-        {p.field for p in decided if at in p.joints and np.isfinite(getattr(servo, p.field))}
-        for at, servo in enumerate(servos)
+        {p.field for p in identifiable if joint in p.joints and np.isfinite(servo[p.field])}
+        for joint, servo in enumerate(servos)
     ]
     return ServoFit(servos, identified)
 
 
-def _off_zero(objective: Objective, own: list[Servo]) -> list[Servo]:
-    """A scale that the model leaves at 0, or unlimited, could never move by doubling."""
-    model, dofs = objective.arm.model, objective.simulate.dofs
-    lag = np.abs(objective.command - objective.position).max(axis=0).clip(min=1e-3)
+def _finite_scales(objective: ReplayObjective, servos: list[Servo]) -> list[Servo]:
+    """Replace zero and infinite values by plausible ones, since doubling cannot move them."""
+    inertias = objective.arm.model.dof_M0[objective.simulate.dofs]
+    tracking_errors = np.abs(objective.command - objective.position).max(axis=0).clip(min=1e-3)
     return [
         replace(
             servo,
@@ -115,34 +130,33 @@ def _off_zero(objective: Objective, own: list[Servo]) -> list[Servo]:
             armature=servo.armature or 0.05 * inertia,
             torque_limit=min(servo.torque_limit, 2 * servo.gain * error),
         )
-        for servo, inertia, error in zip(own, model.dof_M0[dofs], lag, strict=True)
+        for servo, inertia, error in zip(servos, inertias, tracking_errors, strict=True)
     ]
 
 
-def _coarse(objective: Objective, servos: list[Servo], advance: Advance) -> list[Servo]:
-    """A stock gain may be a hundred times off, which is too far for derivatives to lead."""
+def _grid_search(objective: ReplayObjective, servos: list[Servo], advance: Advance) -> list[Servo]:
+    """Find a start, since a stock gain may be 100 times off: too far for a local method."""
 
     def loss(candidate: list[Servo]) -> float:
         advance()
         return objective.loss(candidate)
 
-    reached = objective.position.min(axis=0), objective.position.max(axis=0)
-    sent = objective.command.min(axis=0), objective.command.max(axis=0)
-    margins = np.where(objective.kinematics.is_hinge, STOPPED_BY_RAD, STOPPED_BY_M)
-    margins = np.where(reached[1] - reached[0] > margins, margins, np.inf)  # it must have moved
-    timestep = objective.arm.model.opt.timestep
-    # A joint that was told to go well past where it ever got may have been stopped there.
-    servos = [
-        replace(
+    delay_range = (1.5 * objective.arm.model.opt.timestep, MAX_DELAY_S)
+    servos = servos.copy()
+    for joint, servo in enumerate(servos):
+        reached = objective.position[:, joint]
+        sent = objective.command[:, joint]
+        margin = STOP_MARGIN_RAD if objective.kinematics.is_hinge[joint] else STOP_MARGIN_M
+        # A joint that moved, and was commanded well past where it ever got, may have a stop there.
+        has_moved = np.ptp(reached) > margin
+        stops_low = has_moved and sent.min() < reached.min() - margin
+        stops_high = has_moved and sent.max() > reached.max() + margin
+        servos[joint] = replace(
             servo,
-            lowest_command=low if least < low - margin else min(servo.lowest_command, least),
-            highest_command=high if most > high + margin else max(servo.highest_command, most),
-            delay=float(np.clip(servo.delay, 1.5 * timestep, MAX_DELAY_S)),
+            lowest_command=reached.min() if stops_low else min(servo.lowest_command, sent.min()),
+            highest_command=reached.max() if stops_high else max(servo.highest_command, sent.max()),
+            delay=float(np.clip(servo.delay, *delay_range)),
         )
-        for servo, margin, low, high, least, most in zip(
-            servos, margins, *reached, *sent, strict=True
-        )
-    ]
     scaled = (
         [replace(s, gain=s.gain * gain, damping=s.damping * damping) for s in servos]
         for gain, damping in itertools.product(GAIN_FACTORS, DAMPING_FACTORS)
@@ -152,53 +166,46 @@ def _coarse(objective: Objective, servos: list[Servo], advance: Advance) -> list
     return min(best, delayed, key=objective.loss)
 
 
-def _parameters(objective: Objective, start: list[Servo]) -> list[Parameter]:
-    def between(field: str, joints: tuple[int, ...], low: float, high: float) -> Parameter:
-        value = getattr(start[joints[0]], field)
-        low, high = min(low, value), max(high, value)
-        limits = (low - value) / STEPS[field], (high - value) / STEPS[field]
+def _parameters(objective: ReplayObjective, start: list[Servo]) -> list[Parameter]:
+    def bounded(field: ServoField, joints: tuple[int, ...], low: float, high: float) -> Parameter:
+        value = start[joints[0]][field]
+        limits = (
+            (min(low, value) - value) / STEPS[field],
+            (max(high, value) - value) / STEPS[field],
+        )
         return Parameter(field, joints, value, limits)
 
     # MuJoCo rounds any shorter delay up to one step.
-    every, timestep = tuple(range(len(start))), objective.arm.model.opt.timestep
-    parameters = [between("delay", every, timestep, MAX_DELAY_S)]
+    timestep = objective.arm.model.opt.timestep
+    parameters = [bounded("delay", tuple(range(len(start))), timestep, MAX_DELAY_S)]
     for joint, servo in enumerate(start):
-        limits = (-MOST_DOUBLINGS, MOST_DOUBLINGS)
-        parameters += [Parameter(name, (joint,), getattr(servo, name), limits) for name in SCALES]
-        parameters.append(between("servo_share", (joint,), 0, 1))
-        least, most = objective.command[:, joint].min(), objective.command[:, joint].max()
+        limits = (-MAX_DOUBLINGS, MAX_DOUBLINGS)
+        parameters += [Parameter(field, (joint,), servo[field], limits) for field in LOG_SCALED]
+        parameters.append(bounded("servo_share", (joint,), 0, 1))
+        sent = objective.command[:, joint]
         middle = (servo.lowest_command + servo.highest_command) / 2
-        if servo.lowest_command > least:
-            parameters.append(between("lowest_command", (joint,), least, middle))
-        if servo.highest_command < most:
-            parameters.append(between("highest_command", (joint,), middle, most))
+        if servo.lowest_command > sent.min():
+            parameters.append(bounded("lowest_command", (joint,), sent.min(), middle))
+        if servo.highest_command < sent.max():
+            parameters.append(bounded("highest_command", (joint,), middle, sent.max()))
     return parameters
 
 
-def _decided(
-    objective: Objective, servos: list[Servo], parameters: list[Parameter], point: np.ndarray
+def _identifiable(
+    objective: ReplayObjective, servos: list[Servo], parameters: list[Parameter], point: np.ndarray
 ) -> list[Parameter]:
-    """Those of which a unit moves the tool's path in a way that the others cannot undo."""
+    """The parameters of which one unit changes the tool's path in a way that no others can undo."""
 
-    def slope(parameter: Parameter, units: float) -> np.ndarray:
-        ends = np.clip([units - NUDGE, units + NUDGE], *parameter.limits)
-        low, high = (objective.differences(parameter.set(servos, parameter.value(e))) for e in ends)
+    def sensitivity(parameter: Parameter, units: float) -> np.ndarray:
+        ends = np.clip([units - FINITE_DIFFERENCE, units + FINITE_DIFFERENCE], *parameter.limits)
+        low, high = (
+            objective.pose_errors(parameter.apply(servos, parameter.value(x))) for x in ends
+        )
         return (high - low).ravel() / (ends[1] - ends[0]) / len(low) ** 0.5
 
-    slopes = np.column_stack([slope(*one) for one in zip(parameters, point, strict=True)])
-    least = VISIBLE * max(objective.loss(servos), SMALL_LOSS)
+    jacobian = np.column_stack(list(map(sensitivity, parameters, point)))
+    threshold = MIN_SENSITIVITY * max(objective.loss(servos), SMALL_LOSS)
     # The ridge keeps a parameter that does almost nothing from making up for one that does.
-    spread = np.linalg.inv(slopes.T @ slopes + (least / MOST_DOUBLINGS) ** 2 * np.eye(len(point)))
-    return [p for p, own in zip(parameters, np.diag(spread) ** -0.5, strict=True) if own > least]
-
-
-def _restore(
-    objective: Objective, servos: list[Servo], own: list[Servo], loose: list[Parameter]
-) -> list[Servo]:
-    """What the motions do not decide goes back to the model's value, where that costs nothing."""
-    allowed = objective.loss(servos) * (1 + NOTICEABLE)
-    for parameter in loose:
-        value = getattr(own[parameter.joints[0]], parameter.field)
-        if objective.loss(restored := parameter.set(servos, value)) <= allowed:
-            servos = restored
-    return servos
+    information = jacobian.T @ jacobian + (threshold / MAX_DOUBLINGS) ** 2 * np.eye(len(point))
+    unique_effects = np.diag(np.linalg.inv(information)) ** -0.5
+    return list(itertools.compress(parameters, unique_effects > threshold))

@@ -1,35 +1,80 @@
-"""The replay loss: how far the simulated tool strays from the real one under the same commands."""
+"""Open-loop replay: how far the simulated tool strays from the real one under the same commands.
+
+The replay loss is L = mean(|p_sim - p_real| + angle(R_sim, R_real) / 2), in metres and radians.
+Its floor is the L of an ideal arm, which reaches each command by the next step.
+"""
 
 import hashlib
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
 from invar._utils.files import Format
 from invar._utils.progress import track
-from invar._utils.results import NOWHERE, Result, ResultFiles
+from invar._utils.results import NOWHERE, ResultFiles
 from invar.data.real.joint_logs import Motion, MotionLog
 from invar.data.real.sampling import MIN_EPISODES, STRETCHES
 from invar.eval.sysid.dynamics.align import align
 from invar.eval.sysid.dynamics.arm import KinematicChain
-from invar.eval.sysid.dynamics.kinematics import Kinematics, distances
-from invar.eval.sysid.dynamics.simulate import Simulator
+from invar.eval.sysid.dynamics.kinematics import ForwardKinematics, pose_distances
+from invar.eval.sysid.dynamics.simulate import OpenLoopSimulator
 from invar.metrics import intervals
 from invar.metrics.intervals import Bootstrap, summarise
 
-FORMAT = Format("replay", 1)
-TRACE_S, TRACE_POINTS = 20, 500
+TRACE_S = 20
+TRACE_POINTS = 500
 
 
-@dataclass(frozen=True)
-class ReplayScores:
-    figures: dict[str, Bootstrap]
-    details: dict[str, Any]
+class JointScores(TypedDict):
+    """One joint's mean errors, in its `unit`, with their 95% intervals."""
 
-    def result(self) -> Result:
-        return summarise(self.figures) | self.details
+    unit: str
+    share: float | None  # of the loss
+    offset: float  # real minus simulated
+    error: float  # absolute
+    lever: float  # how far the tool moves (m) for a unit of this joint
+    intervals: dict[str, tuple[float, float] | None]
+
+
+class ReplayTrace(TypedDict):
+    """The start of the motion with the highest loss, for a chart. Each joint has one series."""
+
+    motion: str
+    time: list[float]
+    command: list[list[float]]
+    real: list[list[float]]
+    simulated: list[list[float]]
+
+
+class ReplayScores(TypedDict):
+    """One model's replay loss on some motions, with 95% bootstrap intervals."""
+
+    loss: float
+    floor: float
+    loss_over_floor: float | None
+    position_error: float  # m
+    rotation_error: float  # rad
+    intervals: dict[str, tuple[float, float] | None]
+    model: str
+    joints: dict[str, JointScores]
+    motions: dict[str, dict[str, float]]  # each one's "loss" and "floor"
+    samples: dict[str, float]  # how many "motions", "steps" and "seconds" were scored
+    trace: ReplayTrace
+
+
+class ReplayResult(ReplayScores):
+    """The JSON that `invar eval replay` writes."""
+
+    format: NotRequired[str]
+    format_version: NotRequired[int]
+    warnings: list[str]
+    problems: list[str]  # damaged files that were skipped
+    inputs: dict[str, Any]
+
+
+FORMAT = Format[ReplayResult]("replay", 1)
 
 
 def replay(
@@ -38,22 +83,24 @@ def replay(
     units: str | None = None,
     joints: Sequence[str] = (),
     outputs: ResultFiles = NOWHERE,
-) -> Result:
+) -> ReplayResult:
+    """Send the log's commands to the simulated arm, and score it against the logged positions."""
     motions, units = align(log, arm, units, joints)
-    inputs = describe(arm, log, units, joints)
+    inputs = describe_inputs(arm, log, units, joints)
     outputs.check(inputs)
-    result = {
-        **score(arm, motions, "Replaying").result(),
-        "warnings": caveats(motions, units),
-        "problems": log.problems,
-        "inputs": inputs,
-    }
-    return outputs.write(FORMAT.stamp(result))
+    scores, _ = score(arm, motions, "Replaying")
+    warnings = caveats(motions, units)
+    result = FORMAT.stamp(
+        {**scores, "warnings": warnings, "problems": log.problems, "inputs": inputs}
+    )
+    outputs.write(dict(result))
+    return result
 
 
-def describe(
+def describe_inputs(
     arm: KinematicChain, log: MotionLog, units: str, joints: Sequence[str]
 ) -> dict[str, Any]:
+    """Everything that decides the result, with hashes in place of paths."""
     prefixes = ("body_", "jnt_", "dof_", "actuator_", "site_pos", "site_quat")
     arrays = [getattr(arm.model, name) for name in dir(arm.model) if name.startswith(prefixes)]
     content = b"".join(array.tobytes() for array in arrays) + str(arm.model.opt.timestep).encode()
@@ -70,81 +117,82 @@ def caveats(motions: Sequence[Motion], units: str) -> list[str]:
     lines = []
     if len(motions) < MIN_EPISODES:
         lines.append(
-            f"Under {MIN_EPISODES} motions are scored. Intervals resample stretches of time, which "
-            "resemble each other, so they are too narrow."
+            f"Fewer than {MIN_EPISODES} motions are scored, so the bootstrap resamples stretches "
+            "of time. Those are correlated, so the intervals are too narrow."
         )
     if units == "percent":
         lines.append("-100 and 100 are taken as the model's joint limits. Yours may differ.")
     return lines
 
 
-def score(arm: KinematicChain, motions: Sequence[Motion], label: str) -> ReplayScores:
-    simulate, kinematics = Simulator(arm), Kinematics(arm)
-    parts, trace = [], {}
-    losses: dict[str, dict[str, float]] = {}
+def score(
+    arm: KinematicChain, motions: Sequence[Motion], label: str
+) -> tuple[ReplayScores, Bootstrap]:
+    """Replay the motions. The loss's resamples are returned too, for paired comparisons."""
+    simulate = OpenLoopSimulator(arm)
+    kinematics = ForwardKinematics(arm)
+    block_sums = []
+    by_motion: dict[str, dict[str, float]] = {}
     with track(label, len(motions)) as advance:
         for motion in motions:
             simulated = simulate(motion)
-            rows = _rows(kinematics, motion, simulated)
-            pieces = np.array_split(rows, 1 if len(motions) >= MIN_EPISODES else STRETCHES)
-            parts += [piece.sum(axis=0) for piece in pieces if len(piece)]
-            move, turn, floor = rows[:, 1:4].mean(axis=0).tolist()
-            if move + turn >= max((one["loss"] for one in losses.values()), default=0):
+            steps = _step_errors(kinematics, motion, simulated)
+            blocks = np.array_split(steps, 1 if len(motions) >= MIN_EPISODES else STRETCHES)
+            block_sums += [block.sum(axis=0) for block in blocks if len(block)]
+            translation, half_angle, floor = steps[:, 1:4].mean(axis=0).tolist()
+            loss = translation + half_angle
+            if all(loss >= earlier["loss"] for earlier in by_motion.values()):
                 trace = _trace(motion, simulated)
-            losses[motion.name] = {"loss": move + turn, "floor": floor}
+            by_motion[motion.name] = {"loss": loss, "floor": floor}
             advance()
-    sums = (intervals.repeats(len(parts)) @ np.array(parts)).T
-    move, turn, floor = sums[1:4] / sums[0]
-    figures = {
-        "loss": move + turn,
+    sums = (intervals.repeats(len(block_sums)) @ np.array(block_sums)).T
+    translation, half_angle, floor = sums[1:4] / sums[0]
+    loss = translation + half_angle
+    metrics = {
+        "loss": loss,
         "floor": floor,
-        "loss_over_floor": intervals.divide(move + turn, floor),
-        "position_error": move,
-        "rotation_error": 2 * turn,
+        "loss_over_floor": intervals.divide(loss, floor),
+        "position_error": translation,
+        "rotation_error": 2 * half_angle,
     }
+    summary: Any = summarise(metrics)
     offsets, errors, levers, effects = np.split(sums[4:] / sums[0], 4)
     shares = intervals.divide(effects, effects.sum(axis=0))
-    by_joint = {
-        joint.name: {"unit": "rad" if joint.is_hinge else "m"}
-        | summarise({"share": share, "offset": offset, "error": error, "lever": lever})
-        for joint, share, offset, error, lever in zip(
-            arm.joints, shares, offsets, errors, levers, strict=True
-        )
+    by_joint: dict[str, JointScores] = {}
+    for joint, *rows in zip(arm.joints, shares, offsets, errors, levers, strict=True):
+        means: Any = summarise(dict(zip(("share", "offset", "error", "lever"), rows, strict=True)))
+        by_joint[joint.name] = {"unit": "rad" if joint.is_hinge else "m", **means}
+    seconds = round(sum(float(motion.times[-1]) for motion in motions), 1)
+    scores: ReplayScores = {
+        **summary,
+        "model": arm.name,
+        "joints": by_joint,
+        "motions": by_motion,
+        "samples": {"motions": len(motions), "steps": int(sums[0, 0]), "seconds": seconds},
+        "trace": trace,
     }
-    samples = {
-        "motions": len(motions),
-        "steps": int(sums[0, 0]),
-        "seconds": round(sum(float(motion.times[-1]) for motion in motions), 1),
-    }
-    details = {"model": arm.name, "joints": by_joint, "motions": losses, "samples": samples}
-    return ReplayScores(figures, details | {"trace": trace})
+    return scores, loss
 
 
-def _rows(kinematics: Kinematics, motion: Motion, simulated: np.ndarray) -> np.ndarray:
-    """For each step after the first: 1, L's two terms, the floor, and four blocks by joint."""
+def _step_errors(
+    kinematics: ForwardKinematics, motion: Motion, simulated: np.ndarray
+) -> np.ndarray:
+    """A row for each step after the first: 1, L's two terms, the floor, and 4 values per joint."""
     real = kinematics(motion.position[1:])
     error = motion.position[1:] - simulated[1:]
-    return np.column_stack(
-        [
-            np.ones(len(error)),
-            distances(kinematics(simulated[1:]), real),
-            distances(kinematics(motion.command[:-1]), real).sum(axis=1),
-            error,
-            np.abs(error),
-            real.levers,
-            np.abs(error) * (real.levers + kinematics.is_hinge / 2),  # L, were it the only error
-        ]
-    )
+    loss_terms = pose_distances(kinematics(simulated[1:]), real)
+    floor = pose_distances(kinematics(motion.command[:-1]), real).sum(axis=1)
+    # A joint's effect is what L would be if no other joint had an error.
+    effect = np.abs(error) * (real.levers + kinematics.is_hinge / 2)
+    ones = np.ones(len(error))
+    return np.column_stack([ones, loss_terms, floor, error, np.abs(error), real.levers, effect])
 
 
-def _trace(motion: Motion, simulated: np.ndarray) -> dict[str, Any]:
-    """The start of a motion, to be drawn."""
+def _trace(motion: Motion, simulated: np.ndarray) -> ReplayTrace:
     count = int(motion.times.searchsorted(TRACE_S))
-    rows = slice(0, count, -(-count // TRACE_POINTS))
-    series = {
-        "time": motion.times,
-        "command": motion.command,
-        "real": motion.position,
-        "simulated": simulated,
-    }
-    return {"motion": motion.name} | {k: v[rows].round(4).T.tolist() for k, v in series.items()}
+    rows = slice(0, count, math.ceil(count / TRACE_POINTS))
+    series = (motion.times, motion.command, motion.position, simulated)
+    time, command, real, simulation = (values[rows].round(4).T.tolist() for values in series)
+    return ReplayTrace(
+        motion=motion.name, time=time, command=command, real=real, simulated=simulation
+    )

@@ -2,20 +2,36 @@
 
 import math
 from dataclasses import dataclass
+from typing import Literal, get_args
 
 import mujoco
 import numpy as np
 
 from invar.eval.sysid.dynamics.arm import Joint
 
-LINEAR = 1  # interpolation between stored commands, so that a delay need not be whole steps
+LINEAR_INTERPOLATION = 1  # between stored commands, so that a delay need not be whole steps
+
+ServoField = Literal[
+    "gain",
+    "damping",
+    "servo_share",
+    "friction",
+    "armature",
+    "torque_limit",
+    "lowest_command",
+    "highest_command",
+    "delay",
+]
+SERVO_FIELDS: tuple[ServoField, ...] = get_args(ServoField)
 
 
 @dataclass(frozen=True)
 class Servo:
+    """The parameters of one position servo and its joint, in SI units on the joint's side."""
+
     gain: float
     damping: float  # the actuator's and the joint's together
-    servo_share: float  # the actuator's part of it, which counts towards the torque limit
+    servo_share: float  # the actuator's part of the damping, which counts towards the torque limit
     friction: float
     armature: float
     torque_limit: float  # inf if there is none
@@ -23,18 +39,23 @@ class Servo:
     highest_command: float
     delay: float
 
+    def __getitem__(self, field: ServoField) -> float:
+        return float(vars(self)[field])
+
     @classmethod
-    def of(cls, model: mujoco.MjModel, joint: Joint) -> "Servo":
-        index, dof = joint.actuator, model.jnt_dofadr[joint.id]
-        control, gear = model.actuator_ctrladr[index], _gear(model, joint)
-        own = -model.actuator_biasprm[index, 2] * gear**2
-        damping = own + model.dof_damping[dof]
+    def from_model(cls, model: mujoco.MjModel, joint: Joint) -> "Servo":
+        index = joint.actuator
+        dof = model.jnt_dofadr[joint.id]
+        control = model.actuator_ctrladr[index]
+        gear = _gear(model, joint)
+        servo_damping = -model.actuator_biasprm[index, 2] * gear**2
+        damping = servo_damping + model.dof_damping[dof]
         limits = np.sort(model.actuator_ctrlrange[control] / gear)
         force = np.abs(model.actuator_forcerange[index] * gear).max()
         values = (
             model.actuator_gainprm[index, 0] * gear**2,
             damping,
-            own / damping if damping else 0,
+            servo_damping / damping if damping else 0,
             model.dof_frictionloss[dof],
             model.dof_armature[dof],
             force if model.actuator_forcelimited[index] else math.inf,
@@ -44,33 +65,44 @@ class Servo:
         return cls(*map(float, values))
 
     def set_in_model(self, model: mujoco.MjModel, joint: Joint) -> None:
-        """The model needs room for the delay, and `mj_setConst` afterwards."""
-        index, dof = joint.actuator, model.jnt_dofadr[joint.id]
+        """Write the parameters into a model that can hold the delay. Call `mj_setConst` after."""
+        index = joint.actuator
+        dof = model.jnt_dofadr[joint.id]
         control = model.actuator_ctrladr[index]
         kp, kv, forces, commands = self._as_actuator(_gear(model, joint))
-        model.actuator_gainprm[index, 0], model.actuator_biasprm[index, 1:3] = kp, (-kp, -kv)
-        model.actuator_forcelimited[index], model.actuator_forcerange[index] = True, forces
-        model.actuator_ctrllimited[control], model.actuator_ctrlrange[control] = True, commands
+        model.actuator_gainprm[index, 0] = kp
+        model.actuator_biasprm[index, 1:3] = (-kp, -kv)
+        model.actuator_forcelimited[index] = True
+        model.actuator_forcerange[index] = forces
+        model.actuator_ctrllimited[control] = True
+        model.actuator_ctrlrange[control] = commands
         model.actuator_delay[index] = self.delay
         model.dof_damping[dof] = self.damping * (1 - self.servo_share)
-        model.dof_frictionloss[dof], model.dof_armature[dof] = self.friction, self.armature
+        model.dof_frictionloss[dof] = self.friction
+        model.dof_armature[dof] = self.armature
 
     def set_in_spec(self, spec: mujoco.MjSpec, model: mujoco.MjModel, joint: Joint) -> None:
-        actuator, hinge = spec.actuators[joint.actuator], spec.joints[joint.id]
+        actuator = spec.actuators[joint.actuator]
+        spec_joint = spec.joints[joint.id]
         kp, kv, forces, commands = self._as_actuator(_gear(model, joint))
-        actuator.gainprm[0], actuator.biasprm[1:3] = kp, (-kp, -kv)
+        actuator.gainprm[0] = kp
+        actuator.biasprm[1:3] = (-kp, -kv)
         if math.isfinite(self.torque_limit):
-            actuator.forcelimited, actuator.forcerange = True, forces
+            actuator.forcelimited = True
+            actuator.forcerange = forces
         if np.isfinite(commands).any():
-            actuator.ctrllimited, actuator.ctrlrange = True, commands.clip(-1e6, 1e6)
+            actuator.ctrllimited = True
+            actuator.ctrlrange = commands.clip(-1e6, 1e6)
             actuator.inheritrange = 0
         actuator.delay = self.delay
         if self.delay:
-            make_room(actuator, self.delay, model.opt.timestep)
-        hinge.damping[0] = self.damping * (1 - self.servo_share)
-        hinge.frictionloss, hinge.armature = self.friction, self.armature
+            reserve_history(actuator, self.delay, model.opt.timestep)
+        spec_joint.damping[0] = self.damping * (1 - self.servo_share)
+        spec_joint.frictionloss = self.friction
+        spec_joint.armature = self.armature
 
     def _as_actuator(self, gear: float) -> tuple[float, float, np.ndarray, np.ndarray]:
+        """The actuator's kp, kv, forcerange and ctrlrange."""
         return (
             self.gain / gear**2,
             self.damping * self.servo_share / gear**2,
@@ -79,8 +111,10 @@ class Servo:
         )
 
 
-def make_room(actuator: mujoco.MjsActuator, delay: float, timestep: float) -> None:
-    actuator.nsample, actuator.interp = math.ceil(delay / timestep) + 1, LINEAR
+def reserve_history(actuator: mujoco.MjsActuator, delay: float, timestep: float) -> None:
+    """Give the actuator a history of commands that is long enough for this delay."""
+    actuator.nsample = math.ceil(delay / timestep) + 1
+    actuator.interp = LINEAR_INTERPOLATION
 
 
 def _gear(model: mujoco.MjModel, joint: Joint) -> float:

@@ -7,10 +7,8 @@ import mujoco
 import numpy as np
 
 from invar._utils.progress import console
-from invar.data.real.joint_logs import Motion, MotionLog
 from invar.errors import InvarError
-from invar.eval.sysid.dynamics.align import align
-from invar.eval.sysid.dynamics.arm import Joint, KinematicChain
+from invar.eval.sysid.dynamics.align import si_conversion, warn_if_radians
 from invar.eval.sysid.pose.logs import JointLog
 from invar.sim import mjcf
 
@@ -101,24 +99,17 @@ def _in_si_units(
     log: JointLog, model: mujoco.MjModel, columns: dict[int, int], units: str | None
 ) -> np.ndarray:
     values = log.values[:, list(columns.values())]
-    # The columns are in order already, which `align` is told by their actuator numbers.
-    joints = [
-        Joint(
-            model.joint(joint).name, joint, place, model.jnt_type[joint] == mjcf.Joint.mjJNT_HINGE
-        )
-        for place, joint in enumerate(columns)
-    ]
-    arm = KinematicChain("the scene", mujoco.MjSpec(), model, "", joints)
+    ids = list(columns)
     # LeRobot logs a gripper from 0 to 100, whatever the units of the other joints.
     names = [log.names[column] if log.names else "" for column in columns.values()]
     is_opening = np.array(["gripper" in name for name in names]) & log.is_lerobot
-    is_opening &= model.jnt_limited[list(columns)].astype(bool)
+    is_opening &= model.jnt_limited[ids].astype(bool)
     others = np.where(is_opening, 0, values)
-    motion = Motion(str(log.path), np.arange(len(values)), others, others)
-    (converted,), units = align(MotionLog(log.path, [motion], []), arm, units)
-    low, high = model.jnt_range[list(columns)].T
+    scale, shift, units = si_conversion(log.path, others, model, ids, units)
+    warn_if_radians(str(log.path), others[:, model.jnt_type[ids] == mjcf.Joint.mjJNT_HINGE], units)
+    low, high = model.jnt_range[ids].T
     openings = values if units == "radians" else low + (high - low) * values / 100
-    return np.where(is_opening, openings, converted.position)
+    return np.where(is_opening, openings, others * scale + shift)
 
 
 def _follow_equalities(model: mujoco.MjModel, qpos: np.ndarray, is_known: np.ndarray) -> None:

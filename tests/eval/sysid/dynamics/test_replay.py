@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from invar import InvarError
 from invar.data.real.joint_logs import open_log
 from invar.eval.sysid.dynamics.arm import open_arm
-from invar.eval.sysid.dynamics.kinematics import Kinematics, distances
+from invar.eval.sysid.dynamics.kinematics import ForwardKinematics, pose_distances
 from invar.eval.sysid.dynamics.replay import replay
 from tests.eval.sysid.dynamics.tools import record, write_arm, write_logs
 from tests.helpers import ROOT, invar, real_data, recorded
@@ -43,8 +43,8 @@ def test_the_loss_is_its_formula_over_mujocos_kinematics(bent, values):
         poses.append(np.r_[data.site("finger").xpos, data.site("finger").xmat])
     apart = poses[0] - poses[1]
     expected = np.linalg.norm(apart[:3]), np.arcsin(min(1, np.linalg.norm(apart[3:]) / 8**0.5))
-    one, other = map(Kinematics(bent), joints)
-    assert distances(one, other)[0] == pytest.approx(expected, abs=1e-6)
+    one, other = map(ForwardKinematics(bent), joints)
+    assert pose_distances(one, other)[0] == pytest.approx(expected, abs=1e-6)
     mujoco.mj_comPos(bent.model, data)
     jacobian = np.zeros((3, 4))
     mujoco.mj_jacSite(bent.model, data, jacobian, None, bent.model.site("finger").id)
