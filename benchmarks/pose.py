@@ -19,7 +19,7 @@ import mujoco
 import numpy as np
 
 from invar.data.real.twin import Twin
-from invar.eval.sysid.pose.calibrate import FitFailed, calibrate_pose
+from invar.eval.sysid.pose.calibrate import PoseFitError, calibrate_pose
 from invar.eval.sysid.pose.config import PoseConfig
 from invar.eval.sysid.pose.pinhole import Pinhole
 from invar.eval.sysid.pose.records import CameraRecord
@@ -35,7 +35,7 @@ SCORED_FRAMES = 24
 
 @dataclass(frozen=True)
 class Trial:
-    """One start, and where the command ended."""
+    """One perturbed start, and the reprojection error before and after the fit."""
 
     start_px: float
     error_px: float
@@ -61,38 +61,38 @@ def surface_points(twin: Twin, name: str, camera: Pinhole) -> np.ndarray:
     return np.concatenate(points)
 
 
-def moved(camera: Pinhole, args: argparse.Namespace, rng: np.random.Generator) -> Pinhole:
+def perturb(camera: Pinhole, args: argparse.Namespace, rng: np.random.Generator) -> Pinhole:
     directions = rng.normal(size=(2, 3))
     axis, shift = directions / np.linalg.norm(directions, axis=1, keepdims=True)
     zoom = np.log(args.zoom) * rng.choice([-1, 1])
     return camera.moved(np.r_[np.radians(args.degrees) * axis, args.cm / 100 * shift, zoom])
 
 
-def states(twin: Twin, args: argparse.Namespace, rng: np.random.Generator) -> np.ndarray:
+def perturb_states(twin: Twin, args: argparse.Namespace, rng: np.random.Generator) -> np.ndarray:
     model = mjcf.load_spec(twin.scene).compile()
     qpos = Trajectory(model, twin.qpos, twin.episodes).delayed(-args.lag)
     return rng.permutation(qpos) if args.shuffle else qpos
 
 
-def run(twin: Twin, name: str, args: argparse.Namespace) -> list[Trial]:
+def run_trials(twin: Twin, name: str, args: argparse.Namespace) -> list[Trial]:
     model = mujoco.MjModel.from_xml_path(str(twin.scene))
     truth = Pinhole.from_model(model, name, twin.frame_size(name))
     points = surface_points(twin, name, truth)
     rng = np.random.default_rng([args.seed, zlib.crc32(f"{twin.name}/{name}".encode())])
     trials = []
     for _ in range(args.starts):
-        start = moved(truth, args, rng)
+        start = perturb(truth, args, rng)
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch)
             scene = folder / "start.xml"
             scene.write_text(export_scene(mjcf.load_spec(twin.scene), {name: start}, folder))
-            np.save(folder / "states.npy", states(twin, args, rng))
+            np.save(folder / "states.npy", perturb_states(twin, args, rng))
             config = PoseConfig(scene, twin.folder, [name], folder / "states.npy")
             cpu = time.process_time()
             wall = time.perf_counter()
             try:
                 record = calibrate_pose(config, folder / "twin").cameras[name]
-            except FitFailed as failure:
+            except PoseFitError as failure:
                 record = failure.record.cameras[name]
             seconds = (time.process_time() - cpu, time.perf_counter() - wall)
         error = truth.distance(as_pinhole(record), points)
@@ -143,7 +143,7 @@ def main() -> None:
     args = parser.parse_args()
     find_backend().activate()
     results = {
-        f"{twin.name}, {name}": run(twin, name, args)
+        f"{twin.name}, {name}": run_trials(twin, name, args)
         for twin in map(Twin.open, args.twins)
         for name in twin.cameras
     }

@@ -17,7 +17,7 @@ MAX_PIXELS = 80_000_000
 
 
 def read_image(path: Path, side: int, content: IO[bytes] | None = None) -> Image.Image:
-    """In RGB. A large JPEG may come back smaller, but no side under `side` pixels."""
+    """Read a picture as upright RGB. A large JPEG may shrink, but no side falls below `side`."""
     with opened(path, content) as file:
         file.draft("RGB", (side, side))
         return to_rgb(ImageOps.exif_transpose(file))
@@ -25,7 +25,7 @@ def read_image(path: Path, side: int, content: IO[bytes] | None = None) -> Image
 
 @contextmanager
 def opened(path: Path, content: IO[bytes] | None = None) -> Iterator[Image.Image]:
-    """The picture as it is stored. `content` is one that was kept inside the file at `path`."""
+    """Open a picture as it is stored. `content` holds one that is embedded in the file `path`."""
     try:
         with Image.open(content or path, formats=FORMATS) as file:
             if file.width * file.height > MAX_PIXELS:
@@ -35,7 +35,7 @@ def opened(path: Path, content: IO[bytes] | None = None) -> Iterator[Image.Image
             yield file
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         if getattr(error, "errno", None):
-            raise  # the disk's fault, and not the picture's
+            raise  # The disk is at fault, and not the picture.
         raise InvarError(
             f"{path} cannot be used ({first_line(error)}). Replace or remove it."
         ) from None
@@ -47,6 +47,6 @@ def write_image(path: Path, picture: Image.Image) -> None:
 
 
 def to_rgb(picture: Image.Image) -> Image.Image:
-    if picture.mode.startswith("I"):  # 16-bit grey, which converting would clip to white
+    if picture.mode.startswith("I"):  # Converting 16-bit grey would clip it to white.
         picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
     return picture if picture.mode == "RGB" else picture.convert("RGB")

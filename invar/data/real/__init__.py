@@ -1,1 +1,1 @@
-"""Real data in: image folders, videos, LeRobot datasets and joint logs. Nothing imports torch."""
+"""Readers for real data: pictures, videos, LeRobot datasets and joint logs. None uses torch."""

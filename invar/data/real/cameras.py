@@ -1,4 +1,4 @@
-"""Which real camera goes with which simulated one."""
+"""Pairing real cameras with simulated ones, by name."""
 
 from collections.abc import Sequence
 
@@ -7,6 +7,7 @@ from invar.errors import InvarError, suggest
 
 
 def choose_camera(recording: Recording, name: str | None, flag: str = "--camera") -> str:
+    """The recording's camera that `name` refers to. A lone camera needs no name."""
     cameras = recording.cameras
     if name is None and len(cameras) > 1:
         raise InvarError(
@@ -20,18 +21,21 @@ def choose_camera(recording: Recording, name: str | None, flag: str = "--camera"
     raise InvarError(f"{recording.path} has no camera '{name}'. {suggest(name, cameras)}")
 
 
-def name_cameras(real: Recording, asked: Sequence[str]) -> dict[str, str]:
-    """As `pair_cameras`, where there are no simulated frames to check the names against."""
+def name_cameras(real: Recording, requested: Sequence[str]) -> dict[str, str]:
+    """Pair cameras as `pair_cameras` does, with no simulated frames to check the names against."""
     pairs = {}
-    for name, _, twin in (text.partition("=") for text in asked):
+    for name, _, sim_name in (text.partition("=") for text in requested):
         camera = choose_camera(real, name or None)
-        pairs[camera] = twin or camera or name
+        pairs[camera] = sim_name or camera or name
     return pairs or {camera: camera for camera in real.cameras}
 
 
-def pair_cameras(real: Recording, sim: Recording, asked: Sequence[str]) -> dict[str, str]:
-    """Real to simulated. Each of `asked` is NAME or REAL=SIM. With none, the names decide."""
-    if pairs := dict(_pair(real, sim, text) for text in asked):
+def pair_cameras(real: Recording, sim: Recording, requested: Sequence[str]) -> dict[str, str]:
+    """Map real cameras to simulated ones. Each of `requested` is NAME or REAL=SIM.
+
+    If none is requested, cameras are paired by their names.
+    """
+    if pairs := dict(_pair(real, sim, text) for text in requested):
         return pairs
     if shared := [camera for camera in real.cameras if camera in sim.cameras]:
         return {camera: camera for camera in shared}
@@ -46,9 +50,9 @@ def pair_cameras(real: Recording, sim: Recording, asked: Sequence[str]) -> dict[
 
 
 def _pair(real: Recording, sim: Recording, text: str) -> tuple[str, str]:
-    name, equals, twin = text.partition("=")
+    name, equals, sim_name = text.partition("=")
     if equals:
-        return choose_camera(real, name or None), choose_camera(sim, twin or None)
+        return choose_camera(real, name or None), choose_camera(sim, sim_name or None)
     if len(sim.cameras) == 1:
         return choose_camera(real, name), sim.cameras[0]
     if len(real.cameras) == 1 and name in sim.cameras:

@@ -1,4 +1,4 @@
-"""A clip: the frames of one camera through one episode, wherever they are kept."""
+"""Clips, which give the same access to frames in videos and in picture files."""
 
 import hashlib
 from abc import ABC, abstractmethod
@@ -12,12 +12,15 @@ import numpy as np
 from invar._utils.images import read_image
 from invar.data.real import video
 
-DIGESTED_BYTES, DIGESTED_PICTURES = 2**16, 16
-LARGEST_USED = 1024  # px. A larger JPEG is decoded at a fraction of its size.
+DIGESTED_BYTES = 2**16
+DIGESTED_PICTURES = 16
+MAX_DECODED_SIDE = 1024  # px. A larger JPEG is decoded at a fraction of its size.
 
 
 @dataclass(frozen=True, eq=False)
 class Clip(ABC):
+    """The frames of one camera through one episode."""
+
     episode: str
     camera: str  # empty where the files do not name it
     count: int
@@ -25,44 +28,48 @@ class Clip(ABC):
 
     @abstractmethod
     def read(self, numbers: Sequence[int]) -> Iterator[np.ndarray]:
-        """(H, W, 3) uint8, one at a time. `numbers` must not fall."""
+        """Yield (H, W, 3) uint8 frames. `numbers` must be sorted."""
 
     @abstractmethod
     def digest(self) -> str:
-        """Names the content, wherever it is moved."""
+        """A hash of the content, which stays the same when the files move."""
 
 
 @dataclass(frozen=True, eq=False)
 class VideoClip(Clip):
+    """A clip in a video file."""
+
     path: Path
-    start: int = 0  # in a file that holds several episodes
+    start: int = 0  # the first frame's number, in a file that holds several episodes
 
     def read(self, numbers: Sequence[int]) -> Iterator[np.ndarray]:
         return video.read_frames(self.path, (self.start + number for number in numbers))
 
     def digest(self) -> str:
-        return quick_digest([self.path], self.start)
+        return sampled_digest([self.path], self.start)
 
 
 @dataclass(frozen=True, eq=False)
 class PictureClip(Clip):
+    """A clip with one picture file for each frame."""
+
     paths: Sequence[Path]
 
     def read(self, numbers: Sequence[int]) -> Iterator[np.ndarray]:
-        return (np.asarray(read_image(self.paths[number], LARGEST_USED)) for number in numbers)
+        return (np.asarray(read_image(self.paths[number], MAX_DECODED_SIDE)) for number in numbers)
 
     def digest(self) -> str:
         return self._digest
 
     @cached_property
     def _digest(self) -> str:
-        spread = self.paths[:: -(-self.count // DIGESTED_PICTURES)]
-        return quick_digest([*spread, self.paths[-1]], sum(p.stat().st_size for p in self.paths))
+        sample = self.paths[:: -(-self.count // DIGESTED_PICTURES)]
+        return sampled_digest([*sample, self.paths[-1]], sum(p.stat().st_size for p in self.paths))
 
 
-def quick_digest(paths: Sequence[Path], place: int = 0) -> str:
-    """From each file's size and both of its ends, since a recording may be terabytes."""
-    digest = hashlib.sha256(str(place).encode())
+def sampled_digest(paths: Sequence[Path], salt: int = 0) -> str:
+    """Hash each file's size and both of its ends, since a recording may be terabytes."""
+    digest = hashlib.sha256(str(salt).encode())
     for path in paths:
         size = path.stat().st_size
         with path.open("rb") as file:

@@ -2,7 +2,6 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path, PurePosixPath
@@ -15,10 +14,10 @@ from invar.data.real.clips import Clip, PictureClip, VideoClip
 from invar.errors import InvarError
 
 MAX_FILES = 2_000_000
-MAX_CAMERAS = 4  # of those that neither a pattern nor their own names mark as cameras
+MAX_CAMERAS = 4  # This limits only cameras that neither a pattern nor their names identify.
 SUFFIXES = video.SUFFIXES + images.SUFFIXES
 FIELD = re.compile(r"(\{episode\}|\{camera\}|\*)")
-NOT_COLOUR = re.compile(r"(?<![a-z])(masks?|seg|segm|segmentations?|depths?)(?![a-z])", re.I)
+NOT_COLOR = re.compile(r"(?<![a-z])(masks?|seg|segm|segmentations?|depths?)(?![a-z])", re.I)
 CAMERA = re.compile(
     r"cam|wrist|gripper|exterior|overhead|view|laptop|phone"
     r"|(?<![a-z])(front|top|side|left|right|head|hand)(?![a-z])",
@@ -30,10 +29,12 @@ EPISODE = re.compile(
     re.I,
 )
 
-Parts = tuple[str, ...]
+PathParts = tuple[str, ...]
+FileGroups = dict[PathParts, list[str]]  # the files of each clip
 
 
 def is_pattern(path: Path) -> bool:
+    """Whether `path` is a pattern with {episode}, {camera} or *, and not an existing file."""
     return not path.exists() and bool(FIELD.search(str(path)))
 
 
@@ -42,21 +43,20 @@ def find_clips(path: Path, problems: list[str]) -> list[Clip]:
     if is_pattern(path):
         return _by_pattern(path, problems)
     if path.is_file():
-        return list(_open(path.parent, {(path.stem,): [path.name]}, problems).values())
+        return list(_open_clips(path.parent, {(path.stem,): [path.name]}, problems).values())
     names = list_files(path, SUFFIXES, MAX_FILES)
-    if 0 < len(others := list(filter(NOT_COLOUR.search, names))) < len(names):
-        console.print(
-            f"Passing over {len(others)} masks or depth maps, such as {path / others[0]}."
-        )
-        names = [name for name in names if not NOT_COLOUR.search(name)]
+    others = list(filter(NOT_COLOR.search, names))
+    if 0 < len(others) < len(names):
+        console.print(f"Skipping {len(others)} masks or depth maps, such as {path / others[0]}.")
+        names = [name for name in names if not NOT_COLOR.search(name)]
     videos = [name for name in names if _is_video(name)]
     groups = _picture_series([name for name in names if not _is_video(name)])
-    if videos:  # a few pictures beside videos are thumbnails or plots
+    if videos:  # A few pictures beside videos are thumbnails or plots.
         groups = {parts: series for parts, series in groups.items() if len(series) > MAX_CAMERAS}
     for name in videos:
         parts = PurePosixPath(name).with_suffix("").parts
         groups[PurePosixPath(name).parts if parts in groups else parts] = [name]
-    clips = _open(path, groups, problems)
+    clips = _open_clips(path, groups, problems)
     level = _camera_level(path, clips, groups)
     if level is None:
         return [replace(clip, episode=clip.episode or path.name) for clip in clips.values()]
@@ -70,10 +70,10 @@ def _is_video(name: str) -> bool:
     return name.lower().endswith(video.SUFFIXES)
 
 
-def _open(root: Path, groups: dict[Parts, list[str]], problems: list[str]) -> dict[Parts, Clip]:
-    clips: dict[Parts, Clip] = {}
+def _open_clips(root: Path, groups: FileGroups, problems: list[str]) -> dict[PathParts, Clip]:
+    clips: dict[PathParts, Clip] = {}
     for parts in sorted(groups, key=lambda parts: natural_order("/".join(parts))):
-        paths = [root / name for name in _in_order(groups[parts])]
+        paths = [root / name for name in _frame_order(groups[parts])]
         episode = "/".join(parts)
         if not _is_video(paths[0].name):
             clips[parts] = PictureClip(episode, "", len(paths), video.DEFAULT_FPS, paths)
@@ -81,31 +81,31 @@ def _open(root: Path, groups: dict[Parts, list[str]], problems: list[str]) -> di
         try:
             index = video.index(paths[0])
             clips[parts] = VideoClip(episode, "", index.count, index.fps, paths[0])
-        except video.Unreadable as error:
+        except video.UnreadableFileError as error:
             problems.append(error.problem)
     return clips
 
 
-def _in_order(names: list[str]) -> list[str]:
-    """Names that are all numbers may be timestamps, of which 1.25 comes before 1.5."""
+def _frame_order(names: list[str]) -> list[str]:
+    """Sort frames by name. Plain numbers may be timestamps, so 1.25 comes before 1.5."""
     stems = {name: PurePosixPath(name).stem for name in names}
     if all(re.fullmatch(r"\d+(\.\d+)?", stem) for stem in stems.values()):
         return sorted(names, key=lambda name: Decimal(stems[name]))
     return sorted(names, key=natural_order)
 
 
-def _picture_series(names: list[str]) -> dict[Parts, list[str]]:
-    """A folder is one clip, unless its names show several, as front_001 and wrist_001 do."""
+def _picture_series(names: list[str]) -> FileGroups:
+    """Group pictures into clips: by folder, and by name where there are front_001 and wrist_001."""
     folders = defaultdict(list)
-    groups: dict[Parts, list[str]] = {}
+    groups: FileGroups = {}
     for name in names:
         folders[PurePosixPath(name).parent.parts].append(name)
     for folder, members in folders.items():
         series = _split_by_name(members)
         lengths = [len(files) for files in series.values()]
-        in_step = all(series) and min(lengths) == max(lengths) > MAX_CAMERAS >= len(series)
+        synchronized = all(series) and min(lengths) == max(lengths) > MAX_CAMERAS >= len(series)
         is_named = all(CAMERA.search(label) or EPISODE.search(label) for label in series)
-        if len(series) > 1 and (is_named or in_step):
+        if len(series) > 1 and (is_named or synchronized):
             groups |= {(*folder, *label.split("/")): files for label, files in series.items()}
         else:
             groups[folder] = members
@@ -113,29 +113,27 @@ def _picture_series(names: list[str]) -> dict[Parts, list[str]]:
 
 
 def _split_by_name(names: list[str]) -> dict[str, list[str]]:
-    """By what is left of each name without its last number that counts frames."""
+    """Group names by what is left of each once its frame number is removed."""
     series = defaultdict(list)
     for name in names:
         stem = PurePosixPath(name).stem
         labels = [
-            re.sub(r"[ _.-]+", "_", stem[: found.start()] + stem[found.end() :]).strip("_")
-            for found in re.finditer(r"\d+(\.\d+)?", stem)
-            if not re.search(r"(cam|camera|ep|episode)[ _-]*$", stem[: found.start()], re.I)
+            re.sub(r"[ _.-]+", "_", stem[: match.start()] + stem[match.end() :]).strip("_")
+            for match in re.finditer(r"\d+(\.\d+)?", stem)
+            if not re.search(r"(cam|camera|ep|episode)[ _-]*$", stem[: match.start()], re.I)
         ]
         label = labels[-1] if labels else ""
-        if CAMERA.search(label):  # ep1_front is an episode and a camera
+        if CAMERA.search(label):  # A label such as ep1_front names an episode and a camera.
             label = re.sub(r"^((?:ep|episode|demo)_?\d+)_", r"\1/", label, flags=re.I)
         series[label].append(name)
     return series
 
 
-def _without(parts: Parts, level: int) -> Parts:
+def _without(parts: PathParts, level: int) -> PathParts:
     return parts[:level] + parts[level:][1:]
 
 
-def _camera_level(
-    root: Path, clips: dict[Parts, Clip], files: dict[Parts, list[str]]
-) -> int | None:
+def _camera_level(root: Path, clips: dict[PathParts, Clip], files: FileGroups) -> int | None:
     """Which part of a clip's path names its camera, counted from the end, if any does."""
     levels = range(-min(map(len, clips), default=0), 0)
     values = {level: {parts[level] for parts in clips} for level in levels}
@@ -148,17 +146,16 @@ def _camera_level(
     if len(named) == 1:
         return named[0]
     # Cameras of one episode have the same length, and different episodes seldom do.
-    in_step = {
-        level: len(lengths)
-        for level in levels_that_vary
-        if len(values[level]) <= MAX_CAMERAS
-        and (lengths := list(_lengths_across(clips, level)))
-        and sum(max(counts) - min(counts) <= 1 for counts in lengths) > len(lengths) / 2
-    }
-    if not in_step:
+    synchronized = {}
+    for level in levels_that_vary:
+        lengths = _lengths_across(clips, level)
+        equal_sets = sum(max(counts) - min(counts) <= 1 for counts in lengths)
+        if len(values[level]) <= MAX_CAMERAS and equal_sets > len(lengths) / 2:
+            synchronized[level] = len(lengths)
+    if not synchronized:
         return None
-    level = max(in_step)
-    if len(in_step) == 1 and in_step[level] > 1:
+    level = max(synchronized)
+    if len(synchronized) == 1 and synchronized[level] > 1:
         return level
     example = next(iter(clips))
     fields = [
@@ -175,12 +172,12 @@ def _camera_level(
     )
 
 
-def _lengths_across(clips: dict[Parts, Clip], level: int) -> Iterator[list[int]]:
+def _lengths_across(clips: dict[PathParts, Clip], level: int) -> list[list[int]]:
     """The lengths in each set of clips whose paths differ only at `level`."""
     sets = defaultdict(list)
     for parts, clip in clips.items():
         sets[_without(parts, level)].append(clip.count)
-    return (counts for counts in sets.values() if len(counts) > 1)
+    return [counts for counts in sets.values() if len(counts) > 1]
 
 
 def _by_pattern(pattern: Path, problems: list[str]) -> list[Clip]:
@@ -188,16 +185,16 @@ def _by_pattern(pattern: Path, problems: list[str]) -> list[Clip]:
     pieces = FIELD.split(pattern.relative_to(root).as_posix())
     fields = pieces[1::2]
     rule = re.compile("([^/]*?)".join(map(re.escape, pieces[::2])), re.I)
-    groups: dict[Parts, list[str]] = defaultdict(list)
+    groups: FileGroups = defaultdict(list)
     for name in list_files(root, SUFFIXES, MAX_FILES):
-        if found := rule.fullmatch(name):
+        if match := rule.fullmatch(name):
             # Pictures that differ only by * are frames of one clip. Videos are each their own.
-            of_episode = ("{episode}", "*") if _is_video(name) else ("{episode}",)
-            words = list(zip(fields, found.groups(), strict=True))
-            episode = "/".join(dict.fromkeys(word for field, word in words if field in of_episode))
+            in_episode = ("{episode}", "*") if _is_video(name) else ("{episode}",)
+            words = list(zip(fields, match.groups(), strict=True))
+            episode = "/".join(dict.fromkeys(word for field, word in words if field in in_episode))
             camera = "/".join(dict.fromkeys(word for field, word in words if field == "{camera}"))
             groups[episode or root.name, camera].append(name)
     return [
         replace(clip, episode=episode, camera=camera)
-        for (episode, camera), clip in _open(root, groups, problems).items()
+        for (episode, camera), clip in _open_clips(root, groups, problems).items()
     ]

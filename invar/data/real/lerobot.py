@@ -10,7 +10,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -21,40 +22,46 @@ from pyarrow import parquet
 from invar._utils.files import list_files, read_json
 from invar._utils.images import read_image
 from invar.data.real import video
-from invar.data.real.clips import LARGEST_USED, Clip, VideoClip, quick_digest
-from invar.data.real.video import Unreadable
+from invar.data.real.clips import MAX_DECODED_SIDE, Clip, VideoClip, sampled_digest
+from invar.data.real.video import UnreadableFileError
 from invar.errors import InvarError, first_line
 
 INFO = "meta/info.json"
 VERSIONS = ("v2.0", "v2.1", "v3.0")
-PLACE_COLUMNS = ("chunk_index", "file_index")  # some writers store them as floats
+LOCATION_COLUMNS = ("chunk_index", "file_index")  # Some writers store these as floats.
 MAX_FILES = 1_000_000
-ROWS_AT_ONCE = 16
+BATCH_ROWS = 16
 
 
 def is_dataset(path: Path) -> bool:
     return (path / INFO).is_file()
 
 
-def datasets_in(path: Path) -> list[Path]:
+def find_datasets(path: Path) -> list[Path]:
+    """`path` itself if it is a dataset, and otherwise the datasets directly inside it."""
+    if is_dataset(path):
+        return [path]
     return sorted(filter(is_dataset, path.iterdir())) if path.is_dir() else []
 
 
 @contextmanager
 def _reading(path: Path) -> Iterator[None]:
+    """Report any failure to parse `path` as damage to that file."""
     try:
         yield
     except (pyarrow.ArrowException, OSError, KeyError, TypeError, ValueError) as error:
-        raise Unreadable(path, f"is damaged ({first_line(error)})") from None
+        raise UnreadableFileError(path, f"is damaged ({first_line(error)})") from None
 
 
 class LeRobotDataset:
-    """`problems` gathers what is damaged or missing, file by file, as parts are opened."""
+    """A LeRobot dataset on disk. Damaged and missing files are added to `problems` when met."""
 
     def __init__(self, folder: Path, problems: list[str]) -> None:
-        self.folder, self.problems = folder, problems
+        self.folder = folder
+        self.problems = problems
         self.info = read_json(folder / INFO)
-        if (version := self.info.get("codebase_version")) not in VERSIONS:
+        version = self.info.get("codebase_version")
+        if version not in VERSIONS:
             raise InvarError(
                 f"{folder} is a LeRobot dataset of version {version}, and invar reads "
                 f"{', '.join(VERSIONS)}. Convert it with LeRobot, or give its videos folder."
@@ -80,37 +87,38 @@ class LeRobotDataset:
         for file in files:
             with _reading(file):
                 if self.is_v3:
-                    names = [
-                        n for n in parquet.read_schema(file).names if not n.startswith("stats")
-                    ]
-                    rows = parquet.read_table(file, columns=names).to_pylist()
+                    names = parquet.read_schema(file).names
+                    columns = [name for name in names if not name.startswith("stats")]
+                    rows = parquet.read_table(file, columns=columns).to_pylist()
                 else:
                     lines = file.read_text("utf-8-sig").splitlines()
                     rows = [json.loads(line) for line in lines if line.strip()]
-                episodes |= {
-                    int(r["episode_index"]): r | {"length": int(r["length"])} for r in rows
-                }
+                for row in rows:
+                    episodes[int(row["episode_index"])] = row | {"length": int(row["length"])}
         return dict(sorted(episodes.items()))
 
     def _path(self, template: str, episode: int, key: str = "") -> Path:
-        row, prefix = self.episodes[episode], f"videos/{key}" if key else "data"
+        row = self.episodes[episode]
+        prefix = f"videos/{key}" if key else "data"
         with _reading(self.folder / INFO):
             return self.folder / self.info[template].format(
                 video_key=key,
                 episode_index=episode,
                 episode_chunk=episode // (self.info.get("chunks_size") or 1000),
-                **{name: int(row.get(f"{prefix}/{name}") or 0) for name in PLACE_COLUMNS},
+                **{name: int(row.get(f"{prefix}/{name}") or 0) for name in LOCATION_COLUMNS},
             )
 
     @cached_property
     def tables(self) -> dict[int, list[Path]]:
         """The files that really hold each episode's rows, for episodes that have them all."""
-        files, counts, damaged = defaultdict(list), Counter[int](), set()
+        files = defaultdict(list)
+        counts = Counter[int]()
+        damaged = set()
         for file in _tables_in(self.folder / "data"):
             try:
                 with _reading(file):
                     column = parquet.read_table(file, columns=["episode_index"])[0].to_numpy()
-            except Unreadable as error:
+            except UnreadableFileError as error:
                 self.problems.append(error.problem)
                 damaged.add(file)
                 continue
@@ -127,11 +135,12 @@ class LeRobotDataset:
         return {episode: files[episode] for episode in self.episodes if episode in files}
 
     def rows(self, episode: int, names: Sequence[str]) -> dict[str, np.ndarray]:
-        """Each (frames, width), in the order of `frame_index`."""
-        files, columns = self.tables[episode], [*dict.fromkeys([*names, "frame_index"])]
+        """One episode's features, each (frames, width), in the order of `frame_index`."""
+        files = self.tables[episode]
+        columns = [*dict.fromkeys([*names, "frame_index"])]
         with _reading(files[0]):
-            only = [("episode_index", "==", episode)]
-            parts = [parquet.read_table(file, columns=columns, filters=only) for file in files]
+            filters = [("episode_index", "==", episode)]
+            parts = [parquet.read_table(file, columns=columns, filters=filters) for file in files]
             table = pyarrow.concat_tables(parts).sort_by("frame_index")
             return {
                 name: np.array(table[name].to_pylist(), float).reshape(len(table), -1)
@@ -145,8 +154,9 @@ class LeRobotDataset:
         return [str(name) for name in names]
 
     def clips(self) -> list[Clip]:
+        """A clip for each color camera in each episode whose frames are intact."""
         clips: list[Clip] = []
-        tables = self.tables  # video needs no rows, but their loss is worth reporting
+        tables = self.tables  # Video needs no rows, but their loss is worth reporting.
         for key, feature in self.features.items():
             camera = key.removeprefix("observation.").removeprefix("images.")
             if "depth" in key or (feature.get("info") or {}).get("video.is_depth_map"):
@@ -154,32 +164,32 @@ class LeRobotDataset:
             if feature.get("dtype") == "video":
                 clips += self._videos(key, camera)
             elif feature.get("dtype") == "image":
-                clips += [
-                    TableClip(str(n), camera, self.episodes[n]["length"], self.fps, self, key, n)
-                    for n in tables
-                ]
+                for episode in tables:
+                    count = self.episodes[episode]["length"]
+                    clip = ParquetClip(str(episode), camera, count, self.fps, self, key, episode)
+                    clips.append(clip)
         return clips
 
     def _videos(self, key: str, camera: str) -> Iterator[Clip]:
-        lengths: dict[Path, int] = {}
-        taken: dict[Path, list[range]] = defaultdict(list)
+        stated_length = cache(video.stated_length)
+        used: dict[Path, list[range]] = defaultdict(list)
         for episode, row in self.episodes.items():
-            path, length = self._path("video_path", episode, key), row["length"]
+            path = self._path("video_path", episode, key)
             start = round((row.get(f"videos/{key}/from_timestamp") or 0) * self.fps)
+            stop = start + row["length"]
             try:
-                lengths[path] = held = lengths.get(path) or video.stated_length(path)
-                if start + length > held or (held != length and not self.is_v3):
-                    wanted = f"frames {start} to {start + length - 1}"
-                    raise Unreadable(path, f"has {held} frames, but episode {episode} is {wanted}")
-                if any(
-                    start < other.stop and other.start < start + length for other in taken[path]
-                ):
-                    raise Unreadable(path, f"is listed for episode {episode} where another lies")
-            except Unreadable as error:
+                total = stated_length(path)
+                if stop > total or (total != row["length"] and not self.is_v3):
+                    needed = f"episode {episode} is frames {start} to {stop - 1}"
+                    raise UnreadableFileError(path, f"has {total} frames, but {needed}")
+                if any(start < other.stop and other.start < stop for other in used[path]):
+                    overlap = f"is listed for episode {episode} where another lies"
+                    raise UnreadableFileError(path, overlap)
+            except UnreadableFileError as error:
                 self.problems.append(error.problem)
                 continue
-            taken[path].append(range(start, start + length))
-            yield VideoClip(str(episode), camera, length, self.fps, path, start)
+            used[path].append(range(start, stop))
+            yield VideoClip(str(episode), camera, row["length"], self.fps, path, start)
 
 
 def _tables_in(folder: Path) -> list[Path]:
@@ -187,36 +197,38 @@ def _tables_in(folder: Path) -> list[Path]:
 
 
 @dataclass(frozen=True, eq=False)
-class TableClip(Clip):
-    """Pictures kept inside the parquet files."""
+class ParquetClip(Clip):
+    """A clip whose pictures are embedded in the dataset's parquet files."""
 
     dataset: LeRobotDataset
     key: str
-    number: int  # the episode's, in its dataset
+    episode_index: int
 
     def read(self, numbers: Sequence[int]) -> Iterator[np.ndarray]:
-        wanted = Counter(numbers)
+        remaining = Counter(numbers)
         for number, (file, cell) in enumerate(self._cells()):
-            if number in wanted:
+            if number in remaining:
                 with _reading(file):
                     stored = cell.as_py()
                     content = stored if isinstance(stored, bytes) else stored["bytes"]
                     path = file if content else self.dataset.folder / stored["path"]
-                picture = read_image(path, LARGEST_USED, io.BytesIO(content) if content else None)
-                yield from [np.asarray(picture)] * wanted.pop(number)
-            if not wanted:
+                embedded = io.BytesIO(content) if content else None
+                picture = read_image(path, MAX_DECODED_SIDE, embedded)
+                yield from [np.asarray(picture)] * remaining.pop(number)
+            if not remaining:
                 return
 
     def _cells(self) -> Iterator[tuple[Path, Any]]:
-        for file in self.dataset.tables[self.number]:
+        for file in self.dataset.tables[self.episode_index]:
             with _reading(file), parquet.ParquetFile(file, buffer_size=2**20) as table:
                 for group in range(table.num_row_groups):
-                    owners = table.read_row_group(group, ["episode_index"])[0].to_numpy()
-                    if (mine := owners == self.number).any():
-                        batches = table.iter_batches(ROWS_AT_ONCE, [group], [self.key])
-                        cells = (cell for batch in batches for cell in batch[0])
-                        yield from ((file, c) for c, keep in zip(cells, mine, strict=True) if keep)
+                    episodes = table.read_row_group(group, ["episode_index"])[0].to_numpy()
+                    is_episode = episodes == self.episode_index
+                    if is_episode.any():
+                        batches = table.iter_batches(BATCH_ROWS, [group], [self.key])
+                        cells = ((file, cell) for batch in batches for cell in batch[0])
+                        yield from compress(cells, is_episode)
 
     def digest(self) -> str:
-        files = self.dataset.tables[self.number]
-        return f"{quick_digest(files, self.number)}-{self.camera}"
+        files = self.dataset.tables[self.episode_index]
+        return f"{sampled_digest(files, self.episode_index)}-{self.camera}"

@@ -16,16 +16,18 @@ from invar.data.real.lerobot import INFO
 
 DATA = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
 VIDEO = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"
-FILES_IN_A_CHUNK = 1000
+FILES_PER_CHUNK = 1000
 # Training seeks to single frames, so keyframes are close together.
 CODEC_OPTIONS = {"g": "2", "crf": "18"}
-QUANTILES = 1, 10, 50, 90, 99
-SAMPLED_VIDEOS, SAMPLED_FRAMES = 50, 4  # for the colours' statistics
+PERCENTILES = (1, 10, 50, 90, 99)
+# The color statistics come from this many videos, and this many frames of each.
+SAMPLED_VIDEOS = 50
+SAMPLED_FRAMES = 4
 
 
 @dataclass(frozen=True, kw_only=True)
 class LeRobotWriter:
-    """Each episode has a video of its own for each camera. Write those, and then `finish`."""
+    """A writer of one LeRobot v3.0 dataset. Call `add_videos` for each episode, then `finish`."""
 
     folder: Path
     robot: str
@@ -33,20 +35,20 @@ class LeRobotWriter:
     fps: int
     cameras: Sequence[str]
     size: tuple[int, int]
-    columns: dict[str, list[str]]  # the name of each number in each
+    columns: dict[str, list[str]]  # for each feature, the names of its components
 
     def has_videos(self, episode: int) -> bool:
         return all(self._video(camera, episode).exists() for camera in self.cameras)
 
     def add_videos(self, episode: int, frames: np.ndarray) -> None:
-        """(steps, cameras, H, W, 3)."""
+        """Write one video for each camera. `frames` is (steps, cameras, H, W, 3)."""
         for index, camera in enumerate(self.cameras):
             with video.video_writer(self._video(camera, episode), self.fps, CODEC_OPTIONS) as add:
                 for frame in frames[:, index]:
                     add(frame)
 
     def finish(self, episodes: list[dict[str, np.ndarray]]) -> None:
-        """Each episode's `columns`, (steps, width)."""
+        """Write the tables and the metadata. An episode has a (steps, width) array per feature."""
         lengths = np.array([len(next(iter(episode.values()))) for episode in episodes])
         steps = np.concatenate([np.arange(length) for length in lengths])
         numbers = {
@@ -61,34 +63,40 @@ class LeRobotWriter:
         }
         rows = pyarrow.table({name: _column(values) for name, values in numbers.items()})
         self._write(DATA.format(chunk_index=0, file_index=0), rows)
-        self._write("meta/episodes/chunk-000/file-000.parquet", self._listing(lengths))
-        self._write("meta/tasks.parquet", self._tasks())
+        self._write("meta/episodes/chunk-000/file-000.parquet", self._episodes_table(lengths))
+        self._write("meta/tasks.parquet", self._tasks_table())
         stats = {name: _stats(values.reshape(len(steps), -1)) for name, values in numbers.items()}
-        stats |= {_key(camera): _stats(self._colours(camera, lengths)) for camera in self.cameras}
+        for camera in self.cameras:
+            stats[_video_key(camera)] = _stats(self._sample_colors(camera, lengths))
         write_json(self.folder / "meta/stats.json", stats)
-        # Last, since it is what marks a dataset.
+        # This file is written last, since it marks the folder as a dataset.
         write_json(self.folder / INFO, self._info(numbers, len(lengths)))
 
     def _video(self, camera: str, episode: int) -> Path:
-        return self.folder / VIDEO.format(video_key=_key(camera), **_place(episode))
+        return self.folder / VIDEO.format(video_key=_video_key(camera), **_location(episode))
 
-    def _write(self, name: str, table: Any) -> None:
+    def _write(self, name: str, table: pyarrow.Table) -> None:
         with atomic(self.folder / name) as partial:
             parquet.write_table(table, partial)
 
-    def _listing(self, lengths: np.ndarray) -> Any:
-        rows, start = [], 0
+    def _episodes_table(self, lengths: np.ndarray) -> pyarrow.Table:
+        rows = []
+        stop = 0
         for episode, length in enumerate(lengths.tolist()):
-            row: dict[str, Any] = {"episode_index": episode, "tasks": [self.task], "length": length}
-            row |= {"dataset_from_index": start, "dataset_to_index": (start := start + length)}
+            stop += length
+            row = {"episode_index": episode, "tasks": [self.task], "length": length}
+            row |= {"dataset_from_index": stop - length, "dataset_to_index": stop}
             span = {"from_timestamp": 0.0, "to_timestamp": length / self.fps}
-            places: dict[str, Any] = {"data": _place(0), "meta/episodes": _place(0)}
-            places |= {f"videos/{_key(camera)}": _place(episode) | span for camera in self.cameras}
-            rows.append(row | {f"{of}/{k}": v for of in places for k, v in places[of].items()})
+            files = {"data": _location(0), "meta/episodes": _location(0)}
+            for camera in self.cameras:
+                files[f"videos/{_video_key(camera)}"] = _location(episode) | span
+            for prefix, location in files.items():
+                row |= {f"{prefix}/{key}": value for key, value in location.items()}
+            rows.append(row)
         return pyarrow.Table.from_pylist(rows)
 
-    def _tasks(self) -> Any:
-        """LeRobot reads it with pandas, and expects the text to be the index."""
+    def _tasks_table(self) -> pyarrow.Table:
+        """The table of tasks. LeRobot reads it with pandas, and expects the text as the index."""
         kinds = {"task_index": ("int64", "int64"), "task": ("unicode", "object")}
         columns = [
             {"name": n, "field_name": n, "pandas_type": p, "numpy_type": t, "metadata": None}
@@ -97,7 +105,7 @@ class LeRobotWriter:
         pandas = json.dumps({"index_columns": ["task"], "columns": columns})
         return pyarrow.table({"task_index": [0], "task": [self.task]}, metadata={"pandas": pandas})
 
-    def _colours(self, camera: str, lengths: np.ndarray) -> np.ndarray:
+    def _sample_colors(self, camera: str, lengths: np.ndarray) -> np.ndarray:
         """(pixels, 3, 1, 1), from 0 to 1."""
         pixels = []
         for episode in range(0, len(lengths), -(-len(lengths) // SAMPLED_VIDEOS)):
@@ -115,7 +123,7 @@ class LeRobotWriter:
         stream = {"height": height, "width": width, "channels": 3, "fps": self.fps}
         stream_info = stream | {"codec": "h264", "pix_fmt": "yuv420p"}
         for camera in self.cameras:
-            features[_key(camera)] = {
+            features[_video_key(camera)] = {
                 "dtype": "video",
                 "shape": [height, width, 3],
                 "names": ["height", "width", "channels"],
@@ -129,19 +137,19 @@ class LeRobotWriter:
             "total_frames": len(numbers["index"]),
             "total_tasks": 1,
             "splits": {"train": f"0:{episodes}"},
-            "chunks_size": FILES_IN_A_CHUNK,
+            "chunks_size": FILES_PER_CHUNK,
             "data_path": DATA,
             "video_path": VIDEO,
             "features": features,
         }
 
 
-def _key(camera: str) -> str:
-    return "observation.images." + camera.replace("/", "_")  # LeRobot refuses a slash
+def _video_key(camera: str) -> str:
+    return "observation.images." + camera.replace("/", "_")  # LeRobot refuses a slash.
 
 
-def _place(number: int) -> dict[str, Any]:
-    return dict(zip(("chunk_index", "file_index"), divmod(number, FILES_IN_A_CHUNK), strict=True))
+def _location(number: int) -> dict[str, Any]:
+    return dict(zip(("chunk_index", "file_index"), divmod(number, FILES_PER_CHUNK), strict=True))
 
 
 def _column(values: np.ndarray) -> Any:
@@ -152,6 +160,7 @@ def _column(values: np.ndarray) -> Any:
 
 def _stats(values: np.ndarray) -> dict[str, Any]:
     values = values.astype(float)
-    stats = {name: getattr(values, name)(axis=0) for name in ("min", "max", "mean", "std")}
-    stats |= {f"q{share:02d}": np.percentile(values, share, axis=0) for share in QUANTILES}
+    stats = {"min": values.min(axis=0), "max": values.max(axis=0)}
+    stats |= {"mean": values.mean(axis=0), "std": values.std(axis=0)}
+    stats |= {f"q{q:02d}": np.percentile(values, q, axis=0) for q in PERCENTILES}
     return {name: value.tolist() for name, value in stats.items()} | {"count": [len(values)]}

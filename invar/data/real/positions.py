@@ -1,4 +1,4 @@
-"""Where the gripper was in each frame, for recordings that say."""
+"""The gripper's position in each frame, from recordings that store it."""
 
 from pathlib import Path, PurePosixPath
 
@@ -14,21 +14,23 @@ JSON_FIELD = "states"
 MAX_JSON_BYTES = 50_000_000
 MAX_REACH_M = 20
 
+PositionTables = dict[Clip, tuple[Path, np.ndarray]]  # each with the file that it came from
+
 
 def gripper_positions(
     recording: Recording, clips: list[Clip], field: str | None = None
 ) -> dict[Clip, np.ndarray]:
-    """(frames, 3) in metres, for the clips that have them. A last frame may have no row."""
+    """(frames, 3) positions in metres, for each clip that has them. Its last frame may lack one."""
     if lerobot.is_dataset(recording.path):
-        found = _from_dataset(lerobot.LeRobotDataset(recording.path, []), clips, field)
+        tables = _from_dataset(lerobot.LeRobotDataset(recording.path, []), clips, field)
     else:
-        found = _from_json(recording.path, clips, field or JSON_FIELD)
-    if field and not found:
+        tables = _from_json(recording.path, clips, field or JSON_FIELD)
+    if field and not tables:
         raise InvarError(
             f"No episode of {recording.path} has '{field}'. Put a JSON file that is named after "
             "each episode in that folder, or leave --positions out."
         )
-    for clip, (source, rows) in found.items():
+    for clip, (source, rows) in tables.items():
         if rows.ndim != 2 or rows.shape[1] < 3 or abs(len(rows) - clip.count) > 1:
             raise InvarError(
                 f"{source} has positions of shape {rows.shape}, for {clip.count} frames. Give a "
@@ -39,13 +41,12 @@ def gripper_positions(
                 f"{source} has positions that are not numbers, or are over {MAX_REACH_M}. Give "
                 "them in metres."
             )
-    return {clip: rows[: clip.count, :3] for clip, (_, rows) in found.items()}
+    return {clip: rows[: clip.count, :3] for clip, (_, rows) in tables.items()}
 
 
-Found = dict[Clip, tuple[Path, np.ndarray]]
-
-
-def _from_dataset(dataset: lerobot.LeRobotDataset, clips: list[Clip], field: str | None) -> Found:
+def _from_dataset(
+    dataset: lerobot.LeRobotDataset, clips: list[Clip], field: str | None
+) -> PositionTables:
     if field and field not in dataset.features:
         raise InvarError(f"{dataset.folder} has no '{field}'. {suggest(field, dataset.features)}")
     observed = [name for name in dataset.features if name.startswith("observation")]
@@ -53,21 +54,21 @@ def _from_dataset(dataset: lerobot.LeRobotDataset, clips: list[Clip], field: str
         axes = [
             column.lower().replace(".", "_").split("_")[-1] for column in dataset.column_names(name)
         ]
-        starts = [at for at in range(len(axes)) if axes[at : at + 3] == ["x", "y", "z"]]
+        starts = [i for i in range(len(axes)) if axes[i : i + 3] == ["x", "y", "z"]]
         if starts or field:
-            whole = [clip for clip in clips if int(clip.episode) in dataset.tables]
+            intact = [clip for clip in clips if int(clip.episode) in dataset.tables]
             first = starts[0] if starts else 0
             return {
                 clip: (dataset.folder, dataset.rows(int(clip.episode), [name])[name][:, first:])
-                for clip in whole
+                for clip in intact
             }
     return {}
 
 
-def _from_json(folder: Path, clips: list[Clip], field: str) -> Found:
+def _from_json(folder: Path, clips: list[Clip], field: str) -> PositionTables:
     names = list_files(folder, (".json",), layout.MAX_FILES) if folder.is_dir() else []
     paths = [PurePosixPath(name).with_suffix("") for name in names]
-    found = {}
+    tables = {}
     for clip in clips:
         episode = PurePosixPath(clip.episode)
         # train/7.json and val/7.json may both exist, so the nearest path wins.
@@ -77,11 +78,12 @@ def _from_json(folder: Path, clips: list[Clip], field: str) -> Found:
             if path.name == episode.name or path.parent == episode
         ]
         file = folder / max(matches)[1] if matches else None
-        if file and file.stat().st_size < MAX_JSON_BYTES and field in (content := read_json(file)):
+        content = read_json(file) if file and file.stat().st_size < MAX_JSON_BYTES else {}
+        if file and field in content:
             try:
-                found[clip] = file, np.array(content[field], float)
+                tables[clip] = file, np.array(content[field], float)
             except (TypeError, ValueError):
                 raise InvarError(
-                    f"'{field}' in {file} is no table of numbers. Correct it."
+                    f"'{field}' in {file} is not a table of numbers. Correct it."
                 ) from None
-    return found
+    return tables

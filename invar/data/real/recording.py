@@ -1,4 +1,4 @@
-"""A recording: clips by camera, and whatever was wrong with its files."""
+"""Opening a recording, in any of the supported layouts."""
 
 import hashlib
 from dataclasses import dataclass, replace
@@ -15,6 +15,8 @@ PROBLEMS_SHOWN = 20
 
 @dataclass(frozen=True)
 class Recording:
+    """The clips of every camera and episode, and the problems of files that were skipped."""
+
     path: Path
     clips: list[Clip]
     problems: list[str]
@@ -24,6 +26,7 @@ class Recording:
         return sorted({clip.camera for clip in self.clips}, key=natural_order)
 
     def of(self, camera: str) -> list[Clip]:
+        """One camera's clips."""
         return [clip for clip in self.clips if clip.camera == camera]
 
     @property
@@ -33,11 +36,11 @@ class Recording:
 
 
 def open_recording(path: Path) -> Recording:
-    """Whatever is whole of a picture, a video, a folder, a pattern or a LeRobot dataset."""
+    """Open the intact part of a picture, a video, a folder, a pattern or a LeRobot dataset."""
     if not (path.exists() or layout.is_pattern(path)):
         raise InvarError(f"{path} does not exist. Check the path.")
     if path.is_file() and not path.name.lower().endswith(layout.SUFFIXES):
-        raise InvarError(f"{path} is no picture or video. Give a {', '.join(layout.SUFFIXES)}.")
+        raise InvarError(f"{path} is not a picture or a video ({', '.join(layout.SUFFIXES)}).")
     problems: list[str] = []
     clips = [clip for clip in _find_clips(path, problems) if clip.count > 0]
     if not clips:
@@ -50,23 +53,24 @@ def open_recording(path: Path) -> Recording:
 
 
 def _find_clips(path: Path, problems: list[str]) -> list[Clip]:
-    if lerobot.is_dataset(path):
-        return lerobot.LeRobotDataset(path, problems).clips()
-    if not (inside := lerobot.datasets_in(path)):
+    datasets = lerobot.find_datasets(path)
+    if not datasets:
         return layout.find_clips(path, problems)
     return [
-        replace(clip, episode=f"{folder.name}/{clip.episode}")
-        for folder in inside
+        clip if folder == path else replace(clip, episode=f"{folder.name}/{clip.episode}")
+        for folder in datasets
         for clip in lerobot.LeRobotDataset(folder, problems).clips()
     ]
 
 
 def listed(problems: list[str]) -> str:
+    """The first distinct problems, each on an indented line of its own."""
     distinct = list(dict.fromkeys(problems))
     more = [f"and {len(distinct) - PROBLEMS_SHOWN} more"] if distinct[PROBLEMS_SHOWN:] else []
     return "".join(f"\n  {line}" for line in distinct[:PROBLEMS_SHOWN] + more)
 
 
 def report(path: Path, problems: list[str]) -> None:
+    """Warn of the files that were skipped, if there are any."""
     if problems:
         console.print(f"{path} is damaged or incomplete, and the rest is used:{listed(problems)}")

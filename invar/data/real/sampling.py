@@ -10,8 +10,8 @@ from PIL import Image, ImageOps
 from invar.data.real.clips import Clip
 from invar.errors import InvarError
 
-MIN_EPISODES = 3  # with fewer, intervals resample stretches of time
-STRETCHES = 5
+MIN_EPISODES = 3  # With fewer, the bootstrap resamples stretches of time.
+STRETCHES = 5  # that each of those episodes is cut into
 GAP = 0.04  # of a single clip, dropped between its halves
 MIN_FRAMES = 2
 
@@ -20,7 +20,7 @@ FrameSize = tuple[int, int]  # height, width
 
 @dataclass(frozen=True)
 class Span:
-    """Frames that an interval takes or leaves together: an episode, or a stretch of one."""
+    """Frames that the bootstrap resamples as one block: an episode, or a stretch of one."""
 
     clip: Clip
     numbers: Sequence[int]
@@ -28,10 +28,11 @@ class Span:
 
 
 def spans_of(clips: Sequence[Clip]) -> list[Span]:
-    return _enough([Span(clip, range(clip.count), clip.episode) for clip in clips])
+    """A span for each clip, or for each stretch of it if there are too few clips to resample."""
+    return _split_if_few([Span(clip, range(clip.count), clip.episode) for clip in clips])
 
 
-def _enough(spans: list[Span]) -> list[Span]:
+def _split_if_few(spans: list[Span]) -> list[Span]:
     if len(spans) >= MIN_EPISODES:
         return spans
     stretches = []
@@ -52,14 +53,15 @@ def split_reference(clips: Sequence[Clip]) -> tuple[list[Span], list[Span]]:
     (clip,) = clips
     if clip.count < MIN_FRAMES:
         raise InvarError(f"{clip.episode} is a single frame. Give a video, or a folder of frames.")
-    middle, gap = clip.count // 2, int(clip.count * GAP / 2)
+    middle = clip.count // 2
+    gap = int(clip.count * GAP / 2)
     halves = range(middle - gap), range(middle + gap, clip.count)
-    reference, held_out = (_enough([Span(clip, half, clip.episode)]) for half in halves)
+    reference, held_out = (_split_if_few([Span(clip, half, clip.episode)]) for half in halves)
     return reference, held_out
 
 
 def caveat(clips: Sequence[Clip], what: str, needed: int = 2 * MIN_EPISODES) -> str | None:
-    """What few episodes do to the figures."""
+    """A warning that the intervals are too narrow, if there are fewer clips than `needed`."""
     if len(clips) >= needed:
         return None
     count = "is a single clip" if len(clips) == 1 else f"has only {len(clips)} episodes"
@@ -70,20 +72,20 @@ def caveat(clips: Sequence[Clip], what: str, needed: int = 2 * MIN_EPISODES) -> 
 
 
 def evenly_spaced(values: np.ndarray, limit: int) -> np.ndarray:
-    """At most `limit` of `values`: the middle one of each of that many equal parts."""
+    """At most `limit` of `values`: the middle first of each of that many equal parts."""
     count = min(limit, len(values))
     return values[(2 * np.arange(count) + 1) * len(values) // (2 * max(count, 1))]
 
 
 def thin(spans: Sequence[Span], limit: int) -> list[Span]:
-    """At most `limit` frames, evenly spaced through all of them."""
+    """Subsample to at most `limit` frames, evenly spaced through all of the spans."""
     starts = np.cumsum([0, *(len(span.numbers) for span in spans)])
-    places = evenly_spaced(np.arange(starts[-1]), limit)
-    shares = np.split(places, places.searchsorted(starts[1:-1]))
+    chosen = evenly_spaced(np.arange(starts[-1]), limit)
+    per_span = np.split(chosen, chosen.searchsorted(starts[1:-1]))
     return [
-        Span(span.clip, [span.numbers[int(place - start)] for place in share], span.name)
-        for span, start, share in zip(spans, starts, shares, strict=False)
-        if len(share)
+        Span(span.clip, [span.numbers[int(index - start)] for index in indices], span.name)
+        for span, start, indices in zip(spans, starts, per_span, strict=False)
+        if len(indices)
     ]
 
 
@@ -93,6 +95,7 @@ def labels(spans: Sequence[Span]) -> list[str]:
 
 
 def frames_of(spans: Sequence[Span], shape: FrameSize) -> Iterator[np.ndarray]:
+    """Decode the spans' frames, and resize them to `shape`."""
     return (fit(frame, shape) for span in spans for frame in span.clip.read(span.numbers))
 
 
@@ -102,19 +105,20 @@ def native_shape(clip: Clip) -> FrameSize:
 
 
 def working_shape(native: FrameSize, size: int, multiple: int = 1) -> FrameSize:
-    """About `size` squared pixels, in the same proportions."""
+    """A size of about `size` squared pixels in the same proportions, with sides in `multiple`s."""
     scale = size / (native[0] * native[1]) ** 0.5
     height, width = (multiple * max(1, round(side * scale / multiple)) for side in native)
     return height, width
 
 
-def same_proportions(one: FrameSize, other: FrameSize) -> bool:
-    return abs(np.log(one[0] * other[1] / (one[1] * other[0]))) < 0.1
+def same_proportions(first: FrameSize, second: FrameSize) -> bool:
+    return abs(np.log(first[0] * second[1] / (first[1] * second[0]))) < 0.1
 
 
 def fit(frame: np.ndarray, shape: FrameSize, crop: bool = True) -> np.ndarray:
-    """Resized to `shape`. One of other proportions gives its middle, and is not stretched."""
-    picture, size = Image.fromarray(frame), shape[::-1]
+    """Resize to `shape`. With `crop`, a frame of other proportions is cropped, not stretched."""
+    picture = Image.fromarray(frame)
+    size = shape[::-1]
     if not crop or same_proportions((picture.height, picture.width), shape):
         return np.asarray(picture.resize(size, Image.Resampling.BILINEAR))
     return np.asarray(ImageOps.fit(picture, size, Image.Resampling.BILINEAR))

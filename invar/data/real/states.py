@@ -8,13 +8,13 @@ import numpy as np
 from invar.data.real import tables
 from invar.errors import InvarError
 
-FIX = "Give --states a .npy, .npz or .csv file with one row of qpos for each step."
+REMEDY = "Give --states a .npy, .npz or .csv file with one row of qpos for each step."
 
 
 def read_states(path: Path, width: int, joints: Mapping[str, int] = {}) -> list[np.ndarray]:
     """The episodes in `path`, each (steps, width). `joints` gives the column of each in qpos."""
     if not path.is_file():
-        raise InvarError(f"{path} is not a file. {FIX}")
+        raise InvarError(f"{path} is not a file. {REMEDY}")
     is_numpy = path.suffix.lower() in (".npy", ".npz")
     states, labels = _read_numpy(path) if is_numpy else _read_text(path, joints)
     if states.dtype.kind not in "fiu" or states.ndim not in (2, 3) or not states.size:
@@ -30,7 +30,8 @@ def read_states(path: Path, width: int, joints: Mapping[str, int] = {}) -> list[
     if states.ndim == 3:
         labels = np.arange(len(states)).repeat(states.shape[1])
     states = states.reshape(-1, width).astype(np.float64)
-    if len(bad := np.argwhere(~np.isfinite(states))):
+    bad = np.argwhere(~np.isfinite(states))
+    if len(bad):
         raise InvarError(
             f"{path} has NaN or infinite values, first in state {bad[0, 0]}, column {bad[0, 1]} "
             "(counting from 0). Remove or repair those states."
@@ -51,24 +52,25 @@ def _read_numpy(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
     if "qpos" not in arrays and len(arrays) != 1:
         raise InvarError(f"{path} holds {', '.join(arrays)}. Name the states 'qpos'.")
     labels = next((arrays[name] for name in tables.EPISODE_COLUMNS if name in arrays), None)
-    if (ends := arrays.get("episode_ends")) is not None:
-        is_sound = ends.ndim == 1 and ends.dtype.kind in "fiu" and (np.diff(ends) >= 0).all()
-        rows = np.arange(min(ends[-1], tables.MAX_BYTES // 8) if is_sound and len(ends) else 0)
+    ends = arrays.get("episode_ends")
+    if ends is not None:
+        is_valid = ends.ndim == 1 and ends.dtype.kind in "fiu" and (np.diff(ends) >= 0).all()
+        rows = np.arange(min(ends[-1], tables.MAX_BYTES // 8) if is_valid and len(ends) else 0)
         labels = np.searchsorted(ends.ravel(), rows, side="right")
     return arrays.get("qpos", next(iter(arrays.values()))), labels
 
 
 def _read_text(path: Path, joints: Mapping[str, int]) -> tuple[np.ndarray, np.ndarray | None]:
-    table = tables.read_table(path, FIX)
+    table = tables.read_table(path, REMEDY)
     columns = [column for column in range(table.width) if column != table.episode_column]
-    places = {name.casefold(): place for name, place in joints.items()}
-    for column, name in enumerate(table.header[at] for at in columns if table.header):
-        place = joints.get(name, places.get(name.casefold().removesuffix(".pos")))
-        if place is None and name.casefold() in ("t", "time", "timestamp"):
+    qpos_columns = {name.casefold(): expected for name, expected in joints.items()}
+    for column, name in enumerate(table.header[i] for i in columns if table.header):
+        expected = joints.get(name, qpos_columns.get(name.casefold().removesuffix(".pos")))
+        if expected is None and name.casefold() in ("t", "time", "timestamp"):
             raise InvarError(f"{path} has a column '{name}'. Save data.qpos alone, with no time.")
-        if place not in (None, column):
+        if expected not in (None, column):
             raise InvarError(
                 f"{path} has the joint '{name}' in column {column}, but qpos has it in column "
-                f"{place} (counting from 0). Save data.qpos alone, in its own order."
+                f"{expected} (counting from 0). Save data.qpos alone, in its own order."
             )
     return table.numbers(columns), table.episodes()

@@ -14,12 +14,14 @@ from invar._utils.files import read_text
 from invar.errors import InvarError, first_line
 
 MAX_BYTES = 500_000_000
-COMMENT = re.compile(r"\s*(sep=|#(?!N/A|[A-Z/0]+[!?]))")  # #DIV/0! is a spreadsheet's failed cell
+COMMENT = re.compile(r"\s*(sep=|#(?!N/A|[A-Z/0]+[!?]))")  # #DIV/0! is a cell, not a comment.
 EPISODE_COLUMNS = ("episode", "episode_index")
 
 
 @dataclass(frozen=True)
 class TextTable:
+    """The cells of a delimited text file, not yet parsed as numbers."""
+
     path: Path
     header: list[str]  # empty if there is none
     rows: dict[int, list[str]]  # by line number
@@ -32,11 +34,12 @@ class TextTable:
         return next((names.index(name) for name in EPISODE_COLUMNS if name in names), None)
 
     def episodes(self) -> np.ndarray | None:
+        """Each row's episode label, or None if no column holds them."""
         column = self.episode_column
         return None if column is None else np.array([row[column] for row in self.rows.values()])
 
     def numbers(self, columns: Sequence[int]) -> np.ndarray:
-        """(rows, columns)."""
+        """These columns as a (rows, columns) array of floats."""
         rows = []
         for line, cells in self.rows.items():
             values = [_number(cells[column], self.delimiter) for column in columns]
@@ -49,30 +52,32 @@ class TextTable:
         return np.array(rows, float).reshape(len(rows), len(columns))
 
 
-def read_table(path: Path, fix: str) -> TextTable:
-    """`fix` says what the file should hold."""
+def read_table(path: Path, remedy: str) -> TextTable:
+    """Read a table, inferring its delimiter and header. `remedy` ends each error message."""
     _check_size(path, path.stat().st_size)
-    if "\0" in (text := read_text(path)):
-        raise InvarError(f"{path} is not text. {fix}")
+    text = read_text(path)
+    if "\0" in text:
+        raise InvarError(f"{path} is not text. {remedy}")
     lines = {
         number: line.strip()
         for number, line in enumerate(io.StringIO(text, newline=None), 1)
         if line.strip(' \t\n,;"') and not COMMENT.match(line)
     }
     if not lines:
-        raise InvarError(f"{path} is empty. {fix}")
+        raise InvarError(f"{path} is empty. {remedy}")
     delimiter = next((mark for mark in ";\t,|" if mark in lines[max(lines)]), " ")
     table = [_cells(line, delimiter) for line in lines.values()]
-    while all(len(row) > 1 and not row[-1] for row in table):  # a spreadsheet's empty last column
+    while all(len(row) > 1 and not row[-1] for row in table):  # Spreadsheets add empty columns.
         table = [row[:-1] for row in table]
-    first, rows = table[0], dict(zip(lines, table, strict=True))
+    first = table[0]
+    rows = dict(zip(lines, table, strict=True))
     for line, cells in rows.items():
         if len(cells) != len(first):
             raise InvarError(
                 f"Line {line} of {path} has {len(cells)} values, but line {min(lines)} has "
                 f"{len(first)}. Keep one optional header line, then one step on each line."
             )
-    is_numbered = first == [str(column) for column in range(len(first))]  # as pandas writes
+    is_numbered = first == [str(column) for column in range(len(first))]  # pandas's default header
     has_header = is_numbered or all(_number(cell, delimiter) is None for cell in first)
     return TextTable(path, rows.pop(min(lines)) if has_header else [], rows, len(first), delimiter)
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 from PIL import Image
@@ -14,6 +14,7 @@ from PIL import Image
 from invar._utils import images
 from invar._utils.files import Format, list_files, natural_order, sha256
 from invar.data.real import tables
+from invar.data.real.sampling import evenly_spaced
 from invar.errors import InvarError, suggest
 
 SCENE = "scene.xml"
@@ -21,21 +22,32 @@ FRAMES = "frames"
 QPOS = "qpos.npy"
 EPISODES = "episodes.npy"
 METADATA = "twin.json"
-FORMAT = Format("twin", 1)
 MAX_FRAMES = 100_000  # for each camera
-STRETCHES = 6  # that a lone episode is cut into, so that some can be held out and resampled
+STRETCHES = 6  # A lone episode is cut into this many, to be held out and resampled.
 LAYOUT = f"A twin holds {SCENE}, {QPOS}, {EPISODES} and {FRAMES}/CAMERA/NNNN.jpg."
+
+
+class TwinMetadata(TypedDict, total=False):
+    """The content of twin.json. `invar.eval.sysid.pose.records` describes its fields."""
+
+    invar_version: str
+    inputs: dict[str, Any]
+    cameras: dict[str, dict[str, Any]]
+    warnings: list[str]
+
+
+FORMAT = Format[TwinMetadata]("twin", 1)
 
 
 @dataclass(frozen=True)
 class Twin:
-    """A twin's folder, checked. Opening it decodes no frame and needs no MuJoCo."""
+    """Real frames with their states and a matching scene. Opening one needs no MuJoCo."""
 
     folder: Path
     qpos: np.ndarray  # (rows, nq)
     episodes: np.ndarray  # (rows,) each row's episode, as text
     frames: dict[str, dict[int, Path]]  # by camera, and then by row
-    metadata: dict[str, Any]  # twin.json, which only those that invar wrote have
+    metadata: TwinMetadata  # empty unless invar wrote the twin
 
     @classmethod
     def open(cls, folder: Path) -> "Twin":
@@ -73,7 +85,7 @@ class Twin:
 
     @property
     def episode_names(self) -> list[str]:
-        """In the order in which they were recorded."""
+        """The episodes, in the order in which they were recorded."""
         return list(dict.fromkeys(self.episodes.tolist()))
 
     @cached_property
@@ -86,7 +98,7 @@ class Twin:
 
     @cached_property
     def frame_hashes(self) -> dict[tuple[str, int], str]:
-        """Of each frame's file, by its camera and row."""
+        """The hash of each frame's file, by camera and row."""
         return {
             (camera, row): sha256(path)[:16]
             for camera, paths in self.frames.items()
@@ -94,9 +106,9 @@ class Twin:
         }
 
     def episodes_among(self, hashes: Collection[str]) -> list[str]:
-        """Those whose states, or any of whose frames, have one of these hashes.
+        """The episodes whose states, or any of whose frames, have one of these hashes.
 
-        Frames survive a twin's being trimmed or fitted again, and states its being re-encoded.
+        Frame hashes survive trimming or refitting a twin, and state hashes survive re-encoding it.
         """
         rows = [row for (_, row), digest in self.frame_hashes.items() if digest in hashes]
         by_frame = set(self.episodes[rows].tolist())
@@ -107,14 +119,14 @@ class Twin:
         ]
 
     def episode_hash(self, name: str) -> str:
-        """A hash of its states."""
+        """A hash of one episode's states."""
         if not (self.episodes == name).any():
             choices = suggest(name, self.episode_names)
             raise InvarError(f"{self.folder} has no episode '{name}'. {choices}")
         return hashlib.sha256(self.qpos[self.episodes == name].tobytes()).hexdigest()[:16]
 
     def first_episodes(self) -> list[str]:
-        """Those that hold about the first half of the frames. At least one other is left."""
+        """The episodes that hold about the first half of the frames. At least one is left over."""
         rows = sorted(row for paths in self.frames.values() for row in paths)
         counts = Counter(self.episodes[rows].tolist())
         totals = np.cumsum(list(counts.values()))[:-1]
@@ -124,10 +136,9 @@ class Twin:
 
     def rows(self, camera: str, episodes: Sequence[str], limit: int) -> list[int]:
         """At most `limit` rows of these episodes that `camera` has a frame for, evenly spaced."""
-        wanted = set(episodes)
-        rows = [row for row in self.frames[camera] if self.episodes[row] in wanted]
-        count = min(limit, len(rows))
-        return [rows[(2 * index + 1) * len(rows) // (2 * count)] for index in range(count)]
+        selected = set(episodes)
+        rows = [row for row in self.frames[camera] if self.episodes[row] in selected]
+        return [int(row) for row in evenly_spaced(np.array(rows), limit)]
 
     def frame_size(self, camera: str) -> tuple[int, int]:
         """The (height, width) of this camera's first frame."""
@@ -163,7 +174,7 @@ def _read_array(path: Path) -> np.ndarray:
 
 
 def _list_frames(folder: Path, rows: int) -> dict[str, dict[int, Path]]:
-    """A frame goes with the row that its name gives, so a missing file shifts no other."""
+    """Each camera's frames by row. Names give the rows, so a missing file shifts no other."""
     frames: dict[str, dict[int, Path]] = {}
     names = list_files(folder, images.SUFFIXES, 16 * MAX_FRAMES)
     for name in sorted(names, key=natural_order):

@@ -4,6 +4,7 @@ Only the reference frames are used, so that the held-out frames can still test t
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
@@ -27,7 +28,7 @@ PLATE_FRAMES = 60
 NOISE_PAIRS = 20
 STILL_FRAMES = 12
 GRADE_SIZE = 128
-# These are thresholds on how much the frames vary: over all of them, and within previous episode.
+# These are thresholds on how much the frames vary: over all of them, and within one episode.
 BLURRED_ABOVE = 0.2
 MOVING_ABOVE = 0.35
 STILL_BELOW = 0.1
@@ -57,9 +58,7 @@ def calibrate_camera(
     warnings = [] if sim else ["The colours are left as they are. Give --sim to fit a grade."]
     pairs = pair_cameras(real, sim, cameras) if sim else name_cameras(real, cameras)
     if len(set(pairs.values())) < len(pairs):
-        raise InvarError(
-            "Two real cameras share previous simulated camera. Calibrate them separately."
-        )
+        raise InvarError("Two real cameras share one simulated camera. Calibrate them separately.")
     fitted = {}
     with track("Cameras", len(pairs)) as advance:
         for camera, sim_camera in pairs.items():
@@ -88,7 +87,7 @@ def _fit_camera_model(
     variation = restlessness(frames)
     is_moving = variation > MOVING_ABOVE and not _is_still_in_episodes(reference, small)
     if is_moving:
-        warnings.append(f"{label} is_moving, so it gets no plate and its noise may be overstated.")
+        warnings.append(f"{label} moves, so it gets no plate and its noise may be overstated.")
     elif with_plate and variation > BLURRED_ABOVE:
         warnings.append(f"{label} or its scene shifts between frames, so its plate is blurred.")
     gain = np.ones(3)
@@ -103,15 +102,15 @@ def _fit_camera_model(
                 "the scene's colours and lights nearer to the real ones."
             )
     shot_noise, read_noise = fit_noise(_consecutive_frames(reference))
-    pixels = native[0] * native[1]
+    model = CameraModel(gain, offset, shot_noise, read_noise, native[0] * native[1])
     if is_moving or not with_plate:
-        return CameraModel(gain, offset, shot_noise, read_noise, pixels)
+        return model
     sources: dict[str, list[int]] = {}  # the first and the last frame used of each clip
     for span in chosen:
         first, _ = sources.get(span.clip.digest(), [span.numbers[0], 0])
         sources[span.clip.digest()] = [first, span.numbers[-1]]
     plate = Image.fromarray(np.median(frames, axis=0).round().astype(np.uint8))
-    return CameraModel(gain, offset, shot_noise, read_noise, pixels, plate, sources)
+    return replace(model, plate=plate, plate_sources=sources)
 
 
 def _is_still_in_episodes(spans: list[Span], shape: FrameSize) -> bool:

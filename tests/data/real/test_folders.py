@@ -90,7 +90,8 @@ def with_cameras(*cameras):
 
 
 def test_a_camera_that_cannot_be_inferred_is_asked_for_with_the_choices():
-    real, sim = with_cameras("0", "2"), with_cameras("front", "wrist")
+    real = with_cameras("0", "2")
+    sim = with_cameras("front", "wrist")
     with pytest.raises(InvarError, match="--camera: 0, 2"):
         choose_camera(real, None)
     with pytest.raises(InvarError, match=r"\(0, 2\).*\(front, wrist\).*--camera 0=front"):

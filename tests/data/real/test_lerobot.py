@@ -20,7 +20,8 @@ STARTS = (0, 12, 21)
 
 def write_v3(folder, **listed):
     """Three episodes in one video and two tables. `listed` replaces columns of the metadata."""
-    numbers, episodes = np.arange(sum(LENGTHS)), np.repeat(range(3), LENGTHS)
+    numbers = np.arange(sum(LENGTHS))
+    episodes = np.repeat(range(3), LENGTHS)
     joints = {"dtype": "float32", "names": ["a.pos", "b.pos"]}
     info = {
         "codebase_version": "v3.0",
@@ -70,7 +71,8 @@ def write_v3(folder, **listed):
     "listed", [{}, {"dataset_from_index": [0, 0, 0]}, {"data/file_index": [1, 1, 7]}]
 )
 def test_frames_and_rows_stay_in_step_whatever_ranges_and_files_are_listed(tmp_path, listed):
-    recording, log = open_recording(write_v3(tmp_path, **listed)), open_log(tmp_path)
+    recording = open_recording(write_v3(tmp_path, **listed))
+    log = open_log(tmp_path)
     positions = gripper_positions(recording, recording.clips)
     assert (recording.cameras, recording.problems) == (["front"], [])
     for clip, motion, start, length in zip(
@@ -128,7 +130,8 @@ def test_a_real_dataset_whose_timestamps_drift_has_a_frame_for_each_row():
 @pytest.mark.parametrize("name", ["lerobotv2", "lerobotv2-image", "lerobotv3"])
 def test_another_projects_fixtures_give_every_frame(name):
     folder = recorded("lerobot-tiny-synthetic") / name
-    recording, info = open_recording(folder), json.loads((folder / "meta/info.json").read_text())
+    recording = open_recording(folder)
+    info = json.loads((folder / "meta/info.json").read_text())
     clips = recording.of(recording.cameras[0])
     assert sum(len(list(clip.read(range(clip.count)))) for clip in clips) == info["total_frames"]
 

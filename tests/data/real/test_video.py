@@ -26,9 +26,9 @@ def clip(request, tmp_path_factory):
 
 
 @given(st.lists(st.integers(0, COUNT - 1), min_size=1, max_size=6).map(sorted))
-def test_any_choice_of_frames_gives_just_those(clip, wanted):
+def test_any_choice_of_frames_gives_just_those(clip, requested):
     assert clip.count == COUNT
-    assert numbers_in(clip, wanted) == wanted
+    assert numbers_in(clip, requested) == requested
 
 
 def test_frames_are_counted_and_not_timed(tmp_path):
@@ -39,11 +39,13 @@ def test_frames_are_counted_and_not_timed(tmp_path):
 
 def test_seeking_in_real_av1_gives_what_decoding_from_the_start_does():
     path = next(recorded("lerobot-v21-cr5").rglob("episode_000001.mp4"))
-    wanted = [0, 17, 18, 41]
+    requested = [0, 17, 18, 41]
     with av.open(str(path)) as file:
         assert "av1" in file.streams.video[0].codec_context.codec.long_name.lower()
-        plain = [x.to_ndarray(format="rgb24") for n, x in enumerate(file.decode()) if n in wanted]
-    np.testing.assert_array_equal(list(video.read_frames(path, wanted)), plain)
+        plain = [
+            x.to_ndarray(format="rgb24") for n, x in enumerate(file.decode()) if n in requested
+        ]
+    np.testing.assert_array_equal(list(video.read_frames(path, requested)), plain)
 
 
 def test_a_phones_rotation_is_applied(tmp_path):

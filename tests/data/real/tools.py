@@ -21,15 +21,16 @@ def number_of(pixels):
     return int((pixels[len(pixels) // 2, columns, 0] > 128) @ (1 << np.arange(BITS)))
 
 
-def numbers_in(clip, wanted=None):
-    return [number_of(pixels) for pixels in clip.read(wanted or range(clip.count))]
+def numbers_in(clip, requested=None):
+    return [number_of(pixels) for pixels in clip.read(requested or range(clip.count))]
 
 
 def write_video(path, numbers, codec="h264", times=None, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w", options=options) as file:
         stream = file.add_stream(codec, rate=10, options={"g": "7"})
-        stream.height, stream.width = 64, 80
+        stream.height = 64
+        stream.width = 80
         stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
         for index, number in enumerate(numbers):
             picture = av.VideoFrame.from_ndarray(frame(number, (64, 80)), "rgb24")

@@ -9,7 +9,7 @@ from invar.eval.ood import ood
 from invar.eval.simulated import open_frames
 from invar.eval.sysid.camera import calibrate_camera
 from invar.sim.render.camera_model import read_calibration
-from tests.helpers import TINY, invar, recorded, refused
+from tests.helpers import TINY, cli_refuses, recorded, run_cli
 
 Y, X = np.mgrid[:96, :96]
 ROOM = np.dstack([40 + 2 * X, 40 + 2 * Y, 60 + 100 * ((X // 12 + Y // 12) % 2)])
@@ -49,11 +49,14 @@ def test_a_lone_clips_plate_comes_from_its_first_half(tmp_path, write_episodes):
 
 @pytest.mark.parametrize(
     ("name", "plates"),
-    [("franka-one-rig", {"0": True, "2": False}), ("so101-wrist-av1", {"follower_wrist": False})],
+    [
+        ("franka-one-rig", {"0": True, "2": False}),
+        ("so101-wrist-av1", {"follower_wrist": False}),
+    ],
 )
 def test_a_real_wrist_camera_gets_no_plate(tmp_path, name, plates):
     result = calibrate_camera(open_frames(recorded(name)), None, tmp_path / "camera.json")
-    assert {name: bool(one["plate"]) for name, one in result["cameras"].items()} == plates
+    assert {name: bool(camera["plate"]) for name, camera in result["cameras"].items()} == plates
     assert "moves, so it gets no plate" in result["warnings"][-1]
 
 
@@ -61,18 +64,20 @@ def test_render_takes_the_file_and_the_probe_refuses_a_leaked_plate(
     tmp_path, user_scene, write_episodes, trained
 ):
     episodes = [filmed(ROOM, seed) for seed in range(4)]
-    real, file = write_episodes("real", episodes), tmp_path / "ma caméra.json"
+    real = write_episodes("real", episodes)
+    file = tmp_path / "ma caméra.json"
     render = "render", "--config", TINY, "--mjcf", user_scene, "--pairs", 6, "--workers", 1
     side = "--cameras", "[side]", "--fisheye-share", 0, "--jpeg-quality", 100
-    invar(*render, *side, "--out", tmp_path / "plain")
-    invar("calibrate", "camera", "--real", real, "--sim", tmp_path / "plain", "--out", file)
-    invar(*render, *side, "--calibration", file, "--out", tmp_path / "calibrated")
+    run_cli(*render, *side, "--out", tmp_path / "plain")
+    run_cli("calibrate", "camera", "--real", real, "--sim", tmp_path / "plain", "--out", file)
+    run_cli(*render, *side, "--calibration", file, "--out", tmp_path / "calibrated")
 
     fitted = json.loads(file.read_text())["cameras"]["side"]
     views = (clean_views(tmp_path / name) for name in ("plain", "calibrated"))
     for plain, calibrated in zip(*views, strict=True):
         assert np.array_equal(plain.mask(), calibrated.mask())
-        front, pixels = plain.pixels_of("robot", "object"), np.asarray(calibrated.clean())
+        front = plain.pixels_of("robot", "object")
+        pixels = np.asarray(calibrated.clean())
         graded = np.asarray(plain.clean()) * fitted["gain"] + 255 * np.array(fitted["offset"])
         assert np.median(np.abs(pixels - ROOM)[~front]) < 6
         assert np.median(np.abs(pixels - graded.clip(0, 255))[front]) < 10
@@ -82,7 +87,7 @@ def test_render_takes_the_file_and_the_probe_refuses_a_leaked_plate(
     assert ood(trained, open_frames(real), sim, size=64)["cameras"]
     with pytest.raises(InvarError, match="which is held out here"):
         ood(trained, open_frames(write_episodes("fewer", episodes[1:])), sim, size=64)
-    output = refused(*render, "--calibration", file, "--out", tmp_path / "both")
+    output = cli_refuses(*render, "--calibration", file, "--out", tmp_path / "both")
     assert "nothing for the camera 'ceiling'" in output
 
 
@@ -95,7 +100,8 @@ def test_render_takes_the_file_and_the_probe_refuses_a_leaked_plate(
     ],
 )
 def test_a_damaged_calibration_is_named(tmp_path, write_episodes, change, message):
-    real, file = open_frames(write_episodes("real", [filmed(ROOM, 0)])), tmp_path / "camera.json"
+    real = open_frames(write_episodes("real", [filmed(ROOM, 0)]))
+    file = tmp_path / "camera.json"
     stored = calibrate_camera(real, None, file)
     stored["cameras"][""] |= change
     file.write_text(json.dumps(stored))

@@ -26,11 +26,8 @@ def align(
     motions = []
     for motion in log.motions:
         columns = _match_columns(motion, arm, names)
-        motions.append(
-            Motion(
-                motion.name, motion.times, motion.command[:, columns], motion.position[:, columns]
-            )
-        )
+        command = motion.command[:, columns]
+        motions.append(replace(motion, command=command, position=motion.position[:, columns]))
     positions = np.concatenate([motion.position for motion in motions])
     ids = [joint.id for joint in arm.joints]
     scale, shift, units = si_conversion(log.path, positions, arm.model, ids, units)

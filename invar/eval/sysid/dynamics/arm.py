@@ -23,6 +23,9 @@ class Joint(NamedTuple):
     id: int
     actuator: int
     is_hinge: bool
+    dof: int  # its index in qvel
+    control: int  # its actuator's index in ctrl
+    gear: float
 
 
 @dataclass(frozen=True)
@@ -89,7 +92,11 @@ def _servo_joints(model: mujoco.MjModel, body: int, label: str) -> list[Joint]:
                 "Give it a <position> actuator with your controller's gains."
             )
         if servos:
-            joints.append(Joint(name, joint_id, servos[0], kind == mujoco.mjtJoint.mjJNT_HINGE))
+            is_hinge = kind == mujoco.mjtJoint.mjJNT_HINGE
+            dof = model.jnt_dofadr[joint_id]
+            control = model.actuator_ctrladr[servos[0]]
+            gear = model.actuator_gear[model.actuator_outadr[servos[0]], 0]
+            joints.append(Joint(name, joint_id, servos[0], is_hinge, dof, control, gear))
     if not joints:
         raise InvarError(f"No <position> actuator moves {label}. Give --tool a frame on the hand.")
     return joints

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -15,7 +16,7 @@ from invar.eval.sysid.dynamics.align import align
 from invar.eval.sysid.dynamics.arm import KinematicChain, open_arm
 from invar.eval.sysid.dynamics.fit import fit_servos
 from invar.eval.sysid.dynamics.objective import ReplayObjective
-from invar.eval.sysid.dynamics.servo import SERVO_FIELDS, Servo
+from invar.eval.sysid.dynamics.servo import Servo
 from invar.metrics.intervals import summarise
 from invar.version import __version__
 
@@ -71,10 +72,12 @@ def calibrate_servos(
     servos: dict[str, dict[str, FittedValue]] = {}
     for joint, old, new, identified in zip(arm.joints, original, *fit, strict=True):
         servos[joint.name] = {
-            name: FittedValue(
-                before=_finite(old[name]), after=_finite(new[name]), identified=name in identified
-            )
-            for name in SERVO_FIELDS
+            name: {
+                "before": _finite(asdict(old)[name]),
+                "after": _finite(value),
+                "identified": name in identified,
+            }
+            for name, value in asdict(new).items()
         }
         if new.lowest_command > old.lowest_command or new.highest_command < old.highest_command:
             warnings.append(
@@ -113,7 +116,7 @@ def split_motions(motions: Sequence[Motion]) -> tuple[list[Motion], list[Motion]
 def _fitted_mjcf(arm: KinematicChain, servos: list[Servo], folder: Path) -> str:
     spec = arm.spec.copy()
     for servo, joint in zip(servos, arm.joints, strict=True):
-        servo.set_in_spec(spec, arm.model, joint)
+        servo.set_in_spec(spec, joint, arm.model.opt.timestep)
     spec.compile()
     source = Path(arm.spec.modelfiledir).absolute()
     folder = folder.absolute()

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,14 +10,14 @@ from scipy.optimize import least_squares
 
 from invar._utils.progress import Advance, track
 from invar.eval.sysid.dynamics.objective import MAX_DELAY_S, ReplayObjective, root_residuals
-from invar.eval.sysid.dynamics.servo import Servo, ServoField
+from invar.eval.sysid.dynamics.servo import Servo
 
 MAX_EVALUATIONS = 30
 GAIN_FACTORS = 4.0 ** np.arange(-4, 3)
 DAMPING_FACTORS = 4.0 ** np.arange(-2, 2)
 DELAYS_S = (0.02, 0.05, 0.1, 0.2)
 # The search has its own units. One unit doubles a parameter in `LOG_SCALED`, or adds its `STEPS`.
-LOG_SCALED: tuple[ServoField, ...] = ("gain", "damping", "friction", "armature", "torque_limit")
+LOG_SCALED = ("gain", "damping", "friction", "armature", "torque_limit")
 STEPS = {"servo_share": 0.5, "lowest_command": 0.05, "highest_command": 0.05, "delay": 0.01}
 # A joint that stays this far short of its command has hit a stop, since sag explains less.
 STOP_MARGIN_RAD = 0.15
@@ -36,7 +36,7 @@ SMALL_LOSS = 0.005
 class Parameter:
     """One variable of the search: a field of one servo, or the delay that all servos share."""
 
-    field: ServoField
+    field: str
     joints: tuple[int, ...]
     start: float
     limits: tuple[float, float]  # in units from the start
@@ -45,6 +45,9 @@ class Parameter:
         if self.field in LOG_SCALED:
             return float(self.start * 2**units)
         return float(self.start + STEPS[self.field] * units)
+
+    def read(self, servos: Sequence[Servo]) -> float:
+        return float(asdict(servos[self.joints[0]])[self.field])
 
     def apply(self, servos: Sequence[Servo], value: float) -> list[Servo]:
         change = {self.field: value}
@@ -55,7 +58,7 @@ class ServoFit(NamedTuple):
     """The fitted servos, and which of their parameters are identifiable."""
 
     servos: list[Servo]
-    identified: list[set[ServoField]]  # for each joint, the fields that the motions identify
+    identified: list[set[str]]  # for each joint, the fields that the motions identify
 
 
 def fit_servos(objective: ReplayObjective, original: list[Servo]) -> ServoFit:
@@ -108,19 +111,17 @@ def fit_servos(objective: ReplayObjective, original: list[Servo]) -> ServoFit:
     for parameter in parameters:
         is_limit_or_delay = parameter.field in ("lowest_command", "highest_command", "delay")
         if is_limit_or_delay or parameter not in identifiable:
-            restored = parameter.apply(servos, original[parameter.joints[0]][parameter.field])
+            restored = parameter.apply(servos, parameter.read(original))
             if objective.loss(restored) <= allowed_loss:
                 servos = restored
-    identified = [
-        {p.field for p in identifiable if joint in p.joints and np.isfinite(servo[p.field])}
-        for joint, servo in enumerate(servos)
-    ]
+    identifiable = [p for p in identifiable if np.isfinite(p.read(servos))]
+    identified = [{p.field for p in identifiable if i in p.joints} for i in range(len(servos))]
     return ServoFit(servos, identified)
 
 
 def _finite_scales(objective: ReplayObjective, servos: list[Servo]) -> list[Servo]:
     """Replace zero and infinite values by plausible ones, since doubling cannot move them."""
-    inertias = objective.arm.model.dof_M0[objective.simulate.dofs]
+    inertias = objective.arm.model.dof_M0[[joint.dof for joint in objective.arm.joints]]
     tracking_errors = np.abs(objective.command - objective.position).max(axis=0).clip(min=1e-3)
     return [
         replace(
@@ -167,20 +168,19 @@ def _grid_search(objective: ReplayObjective, servos: list[Servo], advance: Advan
 
 
 def _parameters(objective: ReplayObjective, start: list[Servo]) -> list[Parameter]:
-    def bounded(field: ServoField, joints: tuple[int, ...], low: float, high: float) -> Parameter:
-        value = start[joints[0]][field]
-        limits = (
-            (min(low, value) - value) / STEPS[field],
-            (max(high, value) - value) / STEPS[field],
-        )
-        return Parameter(field, joints, value, limits)
+    def bounded(field: str, joints: tuple[int, ...], low: float, high: float) -> Parameter:
+        value = asdict(start[joints[0]])[field]
+        lower, upper = (np.array([min(low, value), max(high, value)]) - value) / STEPS[field]
+        return Parameter(field, joints, value, (lower, upper))
 
     # MuJoCo rounds any shorter delay up to one step.
     timestep = objective.arm.model.opt.timestep
     parameters = [bounded("delay", tuple(range(len(start))), timestep, MAX_DELAY_S)]
     for joint, servo in enumerate(start):
         limits = (-MAX_DOUBLINGS, MAX_DOUBLINGS)
-        parameters += [Parameter(field, (joint,), servo[field], limits) for field in LOG_SCALED]
+        parameters += [
+            Parameter(name, (joint,), asdict(servo)[name], limits) for name in LOG_SCALED
+        ]
         parameters.append(bounded("servo_share", (joint,), 0, 1))
         sent = objective.command[:, joint]
         middle = (servo.lowest_command + servo.highest_command) / 2
@@ -198,9 +198,8 @@ def _identifiable(
 
     def sensitivity(parameter: Parameter, units: float) -> np.ndarray:
         ends = np.clip([units - FINITE_DIFFERENCE, units + FINITE_DIFFERENCE], *parameter.limits)
-        low, high = (
-            objective.pose_errors(parameter.apply(servos, parameter.value(x))) for x in ends
-        )
+        trials = (parameter.apply(servos, parameter.value(end)) for end in ends)
+        low, high = map(objective.pose_errors, trials)
         return (high - low).ravel() / (ends[1] - ends[0]) / len(low) ** 0.5
 
     jacobian = np.column_stack(list(map(sensitivity, parameters, point)))

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal, get_args
 
 import mujoco
 import numpy as np
@@ -10,19 +9,6 @@ import numpy as np
 from invar.eval.sysid.dynamics.arm import Joint
 
 LINEAR_INTERPOLATION = 1  # between stored commands, so that a delay need not be whole steps
-
-ServoField = Literal[
-    "gain",
-    "damping",
-    "servo_share",
-    "friction",
-    "armature",
-    "torque_limit",
-    "lowest_command",
-    "highest_command",
-    "delay",
-]
-SERVO_FIELDS: tuple[ServoField, ...] = get_args(ServoField)
 
 
 @dataclass(frozen=True)
@@ -39,52 +25,42 @@ class Servo:
     highest_command: float
     delay: float
 
-    def __getitem__(self, field: ServoField) -> float:
-        return float(vars(self)[field])
-
     @classmethod
     def from_model(cls, model: mujoco.MjModel, joint: Joint) -> "Servo":
-        index = joint.actuator
-        dof = model.jnt_dofadr[joint.id]
-        control = model.actuator_ctrladr[index]
-        gear = _gear(model, joint)
-        servo_damping = -model.actuator_biasprm[index, 2] * gear**2
-        damping = servo_damping + model.dof_damping[dof]
-        limits = np.sort(model.actuator_ctrlrange[control] / gear)
-        force = np.abs(model.actuator_forcerange[index] * gear).max()
+        servo_damping = -model.actuator_biasprm[joint.actuator, 2] * joint.gear**2
+        damping = servo_damping + model.dof_damping[joint.dof]
+        limits = np.sort(model.actuator_ctrlrange[joint.control] / joint.gear)
+        force = np.abs(model.actuator_forcerange[joint.actuator] * joint.gear).max()
         values = (
-            model.actuator_gainprm[index, 0] * gear**2,
+            model.actuator_gainprm[joint.actuator, 0] * joint.gear**2,
             damping,
             servo_damping / damping if damping else 0,
-            model.dof_frictionloss[dof],
-            model.dof_armature[dof],
-            force if model.actuator_forcelimited[index] else math.inf,
-            *(limits if model.actuator_ctrllimited[control] else (-math.inf, math.inf)),
-            model.actuator_delay[index],
+            model.dof_frictionloss[joint.dof],
+            model.dof_armature[joint.dof],
+            force if model.actuator_forcelimited[joint.actuator] else math.inf,
+            *(limits if model.actuator_ctrllimited[joint.control] else (-math.inf, math.inf)),
+            model.actuator_delay[joint.actuator],
         )
         return cls(*map(float, values))
 
     def set_in_model(self, model: mujoco.MjModel, joint: Joint) -> None:
         """Write the parameters into a model that can hold the delay. Call `mj_setConst` after."""
-        index = joint.actuator
-        dof = model.jnt_dofadr[joint.id]
-        control = model.actuator_ctrladr[index]
-        kp, kv, forces, commands = self._as_actuator(_gear(model, joint))
-        model.actuator_gainprm[index, 0] = kp
-        model.actuator_biasprm[index, 1:3] = (-kp, -kv)
-        model.actuator_forcelimited[index] = True
-        model.actuator_forcerange[index] = forces
-        model.actuator_ctrllimited[control] = True
-        model.actuator_ctrlrange[control] = commands
-        model.actuator_delay[index] = self.delay
-        model.dof_damping[dof] = self.damping * (1 - self.servo_share)
-        model.dof_frictionloss[dof] = self.friction
-        model.dof_armature[dof] = self.armature
+        kp, kv, forces, commands = self._as_actuator(joint.gear)
+        model.actuator_gainprm[joint.actuator, 0] = kp
+        model.actuator_biasprm[joint.actuator, 1:3] = (-kp, -kv)
+        model.actuator_forcelimited[joint.actuator] = True
+        model.actuator_forcerange[joint.actuator] = forces
+        model.actuator_ctrllimited[joint.control] = True
+        model.actuator_ctrlrange[joint.control] = commands
+        model.actuator_delay[joint.actuator] = self.delay
+        model.dof_damping[joint.dof] = self.damping * (1 - self.servo_share)
+        model.dof_frictionloss[joint.dof] = self.friction
+        model.dof_armature[joint.dof] = self.armature
 
-    def set_in_spec(self, spec: mujoco.MjSpec, model: mujoco.MjModel, joint: Joint) -> None:
+    def set_in_spec(self, spec: mujoco.MjSpec, joint: Joint, timestep: float) -> None:
         actuator = spec.actuators[joint.actuator]
         spec_joint = spec.joints[joint.id]
-        kp, kv, forces, commands = self._as_actuator(_gear(model, joint))
+        kp, kv, forces, commands = self._as_actuator(joint.gear)
         actuator.gainprm[0] = kp
         actuator.biasprm[1:3] = (-kp, -kv)
         if math.isfinite(self.torque_limit):
@@ -96,7 +72,7 @@ class Servo:
             actuator.inheritrange = 0
         actuator.delay = self.delay
         if self.delay:
-            reserve_history(actuator, self.delay, model.opt.timestep)
+            reserve_history(actuator, self.delay, timestep)
         spec_joint.damping[0] = self.damping * (1 - self.servo_share)
         spec_joint.frictionloss = self.friction
         spec_joint.armature = self.armature
@@ -115,7 +91,3 @@ def reserve_history(actuator: mujoco.MjsActuator, delay: float, timestep: float)
     """Give the actuator a history of commands that is long enough for this delay."""
     actuator.nsample = math.ceil(delay / timestep) + 1
     actuator.interp = LINEAR_INTERPOLATION
-
-
-def _gear(model: mujoco.MjModel, joint: Joint) -> float:
-    return model.actuator_gear[model.actuator_outadr[joint.actuator], 0]

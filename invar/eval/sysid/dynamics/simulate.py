@@ -12,7 +12,7 @@ from invar.errors import InvarError
 from invar.eval.sysid.dynamics.arm import KinematicChain
 
 MAX_PAUSE_S = 10.0  # The arm has long settled by then.
-_Disable = mujoco.mjtDisableBit
+DISABLED = mujoco.mjtDisableBit.mjDSBL_CONTACT | mujoco.mjtDisableBit.mjDSBL_SENSOR
 
 
 class UnstableSimulationError(InvarError):
@@ -25,14 +25,12 @@ class OpenLoopSimulator:
     def __init__(self, arm: KinematicChain, model: mujoco.MjModel | None = None) -> None:
         self.name = arm.name
         self.model = model = copy.copy(model or arm.model)
-        model.opt.disableflags |= _Disable.mjDSBL_CONTACT | _Disable.mjDSBL_SENSOR
+        model.opt.disableflags |= DISABLED
         self.data = mujoco.MjData(model)
-        ids = [joint.id for joint in arm.joints]
         self.actuators = [joint.actuator for joint in arm.joints]
-        self.qpos = model.jnt_qposadr[ids]
-        self.dofs = model.jnt_dofadr[ids]
-        self.controls = model.actuator_ctrladr[self.actuators]
-        self.gears = model.actuator_gear[model.actuator_outadr[self.actuators], 0]
+        self.qpos = model.jnt_qposadr[[joint.id for joint in arm.joints]]
+        self.controls = np.array([joint.control for joint in arm.joints])
+        self.gears = np.array([joint.gear for joint in arm.joints])
 
     def __call__(self, motion: Motion) -> np.ndarray:
         """(T, joints): the positions at each row's time. Each command is held until the next."""

@@ -1,1 +1,1 @@
-"""Camera calibration from a robot's own recording, and the twin that it makes."""
+"""Markerless calibration of camera extrinsics, focal length and lag, which yields a twin."""

@@ -14,19 +14,20 @@ import numpy as np
 from invar._utils import images
 from invar._utils.files import sha256
 from invar._utils.progress import track
+from invar.data.real.sampling import evenly_spaced
 from invar.errors import InvarError, suggest
 from invar.eval.sysid.pose import folder, overlay
-from invar.eval.sysid.pose.camera import Calibration, calibrate_camera
+from invar.eval.sysid.pose.camera import CalibratedCamera, calibrate_scene_camera
 from invar.eval.sysid.pose.config import PoseConfig
 from invar.eval.sysid.pose.fit import CameraEstimate
-from invar.eval.sysid.pose.footage import Footage, open_footage
-from invar.eval.sysid.pose.joints import States, to_states
+from invar.eval.sysid.pose.joints import JointStates, to_states
 from invar.eval.sysid.pose.pinhole import Pinhole, is_fixed
 from invar.eval.sysid.pose.points import camera_from_points, read_points
 from invar.eval.sysid.pose.records import TwinRecord
 from invar.eval.sysid.pose.rectify import Rectifier
 from invar.eval.sysid.pose.scene_file import export_scene
-from invar.eval.sysid.pose.trajectory import Trajectory, evenly
+from invar.eval.sysid.pose.synced import SyncedRecording, open_synced_recording
+from invar.eval.sysid.pose.trajectory import Trajectory
 from invar.sim import mjcf
 from invar.sim.scene import Scene
 from invar.version import __version__
@@ -37,7 +38,7 @@ MAX_ROTATION_ERROR_DEGREES = 2.0
 JOINTS_SHOWN = 12
 
 
-class FitFailed(InvarError):
+class PoseFitError(InvarError):
     """A camera could not be placed. The folder holds its overlay, and is not a twin."""
 
     def __init__(self, message: str, record: TwinRecord) -> None:
@@ -45,52 +46,59 @@ class FitFailed(InvarError):
         self.record = record
 
     def __reduce__(self) -> tuple[type, tuple[str, TwinRecord]]:
-        return FitFailed, (str(self), self.record)
+        return PoseFitError, (str(self), self.record)
 
 
 def calibrate_pose(config: PoseConfig, out: Path) -> TwinRecord:
-    _check_apart(config, out)
+    """Fit each camera's extrinsics, focal length and lag, and write the twin to `out`."""
+    _check_output_is_separate(config, out)
     scene = mjcf.load_scene(config.mjcf)
     model = scene.model
     _check_cameras(config, model)
-    footage = open_footage(config)
-    states = to_states(footage.log, model, config.joints, config.units)
-    trajectory = Trajectory(model, states.qpos, footage.episodes)
+    recording = open_synced_recording(config)
+    states = to_states(recording.log, model, config.joints, config.units)
+    trajectory = Trajectory(model, states.qpos, recording.episodes)
     rectifiers = {
         name: Rectifier.from_model(
             model, name, stream.frame_size(), config.keep_focal or config.is_calibrated(name)
         )
-        for name, stream in footage.streams.items()
+        for name, stream in recording.streams.items()
     }
-    starts = _starts(config, rectifiers, trajectory)
-    inputs = _describe(config, scene, footage, states)
+    starts = _initial_cameras(config, rectifiers, trajectory)
+    inputs = _describe_inputs(config, scene, recording, states)
 
     with folder.claim(out, inputs) as finished:
         if finished:
             return finished
         _hide_unknown_bodies(model, states)
-        fits = _fit_cameras(config, scene, trajectory, footage, rectifiers, starts)
+        fits = _fit_cameras(config, scene, trajectory, recording, rectifiers, starts)
         sheet = overlay.draw_sheet([list(fit.tiles.values()) for fit in fits.values()])
         images.write_image(out / folder.OVERLAY, sheet)
         cameras = {name: fit.record for name, fit in fits.items()}
         record = TwinRecord(__version__, inputs, cameras, _warnings(config, model, states, fits))
-        _stop_if_failed(config, out, footage, fits, record)
+        failed = [name for name in fits if cameras[name].problem and not config.is_calibrated(name)]
+        for name in failed:
+            folder.write_samples(out, name, recording.streams[name], list(fits[name].tiles))
+        if failed:
+            folder.write_failure(out, record)
+            raise PoseFitError(_failure_message(out, record, failed), record)
 
         # The cameras share one table of states. It takes the lag of the first that was fitted, and
         # the frames of the others are renumbered to the nearest row.
         lag = next(iter(fits.values())).estimate.lag
-        for name, stream in footage.streams.items():
+        for name, stream in recording.streams.items():
             rows = trajectory.renumber(stream.rows, fits[name].estimate.lag, lag)
             if not rows:
                 raise InvarError(f"With its lag, no frame of '{name}' has a state. Check --lag.")
-            kept = {row: rows[row] for row in evenly(np.array(list(rows)), config.max_frames)}
+            chosen = evenly_spaced(np.array(list(rows)), config.max_frames)
+            kept = {row: rows[row] for row in chosen}
             folder.write_frames(out, name, stream, rectifiers[name], kept)
             cameras[name] = replace(cameras[name], frames=len(kept))
         record = replace(record, cameras=cameras)
         fitted = {name: fit.estimate.camera for name, fit in fits.items()}
         with mjcf.compiling(str(config.mjcf)):
             text = export_scene(mjcf.load_spec(config.mjcf), fitted, out)
-        folder.finish(out, record, text, trajectory.delayed(lag), footage.episodes)
+        folder.finish(out, record, text, trajectory.delayed(lag), recording.episodes)
         return record
 
 
@@ -98,19 +106,19 @@ def _fit_cameras(
     config: PoseConfig,
     scene: Scene,
     trajectory: Trajectory,
-    footage: Footage,
+    recording: SyncedRecording,
     rectifiers: dict[str, Rectifier],
     starts: dict[str, Pinhole],
-) -> dict[str, Calibration]:
-    """Fixed cameras go first, since they show the lag best. The others start from theirs."""
+) -> dict[str, CalibratedCamera]:
+    """Fit fixed cameras first, since they identify the lag best. The rest start from that lag."""
     order = sorted(starts, key=lambda name: not is_fixed(scene.model, name))
-    fits: dict[str, Calibration] = {}
+    fits: dict[str, CalibratedCamera] = {}
     lag = config.lag or 0.0
     with track("Fitting", len(order)) as advance:
         for name in order:
             start = CameraEstimate(starts[name], lag)
-            fits[name] = calibrate_camera(
-                config, scene, trajectory, name, footage.streams[name], rectifiers[name], start
+            fits[name] = calibrate_scene_camera(
+                config, scene, trajectory, name, recording.streams[name], rectifiers[name], start
             )
             if not fits[name].record.problem:
                 lag = fits[name].estimate.lag
@@ -118,8 +126,8 @@ def _fit_cameras(
     return fits
 
 
-def _check_apart(config: PoseConfig, out: Path) -> None:
-    """A new attempt clears what the last one wrote, which must not take an input with it."""
+def _check_output_is_separate(config: PoseConfig, out: Path) -> None:
+    """Refuse an `out` that holds an input, since a new attempt clears what the last one wrote."""
     written = [out.resolve() / name for name in folder.CONTENTS]
     for path in (config.mjcf, config.real, config.states, config.episodes, config.points):
         if path and any(map(path.resolve().is_relative_to, written)):
@@ -129,22 +137,25 @@ def _check_apart(config: PoseConfig, out: Path) -> None:
 
 
 def _check_cameras(config: PoseConfig, model: mujoco.MjModel) -> None:
-    named = [name for name in (model.camera(at).name for at in range(model.ncam)) if name]
-    asked = [text.rpartition("=")[2] for text in config.cameras]
-    for name in asked:
+    named = [model.camera(i).name for i in range(model.ncam) if model.camera(i).name]
+    requested = [text.rpartition("=")[2] for text in config.cameras]
+    for name in requested:
         if name not in named:
-            fix = suggest(name, named) if named else "Add one, about where the real one stood."
-            raise InvarError(f"{config.mjcf} has no camera '{name}'. {fix}")
+            remedy = suggest(name, named) if named else "Add one, about where the real one stood."
+            raise InvarError(f"{config.mjcf} has no camera '{name}'. {remedy}")
         if any(not part or part.startswith(".") for part in name.split("/")) or "\\" in name:
             raise InvarError(f"The camera '{name}' cannot name a folder of frames. Rename it.")
     for name in config.calibrated or ():
-        if name not in asked:
-            raise InvarError(f"No --camera names the --calibrated '{name}'. {suggest(name, asked)}")
+        if name not in requested:
+            raise InvarError(
+                f"No --camera names the --calibrated '{name}'. {suggest(name, requested)}"
+            )
 
 
-def _starts(
+def _initial_cameras(
     config: PoseConfig, rectifiers: dict[str, Rectifier], trajectory: Trajectory
 ) -> dict[str, Pinhole]:
+    """The scene's cameras, or their PnP solutions where --points gives correspondences."""
     starts = {name: rectifier.camera for name, rectifier in rectifiers.items()}
     if config.points is None:
         return starts
@@ -158,31 +169,36 @@ def _starts(
     return starts
 
 
-def _describe(config: PoseConfig, scene: Scene, footage: Footage, states: States) -> dict[str, Any]:
-    """All that decides the twin, with hashes in place of paths."""
-    digest = hashlib.sha256(states.qpos.tobytes() + footage.episodes.tobytes())
+def _describe_inputs(
+    config: PoseConfig, scene: Scene, recording: SyncedRecording, states: JointStates
+) -> dict[str, Any]:
+    """Everything that decides the twin, with hashes in place of paths."""
+    digest = hashlib.sha256(states.qpos.tobytes() + recording.episodes.tobytes())
     return {
         "scene": scene.hash,
-        "recording": footage.fingerprint,
+        "recording": recording.fingerprint,
         "states": digest.hexdigest()[:16],
         "points": config.points and sha256(config.points)[:16],
-        "cameras": [[stream.name, name] for name, stream in footage.streams.items()],
-        "calibrated": [name for name in footage.streams if config.is_calibrated(name)],
+        "cameras": [[stream.name, name] for name, stream in recording.streams.items()],
+        "calibrated": [name for name in recording.streams if config.is_calibrated(name)],
         "keep_focal": config.keep_focal,
         "lag": config.lag,
         "max_frames": config.max_frames,
     }
 
 
-def _hide_unknown_bodies(model: mujoco.MjModel, states: States) -> None:
-    """An object that the log says nothing of is not where the scene puts it."""
+def _hide_unknown_bodies(model: mujoco.MjModel, states: JointStates) -> None:
+    """Hide objects that the log does not cover, since they are not where the scene puts them."""
     trees = model.body_treeid[model.geom_bodyid]
     known_trees = model.body_treeid[model.jnt_bodyid[states.is_known]]
     model.geom_group[(trees >= 0) & ~np.isin(trees, known_trees)] = HIDDEN_GROUP
 
 
 def _warnings(
-    config: PoseConfig, model: mujoco.MjModel, states: States, fits: dict[str, Calibration]
+    config: PoseConfig,
+    model: mujoco.MjModel,
+    states: JointStates,
+    fits: dict[str, CalibratedCamera],
 ) -> list[str]:
     warnings = []
     unknown = [
@@ -216,24 +232,11 @@ def _warnings(
     return warnings
 
 
-def _stop_if_failed(
-    config: PoseConfig,
-    out: Path,
-    footage: Footage,
-    fits: dict[str, Calibration],
-    record: TwinRecord,
-) -> None:
-    failed = [name for name in fits if fits[name].record.problem and not config.is_calibrated(name)]
-    if not failed:
-        return
-    for name in failed:
-        folder.write_samples(out, name, footage.streams[name], list(fits[name].tiles))
-    folder.write_failure(out, record)
-    reasons = " ".join(f"'{name}' failed: {fits[name].record.problem}." for name in failed)
-    raise FitFailed(
+def _failure_message(out: Path, record: TwinRecord, failed: list[str]) -> str:
+    reasons = " ".join(f"'{name}' failed: {record.cameras[name].problem}." for name in failed)
+    return (
         f"No twin was made. The fit of the camera {reasons} See {out / folder.OVERLAY}. If the "
         "robot's shape there is wrong, check --joints, --units and --lag. Otherwise bring the "
         "camera's pose and fovy nearer to the real one's, or give --points from the frames in "
-        f"{out / folder.SAMPLES}.",
-        record,
+        f"{out / folder.SAMPLES}."
     )

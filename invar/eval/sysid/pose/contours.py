@@ -37,6 +37,7 @@ class Contours:
 
     @classmethod
     def join(cls, parts: list["Contours"]) -> "Contours":
+        """Concatenate the contours of several frames."""
         return cls(
             np.concatenate([part.frame for part in parts]),
             np.concatenate([part.body for part in parts]),
@@ -46,7 +47,7 @@ class Contours:
 
 
 def find_contours(image: DepthImage, frame: int) -> Contours:
-    """Where the foreground ends, or passes in front of more of itself."""
+    """Find where the foreground ends, or occludes more of itself. `frame` labels the points."""
     across = _outward(image.depth, image.foreground)
     down = _outward(image.depth.T, image.foreground.T).T
     rows, columns = np.nonzero(across | down)

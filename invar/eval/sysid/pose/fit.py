@@ -1,4 +1,7 @@
-"""Fitting one camera: a search over poses, then refinement with the focal length and the lag."""
+"""Fitting one camera: a global search over its extrinsics, then local refinement.
+
+The focal length and the lag are fitted too, where they are identifiable.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +12,7 @@ from invar.eval.sysid.pose.contours import Contours
 from invar.eval.sysid.pose.observations import Observations
 from invar.eval.sysid.pose.pinhole import Pinhole
 from invar.eval.sysid.pose.refine import FOCAL, LAG, POSE
-from invar.eval.sysid.pose.search import Spread, search
+from invar.eval.sysid.pose.search import PosePrior, search
 
 SEARCH_FRAMES = 16
 SEARCH_ROUNDS = 3
@@ -21,10 +24,10 @@ CONVERGED_PX = 0.4
 SAME_PX = 3.0
 DISTINCT_PX = 8.0
 MIN_POINTS = 100
-COARSE = (3.0, 1.5)  # px of blur
-FINE = (1.5, 0.8)
-MAX_ERRORS = {FOCAL: 0.03, LAG: 0.5}  # standard errors, as a share and in frames
-SIGNIFICANT = 3  # standard errors
+COARSE_BLURS = (3.0, 1.5)  # px
+FINE_BLURS = (1.5, 0.8)
+MAX_ERRORS = {FOCAL: 0.03, LAG: 0.5}  # the standard errors that still count as identified
+SIGNIFICANCE = 3  # standard errors
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,20 +39,20 @@ class CameraEstimate:
 
 
 @dataclass(frozen=True)
-class Attempt:
-    """Where one search looks.
+class SearchAttempt:
+    """The settings of one global search.
 
     Attributes:
-        reach: A factor on the spread of the poses that it samples.
+        prior_scale: A factor on the standard deviations of the poses that it samples.
         lag_share: What it adds to the starting lag, as a share of the largest.
     """
 
-    reach: float
+    prior_scale: float
     lag_share: float
 
 
 # Each is tried only if those before it have failed. Video is more often late than early.
-ATTEMPTS = (Attempt(1, 0), Attempt(2, 0), Attempt(1.2, 0.3))
+ATTEMPTS = (SearchAttempt(1, 0), SearchAttempt(2, 0), SearchAttempt(1.2, 0.3))
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,13 +62,13 @@ class CameraFit:
     Attributes:
         free: The parameters that were fitted, as `EdgeAlignment` numbers them.
         errors: The standard error of each parameter.
-        rival: The score of the best distinct camera that the search met, as a share of this one's.
+        ambiguity: The score of the best distinct camera in the search, as a share of this one's.
     """
 
     estimate: CameraEstimate
     free: Sequence[int]
     errors: np.ndarray
-    rival: float
+    ambiguity: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,24 +86,29 @@ def fit_camera(
     start: CameraEstimate,
     free: Sequence[int],
     max_lag: int,
-    attempt: Attempt,
+    attempt: SearchAttempt,
     rng: np.random.Generator,
 ) -> CameraFit | None:
-    """None if nothing fits. What the data do not identify keeps its value in `start`."""
+    """Fit the parameters in `free`, or return None if nothing fits.
+
+    A parameter that is not identifiable from the data keeps its value in `start`.
+    """
     lags = range(-max_lag, max_lag + 1) if LAG in free else ()
     sample = observations.subset(SEARCH_FRAMES)
     if POSE[0] in free:
         first = replace(start, lag=start.lag + attempt.lag_share * max_lag) if lags else start
         # Two fingers fit almost any focal length, so the search must not follow them.
         fit_focal = FOCAL in free and observations.renderer.is_fixed
-        candidates = _search(sample, first, fit_focal, lags, attempt.reach, rng)
+        candidates = _search(sample, first, fit_focal, lags, attempt.prior_scale, rng)
     else:
-        candidates = _polish(sample, [start], (), lags)
+        candidates = _local_optima(sample, [start], (), lags)
     if not candidates:
         return None
     best = candidates[0]
-    rivals = [other.score for other in candidates if best.distance(other.estimate) > DISTINCT_PX]
-    rival = max(rivals, default=0.0) / max(best.score, 1e-9)
+    distinct_scores = [
+        other.score for other in candidates if best.distance(other.estimate) > DISTINCT_PX
+    ]
+    ambiguity = max(distinct_scores, default=0.0) / max(best.score, 1e-9)
 
     estimate = best.estimate
     while free:
@@ -110,16 +118,15 @@ def fit_camera(
         refined, errors = result
         unidentified = _unidentified(start, refined, errors, observations.renderer.is_fixed)
         if not unidentified:
-            return (
-                CameraFit(refined, free, errors, rival) if _is_plausible(refined, start) else None
-            )
-        free = [name for name in free if name not in unidentified]
+            fit = CameraFit(refined, free, errors, ambiguity)
+            return fit if _is_plausible(refined, start) else None
+        free = [index for index in free if index not in unidentified]
         if FOCAL in unidentified:
             camera = _with_focal(estimate.camera, start.camera.focal, best.points)
             estimate = replace(estimate, camera=camera)
         if LAG in unidentified:
             estimate = replace(estimate, lag=start.lag)
-    return CameraFit(start, (), np.zeros(LAG + 1), rival)
+    return CameraFit(start, (), np.zeros(LAG + 1), ambiguity)
 
 
 def _search(
@@ -127,44 +134,49 @@ def _search(
     start: CameraEstimate,
     fit_focal: bool,
     lags: Sequence[int],
-    reach: float,
+    prior_scale: float,
     rng: np.random.Generator,
 ) -> list[_Candidate]:
     """Search again around the best camera so far, until two rounds agree. The best comes first."""
     free = (*POSE, FOCAL) if fit_focal else POSE
     candidates: list[_Candidate] = []
-    centre = start
+    center = start
     for _ in range(SEARCH_ROUNDS):
         # A wider view from a wrist adds only the near side of the hand, which misleads.
         zoom = WIDER_VIEW if observations.renderer.is_fixed and not candidates else 1
-        wider = replace(centre.camera, focal=zoom * centre.camera.focal)
-        contours = observations.contours(wider, centre.lag)
+        wider = replace(center.camera, focal=zoom * center.camera.focal)
+        contours = observations.contours(wider, center.lag)
         if len(contours) < MIN_POINTS:
             break
         depth = float(np.median(wider.depth(contours.points)))
-        spread = Spread(
-            rotation=reach * np.radians(7),
-            translation=reach * min(0.15 * depth, 0.1),
-            log_focal=reach * 0.08 if fit_focal else 0,
+        prior = PosePrior(
+            rotation=prior_scale * np.radians(7),
+            translation=prior_scale * min(0.15 * depth, 0.1),
+            log_focal=prior_scale * 0.08 if fit_focal else 0,
         )
-        cameras = search(centre.camera, contours, observations.edges, spread, CANDIDATES, rng)
-        found = _polish(observations, [CameraEstimate(c, centre.lag) for c in cameras], free, lags)
+        cameras = search(center.camera, contours, observations.edges, prior, CANDIDATES, rng)
+        found = _local_optima(
+            observations, [CameraEstimate(c, center.lag) for c in cameras], free, lags
+        )
         found = [candidate for candidate in found if _is_plausible(candidate.estimate, start)]
-        agrees = bool(candidates and found) and found[0].distance(centre) < SAME_PX
+        agrees = bool(candidates and found) and found[0].distance(center) < SAME_PX
         candidates = sorted(candidates + found, key=lambda candidate: -candidate.score)
         if agrees or not candidates:
             break
-        centre = candidates[0].estimate
+        center = candidates[0].estimate
     return candidates
 
 
-def _polish(
+def _local_optima(
     observations: Observations,
     estimates: Sequence[CameraEstimate],
     free: Sequence[int],
     lags: Sequence[int],
 ) -> list[_Candidate]:
-    """Each estimate that sees anything, at its best whole lag and nearest optimum. Best first."""
+    """Take each estimate that sees the robot to its best whole lag and nearest optimum.
+
+    The best comes first.
+    """
     candidates = []
     for estimate in estimates:
         camera = estimate.camera
@@ -174,7 +186,7 @@ def _polish(
         camera = _align(observations, camera, contours, free)
         # The present lag comes first, so that it wins where the robot does not move.
         choices = [estimate.lag, *lags]
-        retimed = observations.retimed(contours, estimate.lag, choices)
+        retimed = observations.at_lags(contours, estimate.lag, choices)
         best = int(np.argmax([observations.score(camera, moved) for moved in retimed]))
         contours = retimed[best]
         camera = _align(observations, camera, contours, free)
@@ -188,7 +200,7 @@ def _align(
 ) -> Pinhole:
     for _ in range(MAX_STEPS if free else 0):
         previous = camera
-        camera = camera.moved(observations.alignment(camera, contours).solve(free, COARSE))
+        camera = camera.moved(observations.alignment(camera, contours).solve(free, COARSE_BLURS))
         if camera.distance(previous, contours.points) < CONVERGED_PX:
             break
     return camera
@@ -208,11 +220,11 @@ def _refine(
             return None
         flow = observations.flow(camera, contours, estimate.lag)
         alignment = observations.alignment(camera, contours, flow)
-        change = alignment.solve(free, FINE if step else COARSE)
+        change = alignment.solve(free, FINE_BLURS if step else COARSE_BLURS)
         estimate = CameraEstimate(camera.moved(change), estimate.lag + float(change[LAG]))
         if step and camera.distance(estimate.camera, contours.points) < CONVERGED_PX:
             break
-    return estimate, alignment.standard_errors(free, FINE, rng)
+    return estimate, alignment.standard_errors(free, FINE_BLURS, rng)
 
 
 def _is_plausible(estimate: CameraEstimate, start: CameraEstimate) -> bool:
@@ -229,9 +241,9 @@ def _unidentified(
         LAG: estimate.lag - start.lag,
     }
     return [
-        name
-        for name, limit in MAX_ERRORS.items()
-        if errors[name] > max(limit, abs(changes[name]) / SIGNIFICANT)
+        index
+        for index, limit in MAX_ERRORS.items()
+        if errors[index] > max(limit, abs(changes[index]) / SIGNIFICANCE)
     ]
 
 

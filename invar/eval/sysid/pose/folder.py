@@ -2,21 +2,20 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from invar._utils import files, folders
+from invar._utils import files
+from invar._utils.folders import OutputFolder, check_same
 from invar._utils.progress import track
 from invar.data.real import twin
-from invar.errors import InvarError
-from invar.eval.sysid.pose.footage import CameraStream
 from invar.eval.sysid.pose.records import TwinRecord
 from invar.eval.sysid.pose.rectify import Rectifier
 from invar.eval.sysid.pose.scene_file import ASSETS
+from invar.eval.sysid.pose.synced import CameraStream
 
 UNFINISHED = "unfinished.json"
 OVERLAY = "overlay.png"
@@ -37,12 +36,18 @@ CONTENTS = (
 
 @contextmanager
 def claim(folder: Path, inputs: dict[str, Any]) -> Iterator[TwinRecord | None]:
-    """Yield the twin that `inputs` have already made here, or else clear any failed attempt."""
-    is_finished = (folder / twin.METADATA).is_file() and not (folder / UNFINISHED).exists()
-    folders.check_free(folder, twin.METADATA if is_finished else UNFINISHED, "twin")
-    with folders.sole_writer(folder / folders.LOCK, folder):
-        if (folder / twin.METADATA).is_file() and not (folder / UNFINISHED).exists():
-            yield _finished(folder, inputs)
+    """Lock the folder. Yield the twin that `inputs` have already made, or clear a failed attempt.
+
+    `OutputFolder.claim` would hold a failed attempt to its settings, which the user must change.
+    """
+    marker = twin.METADATA if _is_finished(folder) else UNFINISHED
+    output = OutputFolder(folder, marker, twin.FORMAT, "twin")
+    output.check_free()
+    with output.lock():
+        if _is_finished(folder):
+            record = TwinRecord.read(folder)
+            check_same(folder, record.inputs, inputs)
+            yield record
             return
         files.write_json(folder / UNFINISHED, {"inputs": inputs})
         for name in CONTENTS:
@@ -50,20 +55,14 @@ def claim(folder: Path, inputs: dict[str, Any]) -> Iterator[TwinRecord | None]:
         yield None
 
 
-def _finished(folder: Path, inputs: dict[str, Any]) -> TwinRecord:
-    metadata = twin.Twin.open(folder).metadata
-    try:
-        record = TwinRecord.from_json(metadata)
-    except (AttributeError, KeyError, TypeError):
-        raise InvarError(f"{folder / twin.METADATA} is damaged. Choose another --out.") from None
-    folders.check_same(folder, record.inputs, inputs)
-    return record
+def _is_finished(folder: Path) -> bool:
+    return (folder / twin.METADATA).is_file() and not (folder / UNFINISHED).exists()
 
 
 def write_frames(
     folder: Path, name: str, stream: CameraStream, rectifier: Rectifier, rows: Mapping[int, int]
 ) -> None:
-    """`rows` gives the twin's row for each of the recording's that is kept."""
+    """Write one camera's rectified frames. `rows` maps the recording's rows to the twin's."""
     target = folder / twin.FRAMES / name
     target.mkdir(parents=True)
     digits = max(4, len(str(max(rows.values()))))
@@ -74,7 +73,7 @@ def write_frames(
 
 
 def write_samples(folder: Path, name: str, stream: CameraStream, rows: list[int]) -> None:
-    """Frames as they were recorded, to read the pixels for --points from."""
+    """Write some frames as they were recorded, for the user to read --points from."""
     target = folder / SAMPLES / name
     target.mkdir(parents=True)
     size = stream.frame_size()[::-1]
@@ -83,19 +82,20 @@ def write_samples(folder: Path, name: str, stream: CameraStream, rows: list[int]
 
 
 def write_failure(folder: Path, record: TwinRecord) -> None:
-    files.write_json(folder / UNFINISHED, asdict(record))
+    files.write_json(folder / UNFINISHED, record.to_json())
 
 
 def finish(
     folder: Path, record: TwinRecord, scene: str, qpos: np.ndarray, episodes: np.ndarray
 ) -> None:
-    """Labels that are all plain numbers are saved as numbers."""
+    """Write the states, the record and the scene, which makes the folder a twin."""
+    # Labels that are all plain numbers are saved as numbers.
     distinct = np.unique(episodes).tolist()
     if all(x.isdecimal() and len(x) < 19 and x == str(int(x)) for x in distinct):
         episodes = episodes.astype(np.int64)
     for name, array in ((twin.QPOS, qpos), (twin.EPISODES, episodes)):
         with files.atomic(folder / name) as partial, partial.open("wb") as file:
             np.save(file, array)
-    files.write_json(folder / twin.METADATA, twin.FORMAT.stamp(asdict(record)))
+    files.write_json(folder / twin.METADATA, twin.FORMAT.stamp(record.to_json()))
     files.write_text(folder / twin.SCENE, scene)
     (folder / UNFINISHED).unlink()

@@ -1,4 +1,4 @@
-"""From a log's columns and units to a model's qpos."""
+"""Converting a joint log, in its own columns and units, to a model's qpos."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,13 +9,14 @@ import numpy as np
 from invar._utils.progress import console
 from invar.errors import InvarError
 from invar.eval.sysid.dynamics.align import si_conversion, warn_if_radians
+from invar.eval.sysid.dynamics.arm import SCALAR_JOINTS
 from invar.eval.sysid.pose.logs import JointLog
 from invar.sim import mjcf
 
 
 @dataclass(frozen=True, eq=False)
-class States:
-    """`qpos` (rows, nq), and for each joint whether the log determines it. The others rest."""
+class JointStates:
+    """`qpos` (rows, nq), and whether the log determines each joint. The others stay at rest."""
 
     qpos: np.ndarray
     is_known: np.ndarray
@@ -23,8 +24,8 @@ class States:
 
 def to_states(
     log: JointLog, model: mujoco.MjModel, joints: Sequence[str] = (), units: str | None = None
-) -> States:
-    """`joints` names the log's columns, in place of its own names."""
+) -> JointStates:
+    """Convert the log to qpos. `joints` names its columns, in place of its own names."""
     width = log.values.shape[1]
     if joints and len(joints) != width:
         raise InvarError(
@@ -46,12 +47,11 @@ def to_states(
     _follow_equalities(model, qpos, is_known)
     if problem := next(mjcf.implausible(model, qpos), None):
         raise InvarError(f"In the states from {log.path}, {problem}.")
-    return States(qpos, is_known)
+    return JointStates(qpos, is_known)
 
 
 def _scalar_joints(model: mujoco.MjModel) -> list[int]:
-    kinds = [int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE)]
-    return np.flatnonzero(np.isin(model.jnt_type, kinds)).tolist()
+    return [joint for joint, kind in enumerate(model.jnt_type.tolist()) if kind in SCALAR_JOINTS]
 
 
 def _driven_joints(model: mujoco.MjModel) -> dict[int, int]:
@@ -64,13 +64,13 @@ def _driven_joints(model: mujoco.MjModel) -> dict[int, int]:
 
 def _by_name(model: mujoco.MjModel, names: Sequence[str]) -> dict[int, int]:
     """The column of each joint that `names` mention, by its own name or by its actuator's."""
-    known = {model.actuator(at).name: joint for at, joint in _driven_joints(model).items()}
+    known = {model.actuator(i).name: joint for i, joint in _driven_joints(model).items()}
     known |= {model.joint(joint).name: joint for joint in _scalar_joints(model)}
     known.pop("", None)
     folded = {name.casefold(): joint for name, joint in known.items()}
     columns: dict[int, int] = {}
     for column, name in enumerate(names):
-        plain = name.casefold().removesuffix(".pos").removeprefix("main_")  # as LeRobot writes
+        plain = name.casefold().removesuffix(".pos").removeprefix("main_")  # LeRobot adds these.
         joint = known.get(name, folded.get(plain))
         if joint in columns:
             raise InvarError(f"Two columns are named for the joint '{name}'. Keep one.")
@@ -80,7 +80,7 @@ def _by_name(model: mujoco.MjModel, names: Sequence[str]) -> dict[int, int]:
 
 
 def _by_order(log: JointLog, model: mujoco.MjModel, joints: Sequence[str]) -> dict[int, int]:
-    """For columns that name no joint: one for each actuator, or for each hinge and slide."""
+    """Match unnamed columns in order: to the actuators, or else to the hinges and slides."""
     width = log.values.shape[1]
     scalar = _scalar_joints(model)
     for order in (list(_driven_joints(model).values()), scalar):

@@ -19,8 +19,8 @@ MAX_FILES = 100_000
 # pandas writes its index under an empty name.
 COUNTER_COLUMN = re.compile(r"(frame|step|row)(_index)?|index|", re.I)
 WORD = re.compile(r"[^\W\d_]{2}")
-STATES_FIX = "Give --states a .npy, .npz or .csv file with a row of joint positions for each frame."
-EPISODES_FIX = "Give --episodes a .npy or text file with one label for each row of the states."
+STATES_REMEDY = "Give --states a .npy, .npz or .csv file with a row of joint positions per frame."
+EPISODES_REMEDY = "Give --episodes a .npy or text file with one label for each row of the states."
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,8 +42,9 @@ class JointLog:
 
     def __post_init__(self) -> None:
         if not self.values.size:
-            raise InvarError(f"{self.path} holds no joint positions. {STATES_FIX}")
-        if len(bad := np.argwhere(~np.isfinite(self.values))):
+            raise InvarError(f"{self.path} holds no joint positions. {STATES_REMEDY}")
+        bad = np.argwhere(~np.isfinite(self.values))
+        if len(bad):
             raise InvarError(
                 f"{self.path} has NaN or infinite values, first in row {bad[0, 0]} (counting from "
                 "0). Repair them."
@@ -51,20 +52,20 @@ class JointLog:
 
 
 def read_log(path: Path) -> JointLog:
-    """A file, or a folder with a file for each episode."""
+    """Read a file, or a folder with a file for each episode."""
     if path.is_file():
         return _read_numpy(path) if path.suffix.lower() in NUMPY_SUFFIXES else _read_text(path)
     names = sorted(list_files(path, SUFFIXES, MAX_FILES), key=natural_order)
     if not names:
-        raise InvarError(f"{path} is not a file, or a folder that holds any. {STATES_FIX}")
-    return _join(path, {name.rpartition(".")[0]: read_log(path / name) for name in names})
+        raise InvarError(f"{path} is not a file, or a folder that holds any. {STATES_REMEDY}")
+    return _concatenate(path, {name.rpartition(".")[0]: read_log(path / name) for name in names})
 
 
 def read_dataset_log(path: Path, field: str) -> JointLog:
-    """From a LeRobot dataset or a folder of them, with episodes named as `open_recording` does."""
-    folders = [path] if lerobot.is_dataset(path) else lerobot.datasets_in(path)
+    """Read a LeRobot dataset or a folder of them. Episodes are named as in `open_recording`."""
+    folders = lerobot.find_datasets(path)
     if not folders:
-        raise InvarError(f"{path} is not a LeRobot dataset, so it has no states. {STATES_FIX}")
+        raise InvarError(f"{path} is not a LeRobot dataset, so it has no states. {STATES_REMEDY}")
     logs = {}
     for folder in folders:
         dataset = lerobot.LeRobotDataset(folder, [])
@@ -81,35 +82,35 @@ def read_dataset_log(path: Path, field: str) -> JointLog:
             logs[f"{prefix}{episode}"] = JointLog(folder, values, names, is_lerobot=True)
     if not logs:
         raise InvarError(f"No episode of {path} has all of its rows. Restore its data folder.")
-    return _join(path, logs)
+    return _concatenate(path, logs)
 
 
 def read_episodes(path: Path, rows: int) -> np.ndarray:
-    """(rows,) labels as text."""
+    """Read one episode label for each of `rows` states, as text."""
     if not path.is_file():
-        raise InvarError(f"{path} is not a file. {EPISODES_FIX}")
+        raise InvarError(f"{path} is not a file. {EPISODES_REMEDY}")
     if path.suffix.lower() in NUMPY_SUFFIXES:
         labels = np.asarray(tables.read_numpy(path))
     else:
-        table = tables.read_table(path, EPISODES_FIX)
+        table = tables.read_table(path, EPISODES_REMEDY)
         # A first label that is a word looks like a header.
         cells = [table.header] * bool(table.header) + list(table.rows.values())
         named = table.episodes()
         labels = np.array(cells) if named is None else named
     if labels.shape not in ((rows,), (rows, 1)):
         raise InvarError(
-            f"{path} holds labels of shape {labels.shape}, for {rows} states. {EPISODES_FIX}"
+            f"{path} holds labels of shape {labels.shape}, for {rows} states. {EPISODES_REMEDY}"
         )
     return _as_text(labels.ravel(), path)
 
 
 def _as_text(labels: np.ndarray, path: Path) -> np.ndarray:
-    """Labels that were saved as floats become whole numbers."""
-    distinct, places = np.unique(labels.astype(str), return_inverse=True)
+    """Convert labels to text. Those that were saved as floats become whole numbers."""
+    distinct, inverse = np.unique(labels.astype(str), return_inverse=True)
     if "" in distinct:
         raise InvarError(f"A row of {path} has an empty episode. Label every row.")
     is_whole = re.compile(r"\d+\.0+|\d\.\d{15,}e\+\d\d").fullmatch
-    return np.array([str(round(float(x))) if is_whole(x) else x for x in distinct])[places]
+    return np.array([str(round(float(x))) if is_whole(x) else x for x in distinct])[inverse]
 
 
 def _read_numpy(path: Path) -> JointLog:
@@ -119,11 +120,13 @@ def _read_numpy(path: Path) -> JointLog:
     episodes = read_states(path, arrays.shape[-1] if arrays.ndim > 1 else 1)
     if len(episodes) == 1:
         return JointLog(path, episodes[0])
-    return _join(path, {str(index): JointLog(path, rows) for index, rows in enumerate(episodes)})
+    return _concatenate(
+        path, {str(index): JointLog(path, rows) for index, rows in enumerate(episodes)}
+    )
 
 
 def _read_text(path: Path) -> JointLog:
-    table = tables.read_table(path, STATES_FIX)
+    table = tables.read_table(path, STATES_REMEDY)
     skipped = {table.episode_column} | {
         column
         for column, name in enumerate(table.header)
@@ -143,7 +146,7 @@ def _holds_words(table: tables.TextTable, column: int) -> bool:
     return all(WORD.search(cells[column]) for cells in table.rows.values())
 
 
-def _join(path: Path, logs: dict[str, JointLog]) -> JointLog:
+def _concatenate(path: Path, logs: dict[str, JointLog]) -> JointLog:
     first = next(iter(logs.values()))
     for episode, log in logs.items():
         if log.values.shape[1] != first.values.shape[1] or log.names != first.names:

@@ -53,7 +53,7 @@ class Observations:
         images = (self.renderer.depth_image(state, camera) for state in states)
         return Contours.join([find_contours(image, index) for index, image in enumerate(images)])
 
-    def retimed(self, contours: Contours, lag: float, others: Sequence[float]) -> list[Contours]:
+    def at_lags(self, contours: Contours, lag: float, others: Sequence[float]) -> list[Contours]:
         """The contours that were rendered at `lag`, carried by their bodies to other lags."""
         mount = self.renderer.mount
         poses = self.trajectory.body_poses(self.rows, lag, mount)
@@ -68,7 +68,7 @@ class Observations:
     def flow(self, camera: Pinhole, contours: Contours, lag: float) -> np.ndarray:
         """(N, 2): how many pixels each point moves for each frame of lag."""
         step = 0.25
-        before, after = self.retimed(contours, lag, [lag - step, lag + step])
+        before, after = self.at_lags(contours, lag, [lag - step, lag + step])
         return (camera.project(after.points) - camera.project(before.points)) / (2 * step)
 
     def alignment(

@@ -18,10 +18,10 @@ def is_fixed(model: mujoco.MjModel, name: str) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Pinhole:
-    """A camera with square pixels. As in MuJoCo, it looks along its -z axis, with y up.
+    """A camera's extrinsics and intrinsics. As in MuJoCo, it looks along its -z axis, with y up.
 
-    Pixel coordinates are (x, y) from the image's top left corner, so the first pixel's centre is
-    (0.5, 0.5).
+    Pixels are square. Their coordinates are (x, y) from the image's top left corner, so the first
+    pixel's centre is (0.5, 0.5).
 
     Attributes:
         position: In metres, in the frame of the body that carries the camera.
@@ -39,7 +39,7 @@ class Pinhole:
 
     @classmethod
     def from_model(cls, model: mujoco.MjModel, name: str, size: tuple[int, int]) -> "Pinhole":
-        """The camera as invar's renderer draws it at this size."""
+        """The model's camera `name`, as invar renders it at this size."""
         camera = model.camera(name).id
         if model.cam_projection[camera] != mujoco.mjtProjection.mjPROJ_PERSPECTIVE:
             raise InvarError(
@@ -64,13 +64,8 @@ class Pinhole:
 
     @property
     def quaternion(self) -> np.ndarray:
-        """(w, x, y, z)."""
+        """The rotation as (w, x, y, z)."""
         return np.roll(Rotation.from_matrix(self.rotation).as_quat(canonical=True), 1)
-
-    @property
-    def fovy(self) -> float:
-        """The vertical field of view in degrees."""
-        return float(np.degrees(2 * np.arctan(self.size[0] / 2 / self.focal)))
 
     def depth(self, points: np.ndarray) -> np.ndarray:
         return (self.position - points) @ self.rotation[:, 2]
@@ -90,7 +85,7 @@ class Pinhole:
         return np.asarray(((pixels >= 0) & (pixels < self.size[::-1])).all(axis=1))
 
     def moved(self, step: np.ndarray) -> "Pinhole":
-        """`step` is a rotation vector (rad), a translation (m) and the log of a zoom."""
+        """The camera after `step`: a rotation vector (rad), a translation (m) and a log zoom."""
         return replace(
             self,
             position=self.position + self.rotation @ step[3:6],

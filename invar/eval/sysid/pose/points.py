@@ -1,4 +1,4 @@
-"""Starting a camera from a few pixels whose points in the scene are known (PnP)."""
+"""An initial camera pose from a few 2-D to 3-D correspondences, by Perspective-n-Point (PnP)."""
 
 import math
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from invar.eval.sysid.pose.rectify import Rectifier
 from invar.eval.sysid.pose.trajectory import Trajectory
 
 COLUMNS = ("frame", "point", "x", "y")
-FIX = "Give --points a table with the header frame,point,x,y, and camera if there are several."
+REMEDY = "Give --points a table with the header frame,point,x,y, and camera if there are several."
 MIN_POINTS = 4
 MAX_POINTS = 1000
 MIN_SPREAD_M = 0.005  # from a straight line
@@ -25,7 +25,7 @@ MAX_RESIDUAL = 0.05  # of the frame's diagonal
 
 
 @dataclass(frozen=True)
-class PointMatch:
+class Correspondence:
     """A site, body or geom named `point`, seen at pixel (x, y) of the recording's `frame`."""
 
     line: int
@@ -35,19 +35,19 @@ class PointMatch:
     y: float
 
 
-def read_points(path: Path, cameras: Sequence[str]) -> dict[str, list[PointMatch]]:
-    """By camera, for those that the file has points for."""
+def read_points(path: Path, cameras: Sequence[str]) -> dict[str, list[Correspondence]]:
+    """Read the correspondences of each camera that the file has any for."""
     if not path.is_file():
-        raise InvarError(f"{path} is not a file. {FIX}")
-    table = tables.read_table(path, FIX)
+        raise InvarError(f"{path} is not a file. {REMEDY}")
+    table = tables.read_table(path, REMEDY)
     header = [name.casefold() for name in table.header]
     for name in (*COLUMNS, "camera") if len(cameras) > 1 else COLUMNS:
         if header.count(name) != 1:
-            raise InvarError(f"{path} needs one column named '{name}'. {FIX}")
+            raise InvarError(f"{path} needs one column named '{name}'. {REMEDY}")
     if not 0 < len(table.rows) <= MAX_POINTS:
         raise InvarError(f"{path} has {len(table.rows)} points. Give {MIN_POINTS} to {MAX_POINTS}.")
     numbers = table.numbers([header.index(name) for name in ("frame", "x", "y")]).tolist()
-    points: dict[str, list[PointMatch]] = {}
+    points: dict[str, list[Correspondence]] = {}
     for (line, cells), (frame, x, y) in zip(table.rows.items(), numbers, strict=True):
         camera = cells[header.index("camera")] if "camera" in header else cameras[0]
         if camera not in cameras:
@@ -57,14 +57,14 @@ def read_points(path: Path, cameras: Sequence[str]) -> dict[str, list[PointMatch
             )
         if not frame.is_integer():
             raise InvarError(f"Line {line} of {path} has the frame {frame}. Give a whole number.")
-        point = PointMatch(line, int(frame), cells[header.index("point")], x, y)
+        point = Correspondence(line, int(frame), cells[header.index("point")], x, y)
         points.setdefault(camera, []).append(point)
     return points
 
 
 def camera_from_points(
     path: Path,
-    points: Sequence[PointMatch],
+    points: Sequence[Correspondence],
     rectifier: Rectifier,
     trajectory: Trajectory,
     mount: int,
@@ -104,13 +104,13 @@ def camera_from_points(
 
 
 def solve_pnp(camera: Pinhole, points: np.ndarray, pixels: np.ndarray) -> Pinhole:
-    """The pose with the least robust reprojection error, from 24 orientations all around."""
-    centre = points.mean(axis=0)
+    """Minimise the robust reprojection error by least squares, from 24 initial orientations."""
+    center = points.mean(axis=0)
     spread = np.linalg.norm(points.std(axis=0))
     distance = camera.focal * spread / max(np.linalg.norm(pixels.std(axis=0)), 1)
     results = []
     for rotation in Rotation.create_group("O").as_matrix():
-        start = replace(camera, rotation=rotation, position=centre + distance * rotation[:, 2])
+        start = replace(camera, rotation=rotation, position=center + distance * rotation[:, 2])
         result = least_squares(
             _residuals,
             np.zeros(6),
@@ -130,20 +130,20 @@ def _residuals(
 
 
 def _locate(
-    path: Path, point: PointMatch, trajectory: Trajectory, mount: int, lag: float
+    path: Path, point: Correspondence, trajectory: Trajectory, mount: int, lag: float
 ) -> np.ndarray:
-    """In the frame of the body `mount`. A site wins over a body of its name, and that a geom."""
+    """The point in the frame of the body `mount`. A name means a site, else a body, else a geom."""
     model = trajectory.model
     data = mujoco.MjData(model)
     data.qpos[:] = trajectory.state(point.frame, lag)
     mujoco.mj_kinematics(model, data)
-    places = {model.geom(at).name: data.geom_xpos[at] for at in range(model.ngeom)}
-    places |= {model.body(at).name: data.xpos[at] for at in range(model.nbody)}
-    places |= {model.site(at).name: data.site_xpos[at] for at in range(model.nsite)}
-    places.pop("", None)
-    if point.point not in places:
+    positions = {model.geom(i).name: data.geom_xpos[i] for i in range(model.ngeom)}
+    positions |= {model.body(i).name: data.xpos[i] for i in range(model.nbody)}
+    positions |= {model.site(i).name: data.site_xpos[i] for i in range(model.nsite)}
+    positions.pop("", None)
+    if point.point not in positions:
         raise InvarError(
             f"Line {point.line} of {path} has '{point.point}', which is not a site, a body or a "
-            f"geom of the scene. {suggest(point.point, places)}"
+            f"geom of the scene. {suggest(point.point, positions)}"
         )
-    return (places[point.point] - data.xpos[mount]) @ data.xmat[mount].reshape(3, 3)
+    return (positions[point.point] - data.xpos[mount]) @ data.xmat[mount].reshape(3, 3)

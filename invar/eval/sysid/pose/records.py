@@ -1,7 +1,11 @@
-"""What a twin's twin.json says of how it was made."""
+"""The record in twin.json of how a twin was made."""
 
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Self, cast
+
+from invar.data.real.twin import METADATA, Twin, TwinMetadata
+from invar.errors import InvarError
 
 
 @dataclass(frozen=True)
@@ -13,13 +17,15 @@ class CameraRecord:
         frames: How many of its frames the twin holds.
         position: In metres, in the frame of the body that carries it.
         quaternion: (w, x, y, z), in that frame.
+        focal: The focal length in pixels.
+        principal: The principal point (x, y).
         lag: How many frames the recording's video ran behind its states. The twin has no lag.
         moved_m: The distance from the scene's own camera.
         turned_degrees: The angle from the scene's own camera.
         held: Why each of "pose", "focal" and "lag" that was not fitted was held fixed.
         standard_errors: Of "position_m", "rotation_degrees", "focal" and "lag", where fitted.
         outline_score: As in `OutlineFit`, on frames that the fit did not use where there are any.
-        outline_offset: The same. None if no outline is in view.
+        outline_offset: As in `OutlineFit`, in pixels. None if no outline is in view.
         problem: Why the camera should not be trusted, or None.
     """
 
@@ -51,6 +57,13 @@ class TwinRecord:
     warnings: list[str]
 
     @classmethod
-    def from_json(cls, content: dict[str, Any]) -> Self:
-        cameras = {name: CameraRecord(**entry) for name, entry in content["cameras"].items()}
-        return cls(content["invar_version"], content["inputs"], cameras, content["warnings"])
+    def read(cls, folder: Path) -> Self:
+        stored = Twin.open(folder).metadata
+        try:
+            cameras = {name: CameraRecord(**entry) for name, entry in stored["cameras"].items()}
+            return cls(stored["invar_version"], stored["inputs"], cameras, stored["warnings"])
+        except (AttributeError, KeyError, TypeError):
+            raise InvarError(f"{folder / METADATA} is damaged. Choose another --out.") from None
+
+    def to_json(self) -> TwinMetadata:
+        return cast(TwinMetadata, asdict(self))

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from invar.data.real.clips import LARGEST_USED
+from invar.data.real.clips import MAX_DECODED_SIDE
 from invar.errors import InvarError
 from invar.eval.sysid.pose.pinhole import Pinhole
 
@@ -18,7 +18,7 @@ TOLERANCE = 0.01  # of an aspect ratio
 
 @dataclass(frozen=True, eq=False)
 class Rectifier:
-    """Takes one camera's frames to the twin's.
+    """Undistorts and resizes one camera's frames into the twin's.
 
     Attributes:
         source_size: The (height, width) of the recording's frames.
@@ -34,10 +34,10 @@ class Rectifier:
     def from_model(
         cls, model: mujoco.MjModel, name: str, size: tuple[int, int], trust_intrinsics: bool
     ) -> "Rectifier":
-        """Pixels are taken to be square, unless trusted intrinsics say otherwise."""
+        """Use the model's camera `name`. Pixels are square unless trusted intrinsics say not."""
         height, width = size
         if min(size) < MIN_SIDE:
-            raise InvarError(f"The frames of '{name}' are under {MIN_SIDE} px a side. Give larger.")
+            raise InvarError(f"The frames of '{name}' are too small. Give {MIN_SIDE} px a side.")
         index = model.camera(name).id
         distortion = np.array(model.cam_distortion[index], float)
         aspect = width / height
@@ -51,7 +51,7 @@ class Rectifier:
             across, down = model.cam_sensorsize[index] / model.cam_intrinsic[index, :2]
             if abs(across / down / aspect - 1) > TOLERANCE / 2:
                 aspect = float(across / down)
-        twin_height = min(height, LARGEST_USED, round(LARGEST_USED / aspect))
+        twin_height = min(height, MAX_DECODED_SIDE, round(MAX_DECODED_SIDE / aspect))
         camera = Pinhole.from_model(model, name, (twin_height, round(twin_height * aspect)))
         if aspect != width / height:
             # The principal point's offset is stretched with the pixels.
@@ -71,20 +71,22 @@ class Rectifier:
         if not self.distortion.any():
             return picture
         channels = [
-            ndimage.map_coordinates(np.asarray(channel), self._sources, order=1, mode="nearest")
+            ndimage.map_coordinates(
+                np.asarray(channel), self._distortion_map, order=1, mode="nearest"
+            )
             for channel in picture.split()
         ]
         return Image.fromarray(np.dstack(channels))
 
     @cached_property
-    def _sources(self) -> np.ndarray:
+    def _distortion_map(self) -> np.ndarray:
         """(2, H, W): the row and the column at which the lens puts each pinhole pixel."""
         camera = self.camera
-        centre = camera.principal[::-1, None, None] - 0.5
-        y, x = (np.indices(camera.size) - centre) / camera.focal
+        center = camera.principal[::-1, None, None] - 0.5
+        y, x = (np.indices(camera.size) - center) / camera.focal
         k1, k2, p1, p2, k3, k4, k5, k6 = self.distortion
         r2 = x**2 + y**2
         radial = np.polyval([k3, k2, k1, 1], r2) / np.polyval([k6, k5, k4, 1], r2)
         across = radial * x + 2 * p1 * x * y + p2 * (r2 + 2 * x**2)
         down = radial * y + p1 * (r2 + 2 * y**2) + 2 * p2 * x * y
-        return np.stack([down, across]) * camera.focal + centre
+        return np.stack([down, across]) * camera.focal + center

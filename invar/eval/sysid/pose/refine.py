@@ -12,7 +12,8 @@ from scipy import ndimage, optimize
 from invar.eval.sysid.pose.contours import Contours
 from invar.eval.sysid.pose.pinhole import MIN_DEPTH, Pinhole
 
-REACH = 10  # px on each side of a contour
+RADIUS_PX = 10  # on each side of a contour
+# These are the parameters' indices in a change.
 FOCAL = 6
 LAG = 7
 POSE = (0, 1, 2, 3, 4, 5)
@@ -31,8 +32,10 @@ def agreement(
     rows = pixels[:, 1:] - 0.5 + contours.normals[:, 1:] * offsets
     sampled = np.empty(rows.shape, np.complex64)
     for frame in np.unique(contours.frame):
-        mine = contours.frame == frame
-        sampled[mine] = ndimage.map_coordinates(edges[frame], [rows[mine], columns[mine]], order=1)
+        in_frame = contours.frame == frame
+        sampled[in_frame] = ndimage.map_coordinates(
+            edges[frame], [rows[in_frame], columns[in_frame]], order=1
+        )
     return (sampled * contours.orientation[:, None]).real
 
 
@@ -48,7 +51,7 @@ class EdgeAlignment:
         """`flow` (N, 2) is how far each point moves in the image for each frame of lag."""
         pixels = camera.project(contours.points)
         self._frame = contours.frame
-        self._profiles = agreement(edges, contours, pixels, np.arange(-REACH, REACH + 1.0))
+        self._profiles = agreement(edges, contours, pixels, np.arange(-RADIUS_PX, RADIUS_PX + 1.0))
         jacobian = np.dstack([camera.jacobian(contours.points), flow])
         self._slopes = np.einsum("ni,nij->nj", contours.normals, jacobian)
         self._damping = DAMPING.copy()
@@ -76,7 +79,7 @@ class EdgeAlignment:
                 (table * point_weights[:, None] * blur**2 * 10, whitened),
                 method="L-BFGS-B",
                 jac=True,
-                bounds=[(-REACH / 2, REACH / 2)] * len(free),
+                bounds=[(-RADIUS_PX / 2, RADIUS_PX / 2)] * len(free),
                 options={"maxiter": 30, "gtol": 1e-3},
             ).x
         change = np.zeros(len(DAMPING))
@@ -86,7 +89,7 @@ class EdgeAlignment:
     def standard_errors(
         self, free: Sequence[int], blurs: Sequence[float], rng: np.random.Generator
     ) -> np.ndarray:
-        """One for each parameter, and 0 for those that are not `free`.
+        """Each parameter's standard error, which is 0 if it is not `free`.
 
         The bootstrap resamples frames, since the points of one frame err together. It cannot see
         an error that all frames share, as a wrong mesh causes, so `MODEL_ERROR_PX` is added.
@@ -103,9 +106,9 @@ class EdgeAlignment:
 
 def _cost(solution: np.ndarray, table: np.ndarray, slopes: np.ndarray) -> tuple[float, np.ndarray]:
     """The negated score and its gradient. A quadratic B-spline interpolates each row."""
-    position = slopes @ solution + REACH
-    inside = (position > 0.5) & (position < 2 * REACH - 0.5)
-    position = position.clip(0.51, 2 * REACH - 0.51)
+    position = slopes @ solution + RADIUS_PX
+    inside = (position > 0.5) & (position < 2 * RADIUS_PX - 0.5)
+    position = position.clip(0.51, 2 * RADIUS_PX - 0.51)
     nearest = np.rint(position).astype(int)
     fraction = position - nearest
     cells = np.arange(len(table)) * table.shape[1] + nearest

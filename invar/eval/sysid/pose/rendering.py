@@ -48,8 +48,9 @@ class PinholeRenderer(Renderer):
         parts = self.mask()
         buffer = np.empty(parts.shape, np.float32)
         mujoco.mjr_readPixels(None, buffer, self._rect, self._context)
-        eye = self.view.camera[0]
-        depth = eye.frustum_near / (1 - buffer[::-1] * (1 - eye.frustum_near / eye.frustum_far))
+        gl_camera = self.view.camera[0]
+        near = gl_camera.frustum_near
+        depth = near / (1 - buffer[::-1] * (1 - near / gl_camera.frustum_far))
         body = self._part_body[parts]
         # Cloth counts as an object, but has no body to carry its points.
         foreground = self.scene.is_foreground[parts] & (body > 0)
@@ -68,8 +69,8 @@ class PinholeRenderer(Renderer):
         data.cam_xmat[index] = (mount_rotation @ camera.rotation).ravel()
         self.look(data, Viewpoint(self._name))
         height, width = camera.size
-        for eye in self.view.camera:
-            unit = eye.frustum_near / camera.focal
-            eye.frustum_center = (width / 2 - camera.principal[0]) * unit
-            eye.frustum_top = camera.principal[1] * unit
-            eye.frustum_bottom = (camera.principal[1] - height) * unit
+        for gl_camera in self.view.camera:
+            unit = gl_camera.frustum_near / camera.focal
+            gl_camera.frustum_center = (width / 2 - camera.principal[0]) * unit
+            gl_camera.frustum_top = camera.principal[1] * unit
+            gl_camera.frustum_bottom = (camera.principal[1] - height) * unit

@@ -43,7 +43,7 @@ def _set_camera(camera: mujoco.MjsCamera, pinhole: Pinhole) -> None:
 
 
 def _unpack(archive: zipfile.ZipFile, assets: Path) -> str:
-    """MuJoCo's archive spells out absolute paths as folders, so its files go into one instead."""
+    """Flatten the archive's files into `assets`, since it spells absolute paths as folders."""
     root = ElementTree.fromstring(archive.read("model.xml"))
     compiler = root.find("compiler")
     settings = {} if compiler is None else compiler.attrib

@@ -27,8 +27,8 @@ DISTINCT_PX = 6.0
 
 
 @dataclass(frozen=True)
-class Spread:
-    """The standard deviations of the poses that a search samples, for each axis."""
+class PosePrior:
+    """The Gaussian that a search samples poses from, as a standard deviation for each axis."""
 
     rotation: float  # rad
     translation: float  # m
@@ -39,18 +39,18 @@ def search(
     camera: Pinhole,
     contours: Contours,
     edges: np.ndarray,
-    spread: Spread,
+    prior: PosePrior,
     count: int,
     rng: np.random.Generator,
 ) -> list[Pinhole]:
     """Up to `count` distinct cameras that put the contours on `edges`, the best first."""
-    parts = _Parts(camera, contours, edges, rng)
-    if not len(parts.centres):
+    parts = _PartScores(camera, contours, edges, rng)
+    if not len(parts.centers):
         return []
-    sigma = np.repeat([spread.rotation, spread.translation, spread.log_focal], [3, 3, 1])
+    sigma = np.repeat([prior.rotation, prior.translation, prior.log_focal], [3, 3, 1])
     steps = rng.normal(size=(SAMPLES, 7)) * sigma
     scores = parts.score(steps)
-    basis = _pixel_basis(camera, parts.centres, sigma)
+    basis = _pixel_basis(camera, parts.centers, sigma)
     for survivors, step_px in zip(SURVIVORS, STEP_PX, strict=True):
         best = np.argsort(-scores)[:survivors]
         steps = steps[best]
@@ -62,13 +62,13 @@ def search(
             steps[better] = trials[better]
             scores[better] = trial_scores[better]
 
-    found: list[Pinhole] = []
+    cameras: list[Pinhole] = []
     for step in steps[np.argsort(-scores)]:
         candidate = camera.moved(step)
-        visible = parts.centres[candidate.contains(candidate.project(parts.centres))]
-        if len(visible) and all(candidate.distance(c, visible) > DISTINCT_PX for c in found):
-            found.append(candidate)
-    return found[:count]
+        visible = parts.centers[candidate.contains(candidate.project(parts.centers))]
+        if len(visible) and all(candidate.distance(c, visible) > DISTINCT_PX for c in cameras):
+            cameras.append(candidate)
+    return cameras[:count]
 
 
 def _pixel_basis(camera: Pinhole, points: np.ndarray, sigma: np.ndarray) -> np.ndarray:
@@ -79,7 +79,7 @@ def _pixel_basis(camera: Pinhole, points: np.ndarray, sigma: np.ndarray) -> np.n
     return sigma[:, None] * vectors / np.sqrt(values)
 
 
-class _Parts:
+class _PartScores:
     """Pieces of contour, each with a map of its score when centred on each cell of its frame."""
 
     def __init__(
@@ -96,13 +96,13 @@ class _Parts:
         shape = [fft.next_fast_len(side + PART_SIDE // STRIDE) for side in (height, width)]
         spectra = fft.fft2(coarse, shape)
         orientation = contours.orientation
-        self.centres = np.empty((len(chosen), 3))
+        self.centers = np.empty((len(chosen), 3))
         maps = np.empty((len(chosen), height, width), np.float32)
         for index, label in enumerate(chosen):
             members = np.flatnonzero(labels.ravel() == label)
-            self.centres[index] = contours.points[members].mean(axis=0)
-            centre = camera.project(self.centres[index : index + 1])
-            column, row = np.rint((centre - pixels[members]) / STRIDE).astype(int).T
+            self.centers[index] = contours.points[members].mean(axis=0)
+            center = camera.project(self.centers[index : index + 1])
+            column, row = np.rint((center - pixels[members]) / STRIDE).astype(int).T
             template = np.zeros(shape, np.complex64)
             np.add.at(template, (row % shape[0], column % shape[1]), orientation[members])
             spectrum = spectra[contours.frame[members[0]]] * fft.fft2(template)
@@ -120,7 +120,7 @@ class _Parts:
     def _score_batch(self, steps: np.ndarray) -> np.ndarray:
         camera = self._camera
         count, height, width = self._maps.shape
-        local = ((self.centres - camera.position) @ camera.rotation).T.astype(np.float32)
+        local = ((self.centers - camera.position) @ camera.rotation).T.astype(np.float32)
         inverses = Rotation.from_rotvec(-steps[:, :3]).as_matrix().astype(np.float32)
         moved = inverses @ (local - steps[:, 3:6, None].astype(np.float32))
         focal = (camera.focal / STRIDE * np.exp(steps[:, 6:])).astype(np.float32)

@@ -1,4 +1,4 @@
-"""Recorded states, and where they put points on the robot between two frames."""
+"""Recorded states, interpolated in time, and the forward kinematics of every body."""
 
 from dataclasses import dataclass
 
@@ -6,12 +6,6 @@ import mujoco
 import numpy as np
 
 from invar.data.real.tables import rows_by_episode
-
-
-def evenly(values: np.ndarray, count: int) -> np.ndarray:
-    """At most `count` of `values`, evenly spaced."""
-    count = min(count, len(values))
-    return values[(2 * np.arange(count) + 1) * len(values) // (2 * count)]
 
 
 class Trajectory:
@@ -49,7 +43,7 @@ class Trajectory:
         return np.stack([self.state(row, lag) for row in range(len(self))]) if lag else self.qpos
 
     def renumber(self, rows: np.ndarray, lag: float, shared_lag: float) -> dict[int, int]:
-        """For frames with `lag`, the nearest rows of `delayed(shared_lag)`.
+        """Map the frames of a video with `lag` to the nearest rows of `delayed(shared_lag)`.
 
         Frames that show a moment outside their episode's states are left out.
         """
@@ -87,7 +81,7 @@ class Trajectory:
 
 @dataclass(frozen=True, eq=False)
 class BodyPoses:
-    """Positions (frames, bodies, 3) and rotations (frames, bodies, 3, 3)."""
+    """Each body's position (frames, bodies, 3) and rotation (frames, bodies, 3, 3)."""
 
     positions: np.ndarray
     rotations: np.ndarray
@@ -98,5 +92,6 @@ class BodyPoses:
         return np.einsum("nij,ni->nj", self.rotations[frame, body], offsets)
 
     def from_bodies(self, frame: np.ndarray, body: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """The inverse of `to_bodies`."""
         turned = np.einsum("nij,nj->ni", self.rotations[frame, body], points)
         return turned + self.positions[frame, body]

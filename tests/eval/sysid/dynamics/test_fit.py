@@ -11,14 +11,11 @@ from invar.eval.sysid.dynamics.arm import open_arm
 from invar.eval.sysid.dynamics.calibrate import calibrate_servos
 from invar.eval.sysid.dynamics.replay import replay
 from tests.eval.sysid.dynamics.tools import TIMESTEP, write_arm, write_logs
-from tests.helpers import WEDGE, invar
+from tests.helpers import WEDGE, run_cli
 
 
-@pytest.fixture(scope="module")
-def fitted(tmp_path_factory):
-    """A stiff model with a mesh, fitted to logs of a soft arm that lags and has a stop."""
-    folder = tmp_path_factory.mktemp("servos") / "my arm é"
-    folder.mkdir()
+def fit_soft_arm(folder):
+    """Fit a stiff model with a mesh to the logs of a soft arm that lags and has a stop."""
     truth = write_arm(folder / "truth.xml", (8, 15), damping=0.4)
     write_logs(folder / "logs", truth, 4, delay_steps=12, highest=[0.45, np.inf])
     (folder / "tag.obj").write_text(WEDGE)
@@ -27,13 +24,21 @@ def fitted(tmp_path_factory):
     stock.write_text(stock.read_text().replace("<worldbody>", asset))
     inputs = "--recording", folder / "logs", "--mjcf", stock, "--tool", "tip"
     outputs = "--out", folder / "fitted.xml", "--json", folder / "fit.json"
-    output = invar("calibrate", "servos", *inputs, *outputs)
-    return folder, json.loads((folder / "fit.json").read_text()), output
+    output = run_cli("calibrate", "servos", *inputs, *outputs)
+    (folder / "output.txt").write_text(output)
+
+
+@pytest.fixture(scope="module")
+def fitted(shared):
+    folder = shared("my arm é", fit_soft_arm)
+    result = json.loads((folder / "fit.json").read_text())
+    return folder, result, (folder / "output.txt").read_text()
 
 
 def test_known_parameters_are_recovered_and_the_rest_are_marked(fitted):
     _, result, output = fitted
-    turn, lift = result["servos"]["turn"], result["servos"]["lift"]
+    turn = result["servos"]["turn"]
+    lift = result["servos"]["lift"]
     for entry, truth in (
         (turn["gain"], 8),
         (lift["gain"], 15),
@@ -63,8 +68,8 @@ def test_the_figures_are_the_written_files_on_motions_that_the_fit_never_saw(fit
     assert again["loss"] == pytest.approx(result["loss"])
 
 
-def test_a_model_is_never_overwritten(fitted):
-    folder, _, _ = fitted
-    arm = open_arm(None, folder / "stock.xml", "tip")
+def test_a_model_is_never_overwritten(tmp_path):
+    path = write_arm(tmp_path / "stock.xml")
+    log = open_log(write_logs(tmp_path / "logs", path))
     with pytest.raises(InvarError, match="already exists"):
-        calibrate_servos(arm, open_log(folder / "logs"), folder / "stock.xml")
+        calibrate_servos(open_arm(None, path, "tip"), log, path)

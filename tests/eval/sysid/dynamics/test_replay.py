@@ -36,19 +36,21 @@ def arm(tmp_path):
 
 @given(st.lists(st.floats(-1.5, 1.5), min_size=8, max_size=8))
 def test_the_loss_is_its_formula_over_mujocos_kinematics(bent, values):
-    joints, data, poses = np.reshape(values, (2, 1, 4)), mujoco.MjData(bent.model), []
+    joints = np.reshape(values, (2, 1, 4))
+    data = mujoco.MjData(bent.model)
+    poses = []
     for qpos in joints:
         data.qpos[:] = qpos
         mujoco.mj_kinematics(bent.model, data)
         poses.append(np.r_[data.site("finger").xpos, data.site("finger").xmat])
     apart = poses[0] - poses[1]
     expected = np.linalg.norm(apart[:3]), np.arcsin(min(1, np.linalg.norm(apart[3:]) / 8**0.5))
-    one, other = map(ForwardKinematics(bent), joints)
-    assert pose_distances(one, other)[0] == pytest.approx(expected, abs=1e-6)
+    first, second = map(ForwardKinematics(bent), joints)
+    assert pose_distances(first, second)[0] == pytest.approx(expected, abs=1e-6)
     mujoco.mj_comPos(bent.model, data)
     jacobian = np.zeros((3, 4))
     mujoco.mj_jacSite(bent.model, data, jacobian, None, bent.model.site("finger").id)
-    assert other.levers[0] == pytest.approx(np.linalg.norm(jacobian, axis=0))
+    assert second.levers[0] == pytest.approx(np.linalg.norm(jacobian, axis=0))
 
 
 def test_a_log_of_the_model_itself_scores_zero(tmp_path, arm):
@@ -72,7 +74,8 @@ def test_an_offset_is_laid_on_its_joint_with_its_sign(tmp_path, arm):
 
     logs = write_logs(tmp_path / "logs", tmp_path / "arm.xml", change=biased)
     result = replay(arm, open_log(logs))
-    lift, turn = result["joints"]["lift"], result["joints"]["turn"]
+    lift = result["joints"]["lift"]
+    turn = result["joints"]["turn"]
     assert (lift["offset"], lift["share"], lift["lever"]) == pytest.approx((-0.1, 1, 0.3))
     assert turn["offset"] == pytest.approx(0, abs=1e-9)
     assert result["loss"] == pytest.approx(2 * 0.3 * np.sin(0.05) + 0.05)

@@ -3,7 +3,8 @@
 import mujoco
 import numpy as np
 
-RATE, TIMESTEP = 50, 0.005
+RATE = 50
+TIMESTEP = 0.005
 JOINTS = ("turn", "lift")
 
 
@@ -24,15 +25,18 @@ def write_arm(path, gains=(300, 300), damping=1.0, extra=""):
 
 def record(path, seed, seconds=4, delay_steps=0, highest=np.inf):
     """The arrays of one motion. Commands are logged before they are delayed and clamped."""
-    model, rng = mujoco.MjModel.from_xml_path(str(path)), np.random.default_rng(seed)
-    data, times = mujoco.MjData(model), np.arange(seconds * RATE) / RATE
+    model = mujoco.MjModel.from_xml_path(str(path))
+    rng = np.random.default_rng(seed)
+    data = mujoco.MjData(model)
+    times = np.arange(seconds * RATE) / RATE
     waves = np.sin(times[:, None, None] * rng.uniform(1, 9, (2, 3)))
-    command, positions = waves @ [0.5, 0.3, 0.1], []
-    each = round(1 / RATE / TIMESTEP)
-    for step in range(len(times) * each):
-        if step % each == 0:
+    command = waves @ [0.5, 0.3, 0.1]
+    positions = []
+    substeps = round(1 / RATE / TIMESTEP)
+    for step in range(len(times) * substeps):
+        if step % substeps == 0:
             positions.append(data.qpos[:2].copy())
-        data.ctrl[:2] = np.minimum(command[max(0, step - delay_steps) // each], highest)
+        data.ctrl[:2] = np.minimum(command[max(0, step - delay_steps) // substeps], highest)
         mujoco.mj_step(model, data)
     return {"time_s": times, "command": command, "position": np.array(positions)}
 

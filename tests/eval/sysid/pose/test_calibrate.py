@@ -11,13 +11,13 @@ from invar.data.real.lerobot_writer import LeRobotWriter
 from invar.data.real.twin import Twin
 from invar.errors import InvarError
 from invar.eval.sysid.pose import camera as camera_module
-from invar.eval.sysid.pose.calibrate import FitFailed, calibrate_pose
+from invar.eval.sysid.pose.calibrate import PoseFitError, calibrate_pose
 from invar.eval.sysid.pose.config import PoseConfig
 from invar.eval.sysid.pose.pinhole import Pinhole
 from invar.eval.sysid.pose.scene_file import export_scene
 from invar.sim import mjcf
 from tests.eval.sysid.pose import rig
-from tests.helpers import invar, recorded
+from tests.helpers import recorded, run_cli
 
 STEPS = 40
 LAG = 1.5
@@ -48,16 +48,19 @@ def write_scene(folder, steps, extra=""):
 
 
 @pytest.fixture(scope="module")
-def frames():
-    return rig.film(rig.motion(np.arange(STEPS) - LAG), ["side", "wrist"])
+def frames(shared):
+    def film(folder):
+        states = rig.motion(np.arange(STEPS) - LAG)
+        np.save(folder / "frames.npy", rig.film(states, ["side", "wrist"]))
+
+    return np.load(shared("rig frames", film) / "frames.npy")
 
 
 @pytest.fixture
 def config(tmp_path, frames, monkeypatch):
     """Every second frame of the side camera as pictures, with the states that they show."""
-    monkeypatch.setattr(
-        "invar.eval.sysid.pose.search.SAMPLES", 5000
-    )  # No test of these needs a wide search.
+    # None of these tests needs a wide search.
+    monkeypatch.setattr("invar.eval.sysid.pose.search.SAMPLES", 5000)
     (tmp_path / "pictures").mkdir()
     for number, frame in enumerate(frames[::2, 0]):
         Image.fromarray(frame).save(tmp_path / "pictures" / f"{number}.png")
@@ -92,7 +95,7 @@ def test_a_lerobot_dataset_with_a_late_video_and_a_wrist_camera_becomes_a_twin(t
     out = tmp_path / "my twin é"
     cameras = ["--camera", "wrist", "--camera", "top=side"]
     inputs = ["--mjcf", scene, "--real", tmp_path / "data", "--units", "degrees"]
-    output = invar("calibrate", "pose", *inputs, *cameras, "--out", out)
+    output = run_cli("calibrate", "pose", *inputs, *cameras, "--out", out)
 
     twin = Twin.open(out)
     assert error_px(twin.scene, "side") < 1.5
@@ -113,9 +116,8 @@ def test_a_lerobot_dataset_with_a_late_video_and_a_wrist_camera_becomes_a_twin(t
 
 
 def test_a_real_camera_is_found_from_ten_centimetres_and_degrees(tmp_path, monkeypatch):
-    monkeypatch.setattr(
-        "invar.eval.sysid.pose.rendering.MESH_TOLERANCE_M", 0
-    )  # Decimating takes the longest.
+    # Decimating the meshes would take longer than the fit.
+    monkeypatch.setattr("invar.eval.sysid.pose.rendering.MESH_TOLERANCE_M", 0)
     source = Twin.open(recorded("twins/med7-theatre"))
     size = source.frame_size("cam")
     real = camera_of(source.scene, "cam", size)
@@ -139,7 +141,7 @@ def test_wrong_states_leave_an_overlay_and_no_twin(tmp_path, config, monkeypatch
     monkeypatch.setattr("invar.eval.sysid.pose.fit.SEARCH_ROUNDS", 1)
     np.save(tmp_path / "shuffled.npy", np.random.default_rng(0).permutation(np.load(config.states)))
     out = tmp_path / "twin"
-    with pytest.raises(FitFailed, match="'side' failed"):
+    with pytest.raises(PoseFitError, match="'side' failed"):
         calibrate_pose(replace(config, states=tmp_path / "shuffled.npy"), out)
     assert (out / "overlay.png").exists()
     assert len(list(out.glob("samples/side/*.jpg"))) == 6
@@ -195,7 +197,7 @@ def test_a_calibrated_camera_still_gets_its_lag(tmp_path, config):
 
 def test_a_camera_that_sees_nothing_fails(tmp_path, config):
     scene = write_scene(tmp_path, {"side": np.array([0, np.pi, 0, 0, 0, 0, 0])})
-    with pytest.raises(FitFailed, match="sees too little"):
+    with pytest.raises(PoseFitError, match="sees too little"):
         calibrate_pose(replace(config, mjcf=scene), tmp_path / "twin")
 
 

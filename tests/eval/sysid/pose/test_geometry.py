@@ -22,9 +22,9 @@ from tests.helpers import WEDGE
 
 SEEDS = st.integers(0, 2**32 - 1)
 BALL = """<mujoco><worldbody><camera name="cam" pos=".1 -.05 1" euler="4 -6 20" {}/>
-<body pos="{} {} {}"><freejoint/><geom size=".05"/><site name="centre"/></body></worldbody>
-<sensor><camprojection site="centre" camera="cam"/></sensor></mujoco>"""
-OFF_CENTRE = (
+<body pos="{} {} {}"><freejoint/><geom size=".05"/><site name="center"/></body></worldbody>
+<sensor><camprojection site="center" camera="cam"/></sensor></mujoco>"""
+OFF_CENTER = (
     'resolution="160 120" sensorsize=".004 .003" focalpixel="140 140" principalpixel="9 -6"'
 )
 
@@ -43,55 +43,55 @@ def test_projection_agrees_with_mujocos_sensor(seed):
     assert camera.unproject(pixels, camera.depth(point[None]))[0] == pytest.approx(point)
 
 
-def rendered_centre(model, size):
+def rendered_center(model, size):
     data = mujoco.MjData(model)
     mujoco.mj_forward(model, data)
     with mujoco.Renderer(model, *size) as renderer:
         renderer.update_scene(data, "cam")
         frame = renderer.render()
-    return frame, centre_of(frame)
+    return frame, center_of(frame)
 
 
-def centre_of(frame):
+def center_of(frame):
     return np.array(ndimage.center_of_mass(np.asarray(frame)[..., 0] > 8))[::-1] + 0.5
 
 
 def test_an_exported_camera_is_the_one_that_mujoco_renders(tmp_path):
     point = np.array([[0.2, 0.1, 0]])
-    spec = mujoco.MjSpec.from_string(BALL.format(OFF_CENTRE, *point[0]))
+    spec = mujoco.MjSpec.from_string(BALL.format(OFF_CENTER, *point[0]))
     camera = Pinhole.from_model(spec.compile(), "cam", rig.SIZE).moved(np.full(7, 0.05))
     model = mujoco.MjModel.from_xml_string(export_scene(spec, {"cam": camera}, tmp_path))
-    assert rendered_centre(model, rig.SIZE)[1] == pytest.approx(camera.project(point)[0], abs=0.4)
+    assert rendered_center(model, rig.SIZE)[1] == pytest.approx(camera.project(point)[0], abs=0.4)
 
 
 def test_contours_lie_on_the_surface_and_face_outwards():
-    centre = np.array([0.1, 0.05, 0.5])
-    scene = Scene(mujoco.MjSpec.from_string(BALL.format(OFF_CENTRE, *centre)))
+    center = np.array([0.1, 0.05, 0.5])
+    scene = Scene(mujoco.MjSpec.from_string(BALL.format(OFF_CENTER, *center)))
     camera = Pinhole.from_model(scene.model, "cam", rig.SIZE).moved(np.full(7, 0.02))
     with PinholeRenderer(scene, "cam", rig.SIZE) as renderer:
         contours = find_contours(renderer.depth_image(scene.model.qpos0, camera), 0)
     assert len(contours) > 40
-    assert np.linalg.norm(contours.points - centre, axis=1) == pytest.approx(0.05, abs=0.003)
-    outwards = camera.project(contours.points) - camera.project(centre[None])
+    assert np.linalg.norm(contours.points - center, axis=1) == pytest.approx(0.05, abs=0.003)
+    outwards = camera.project(contours.points) - camera.project(center[None])
     cosines = (outwards * contours.normals).sum(axis=1) / np.linalg.norm(outwards, axis=1)
     assert cosines.min() > 0.9
 
 
 def test_squashed_frames_get_square_pixels():
     point = np.array([[0.3, 0.1, 0]])
-    lens = OFF_CENTRE.replace("140 140", "110 140")
+    lens = OFF_CENTER.replace("140 140", "110 140")
     model = mujoco.MjModel.from_xml_string(BALL.format(lens, *point[0]))
-    frame, _ = rendered_centre(model, rig.SIZE)
+    frame, _ = rendered_center(model, rig.SIZE)
     rectifier = Rectifier.from_model(model, "cam", rig.SIZE, trust_intrinsics=True)
     assert rectifier.camera.size == (120, 204)
-    assert centre_of(rectifier(frame)) == pytest.approx(rectifier.camera.project(point)[0], abs=0.5)
+    assert center_of(rectifier(frame)) == pytest.approx(rectifier.camera.project(point)[0], abs=0.5)
     with pytest.raises(InvarError, match="calibrated for 160x120, but its frames are 120x120"):
         Rectifier.from_model(model, "cam", (120, 120), trust_intrinsics=True)
 
 
 def test_declared_distortion_is_removed():
     model = mujoco.MjModel.from_xml_string(
-        BALL.format(OFF_CENTRE + ' distortion="-.3 .1 .01 -.02"', 0, 0, 0)
+        BALL.format(OFF_CENTER + ' distortion="-.3 .1 .01 -.02"', 0, 0, 0)
     )
     rectifier = Rectifier.from_model(model, "cam", rig.SIZE, trust_intrinsics=False)
     principal = np.array([71, 66])
@@ -100,7 +100,7 @@ def test_declared_distortion_is_removed():
     y, x = np.indices(rig.SIZE) + 0.5
     left, top = principal + 140 * distorted
     frame = np.dstack([255 * (np.hypot(x - left, y - top) < 3)] * 3).astype(np.uint8)
-    assert centre_of(rectifier(frame)) == pytest.approx(principal + np.array([70, -42]), abs=0.5)
+    assert center_of(rectifier(frame)) == pytest.approx(principal + np.array([70, -42]), abs=0.5)
 
 
 @settings(max_examples=2)

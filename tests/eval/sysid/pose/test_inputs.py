@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 
 from invar.errors import InvarError
 from invar.eval.sysid.pose.config import PoseConfig
-from invar.eval.sysid.pose.footage import open_footage
 from invar.eval.sysid.pose.joints import to_states
 from invar.eval.sysid.pose.logs import JointLog, read_episodes, read_log
-from invar.eval.sysid.pose.points import PointMatch, camera_from_points, read_points
+from invar.eval.sysid.pose.points import Correspondence, camera_from_points, read_points
 from invar.eval.sysid.pose.rectify import Rectifier
+from invar.eval.sysid.pose.synced import open_synced_recording
 from invar.eval.sysid.pose.trajectory import Trajectory
 from tests.data.real.tools import number_of, write_pictures, write_video
 from tests.eval.sysid.pose import rig
@@ -20,12 +20,12 @@ MODEL = rig.spec(rig.CUBE).compile()
 STATES = rig.motion(np.arange(6))
 
 
-def footage(folder, states="states.npy", cameras=("side",), real="real", **options):
+def open_synced(folder, states="states.npy", cameras=("side",), real="real", **options):
     config = PoseConfig(Path(), folder / real, cameras, states and folder / states, **options)
-    return open_footage(config)
+    return open_synced_recording(config)
 
 
-def shown(stream):
+def frame_numbers(stream):
     """The number that is drawn in the frame of each row."""
     return dict(zip(stream.rows.tolist(), map(number_of, stream.read(stream.rows)), strict=True))
 
@@ -101,16 +101,21 @@ def test_sub_folders_are_episodes(tmp_path):
         tmp_path / "real", ["ep2/0.png", "ep2/1.png", *(f"ep10/{n}.png" for n in "0123")]
     )
     np.save(tmp_path / "states.npy", STATES)
-    found = footage(tmp_path)
-    assert found.episodes.tolist() == ["ep2"] * 2 + ["ep10"] * 4
-    assert shown(found.streams["side"]) == {row: row for row in range(6)}
+    recording = open_synced(tmp_path)
+    assert recording.episodes.tolist() == ["ep2"] * 2 + ["ep10"] * 4
+    assert frame_numbers(recording.streams["side"]) == {row: row for row in range(6)}
 
 
 def test_episodes_are_matched_by_name_and_a_spare_frame_is_dropped(tmp_path):
     write_video(tmp_path / "real" / "ep1.mp4", [10, 11, 12])
     write_video(tmp_path / "real" / "ep2.mp4", [20, 21])
     (tmp_path / "log.csv").write_text("episode,pan\nep2,0\nep2,0\nep1,0\nep1,0\n")
-    assert shown(footage(tmp_path, "log.csv").streams["side"]) == {0: 20, 1: 21, 2: 10, 3: 11}
+    assert frame_numbers(open_synced(tmp_path, "log.csv").streams["side"]) == {
+        0: 20,
+        1: 21,
+        2: 10,
+        3: 11,
+    }
 
 
 def test_a_folder_of_states_has_a_file_for_each_episode(tmp_path):
@@ -119,23 +124,23 @@ def test_a_folder_of_states_has_a_file_for_each_episode(tmp_path):
     (tmp_path / "logs").mkdir()
     np.save(tmp_path / "logs" / "run9.npy", STATES[:2])
     np.save(tmp_path / "logs" / "run10.npy", STATES[2:])
-    found = footage(tmp_path, "logs")
-    assert np.array_equal(found.log.values, STATES)
-    assert shown(found.streams["side"]) == {row: row for row in range(6)}
+    recording = open_synced(tmp_path, "logs")
+    assert np.array_equal(recording.log.values, STATES)
+    assert frame_numbers(recording.streams["side"]) == {row: row for row in range(6)}
 
 
 def test_one_video_takes_its_episodes_from_a_file(tmp_path):
     write_video(tmp_path / "clip.mp4", range(6))
     np.save(tmp_path / "states.npy", STATES)
     np.save(tmp_path / "labels.npy", [5, 5, 5, 2, 2, 2])
-    found = footage(tmp_path, real="clip.mp4", episodes=tmp_path / "labels.npy")
-    assert "".join(found.episodes) == "555222"
+    recording = open_synced(tmp_path, real="clip.mp4", episodes=tmp_path / "labels.npy")
+    assert "".join(recording.episodes) == "555222"
     np.save(tmp_path / "labels.npy", [5, 5, 2, 2, 5, 5])
     with pytest.raises(InvarError, match="episode 5 are not consecutive"):
-        footage(tmp_path, real="clip.mp4", episodes=tmp_path / "labels.npy")
+        open_synced(tmp_path, real="clip.mp4", episodes=tmp_path / "labels.npy")
     np.save(tmp_path / "states.npy", STATES[:3])
     with pytest.raises(InvarError, match=r"has 6 frames, but .* has 3 rows"):
-        footage(tmp_path, real="clip.mp4")
+        open_synced(tmp_path, real="clip.mp4")
 
 
 @pytest.mark.parametrize("real", [".", "frames", "frames/left"])
@@ -145,15 +150,15 @@ def test_a_twins_frames_keep_their_rows_and_episodes(tmp_path, real, states):
     (tmp_path / "scene.xml").write_text("<mujoco/>")
     np.save(tmp_path / "qpos.npy", STATES)
     np.save(tmp_path / "episodes.npy", [6, 6, 6, 9, 9, 9])
-    found = footage(tmp_path, states, ["left"], real)
-    assert shown(found.streams["left"]) == {1: 0, 4: 1}
-    assert "".join(found.episodes) == "666999"
+    recording = open_synced(tmp_path, states, ["left"], real)
+    assert frame_numbers(recording.streams["left"]) == {1: 0, 4: 1}
+    assert "".join(recording.episodes) == "666999"
 
 
 def test_points_are_read_by_the_names_of_their_columns(tmp_path):
     (tmp_path / "points.csv").write_text("Y;X;Point;Camera;Frame\n1,5;2;tip;wrist;7\n")
     points = read_points(tmp_path / "points.csv", ["side", "wrist"])
-    assert points == {"wrist": [PointMatch(2, 7, "tip", 2, 1.5)]}
+    assert points == {"wrist": [Correspondence(2, 7, "tip", 2, 1.5)]}
 
 
 GOOD = "0,corner,80,110\n0,base,50,90\n0,tip,110,50\n"

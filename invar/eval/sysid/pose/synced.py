@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,7 @@ from invar.eval.sysid.pose.config import PoseConfig
 from invar.eval.sysid.pose.logs import JointLog, read_dataset_log, read_episodes, read_log
 
 MAX_ROWS = 2_000_000
-SLACK = 1  # A recorder often stops between a frame and its row.
+MAX_SPARE_FRAMES = 1  # A recorder often stops between a frame and its row.
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,9 +34,9 @@ class CameraStream:
         return np.concatenate(self.clip_rows)
 
     def read(self, rows: np.ndarray) -> Iterator[np.ndarray]:
-        """The frames of `rows`, which must rise."""
-        for clip, own in zip(self.clips, self.clip_rows, strict=True):
-            if numbers := np.flatnonzero(np.isin(own, rows)).tolist():
+        """Yield the frames of `rows`, which must be sorted."""
+        for clip, clip_rows in zip(self.clips, self.clip_rows, strict=True):
+            if numbers := np.flatnonzero(np.isin(clip_rows, rows)).tolist():
                 yield from clip.read(numbers)
 
     def frame_size(self) -> tuple[int, int]:
@@ -48,8 +49,8 @@ class CameraStream:
 
 
 @dataclass(frozen=True, eq=False)
-class Footage:
-    """Streams by the name of the scene's camera, with the log and the episode of each row."""
+class SyncedRecording:
+    """Frames by the scene's camera, with the joint log and the episode of each of its rows."""
 
     streams: dict[str, CameraStream]
     log: JointLog
@@ -57,7 +58,8 @@ class Footage:
     fingerprint: str
 
 
-def open_footage(config: PoseConfig) -> Footage:
+def open_synced_recording(config: PoseConfig) -> SyncedRecording:
+    """Open the frames and the states, and match each frame with its row."""
     source = _enclosing_twin(config.real)
     recording = _twin_recording(source, config.real) if source else open_recording(config.real)
     pairs = _pair_cameras(recording, config.cameras)
@@ -78,9 +80,10 @@ def open_footage(config: PoseConfig) -> Footage:
         lengths = _episode_lengths(clips, recording.path)
         matched = _match_rows(lengths, log, recording.path)
         streams = {name: _stream(pairs[name], clips[name], matched) for name in pairs}
-        episodes = _clip_episodes(matched) if log.episodes is None else log.episodes
+        labels = np.repeat(list(matched), [len(rows) for rows in matched.values()])
+        episodes = labels if log.episodes is None else log.episodes
     _check_episodes(episodes, config.episodes or log.path)
-    return Footage(streams, log, episodes, recording.fingerprint)
+    return SyncedRecording(streams, log, episodes, recording.fingerprint)
 
 
 def _enclosing_twin(path: Path) -> twin.Twin | None:
@@ -88,11 +91,8 @@ def _enclosing_twin(path: Path) -> twin.Twin | None:
     path = path.absolute()
     for folder in (path, *path.parents):
         is_twin = all((folder / name).is_file() for name in (twin.SCENE, twin.QPOS, twin.EPISODES))
-        if (
-            is_twin
-            and path.is_dir()
-            and (path == folder or path.is_relative_to(folder / twin.FRAMES))
-        ):
+        holds_path = path == folder or path.is_relative_to(folder / twin.FRAMES)
+        if is_twin and holds_path and path.is_dir():
             return twin.Twin.open(folder)
     return None
 
@@ -108,12 +108,12 @@ def _twin_recording(source: twin.Twin, path: Path) -> Recording:
     return Recording(path, clips, [])
 
 
-def _pair_cameras(recording: Recording, asked: Sequence[str]) -> dict[str, str]:
+def _pair_cameras(recording: Recording, requested: Sequence[str]) -> dict[str, str]:
     """The real camera for each of the scene's."""
     pairs: dict[str, str] = {}
-    for text in asked:
+    for text in requested:
         real, _, name = text.rpartition("=")
-        if not real and len(asked) == len(recording.cameras) == 1:
+        if not real and len(requested) == len(recording.cameras) == 1:
             camera = recording.cameras[0]
         else:
             try:
@@ -139,17 +139,16 @@ def _read_states(config: PoseConfig, source: twin.Twin | None) -> JointLog:
     if len(log.values) > MAX_ROWS:
         raise InvarError(f"{log.path} holds over {MAX_ROWS} rows. Give a part of the recording.")
     path = config.episodes
-    beside = log.path.with_name(twin.EPISODES) if log.path.name == twin.QPOS else None
-    if not path and beside and beside.is_file():
-        path = beside
+    if not path and log.path.name == twin.QPOS and log.path.with_name(twin.EPISODES).is_file():
+        path = log.path.with_name(twin.EPISODES)
     return replace(log, episodes=read_episodes(path, len(log.values))) if path else log
 
 
 def _episode_lengths(clips: dict[str, list[Clip]], path: Path) -> dict[str, int]:
     lengths: dict[str, int] = {}
-    for clip in (clip for own in clips.values() for clip in own):
+    for clip in chain.from_iterable(clips.values()):
         length = lengths.setdefault(clip.episode, clip.count)
-        if abs(length - clip.count) > SLACK:
+        if abs(length - clip.count) > MAX_SPARE_FRAMES:
             raise InvarError(
                 f"In episode {clip.episode} of {path}, one camera has {length} frames and "
                 f"'{clip.camera}' has {clip.count}. Resample them to one frame for each state."
@@ -176,13 +175,13 @@ def _match_rows(lengths: dict[str, int], log: JointLog, path: Path) -> dict[str,
             f"rows in {len(logged)}. Give one row for each frame."
         )
     for episode, rows in matched.items():
-        if abs(len(rows) - lengths[episode]) > SLACK:
+        if abs(len(rows) - lengths[episode]) > MAX_SPARE_FRAMES:
             raise InvarError(
                 f"'{episode}' in {path} has {lengths[episode]} frames, but {log.path} has "
                 f"{len(rows)} rows for it. Resample the states to one row for each frame."
             )
     if len(matched) < len(lengths):
-        console.print(f"Passing over {len(lengths) - len(matched)} episodes that have no states.")
+        console.print(f"Skipping {len(lengths) - len(matched)} episodes that have no states.")
     return matched
 
 
@@ -192,10 +191,6 @@ def _stream(name: str, clips: list[Clip], matched: dict[str, np.ndarray]) -> Cam
         raise InvarError(f"No episode has both states and frames of '{name}'. Restore its files.")
     clips.sort(key=lambda clip: matched[clip.episode][0])
     return CameraStream(name, clips, [matched[clip.episode][: clip.count] for clip in clips])
-
-
-def _clip_episodes(matched: dict[str, np.ndarray]) -> np.ndarray:
-    return np.repeat(list(matched), [len(rows) for rows in matched.values()])
 
 
 def _check_episodes(episodes: np.ndarray, path: Path) -> None:
