@@ -72,7 +72,7 @@ def caveat(clips: Sequence[Clip], what: str, needed: int = 2 * MIN_EPISODES) -> 
 
 
 def evenly_spaced(values: np.ndarray, limit: int) -> np.ndarray:
-    """At most `limit` of `values`: the middle first of each of that many equal parts."""
+    """At most `limit` of `values`: the middle one of each of that many equal parts."""
     count = min(limit, len(values))
     return values[(2 * np.arange(count) + 1) * len(values) // (2 * max(count, 1))]
 

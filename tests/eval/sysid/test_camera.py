@@ -47,6 +47,7 @@ def test_a_lone_clips_plate_comes_from_its_first_half(tmp_path, write_episodes):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "plates"),
     [
@@ -60,6 +61,7 @@ def test_a_real_wrist_camera_gets_no_plate(tmp_path, name, plates):
     assert "moves, so it gets no plate" in result["warnings"][-1]
 
 
+@pytest.mark.slow
 def test_render_takes_the_file_and_the_probe_refuses_a_leaked_plate(
     tmp_path, user_scene, write_episodes, trained
 ):

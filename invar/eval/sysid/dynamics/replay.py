@@ -7,7 +7,7 @@ Its floor is the L of an ideal arm, which reaches each command by the next step.
 import hashlib
 import math
 from collections.abc import Sequence
-from typing import Any, NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict, cast
 
 import numpy as np
 
@@ -48,8 +48,8 @@ class ReplayTrace(TypedDict):
     simulated: list[list[float]]
 
 
-class ReplayScores(TypedDict):
-    """One model's replay loss on some motions, with 95% bootstrap intervals."""
+class LossSummary(TypedDict):
+    """The replay loss and its parts, with 95% bootstrap intervals."""
 
     loss: float
     floor: float
@@ -57,6 +57,11 @@ class ReplayScores(TypedDict):
     position_error: float  # m
     rotation_error: float  # rad
     intervals: dict[str, tuple[float, float] | None]
+
+
+class ReplayScores(LossSummary):
+    """One model's replay loss on some motions, in all and by joint and motion."""
+
     model: str
     joints: dict[str, JointScores]
     motions: dict[str, dict[str, float]]  # each one's "loss" and "floor"
@@ -117,8 +122,8 @@ def caveats(motions: Sequence[Motion], units: str) -> list[str]:
     lines = []
     if len(motions) < MIN_EPISODES:
         lines.append(
-            f"Fewer than {MIN_EPISODES} motions are scored, so the bootstrap resamples stretches "
-            "of time. Those are correlated, so the intervals are too narrow."
+            f"Under {MIN_EPISODES} motions are scored. Intervals resample stretches of time, which "
+            "resemble each other, so they are too narrow."
         )
     if units == "percent":
         lines.append("-100 and 100 are taken as the model's joint limits. Yours may differ.")
@@ -155,16 +160,15 @@ def score(
         "position_error": translation,
         "rotation_error": 2 * half_angle,
     }
-    summary: Any = summarise(metrics)
     offsets, errors, levers, effects = np.split(sums[4:] / sums[0], 4)
     shares = intervals.divide(effects, effects.sum(axis=0))
     by_joint: dict[str, JointScores] = {}
     for joint, *rows in zip(arm.joints, shares, offsets, errors, levers, strict=True):
-        means: Any = summarise(dict(zip(("share", "offset", "error", "lever"), rows, strict=True)))
-        by_joint[joint.name] = {"unit": "rad" if joint.is_hinge else "m", **means}
+        means = summarise(dict(zip(("share", "offset", "error", "lever"), rows, strict=True)))
+        by_joint[joint.name] = cast(JointScores, {"unit": "rad" if joint.is_hinge else "m"} | means)
     seconds = round(sum(float(motion.times[-1]) for motion in motions), 1)
     scores: ReplayScores = {
-        **summary,
+        **cast(LossSummary, summarise(metrics)),
         "model": arm.name,
         "joints": by_joint,
         "motions": by_motion,

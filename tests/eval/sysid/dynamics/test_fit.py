@@ -35,6 +35,7 @@ def fitted(shared):
     return folder, result, (folder / "output.txt").read_text()
 
 
+@pytest.mark.slow
 def test_known_parameters_are_recovered_and_the_rest_are_marked(fitted):
     _, result, output = fitted
     turn = result["servos"]["turn"]
@@ -55,7 +56,8 @@ def test_known_parameters_are_recovered_and_the_rest_are_marked(fitted):
     assert "turn now stops at" in output
 
 
-def test_the_figures_are_the_written_files_on_motions_that_the_fit_never_saw(fitted, tmp_path):
+@pytest.mark.slow
+def test_the_scores_are_the_written_files_on_motions_that_the_fit_never_saw(fitted, tmp_path):
     folder, result, _ = fitted
     assert (result["fitted_on"], list(result["motions"])) == (
         ["0.npz", "2.npz", "3.npz"],

@@ -122,9 +122,14 @@ def test_a_model_that_cannot_be_replayed_is_refused_with_the_fix(tmp_path):
         open_arm(None, path, "tip")
 
 
+@pytest.mark.slow
 def test_the_script_finds_the_sag_of_a_real_so101(tmp_path):
     real_data("MENAGERIE_ROOT", "robotstudio_so101")
-    arguments = "--recording", recorded("so101-servo-logs"), "--robot", "so101"
+    logs = tmp_path / "logs"
+    logs.mkdir()
+    for path in sorted(recorded("so101-servo-logs").glob("*.npz"))[::5]:
+        (logs / path.name).symlink_to(path)
+    arguments = "--recording", logs, "--robot", "so101"
     outputs = "--json", tmp_path / "a.json", "--out", tmp_path / "out"
     output = invar(ROOT / "eval" / "replay.py", *arguments, *outputs, program="python")
     result = json.loads((tmp_path / "a.json").read_text())

@@ -69,6 +69,7 @@ def config(tmp_path, frames, monkeypatch):
     return PoseConfig(scene, tmp_path / "pictures", ["side"], tmp_path / "states.npy", lag=0)
 
 
+@pytest.mark.slow
 def test_a_lerobot_dataset_with_a_late_video_and_a_wrist_camera_becomes_a_twin(tmp_path, frames):
     states = rig.motion(np.arange(STEPS))
     logged = np.column_stack([np.degrees(states[:, :3]), states[:, 3] / 0.04 * 100])
@@ -115,7 +116,8 @@ def test_a_lerobot_dataset_with_a_late_video_and_a_wrist_camera_becomes_a_twin(t
     assert (np.asarray(Image.open(out / "overlay.png")) == (0, 255, 0)).all(axis=2).any()
 
 
-def test_a_real_camera_is_found_from_ten_centimetres_and_degrees(tmp_path, monkeypatch):
+@pytest.mark.slow
+def test_a_real_camera_is_found_from_ten_centimeters_and_degrees(tmp_path, monkeypatch):
     # Decimating the meshes would take longer than the fit.
     monkeypatch.setattr("invar.eval.sysid.pose.rendering.MESH_TOLERANCE_M", 0)
     source = Twin.open(recorded("twins/med7-theatre"))
@@ -136,6 +138,7 @@ def test_a_real_camera_is_found_from_ten_centimetres_and_degrees(tmp_path, monke
     assert np.array_equal(twin.episodes, source.episodes)
 
 
+@pytest.mark.slow
 def test_wrong_states_leave_an_overlay_and_no_twin(tmp_path, config, monkeypatch):
     monkeypatch.setattr(camera_module, "ATTEMPTS", camera_module.ATTEMPTS[:1])
     monkeypatch.setattr("invar.eval.sysid.pose.fit.SEARCH_ROUNDS", 1)
