@@ -24,21 +24,25 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    # Deferred, so that render workers and `invar --help` never import torch.
-    if name == "make_env":
-        from invar.sim.envs import make
+    """Import a public name on first use, so that workers and `invar --help` never import torch."""
+    if name in ("Encoder", "Features", "load"):
+        from invar.encoder import Encoder, Features, load
 
-        return make.make_env
-    if name == "Monitor":
-        from invar.eval import monitor
-
-        return monitor.Monitor
+        return {"Encoder": Encoder, "Features": Features, "load": load}[name]
     if name in ("Policy", "load_policy"):
-        from invar.policy import policy
+        from invar.policy.policy import Policy, load_policy
 
-        return getattr(policy, name)
-    if name in __all__:
-        from invar import encoder
+        return Policy if name == "Policy" else load_policy
+    if name == "Monitor":
+        from invar.eval.monitor import Monitor
 
-        return getattr(encoder, name)
+        return Monitor
+    if name == "make_env":
+        from invar.sim.envs.make import make_env
+
+        return make_env
     raise AttributeError(f"module 'invar' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

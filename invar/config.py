@@ -10,6 +10,7 @@ from typing import Annotated, Any, TypeVar, dataclass_transform
 import pydantic
 import yaml
 
+from invar._utils.options import flag_name
 from invar.errors import InvarError, first_line, suggest
 
 SECTIONS = ("render", "pretrain", "ablate", "demos", "policy", "rollout", "benchmark")
@@ -17,15 +18,18 @@ MAX_RECIPE_BYTES = 100_000
 
 T = TypeVar("T")
 
+_RULES = pydantic.ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+
 
 def _number(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("it should be a number")
     is_scientific = isinstance(value, str) and re.fullmatch(r"[\d.]+[eE]\+?\d", value)
-    return float(value) if is_scientific else value  # so that 1e5 can be a whole number
+    return float(value) if is_scientific else value  # 1e5 may then be a whole number.
 
 
 def comma_separated(value: Any) -> Any:
+    """A validator that reads "a, b" as a list."""
     return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
 
 
@@ -41,15 +45,17 @@ Names = Annotated[tuple[Text, ...], pydantic.BeforeValidator(comma_separated)]
 
 @dataclass_transform(kw_only_default=True, frozen_default=True)
 def settings(cls: type[T]) -> type[T]:
-    """Make a frozen, keyword-only dataclass that validates its fields."""
-    rules = pydantic.ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+    """Make a frozen, keyword-only dataclass that validates its fields.
+
+    Give each field an attribute docstring: `--help` and docs/fields.md are generated from it.
+    """
     return typing.cast(
-        type[T], pydantic.dataclasses.dataclass(cls, config=rules, kw_only=True, frozen=True)
+        type[T], pydantic.dataclasses.dataclass(cls, config=_RULES, kw_only=True, frozen=True)
     )
 
 
 def recipes() -> dict[str, Path]:
-    """The shipped recipes: inside the package once installed, beside it in a clone."""
+    """The shipped recipes, by name. They are inside an installed package, and beside a clone's."""
     package = Path(__file__).parent
     folder = package / "recipes" if (package / "recipes").is_dir() else package.parent / "configs"
     return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
@@ -61,16 +67,18 @@ def load(cls: type[T], section: str, recipe: str, overrides: Mapping[str, Any] |
 
 
 def read(section: str, recipe: str) -> dict[str, Any]:
+    """The values of one section, merged with those of the recipe's bases but not validated."""
     sections = _read_recipe(recipe, Path(), ())
     if section not in sections:
-        fix = "Add one" if section == "ablate" else "Add one, or 'base: quickstart'"
-        raise InvarError(f"{recipe} has no '{section}:' section. {fix}.")
+        base = "ablate" if section == "ablate" else "quickstart"
+        raise InvarError(f"{recipe} has no '{section}:' section. Add one, or 'base: {base}'.")
     return sections[section]
 
 
 def override(values: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    for name, value in overrides.items():
-        value = _parse_yaml(value, f"--{name}") if _is_structured(value) else value
+    """A copy of `values`, with each dotted name set. Groups are merged, and lists replaced."""
+    for name, given in overrides.items():
+        value = _read_structured(given, flag_name(name))
         for key in reversed(name.split(".")):
             value = {key: value}
         values = _merge(values, value)
@@ -78,6 +86,7 @@ def override(values: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, 
 
 
 def parse(cls: type[T], values: Mapping[str, Any]) -> T:
+    """Validate `values` as a config. An error names the first bad field, and the fix."""
     try:
         return pydantic.TypeAdapter(cls).validate_python(values)
     except pydantic.ValidationError as error:
@@ -86,7 +95,17 @@ def parse(cls: type[T], values: Mapping[str, Any]) -> T:
         raise InvarError(_explain(cls, problem)) from None
 
 
+def parse_value(annotation: Any, value: Any, flag: str) -> Any:
+    """Validate one flag's value against the type of its field."""
+    adapter = pydantic.TypeAdapter(annotation, config=_RULES)
+    try:
+        return adapter.validate_python(_read_structured(value, flag))
+    except pydantic.ValidationError as error:
+        raise InvarError(_explain_value(flag, error.errors()[0])) from None
+
+
 def dump(config: Any) -> dict[str, Any]:
+    """The config as JSON values, which `parse` reads back."""
     return pydantic.TypeAdapter(type(config)).dump_python(config, mode="json")
 
 
@@ -95,15 +114,18 @@ def essentials(config: Any) -> dict[str, Any]:
     return {name: value for name, value in dump(config).items() if name not in config.MAY_CHANGE}
 
 
-def _is_structured(value: Any) -> bool:
-    # Other text goes to pydantic as typed, so that a name such as "no" or "a: b" survives.
-    return isinstance(value, str) and (value == "null" or value.startswith(("[", "{")))
+def _read_structured(value: Any, flag: str) -> Any:
+    """Read "null", a list or a mapping as YAML. Other text, such as "no" or "a: b", is kept."""
+    is_yaml = isinstance(value, str) and (value == "null" or value.startswith(("[", "{")))
+    return _parse_yaml(value, flag) if is_yaml else value
 
 
 def _read_recipe(recipe: str, folder: Path, seen: tuple[Path, ...]) -> dict[str, Any]:
     path = recipes().get(recipe) or folder / Path(recipe).expanduser()
     if not path.is_file():
-        raise InvarError(f"'{recipe}' is no recipe and no YAML file. {suggest(recipe, recipes())}")
+        raise InvarError(
+            f"'{recipe}' is not a recipe name or a YAML file. {suggest(recipe, recipes())}"
+        )
     if path.resolve() in seen:
         raise InvarError(f"{path} is its own base. Remove the loop of 'base:' lines.")
     if path.stat().st_size > MAX_RECIPE_BYTES:
@@ -125,7 +147,7 @@ def _read_recipe(recipe: str, folder: Path, seen: tuple[Path, ...]) -> dict[str,
 
 
 class _Loader(yaml.SafeLoader):
-    """Refuses a repeated key, which YAML would silently let the later line win."""
+    """A YAML loader that refuses a repeated key, where the later line would silently win."""
 
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
         names = [key.value for key, _ in node.value]
@@ -170,17 +192,25 @@ def _explain(cls: type, problem: Mapping[str, Any]) -> str:
             if location[0] in _fields(cls, (group,)):
                 return f"There is no field '{name}'. Did you mean '{group}.{name}'?"
         return f"There is no field '{name}'. {suggest(location[-1], _fields(cls, location[:-1]))}"
-    if problem["type"] == "tuple_type":
-        return f"'{name}' is a list. Give all of it, in brackets, as the recipes in configs/ do."
     if problem["type"].startswith("missing"):
-        return f"'{name}' is missing. Set it in the recipe."
+        return f"'{name}' is missing. Set it in the recipe, or with its flag."
     if problem["type"] == "dataclass_type":
         return f"'{name}' is a group of fields. Set one of: {', '.join(_fields(cls, location))}."
-    reason = problem["msg"].removeprefix("Value error, ").replace("Input", "it", 1)
-    if not name or isinstance(problem["input"], dict):
-        return f"{name or 'The settings'}: {reason}."
+    if problem["type"] != "tuple_type" and (not name or isinstance(problem["input"], dict)):
+        return f"{name or 'The settings'}: {_reason(problem)}."
+    return _explain_value(f"'{name}'", problem)
+
+
+def _explain_value(name: str, problem: Mapping[str, Any]) -> str:
+    if problem["type"] in ("tuple_type", "missing"):
+        return f"{name} is a list. Give all of it, in brackets, as the recipes in configs/ do."
+    reason = _reason(problem)
     shown = repr(problem["input"]) if not isinstance(problem["input"], list) else "that list"
-    return f"'{name}' cannot be {shown[:80]}: {reason[0].lower()}{reason[1:]}."
+    return f"{name} cannot be {shown[:80]}: {reason[0].lower()}{reason[1:]}."
+
+
+def _reason(problem: Mapping[str, Any]) -> str:
+    return problem["msg"].removeprefix("Value error, ").replace("Input", "it", 1)
 
 
 def _fields(cls: Any, location: tuple[int | str, ...]) -> list[str]:

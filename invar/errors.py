@@ -21,26 +21,30 @@ class InvarError(Exception):
     """Bad input or a broken set-up. The command line prints it without a traceback."""
 
 
+class UsageError(InvarError):
+    """A command line that cannot be parsed. The command exits with code 2."""
+
+
 class Stopped(KeyboardInterrupt):
-    """The signal with the number `args[0]` asked for an end, and the work so far is saved."""
+    """A signal stopped the program after its work was saved. `args[0]` is the signal's number."""
 
 
 def suggest(wrong: object, choices: Iterable[str]) -> str:
-    """The nearest valid choice, if one is near, and the list of them all."""
+    """Sentences that name the nearest valid choice, if one is near, and then list them all."""
     choices = sorted(choices)
     nearest = difflib.get_close_matches(str(wrong), choices, n=1)
-    guess = f"Did you mean '{nearest[0]}'? " if nearest else ""
-    return f"{guess}The choices are: {', '.join(choices)}."
+    hint = f"Did you mean '{nearest[0]}'? " if nearest else ""
+    return f"{hint}The choices are: {', '.join(choices)}."
 
 
 def first_line(error: BaseException) -> str:
-    """Another library's error, short enough to quote."""
+    """The first line of another library's error, which is short enough to quote."""
     lines = str(error).strip().splitlines()
     return lines[0].rstrip(".:") if lines else type(error).__name__
 
 
 def require_extras(*extras: str) -> None:
-    """Refuse, with the line that installs them, unless these extras are installed."""
+    """Raise an error with the pip command, unless these optional dependencies are installed."""
     missing = {
         module
         for extra in extras

@@ -11,7 +11,7 @@ from invar.pretrain import PretrainConfig
 TEXT = "base: quickstart\npretrain:\n  steps: 010\n  optim:\n    lr: 1e-4  # café\n"
 
 
-def training(recipe="quickstart", **overrides):
+def pretrain_config(recipe="quickstart", **overrides):
     return load(PretrainConfig, "pretrain", str(recipe), overrides)
 
 
@@ -23,7 +23,7 @@ def test_every_shipped_recipe_parses_and_survives_a_round_trip(name):
 
 
 def test_paper_recipe_is_invar_as_published():
-    paper = training("paper")
+    paper = pretrain_config("paper")
     assert paper.views.teacher.count == 2
     assert sum(crops.count for crops in paper.views.student) == 8
     assert list(paper.loss.active()) == ["prototype"]
@@ -38,24 +38,24 @@ def test_paper_recipe_is_invar_as_published():
     ids=["plain", "crlf-bom", "utf16"],
 )
 def test_a_file_as_people_save_it_extends_its_base(tmp_path, content):
-    (path := tmp_path / "my récipe.YML").write_bytes(content)
-    config = training(path)
+    path = tmp_path / "my récipe.YML"
+    path.write_bytes(content)
+    config = pretrain_config(path)
     assert (config.steps, config.optim.lr) == (10, 1e-4)
-    assert config.views == training().views
+    assert config.views == pretrain_config().views
 
 
 def test_overrides_reach_nested_fields_lists_and_terms():
     changes = {"views.student": "[{size: 98, aligned: true}]", "loss.contrast": "null"}
-    config = training("small-v1", **changes)
+    config = pretrain_config("small-v1", **changes)
     assert [crops.size for crops in config.views.student] == [98]
     assert list(config.loss.active()) == ["patch", "cls", "relation"]
 
 
 def test_an_empty_key_asks_for_defaults_and_removes_nothing(tmp_path):
-    (path := tmp_path / "a.yaml").write_text(
-        "base: quickstart\npretrain:\n  loss:\n    cls:\n    prototype:\n"
-    )
-    weights = {name: term.weight for name, term in training(path).loss.active().items()}
+    path = tmp_path / "a.yaml"
+    path.write_text("base: quickstart\npretrain:\n  loss:\n    cls:\n    prototype:\n")
+    weights = {name: term.weight for name, term in pretrain_config(path).loss.active().items()}
     assert weights == {"prototype": 1, "foreground": 1, "cls": 0.1}
 
 
@@ -85,7 +85,7 @@ def test_names_and_counts_may_be_typed_the_short_way():
 )
 def test_a_bad_field_is_named_with_its_fix(overrides, message):
     with pytest.raises(InvarError, match=message):
-        training(**overrides)
+        pretrain_config(**overrides)
 
 
 @pytest.mark.parametrize(
@@ -104,9 +104,10 @@ def test_a_bad_field_is_named_with_its_fix(overrides, message):
     ids=range(9),
 )
 def test_a_bad_file_is_explained(tmp_path, text, message):
-    (path := tmp_path / "bad.yaml").write_text(text)
+    path = tmp_path / "bad.yaml"
+    path.write_text(text)
     with pytest.raises(InvarError, match=message):
-        training(path)
+        pretrain_config(path)
 
 
 @given(
@@ -115,7 +116,7 @@ def test_a_bad_file_is_explained(tmp_path, text, message):
 )
 def test_any_override_gives_a_config_or_a_clear_error(name, value):
     try:
-        config = training(**{name: value})
+        config = pretrain_config(**{name: value})
     except InvarError as error:
         assert "\n" not in str(error)
     else:

@@ -1,15 +1,19 @@
-"""The `invar` command: argument parsing and printing."""
+"""The `invar` command: it parses the flags, runs a command, and reports its errors."""
 
 import errno
-import importlib
 import signal
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from invar._utils.processes import is_first_rank
-from invar.cli.arguments import parse
-from invar.errors import InvarError, Stopped
+from invar.cli.base import CommandGroup
+from invar.cli.commands import INVAR
+from invar.cli.help import command_help, group_help
+from invar.cli.parser import find_command, parse
+from invar.errors import InvarError, Stopped, UsageError
+from invar.version import __version__
 
 _DISK_FIXES = {
     errno.ENOSPC: "Free some space, and run the same command again to resume.",
@@ -19,10 +23,14 @@ _DISK_FIXES = {
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    """Run a command line. An error that the user can fix exits with one message."""
+    words = sys.argv[1:] if argv is None else argv
     try:
-        args = parse(sys.argv[1:] if argv is None else argv)
-        # Imported after parsing, so that --help is quick.
-        getattr(importlib.import_module(f"invar.cli.{args.module}"), args.run)(args)
+        with _tracebacks(shown="--debug" in words):
+            _run([word for word in words if word != "--debug"])
+    except UsageError as error:
+        print(f"invar: {error}", file=sys.stderr)
+        sys.exit(2)
     except InvarError as error:
         _fail(str(error))
     except BrokenPipeError:  # such as `invar inspect CORPUS | head`
@@ -35,6 +43,41 @@ def main(argv: Sequence[str] | None = None) -> None:
         if is_first_rank():
             print("\nInterrupted. Run the same command again to resume.", file=sys.stderr)
         sys.exit(128 + (stop.args[0] if isinstance(stop, Stopped) else signal.SIGINT))
+
+
+def _run(argv: list[str]) -> None:
+    program, command, words = find_command(INVAR, argv)
+    wants_help = "--help" in words or "-h" in words
+    if not isinstance(command, CommandGroup):
+        if wants_help:
+            print(command_help(program, command, words))
+        else:
+            parse(program, command, words).run()
+    elif wants_help:
+        print(group_help(program, command))
+    elif words == ["--version"]:
+        print(f"invar {__version__}")
+    else:
+        choices = ", ".join(command.commands)
+        raise UsageError(f"Name a command after `{program}`, before any flag: {choices}.")
+
+
+@contextmanager
+def _tracebacks(shown: bool) -> Iterator[None]:
+    """If `shown`, print the traceback of each error that `main` reduces to a message."""
+    try:
+        yield
+    except (InvarError, OSError, KeyboardInterrupt) as error:
+        if shown:
+            import traceback
+
+            # `raise ... from None` hides the first cause, which is the one to debug.
+            cause: BaseException | None = error
+            while cause:
+                cause.__suppress_context__ = False
+                cause = cause.__context__
+            traceback.print_exception(error)
+        raise
 
 
 def _fail(message: str) -> None:

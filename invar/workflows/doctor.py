@@ -22,12 +22,15 @@ TIMEOUT_S = 180
 
 @dataclass(frozen=True)
 class CheckResult:
-    subject: str
-    works: bool
+    """The outcome of one check. `detail` says what was found, or how to fix the failure."""
+
+    name: str
+    passed: bool
     detail: str
 
 
-def examine() -> Iterator[CheckResult]:
+def run_checks() -> Iterator[CheckResult]:
+    """Run each check, and yield its result as soon as it is known."""
     checks: dict[str, Callable[[], str]] = {
         "Versions": _versions,
         "Extras": _extras,
@@ -37,11 +40,11 @@ def examine() -> Iterator[CheckResult]:
         "Weights": _weights,
         "Disk": _disk,
     }
-    for subject, check in checks.items():
+    for name, check in checks.items():
         try:
-            yield CheckResult(subject, True, check())
+            yield CheckResult(name, True, check())
         except InvarError as error:
-            yield CheckResult(subject, False, str(error))
+            yield CheckResult(name, False, str(error))
 
 
 def _versions() -> str:
@@ -57,7 +60,7 @@ def _extras() -> str:
 
 def _torch() -> str:
     fix = "Install torch and torchvision together, so that their versions match."
-    return _ask(
+    return _run_python(
         "import timm, torch; print('imports, with', torch.get_num_threads(), 'threads')", fix
     )
 
@@ -67,7 +70,8 @@ def _gpu() -> str:
         "import torch; "
         "print(', '.join(torch.cuda.get_device_name(i) for i in range(torch.cuda.device_count())))"
     )
-    if names := _ask(code, "Reinstall torch."):
+    names = _run_python(code, "Reinstall torch.")
+    if names:
         return names
     if count_gpus():
         raise InvarError(
@@ -80,17 +84,17 @@ def _gpu() -> str:
 def _opengl() -> str:
     require_extras("sim")
     backend = find_backend()
-    found = f"{backend.name}, {backend.renderer}"
+    renderer = f"{backend.name}, {backend.renderer}"
     if backend.is_software and count_gpus():
         return (
-            f"{found}. This is software, although there is a GPU. For speed, install the driver's "
-            "EGL library (in a container, set NVIDIA_DRIVER_CAPABILITIES=all)."
+            f"{renderer}. This is software, although there is a GPU. For speed, install the "
+            "driver's EGL library (in a container, set NVIDIA_DRIVER_CAPABILITIES=all)."
         )
-    return f"{found} (software)" if backend.is_software else found
+    return f"{renderer} (software)" if backend.is_software else renderer
 
 
 def _weights() -> str:
-    _ask(f"import invar; invar.load('{QUICKSTART_BACKBONE}')", "")
+    _run_python(f"import invar; invar.load('{QUICKSTART_BACKBONE}')", fix="")
     return f"{QUICKSTART_BACKBONE} loads"
 
 
@@ -104,8 +108,8 @@ def _disk() -> str:
     return f"{free:.0f} GB free here"
 
 
-def _ask(code: str, fix: str) -> str:
-    """Run `code` in a child, since a broken install can crash whoever imports it."""
+def _run_python(code: str, fix: str) -> str:
+    """Return what `code` prints. It runs in a child process, which a broken install may crash."""
     try:
         child = subprocess.run(
             [sys.executable, "-c", code], capture_output=True, text=True, timeout=TIMEOUT_S

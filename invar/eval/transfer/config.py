@@ -1,28 +1,35 @@
-"""The settings of a transfer evaluation."""
+"""The settings of a transfer evaluation. Each is a flag of `invar eval transfer`."""
 
 from dataclasses import dataclass
+from typing import Annotated
+
+from invar._utils.options import Arg, path, whole
+
+_Folder = Annotated[str | None, Arg("DIR", lambda word: str(path(word)))]
 
 
 @dataclass(frozen=True, kw_only=True)
 class TransferConfig:
     """How much is rendered, fitted and scored for each camera of a twin."""
 
-    renders: int = 100
-    """Clean renders to fit the probes on."""
-    frames: int = 100
-    """The most real frames that are scored."""
-    seeds: int = 3
-    """Policy heads that are fitted, each from another seed."""
-    tools: tuple[str, ...] = ()
-    """Sites or bodies to locate. By default each arm's end, or every object if there is no arm."""
+    renders: Annotated[int, Arg("N", whole(16, 1000))] = 100
+    """Fit the probes on this many clean renders of each camera."""
+    frames: Annotated[int, Arg("N", whole(2, 1000))] = 100
+    """Score at most this many real frames of each camera."""
+    seeds: Annotated[int, Arg("N", whole(1, 20))] = 3
+    """Average over this many policy heads, each fitted from another seed."""
+    tools: Annotated[tuple[str, ...], Arg("FRAME")] = ()
+    """A site or body to locate, once for each. By default each arm's last body before its
+    fingers, or every object if there is no arm."""
     domain_randomization: bool = False
     """Also score the backbone with probes that are fitted on randomized renders."""
-    textures: str | None = None
-    backgrounds: str | None = None
-    """Folders of photographs for those renders, as for `invar render`."""
+    textures: _Folder = None
+    """Photographs of surfaces, for the renders of --domain-randomization."""
+    backgrounds: _Folder = None
+    """Photographs of places, for the renders of --domain-randomization."""
     shuffle: bool = False
-    """A control: score each real frame against another frame's state."""
+    """As a control, score each real frame against another frame's state."""
 
 
-# For use during training.
+# A cheaper evaluation, for validation during training.
 QUICK_TRANSFER = TransferConfig(frames=32, seeds=1)

@@ -1,0 +1,106 @@
+"""`invar pretrain`, `invar export` and `invar publish`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from invar._utils.options import Arg, frame_size, number, path
+from invar.cli.base import Command, RecipeCommand, Section, options
+from invar.cli.inputs import Corpora
+from invar.errors import InvarError, require_extras
+
+_STRENGTH = Arg("SHARE", number(lambda value: 0 < value <= 1, "above 0, and at most 1"))
+
+
+@options
+class Pretrain(RecipeCommand):
+    """Fine-tune a backbone on a corpus."""
+
+    EXTRAS = ("train",)
+    COMMON = ("--backbone", "--steps", "--batch-size", "--optim.lr", "--checkpoint-every")
+
+    data: Corpora
+    """One or more corpora: folders, URLs, or patterns such as 'shard-{000..099}.tar'."""
+    out: Annotated[Path, Arg("RUN")]
+    """A new folder, or one to resume."""
+
+    @staticmethod
+    def sections() -> list[Section]:
+        from invar.pretrain.config import PretrainConfig
+
+        return [Section("pretrain", PretrainConfig)]
+
+    def run(self) -> None:
+        from invar.pretrain import PretrainConfig, pretrain
+
+        pretrain(self.load(PretrainConfig), list(self.data), self.out)
+
+
+@options
+class Export(Command):
+    """Write an encoder's folder, from a run or from another encoder."""
+
+    source: Annotated[str, Arg("RUN_OR_ENCODER", positional=True)]
+    """A folder from `invar pretrain`, or anything that invar.load takes."""
+    out: Annotated[Path, Arg("ENCODER")]
+    """The folder to write."""
+    checkpoint: Annotated[str | None, Arg("best|last|STEP")] = None
+    """Which checkpoint of the run to export. By default, the best."""
+    strength: Annotated[float | None, _STRENGTH] = None
+    """Keep this share of the run's change from its backbone, to undo forgetting."""
+    onnx: Annotated[tuple[tuple[int, int], ...] | None, Arg("HxW", frame_size, many=True)] = None
+    """Add an ONNX graph for each of these frame sizes, or for 224x224 if you name none."""
+
+    def run(self) -> None:
+        if self.onnx is not None:
+            require_extras("onnx")
+        from invar.encoder.loading import load_backbone
+        from invar.encoder.saving import save_encoder
+
+        run = path(self.source)
+        if (run / "run.json").exists():
+            require_extras("train")
+            from invar.pretrain import export
+
+            export(run, self.out, self.checkpoint or "best", self.strength or 1)
+        elif self.checkpoint or self.strength:
+            flag = "--checkpoint" if self.checkpoint else "--strength"
+            raise InvarError(f"{self.source} is not a run, so it has no checkpoints. Omit {flag}.")
+        else:
+            save_encoder(load_backbone(self.source), self.out)
+        print(f"Encoder: invar.load({str(self.out)!r})")
+        if self.onnx is not None:
+            from invar.encoder.onnx import export_onnx
+
+            backbone = load_backbone(self.out.absolute())
+            for size in self.onnx or [(224, 224)]:
+                print(f"ONNX:    {export_onnx(backbone, self.out, size)}", flush=True)
+
+
+@options
+class Publish(Command):
+    """Upload an encoder to the Hugging Face Hub."""
+
+    encoder: Annotated[Path, Arg("ENCODER", positional=True)]
+    """A folder from `invar export`."""
+    repo: Annotated[str, Arg("OWNER/NAME")]
+    """The model repository to upload to."""
+    public: bool = False
+    """Make the repository public. By default it is private."""
+    replace: bool = False
+    """Upload even if the repository holds other weights."""
+    dry_run: bool = False
+    """Check and list the files, and send nothing."""
+
+    def run(self) -> None:
+        from invar.encoder.hub import gather, upload
+
+        files = gather(self.encoder, self.repo)
+        for name, file in files.items():
+            size = file.stat().st_size if isinstance(file, Path) else len(file)
+            print(f"{size / 1e6:8.2f} MB  {name}")
+        visibility = "public" if self.public else "private"
+        if self.dry_run:
+            print(f"Nothing was sent. These files would go to the {visibility} model {self.repo}.")
+            return
+        commit = upload(files, self.repo, self.public, self.replace)
+        print(f"Published ({visibility}): invar.load({self.repo!r}, revision={commit!r})")

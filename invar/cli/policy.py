@@ -1,0 +1,178 @@
+"""The commands of `invar policy`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from invar._utils.options import DIR, Arg, OptionalDir, OptionalFile, frame_size
+from invar.cli import tables
+from invar.cli.base import RecipeCommand, RecipeName, Section, options
+from invar.cli.inputs import ENCODER
+from invar.errors import InvarError, require_extras
+
+MAX_VIDEO_SIDE = 1280  # Each worker holds a whole episode of frames.
+
+
+@options
+class PolicyDemos(RecipeCommand):
+    """Record a scripted expert's demonstrations."""
+
+    EXTRAS = ("sim",)
+    COMMON = ("--task", "--robot", "--episodes")
+
+    out: Annotated[Path, Arg("DEMOS")]
+    """A new folder, or one to resume."""
+    lerobot: OptionalDir = None
+    """Also write the demonstrations here, as a LeRobot dataset."""
+    lerobot_size: Annotated[tuple[int, int] | None, Arg("HxW", frame_size)] = None
+    """The size of that dataset's frames. By default, 224x224."""
+
+    @staticmethod
+    def sections() -> list[Section]:
+        from invar.policy.config import DemosConfig
+
+        return [Section("demos", DemosConfig)]
+
+    def run(self) -> None:
+        from invar.policy.config import DemosConfig
+        from invar.policy.demos import record_demos
+        from invar.sim.workers import WorkerPool
+
+        config = self.load(DemosConfig)
+        self._check_lerobot_flags()
+        with WorkerPool(config.workers) as pool:
+            demos = record_demos(config, self.out, pool)
+            metadata = demos.about
+            env = metadata["world"]
+            steps = sum(episode["steps"] for episode in metadata["episodes"])
+            print(
+                f"{self.out}: {len(demos)} episodes of {env['robot']} at {env['task']}, "
+                f"from {metadata['attempts']} attempts. {steps} steps at {env['hz']} Hz."
+            )
+            if self.lerobot:
+                from invar.policy.to_lerobot import write_dataset
+
+                write_dataset(demos, self.lerobot, self.lerobot_size or (224, 224), pool)
+                print(f"LeRobot dataset: {self.lerobot}")
+
+    def _check_lerobot_flags(self) -> None:
+        if not self.lerobot:
+            if self.lerobot_size:
+                raise InvarError("--lerobot-size is for a LeRobot dataset. Add --lerobot DIR.")
+            return
+        require_extras("eval")
+        if self.lerobot.resolve() == self.out.resolve():
+            raise InvarError("--lerobot and --out name one folder. Give the dataset its own.")
+        if any(side % 2 or side > MAX_VIDEO_SIDE for side in self.lerobot_size or ()):
+            raise InvarError(f"Give --lerobot-size even sides, of at most {MAX_VIDEO_SIDE} px.")
+
+
+@options
+class PolicyTrain(RecipeCommand):
+    """Train a policy on a frozen encoder, by behavior cloning."""
+
+    EXTRAS = ("train",)
+    COMMON = ("--camera", "--size", "--epochs", "--draws", "--seed")
+
+    data: Annotated[Path, Arg("DEMOS")]
+    """A folder from `invar policy demos`, or a LeRobot dataset."""
+    out: Annotated[Path, Arg("POLICY")]
+    """A new folder, or one to resume."""
+    encoder: Annotated[str | None, ENCODER] = None
+    """Anything that invar.load takes. Only a blind policy, with --camera '[]', needs none."""
+
+    @staticmethod
+    def sections() -> list[Section]:
+        from invar.policy.config import PolicyConfig
+
+        return [Section("policy", PolicyConfig)]
+
+    def run(self) -> None:
+        from invar.policy.config import PolicyConfig
+        from invar.policy.train import train_policy
+        from invar.report import policies
+        from invar.sim.workers import WorkerPool
+
+        config = self.load(PolicyConfig)
+        with WorkerPool(config.workers) as pool:
+            metadata = train_policy(config, self.data, self.encoder, self.out, pool)
+        tables.show([policies.checkpoints(metadata)])
+        print(f"Policy: invar.load_policy({str(self.out)!r})")
+
+
+@options
+class PolicyRollout(RecipeCommand):
+    """Score a policy in closed loop, and film it."""
+
+    EXTRAS = ("sim",)
+    COMMON = ("--condition", "--episodes", "--videos")
+
+    policy: Annotated[Path, Arg("POLICY")]
+    """A folder from `invar policy train`."""
+    out: Annotated[Path, DIR]
+    """A new folder, or one to resume."""
+    encoder: Annotated[str | None, ENCODER] = None
+    """Where the policy's encoder is, if it has moved since training."""
+
+    @staticmethod
+    def sections() -> list[Section]:
+        from invar.policy.config import RolloutConfig
+
+        return [Section("rollout", RolloutConfig)]
+
+    def run(self) -> None:
+        from invar.policy.config import RolloutConfig
+        from invar.policy.rollout import rollout
+        from invar.report import policies
+        from invar.sim.workers import WorkerPool
+
+        config = self.load(RolloutConfig)
+        with WorkerPool(config.workers) as pool:
+            result = rollout(self.policy, config, self.out, pool, self.encoder)
+        tables.show([policies.rollout(result)])
+        if config.videos:
+            print(f"Videos: {self.out / 'videos'}")
+
+
+@options
+class PolicyBenchmark(RecipeCommand):
+    """Compare policies on an encoder with policies on its backbone.
+
+    The flags that begin with --demos., --policy. or --rollout. apply to every task.
+    """
+
+    EXTRAS = ("sim", "train", "eval")
+    COMMON = ("--only", "--seeds", "--demos.episodes", "--policy.epochs", "--rollout.episodes")
+
+    encoder: Annotated[str, ENCODER]
+    """Anything that invar.load takes."""
+    out: Annotated[Path, DIR]
+    """A new folder, or one to resume."""
+    config: RecipeName = "quickstart"
+    """A shipped recipe or a YAML file. quickstart has one task, benchmark-cpu has five, and
+    benchmark-full has those at full size, for a GPU."""
+    backbone: Annotated[str | None, ENCODER] = None
+    """The encoder to compare with. By default, the one that --encoder was trained from."""
+    json: OptionalFile = None
+    """Also write the result here."""
+
+    @staticmethod
+    def sections() -> list[Section]:
+        from invar.policy.config import DemosConfig, PolicyConfig, RolloutConfig
+        from invar.workflows.benchmark.config import DECIDED_BY, BenchmarkConfig
+
+        return [
+            Section("benchmark", BenchmarkConfig),
+            Section("demos", DemosConfig, "demos.", DECIDED_BY),
+            Section("policy", PolicyConfig, "policy.", DECIDED_BY),
+            Section("rollout", RolloutConfig, "rollout.", DECIDED_BY),
+        ]
+
+    def run(self) -> None:
+        from invar.report import policies
+        from invar.workflows.benchmark.benchmark import PAGE, Benchmark
+        from invar.workflows.benchmark.config import read_benchmark
+
+        config, plans = read_benchmark(self.config, self.overrides)
+        result = Benchmark(config, plans, self.encoder, self.backbone, self.out, self.json).run()
+        tables.show(policies.benchmark(result))
+        print(f"Report: {self.out / PAGE}")
