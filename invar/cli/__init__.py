@@ -58,7 +58,7 @@ def _run(argv: list[str]) -> None:
     elif words == ["--version"]:
         print(f"invar {__version__}")
     else:
-        choices = ", ".join(command.commands)
+        choices = ", ".join(command.commands())
         raise UsageError(f"Name a command after `{program}`, before any flag: {choices}.")
 
 

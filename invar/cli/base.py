@@ -1,10 +1,10 @@
 """What a command is: a dataclass of documented options, with a `run` method.
 
-A command's module is imported at every start, so it imports heavy libraries only inside `run`.
+A command's module is imported even for `--help`, so it imports heavy libraries only inside `run`.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, NamedTuple, TypeVar, dataclass_transform
 
@@ -13,6 +13,8 @@ from invar._utils.options import Arg
 T = TypeVar("T")
 
 RecipeName = Annotated[str, Arg("RECIPE")]
+Corpora = Annotated[tuple[str, ...], Arg("CORPUS", many=True)]
+ENCODER = Arg("ENCODER")
 
 
 @dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(field,))
@@ -78,4 +80,8 @@ class CommandGroup(NamedTuple):
     """Commands that share their first words, such as those of `invar eval`."""
 
     summary: str
-    commands: Mapping[str, "type[Command] | CommandGroup"]
+    commands: Callable[[], "Commands"]
+    """Imports the group's commands, so that a start pays only for the group that it uses."""
+
+
+Commands = Mapping[str, type[Command] | CommandGroup]

@@ -1,11 +1,42 @@
 """Every command, by name. To add one, write its dataclass and list it here."""
 
-from invar.cli import calibrate, corpus, encoder, evaluate, policy, workflows
-from invar.cli.base import CommandGroup
+from invar.cli import corpus, encoder, workflows
+from invar.cli.base import CommandGroup, Commands
 
-INVAR = CommandGroup(
-    "Train a vision encoder that ignores appearance.",
-    {
+
+def _eval() -> Commands:
+    from invar.cli import evaluate
+
+    return {
+        "transfer": evaluate.EvalTransfer,
+        "patch-matching": evaluate.EvalPatchMatching,
+        "ood": evaluate.EvalOod,
+        "figures": evaluate.EvalFigures,
+        "retention": evaluate.EvalRetention,
+        "replay": evaluate.EvalReplay,
+        "gap": evaluate.EvalGap,
+    }
+
+
+def _policy() -> Commands:
+    from invar.cli import policy
+
+    return {
+        "demos": policy.PolicyDemos,
+        "train": policy.PolicyTrain,
+        "rollout": policy.PolicyRollout,
+        "benchmark": policy.PolicyBenchmark,
+    }
+
+
+def _calibrate() -> Commands:
+    from invar.cli.calibrate import CalibrateCamera, CalibratePose, CalibrateServos
+
+    return {"pose": CalibratePose, "camera": CalibrateCamera, "servos": CalibrateServos}
+
+
+def _invar() -> Commands:
+    return {
         "quickstart": workflows.Quickstart,
         "adapt": workflows.Adapt,
         "render": corpus.Render,
@@ -14,35 +45,11 @@ INVAR = CommandGroup(
         "ablate": workflows.Ablate,
         "export": encoder.Export,
         "publish": encoder.Publish,
-        "eval": CommandGroup(
-            "Measure an encoder beside its backbone.",
-            {
-                "transfer": evaluate.EvalTransfer,
-                "patch-matching": evaluate.EvalPatchMatching,
-                "ood": evaluate.EvalOod,
-                "figures": evaluate.EvalFigures,
-                "retention": evaluate.EvalRetention,
-                "replay": evaluate.EvalReplay,
-                "gap": evaluate.EvalGap,
-            },
-        ),
-        "policy": CommandGroup(
-            "Train policies on a frozen encoder, and score them in closed loop.",
-            {
-                "demos": policy.PolicyDemos,
-                "train": policy.PolicyTrain,
-                "rollout": policy.PolicyRollout,
-                "benchmark": policy.PolicyBenchmark,
-            },
-        ),
-        "calibrate": CommandGroup(
-            "Fit the simulator to real recordings (system identification).",
-            {
-                "pose": calibrate.CalibratePose,
-                "camera": calibrate.CalibrateCamera,
-                "servos": calibrate.CalibrateServos,
-            },
-        ),
+        "eval": CommandGroup("Measure an encoder beside its backbone.", _eval),
+        "policy": CommandGroup("Train policies on a frozen encoder, and score them.", _policy),
+        "calibrate": CommandGroup("Fit the simulator to real recordings.", _calibrate),
         "doctor": workflows.Doctor,
-    },
-)
+    }
+
+
+INVAR = CommandGroup("Train a vision encoder that ignores appearance.", _invar)

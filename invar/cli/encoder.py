@@ -4,8 +4,7 @@ from pathlib import Path
 from typing import Annotated
 
 from invar._utils.options import Arg, frame_size, number, path
-from invar.cli.base import Command, RecipeCommand, Section, options
-from invar.cli.inputs import Corpora
+from invar.cli.base import Command, Corpora, RecipeCommand, Section, options
 from invar.errors import InvarError, require_extras
 
 _STRENGTH = Arg("SHARE", number(lambda value: 0 < value <= 1, "above 0, and at most 1"))

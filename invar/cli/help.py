@@ -47,7 +47,7 @@ _VERSION = FlagRow("--version", "", "", "Show the version.")
 
 
 def group_help(program: str, group: CommandGroup) -> str:
-    rows = [FlagRow(name, "", "", _summary(command)) for name, command in group.commands.items()]
+    rows = [FlagRow(name, "", "", _summary(command)) for name, command in group.commands().items()]
     blocks = [FlagBlock("Commands", rows), FlagBlock("General", [_DEBUG, _VERSION, _HELP])]
     footer = f"Run `{program} COMMAND --help` for the flags of a command."
     return _page(f"{program} COMMAND ...", group.summary, blocks, footer, column=18)
@@ -226,7 +226,10 @@ def _page(usage: str, description: str, blocks: list[FlagBlock], footer: str, co
                 label = ""
             # A no-break space keeps a short default on one line.
             default = "(required)" if row.default == "required" else f"(default:\xa0{row.default})"
-            meaning = f"{row.meaning} {default}" if row.default else row.meaning
+            is_explained = row.default in ("unset", "[]") and "by default" in row.meaning.lower()
+            meaning = (
+                f"{row.meaning} {default}" if row.default and not is_explained else row.meaning
+            )
             lines.append(wrap(meaning, label, column).replace("\xa0", " "))
         if lines:
             parts.append("\n".join([f"{block.title}:", *lines]))

@@ -1,10 +1,10 @@
-"""Groups of options that several commands share, and how each opens what it names."""
+"""Groups of options that the `eval` and `calibrate` commands share, and how each opens what it names."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from invar._utils.options import Arg, OptionalDir, OptionalFile, number, whole
-from invar.cli.base import options
+from invar.cli.base import ENCODER, options
 from invar.errors import require_extras
 
 if TYPE_CHECKING:
@@ -15,9 +15,7 @@ if TYPE_CHECKING:
     from invar.eval.retention.probe import Probe
     from invar.eval.sysid.dynamics.arm import KinematicChain
 
-ENCODER = Arg("ENCODER")
 FRAMES = Arg("FRAMES")
-Corpora = Annotated[tuple[str, ...], Arg("CORPUS", many=True)]
 Twins = Annotated[tuple[Path, ...], Arg("TWIN", many=True)]
 CameraPairs = Annotated[tuple[str, ...], Arg("REAL[=SIM]")]
 Side = Annotated[int, Arg("PIXELS", whole(56, 1024))]

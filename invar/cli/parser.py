@@ -33,12 +33,11 @@ def find_command(
     words = list(argv)
     while isinstance(found, CommandGroup) and words and not words[0].startswith("-"):
         name = words.pop(0)
-        if name not in found.commands:
-            raise UsageError(
-                f"'{program} {name}' is not a command. {suggest(name, found.commands)}"
-            )
+        commands = found.commands()
+        if name not in commands:
+            raise UsageError(f"'{program} {name}' is not a command. {suggest(name, commands)}")
         program = f"{program} {name}"
-        found = found.commands[name]
+        found = commands[name]
     return program, found, words
 
 

@@ -5,8 +5,7 @@ from typing import Annotated
 
 from invar._utils.options import DIR, Arg, OptionalDir, OptionalFile, frame_size
 from invar.cli import tables
-from invar.cli.base import RecipeCommand, RecipeName, Section, options
-from invar.cli.inputs import ENCODER
+from invar.cli.base import ENCODER, RecipeCommand, RecipeName, Section, options
 from invar.errors import InvarError, require_extras
 
 MAX_VIDEO_SIDE = 1280  # Each worker holds a whole episode of frames.

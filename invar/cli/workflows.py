@@ -6,8 +6,7 @@ from typing import Annotated
 
 from invar._utils.options import DIR, Arg, OptionalDir, OptionalFile, whole
 from invar.cli import tables
-from invar.cli.base import Command, RecipeCommand, RecipeName, Section, options
-from invar.cli.inputs import Corpora
+from invar.cli.base import Command, Corpora, RecipeCommand, RecipeName, Section, options
 from invar.errors import InvarError
 
 

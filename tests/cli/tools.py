@@ -15,7 +15,7 @@ def parsed(line):
 def commands(group=INVAR):
     """Every command's class, by the words that name it."""
     found = {}
-    for name, command in group.commands.items():
+    for name, command in group.commands().items():
         if isinstance(command, CommandGroup):
             found |= {f"{name} {rest}": cls for rest, cls in commands(command).items()}
         else:
