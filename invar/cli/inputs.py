@@ -1,4 +1,4 @@
-"""Groups of options that the `eval` and `calibrate` commands share, and how each opens what it names."""
+"""Groups of options that `invar eval` and `invar calibrate` share, and how each is opened."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
