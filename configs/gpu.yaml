@@ -1,5 +1,5 @@
 # The default for GPUs: the quickstart's method on the paper's backbone and robots. Its sizes are
-# scaled up from the quickstart's, and have not been tuned. See docs/recipe.md.
+# scaled up from the quickstart's, and have not been tuned. See docs/training.md.
 base: quickstart
 
 render:
