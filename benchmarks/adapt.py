@@ -1,9 +1,9 @@
-"""`invar adapt` on each twin's own scene with no real frame, beside the backbone and its rival.
+"""`invar adapt` on each twin's own scene with no real frame, beside two baselines.
 
 python benchmarks/adapt.py OUT TWIN [TWIN ...] [--pretrain.steps N ...]
 
-The rival is the backbone with probes that are fitted under domain randomization. Running it again
-resumes, and prints the table of all that OUT holds.
+The baselines are the backbone, and the backbone with probes that are fitted under domain
+randomization. Running it again resumes, and prints the table of all that OUT holds.
 """
 
 import argparse
@@ -14,8 +14,6 @@ import measure
 import numpy as np
 
 from invar.report.metric_labels import PLAIN
-
-SIDES = ("backbone", "domain_randomization", "")  # the encoder's figures are at the top level
 
 
 def run(twin: Path, folder: Path, flags: list[str]) -> None:
@@ -39,16 +37,16 @@ def print_table(out: Path) -> None:
     means = []
     for path in sorted(out.glob("*/result.json")):
         result = json.loads(path.read_text())
-        sides = [result.get(name, result) for name in SIDES]
-        errors = " | ".join(PLAIN.write(side, "relative_error") for side in sides)
-        keypoints = ", ".join(PLAIN.number(side["keypoint"]) for side in sides)
+        models = [result["backbone"], result["domain_randomization"], result]
+        errors = " | ".join(PLAIN.write(model, "relative_error") for model in models)
+        keypoints = ", ".join(PLAIN.number(model["keypoint"]) for model in models)
         frames = sum(view["frames"] for view in result["samples"].values())
         cost = ""
         if (file := path.with_name("cost.json")).exists():
             spent = measure.Cost(**json.loads(file.read_text()))
             cost = f"{spent.seconds / 60:.0f} min, {spent.peak_gb:.1f} GB"
         print(f"| {path.parent.name} | {frames} | {errors} | {keypoints} | {cost} |")
-        means.append([[side[name] for side in sides] for name in ("relative_error", "keypoint")])
+        means.append([[model[name] for model in models] for name in ("relative_error", "keypoint")])
     mean_errors, mean_keypoints = (map(PLAIN.number, row) for row in np.mean(means, axis=0))
     print(f"| Mean | | {' | '.join(mean_errors)} | {', '.join(mean_keypoints)} | |")
 

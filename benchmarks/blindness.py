@@ -27,32 +27,34 @@ from invar.sim.render.gl import find_backend
 
 MAX_PAIRS = 400
 MIN_COVER = 0.5  # of a patch, by the object
-READS = {
+PROBES = {
     "clean": "Object's colour, clean frames",
     "across": "The same probe, randomized frames",
-    "randomized": "Object's colour, fitted and read on randomized frames",
+    "randomized": "Object's colour, fitted and scored on randomized frames",
     "light": "The dimmer or the brighter half of the lights",
     "table": "The table's strongest colour channel",
 }
 
 
-class Split:
+class ProbeData:
+    """One split's pairs, with the colour of each object in them."""
+
     def __init__(self, corpus: Corpus, split: str) -> None:
         self.samples = list(corpus.samples(split, MAX_PAIRS))
-        self.colours = list(object_colours(corpus, self.samples))
+        self.colors = list(object_colors(corpus, self.samples))
 
-    def tables(self, subject: EvalModel) -> dict[str, tuple[Tensor, Tensor, list[str]]]:
-        """For each read: features, labels and episodes."""
-        rows: dict[str, list[tuple[Tensor, float, str]]] = {name: [] for name in READS}
-        for sample, colours in zip(self.samples, self.colours, strict=True):
-            (cls,), (randomized,) = encode(subject, sample.randomized())
-            places = {part: best_patch(sample, part, len(randomized)) for part in colours}
+    def tables(self, model: EvalModel) -> dict[str, tuple[Tensor, Tensor, list[str]]]:
+        """Each probe's features, labels and episodes."""
+        rows: dict[str, list[tuple[Tensor, float, str]]] = {name: [] for name in PROBES}
+        for sample, colors in zip(self.samples, self.colors, strict=True):
+            (cls,), (randomized,) = encode(model, sample.randomized())
+            places = {part: best_patch(sample, part, len(randomized)) for part in colors}
             if any(places.values()):
-                _, (clean,) = encode(subject, sample.clean())
+                _, (clean,) = encode(model, sample.clean())
             for part, place in places.items():
                 if place:
-                    rows["clean"].append((clean[place], colours[part], sample.episode))
-                    rows["randomized"].append((randomized[place], colours[part], sample.episode))
+                    rows["clean"].append((clean[place], colors[part], sample.episode))
+                    rows["randomized"].append((randomized[place], colors[part], sample.episode))
             whole = torch.cat([cls, randomized.mean(dim=(0, 1))])
             level = sample.record["appearance"][0]["lights"]["level"]
             rows["light"].append((whole, level, sample.episode))
@@ -61,37 +63,38 @@ class Split:
                 rows["table"].append((whole, int(channel), sample.episode))
         rows["across"] = rows["randomized"]
         tables = {}
-        for name, found in rows.items():
-            features, labels, episodes = zip(*found, strict=True)
+        for name, examples in rows.items():
+            features, labels, episodes = zip(*examples, strict=True)
             values = torch.tensor(labels)
             values = values > values.median() if name == "light" else values
             tables[name] = torch.stack(features), values.long(), list(episodes)
         return tables
 
 
-def encode(subject: EvalModel, view: Image.Image) -> Features:
-    return subject.features(centre_square(view, FRAME_SIZE)[None])
+def encode(model: EvalModel, view: Image.Image) -> Features:
+    return model.features(centre_square(view, FRAME_SIZE)[None])
 
 
-def object_colours(corpus: Corpus, samples: list[Sample]) -> Iterator[dict[int, int]]:
-    """For each sample, the objects of one colour: their mask ids, and places in the palette."""
+def object_colors(corpus: Corpus, samples: list[Sample]) -> Iterator[dict[int, int]]:
+    """For each sample, map the mask id of each single-coloured object to its palette index."""
     from invar.config import parse
     from invar.generate import RenderConfig
     from invar.generate.sources import EpisodeId, open_source
     from invar.sim.objects.household import COLOURS
 
-    source, known = open_source(parse(RenderConfig, corpus.config)), {}
+    source = open_source(parse(RenderConfig, corpus.config))
+    by_episode = {}
     for sample in samples:
         origin = EpisodeId(**{name: sample.record[name] for name in EpisodeId.__annotations__})
-        if sample.episode not in known:
+        if sample.episode not in by_episode:
             scene = source.scene(origin)
-            colours: dict[int, int] = {}
+            colors: dict[int, int] = {}
             for part in scene.ids("object"):
                 rgba = scene.model.geom_rgba[scene.geom_part == part]
                 same = np.isclose(rgba[:, None], COLOURS, atol=1e-3).all(axis=(0, 2))
-                colours |= {int(part): int(same.argmax())} if same.any() else {}
-            known[sample.episode] = colours
-        yield known[sample.episode]
+                colors |= {int(part): int(same.argmax())} if same.any() else {}
+            by_episode[sample.episode] = colors
+        yield by_episode[sample.episode]
 
 
 def pixels_named(sample: Sample, name: str) -> np.ndarray:
@@ -111,22 +114,22 @@ def main() -> None:
     parser.add_argument("encoders", nargs="+")
     parser.add_argument("--split", default="test")
     args = parser.parse_args()
-    subjects = [load_model_pair(name, name).encoder for name in args.encoders]
+    models = [load_model_pair(name, name).encoder for name in args.encoders]
     find_backend().activate()
     corpus = Corpus.open(args.corpus)
-    train, scored = Split(corpus, "train"), Split(corpus, args.split)
-    columns = [(train.tables(subject), scored.tables(subject)) for subject in subjects]
+    train = ProbeData(corpus, "train")
+    scored = ProbeData(corpus, args.split)
+    columns = [(train.tables(model), scored.tables(model)) for model in models]
     print(f"| Probe | Samples | Commonest label | {' | '.join(args.encoders)} |")
     print("|---" * (3 + len(columns)) + "|")
-    for name, title in READS.items():
+    for name, title in PROBES.items():
         cells = []
-        for fitted, new in columns:
+        for fitted, held_out in columns:
             features, labels, _ = fitted["clean" if name == "across" else name]
-            queries, truth, episodes = new[name]
-            right = (linear_predict(features, labels, queries) == truth).numpy()
-            cells.append(
-                PERCENT.write(intervals.summarise({name: intervals.mean(right, episodes)}), name)
-            )
+            queries, truth, episodes = held_out[name]
+            correct = (linear_predict(features, labels, queries) == truth).numpy()
+            metrics = intervals.summarise({name: intervals.mean(correct, episodes)})
+            cells.append(PERCENT.write(metrics, name))
         chance = truth.bincount().max() / len(truth)
         print(f"| {title} | {len(truth)} | {chance:.0%} | {' | '.join(cells)} |")
 

@@ -32,7 +32,8 @@ def main() -> None:
         layouts.rendered_classes(partial / "classes")
         layouts.rendered_episodes(partial / "episodes")
         partial.rename(sets)
-    bins, episodes = sets / "bins", sets / "episodes"
+    bins = sets / "bins"
+    episodes = sets / "episodes"
     for name, flags in {
         "clips": ("--real", args.data / "franka-one-rig", "--camera", 0, "--davis", sets / "clip"),
         "bins": ("--depth", bins, "--depth-unit", 1e-4, "--davis", bins),

@@ -12,7 +12,9 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 IMAGES = Path(__file__).parent.parent / "docs" / "images"
-TILE, CAPTION, GAP = 192, 24, 4
+TILE = 192  # px
+CAPTION = 24
+GAP = 4
 SHOWN = [
     *("allegro grasp front", "allegro pour front", "allegro grasp_unseen wrist"),
     *("aloha handover front", "aloha bottles front", "aloha mug overhead"),
@@ -59,21 +61,16 @@ def tasks(textures: str | None, backgrounds: str | None) -> None:
 
 
 def features(quickstart: Path) -> None:
-    import torch
-
     from invar.data.shards import Corpus
     from invar.eval.models import load_model_pair
-    from invar.eval.patch_matching import PairFrames
-    from invar.metrics.matching import FRAME_SIZE
-    from invar.metrics.pca import pca_colours
+    from invar.workflows.quickstart import pca_examples
 
-    encoder, backbone = load_model_pair(str(quickstart / "encoder"), device="cpu")
-    frames = PairFrames.of(list(Corpus.open(quickstart / "corpus").samples("val", 2)), FRAME_SIZE)
+    models = load_model_pair(str(quickstart / "encoder"), device="cpu")
     columns = []
-    for views in torch.stack([frames.clean, frames.randomized], dim=1):
-        columns.append(("clean, randomized", [Image.fromarray(view) for view in views.numpy()]))
-        for caption, subject in (("DINOv2 sees", backbone), ("invar sees", encoder)):
-            maps = (255 * pca_colours(subject.encoder(views).patches)).byte().numpy()
+    for example in pca_examples(models, Corpus.open(quickstart / "corpus"), "val", 2):
+        columns.append(("clean, randomized", [Image.fromarray(view) for view in example.frames]))
+        for caption, colors in (("DINOv2 sees", example.backbone), ("invar sees", example.encoder)):
+            maps = (255 * colors).astype(np.uint8)
             columns.append((caption, [Image.fromarray(view) for view in maps]))
     sheet(columns).save(IMAGES / "features.jpg", quality=90)
 

@@ -11,7 +11,7 @@ from invar.data.real.video import index, read_frames
 TASKS = ("pick_place", "stack", "sweep")
 SIDE = 224
 MAX_DEPTH_M = 3
-FIRST_SOUND_MASK = 17  # in three earlier frames, the object's mask spills over the bench
+FIRST_GOOD_MASK = 17  # In three earlier frames, the object's mask spills over the bench.
 
 
 def save(path: Path, pixels: np.ndarray) -> None:
@@ -28,7 +28,7 @@ def write_sequence(folder: Path, name: str, pairs: Iterable[tuple[np.ndarray, np
 def robot_clip_davis(source: Path, folder: Path, parts: int = 6, every: int = 2) -> Path:
     """robot-clip-masks, cut into sequences. Its masks are model-labelled, and stored as video."""
     videos = [source / f"video_{name}.mp4" for name in ("original", "mask_robot", "mask_obj")]
-    numbers = np.arange(FIRST_SOUND_MASK, min(index(video).count for video in videos), every)
+    numbers = np.arange(FIRST_GOOD_MASK, min(index(video).count for video in videos), every)
     for part, chosen in enumerate(np.array_split(numbers, parts)):
         frames = zip(*(read_frames(video, chosen.tolist()) for video in videos), strict=True)
         pairs = (
@@ -42,17 +42,17 @@ def robot_clip_davis(source: Path, folder: Path, parts: int = 6, every: int = 2)
 def bins(source: Path, folder: Path) -> Path:
     """rgbd-bins, in both layouts. Its unit is 0.1 mm. Every third view of a scene is scored."""
     lines = []
-    for number, colour in enumerate(sorted(source.glob("*/*.color.png"))):
-        depth = colour.with_name(colour.name.replace("color", "depth"))
+    for number, color in enumerate(sorted(source.glob("*/*.color.png"))):
+        depth = color.with_name(color.name.replace("color", "depth"))
         names = f"rgb/{number}.png", f"depth/{number}.png"
-        for path, name in zip((colour, depth), names, strict=True):
+        for path, name in zip((color, depth), names, strict=True):
             save(folder / name, _open(path))
         lines.append(" ".join(names) + "\n")
     (folder / "test.txt").write_text("".join(lines[1::3]))
     (folder / "train.txt").write_text("".join(lines[::3] + lines[2::3]))
     shelf = source / "apc-shelf"
     views = zip(sorted(shelf.glob("*.color.png")), sorted(shelf.glob("segm/*.png")), strict=True)
-    pairs = [(_open(colour), _open(labels)) for colour, labels in views]
+    pairs = [(_open(color), _open(labels)) for color, labels in views]
     for row in range(3):  # the camera went along three rows of five views
         write_sequence(folder, f"row{row}", pairs[5 * row : 5 * row + 5])
     return folder
@@ -75,7 +75,8 @@ def rendered_classes(folder: Path, train: int = 5, val: int = 2, kinds: int | No
     from invar.sim.scene import Scene
 
     room = '<mujoco><worldbody><light/><geom type="plane" size="2 2 1"/></worldbody></mujoco>'
-    rng, studio = np.random.default_rng(0), DomainRandomizer(TextureBank(), fixed=["clutter"])
+    rng = np.random.default_rng(0)
+    randomizer = DomainRandomizer(TextureBank(), fixed=["clutter"])
     for kind in [kind for group in household.KINDS.values() for kind in group][:kinds]:
         for number, split in enumerate(["train"] * train + ["val"] * val):
             spec = mujoco.MjSpec.from_string(room)
@@ -84,12 +85,12 @@ def rendered_classes(folder: Path, train: int = 5, val: int = 2, kinds: int | No
             kind(Primitive(spec, body, rng, household.COLOURS))
             scene = Scene(spec)
             data = pose(scene, scene.model.qpos0)
-            centre, radius = scene.bounds(data)
+            center, radius = scene.bounds(data)
             with Renderer(scene, SIDE, SIDE) as renderer:
                 for view in range(3):
-                    orbit = camera.sample_orbit(rng, centre, 1.8 * radius)
+                    orbit = camera.sample_orbit(rng, center, 1.8 * radius)
                     shot = CameraShot(renderer, data, camera.Viewpoint(camera.ORBIT, orbit=orbit))
-                    picture = studio.render(shot, studio.draw(rng, "test")).image
+                    picture = randomizer.render(shot, randomizer.draw(rng, "test")).image
                     save(folder / split / kind.__name__ / f"{number}-{view}.jpg", picture)
     return folder
 
@@ -105,27 +106,31 @@ def rendered_episodes(folder: Path, episodes: int = 9, frames: int = 12) -> Path
     from invar.sim.render.camera import Viewpoint
     from invar.sim.render.renderer import Renderer, downsample_mask
 
-    studio = DomainRandomizer(TextureBank(), fixed=["clutter", "background"])  # neither has a depth
+    # Clutter and backgrounds stay fixed, since neither is in the depth maps.
+    randomizer = DomainRandomizer(TextureBank(), fixed=["clutter", "background"])
     lines: dict[str, list[str]] = {"train": [], "test": []}
     for episode in range(episodes):
         env = invar.make_env("builtin", TASKS[episode % len(TASKS)], split="test")
-        states, name = run_expert(env, episode)[0][::5][:frames], f"episode{episode}"
-        scene, pairs = env.scene, []
-        appearance = studio.draw(np.random.default_rng(episode), "test")
+        states = run_expert(env, episode)[0][::5][:frames]
+        name = f"episode{episode}"
+        scene = env.scene
+        pairs = []
+        appearance = randomizer.draw(np.random.default_rng(episode), "test")
         labels = np.zeros(len(scene.parts), int)
         labels[scene.ids("robot")] = 1
         labels[scene.ids("object")] = 2 + np.arange(len(scene.ids("object")))
         with Renderer(scene, SIDE, SIDE) as renderer:
             for state in states:
                 shot = CameraShot(renderer, pose(scene, state), Viewpoint("front"))
-                picture = studio.render(shot, appearance).image
+                picture = randomizer.render(shot, appearance).image
                 pairs.append((picture, labels[downsample_mask(shot.mask)]))
         write_sequence(folder, name, pairs)
-        with mujoco.Renderer(scene.model, SIDE, SIDE) as ranger:
-            ranger.enable_depth_rendering()
+        with mujoco.Renderer(scene.model, SIDE, SIDE) as depth_renderer:
+            depth_renderer.enable_depth_rendering()
             for number in range(0, len(states), 3):
-                ranger.update_scene(pose(scene, states[number]), "front")
-                metres, file = ranger.render(), f"{name}/{number:05d}"
+                depth_renderer.update_scene(pose(scene, states[number]), "front")
+                metres = depth_renderer.render()
+                file = f"{name}/{number:05d}"
                 millimetres = np.where(metres < MAX_DEPTH_M, 1000 * metres, 0)
                 save(folder / f"depth/{file}.png", millimetres.astype(np.uint16))
                 line = f"JPEGImages/480p/{file}.jpg depth/{file}.png\n"

@@ -26,7 +26,8 @@ def main() -> None:
     parser.add_argument("encoder", nargs="?", default="facebook/dinov2-small")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
-        folder, clip = Path(name), index(args.video)
+        folder = Path(name)
+        clip = index(args.video)
         frames = "--pairs", 100, "--cameras", "[front]"
         measure.invar("render", "--config", "quickstart", *frames, "--out", folder / "sim")
         with video_writer(folder / "long.mp4", clip.fps) as add:

@@ -20,8 +20,9 @@ from invar.metrics.matching import match_across_windows
 from invar.report.metric_labels import PERCENT
 
 
-def accuracy(subject: EvalModel, samples: list[Sample], height: int) -> Bootstrap:
-    patch_size, counts = subject.encoder.patch_size, []
+def accuracy(model: EvalModel, samples: list[Sample], height: int) -> Bootstrap:
+    patch_size = model.encoder.patch_size
+    counts = []
     for sample in samples:
         views = sample.clean(), sample.randomized(), sample.foreground()
         width = height * views[0].width / views[0].height
@@ -30,10 +31,10 @@ def accuracy(subject: EvalModel, samples: list[Sample], height: int) -> Bootstra
             torch.from_numpy(np.array(view.resize(size, Image.Resampling.BILINEAR)))[None]
             for view in views
         )
-        found, counted = match_across_windows(
-            subject.features, patch_size, clean, randomized, mask > 127
+        hits, counted = match_across_windows(
+            model.features, patch_size, clean, randomized, mask > 127
         )
-        counts.append(((found & counted).sum(), counted.sum()))
+        counts.append(((hits & counted).sum(), counted.sum()))
     matched, tried = torch.tensor(counts).T
     return intervals.ratio(matched, tried, [sample.episode for sample in samples])
 
@@ -47,15 +48,15 @@ def main() -> None:
     parser.add_argument("--heights", type=int, nargs="+", default=[224, 480])
     args = parser.parse_args()
     samples = list(Corpus.open(args.corpus).samples(args.split, args.pairs))
-    subjects = [load_model_pair(name, name).encoder for name in args.encoders]
+    models = [load_model_pair(name, name).encoder for name in args.encoders]
     print(f"{len(samples)} pairs of {len({sample.episode for sample in samples})} episodes.\n")
     print("| Height | Encoder | Accuracy | Errors removed |\n|---|---|---|---|")
     for height in args.heights:
-        scores = [accuracy(subject, samples, height) for subject in subjects]
+        scores = [accuracy(model, samples, height) for model in models]
         for name, score in zip(args.encoders, scores, strict=True):
             removed = 1 - intervals.divide(1 - score, 1 - scores[0])
-            figures = intervals.summarise({"accuracy": score, "removed": removed})
-            cells = (PERCENT.write(figures, figure) for figure in ("accuracy", "removed"))
+            metrics = intervals.summarise({"accuracy": score, "removed": removed})
+            cells = (PERCENT.write(metrics, metric) for metric in ("accuracy", "removed"))
             print(f"| {height} | {name} | {' | '.join(cells)} |", flush=True)
 
 

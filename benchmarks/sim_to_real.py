@@ -18,7 +18,8 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("folder", type=Path)
     args = parser.parse_args()
-    folder, real = args.folder, ("--real", args.data / "so101-clip")
+    folder = args.folder
+    real = "--real", args.data / "so101-clip"
     arm = "--recording", args.data / "so101-servo-logs", "--robot", "so101"
 
     def render(name: str, *flags: object) -> None:

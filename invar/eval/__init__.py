@@ -1,1 +1,1 @@
-"""Measurements of an encoder, each beside its untouched backbone."""
+"""Probes that measure an encoder beside its untouched backbone, and system identification."""

@@ -1,4 +1,4 @@
-"""Tensors on disk, in files that are named by all that decided them."""
+"""On-disk caches of features and other tensors."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,7 +11,7 @@ from torch import Tensor
 
 from invar._utils.cache import Cache
 
-VERSION = 1  # raise it when the same weights and pixels would give other features
+VERSION = 1  # Raise it when the same weights and pixels would give other features.
 
 Tensors = dict[str, Tensor]
 
@@ -32,7 +32,10 @@ class TensorCache:
 
 
 class FeatureCache(TensorCache):
-    """A file for each frame. Frames arrive resized, so their pixels stand for all preprocessing."""
+    """One network's features, with an entry for each frame.
+
+    Frames arrive resized, so a key that holds their pixels covers all preprocessing.
+    """
 
     def __init__(self, network: str) -> None:
         super().__init__("features")
@@ -41,12 +44,13 @@ class FeatureCache(TensorCache):
     def get(
         self, kind: str, frames: np.ndarray, compute: Callable[[np.ndarray], Tensors]
     ) -> Tensors:
-        """`compute(frames)`, run only on the frames that it has not seen."""
-        keys = [f"{self.network} {kind} {one.shape}".encode() + one.tobytes() for one in frames]
-        found = {index: entry for index, key in enumerate(keys) if (entry := self.read(key))}
-        if missing := [index for index in range(len(frames)) if index not in found]:
+        """Return `compute(frames)`, and run it only on the frames that are not cached."""
+        prefix = f"{self.network} {kind} {frames.shape[1:]}".encode()
+        keys = [prefix + frame.tobytes() for frame in frames]
+        entries = [self.read(key) or {} for key in keys]
+        if missing := [index for index, entry in enumerate(entries) if not entry]:
             computed = compute(frames[missing])
             for row, index in enumerate(missing):
-                found[index] = {name: rows[row].contiguous() for name, rows in computed.items()}
-                self.write(keys[index], found[index])
-        return {name: torch.stack([found[i][name] for i in sorted(found)]) for name in found[0]}
+                entries[index] = {name: rows[row].contiguous() for name, rows in computed.items()}
+                self.write(keys[index], entries[index])
+        return {name: torch.stack([entry[name] for entry in entries]) for name in entries[0]}

@@ -1,4 +1,4 @@
-"""Does a patch find its place in another warped, recoloured copy of the same real frame?"""
+"""Dense correspondence between two warped and recoloured copies of one real frame."""
 
 from collections.abc import Iterable
 
@@ -10,29 +10,29 @@ from invar.eval.models import EvalModel
 from invar.metrics.matching import nearest_patches, patch_centres
 
 TOLERANCE = 1.0  # patches
-MIN_MOVE = 2.0  # patches. Those that move less are not counted, or position would find them.
+MIN_DISPLACEMENT = 2.0  # patches. A patch that moves less could be matched by its position alone.
 
 
 def count_correspondences(
-    subject: EvalModel, frames: Iterable[np.ndarray], advance: Advance
+    model: EvalModel, frames: Iterable[np.ndarray], advance: Advance
 ) -> np.ndarray:
-    """(frames, 2): the patches that are found, and those that count."""
+    """Count each frame's correctly matched patches and its scored patches: (frames, 2)."""
     counts = []
     for frame in frames:
-        rng = augmentations.rng_of(frame)
-        (one, from_one), (other, from_other) = (
-            augmentations.warp(frame, rng),
-            augmentations.warp(frame, rng),
-        )
-        views = np.stack([augmentations.recolour(one, rng), augmentations.recolour(other, rng)])
-        query, target = subject.features(views).patches
-        size, grid = np.array(frame.shape[1::-1]), np.array([query.shape[1], query.shape[0]])
-        centres = patch_centres(*query.shape[:2]).numpy()
-        across = np.linalg.solve(from_other, from_one)
-        truth = ((centres * size) @ across[:2, :2].T + across[:2, 2]) / size
-        guess = centres[nearest_patches(query, target).numpy()]
-        move, miss = (np.linalg.norm((at - truth) * grid, axis=1) for at in (centres, guess))
-        counted = ((truth > 0) & (truth < 1)).all(axis=1) & (move > MIN_MOVE)
-        counts.append([(counted & (miss <= TOLERANCE)).sum(), counted.sum()])
+        rng = augmentations.frame_rng(frame)
+        query_crop, query_to_frame = augmentations.warp(frame, rng)
+        target_crop, target_to_frame = augmentations.warp(frame, rng)
+        views = [augmentations.recolor(crop, rng) for crop in (query_crop, target_crop)]
+        query, target = model.features(np.stack(views)).patches
+        size = np.array(frame.shape[1::-1])
+        grid = np.array([query.shape[1], query.shape[0]])
+        centers = patch_centres(*query.shape[:2]).numpy()
+        query_to_target = np.linalg.solve(target_to_frame, query_to_frame)
+        truth = ((centers * size) @ query_to_target[:2, :2].T + query_to_target[:2, 2]) / size
+        predicted = centers[nearest_patches(query, target).numpy()]
+        displacement = np.linalg.norm((centers - truth) * grid, axis=1)
+        error = np.linalg.norm((predicted - truth) * grid, axis=1)
+        scored = ((truth > 0) & (truth < 1)).all(axis=1) & (displacement > MIN_DISPLACEMENT)
+        counts.append([(scored & (error <= TOLERANCE)).sum(), scored.sum()])
         advance()
     return np.array(counts)

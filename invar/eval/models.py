@@ -25,13 +25,20 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class EvalModel:
-    """Its methods take (B, H, W, 3) uint8 frames, and answer on the CPU."""
+    """A frozen encoder under evaluation, with its feature cache.
+
+    Its methods take (B, H, W, 3) uint8 frames, and return tensors on the CPU.
+
+    Attributes:
+        weights: A hash of the weights.
+        real_episodes: Hashes of the episodes that it trained on as real pairs.
+    """
 
     name: str
-    weights: str  # their hash
+    weights: str
     encoder: Encoder
     cache: FeatureCache | None = None
-    real_episodes: frozenset[str] = frozenset()  # hashes of those it trained on as real pairs
+    real_episodes: frozenset[str] = frozenset()
 
     def features(self, frames: Any) -> Features:
         return Features(**self._run("features", frames, lambda x: self.encoder(x)._asdict()))
@@ -41,7 +48,7 @@ class EvalModel:
         return next(self.encoder.parameters()).device
 
     def policy_patches(self, frames: np.ndarray) -> Tensor:
-        """Any number of frames' patches, in the precision that a policy would compute them in."""
+        """Patch features of any number of frames, in the precision that a policy would use."""
         bf16 = has_bf16(self.device)
 
         def compute(frames: np.ndarray) -> Tensors:
@@ -52,8 +59,8 @@ class EvalModel:
         parts = [self._run(kind, batch, compute)["patches"] for batch in batches(frames)]
         return torch.cat(parts).float()
 
-    def summary(self, frames: Any) -> Tensor:
-        """CLS beside the mean patch. A million of these fit in the cache."""
+    def pooled_features(self, frames: Any) -> Tensor:
+        """The CLS token concatenated with the mean patch. A million of these fit in the cache."""
 
         def compute(frames: np.ndarray) -> Tensors:
             cls, patches = self.encoder(frames)
@@ -66,8 +73,8 @@ class EvalModel:
             features, attention = attend(self.encoder, frames)
             return {"patches": features.patches, "attention": attention}
 
-        found = self._run("attention", frames, compute)
-        return found["patches"], found["attention"]
+        tensors = self._run("attention", frames, compute)
+        return tensors["patches"], tensors["attention"]
 
     def _run(self, kind: str, frames: Any, compute: Callable[[np.ndarray], Tensors]) -> Tensors:
         def on_cpu(frames: np.ndarray) -> Tensors:
@@ -78,6 +85,8 @@ class EvalModel:
 
 
 class ModelPair(NamedTuple):
+    """An encoder, and the backbone or other baseline that it is compared with."""
+
     encoder: EvalModel
     backbone: EvalModel
 
@@ -85,8 +94,11 @@ class ModelPair(NamedTuple):
     def inputs(self) -> dict[str, str]:
         return {"encoder": self.encoder.weights, "backbone": self.backbone.weights}
 
-    def each(self, measure: Callable[[EvalModel, str], T]) -> tuple[T, T]:
-        """`measure` takes a subject and a label for its progress. One network is measured once."""
+    def measure_both(self, measure: Callable[[EvalModel, str], T]) -> tuple[T, T]:
+        """Call `measure(model, progress_label)` on the encoder, and then on the backbone.
+
+        If they have the same weights, it is called once.
+        """
         after = measure(self.encoder, "Encoder")
         same = self.encoder.weights == self.backbone.weights
         return after, after if same else measure(self.backbone, "Backbone")
@@ -101,27 +113,31 @@ def batches(frames: Iterable[np.ndarray], size: int = BATCH_SIZE) -> Iterator[np
 def load_model_pair(
     name: str, baseline: str | None = None, device: str | None = None, cached: bool = True
 ) -> ModelPair:
-    """The encoder and its backbone, or `baseline` if given. An untrained one is its own."""
-    where = choose_device(device)
+    """Load an encoder and its backbone, or `baseline` if given.
 
-    def subject(label: str, backbone: Backbone) -> EvalModel:
+    A model that invar has not trained is its own backbone.
+    """
+    torch_device = choose_device(device)
+
+    def wrap(label: str, backbone: Backbone) -> EvalModel:
         weights = weights_hash(backbone.vit)
         build = f"{backbone.architecture} {sorted(backbone.model_args.items())} {timm.__version__}"
         cache = FeatureCache(f"{weights} {build}") if cached else None
-        encoder = Encoder(backbone.vit).to(where)
+        encoder = Encoder(backbone.vit).to(torch_device)
         return EvalModel(label, weights, encoder, cache, backbone.real_episodes)
 
     loaded = load_backbone(name)
-    scored = subject(name, loaded)
+    model = wrap(name, loaded)
     if baseline and baseline != name:
-        return ModelPair(scored, subject(baseline, load_backbone(baseline)))
+        return ModelPair(model, wrap(baseline, load_backbone(baseline)))
     if baseline or not loaded.training:
-        return ModelPair(scored, scored)
-    origin, fix = loaded.training["backbone"], "Name a copy of it with --backbone."
+        return ModelPair(model, model)
+    origin = loaded.training["backbone"]
+    remedy = "Name a copy of it with --backbone."
     try:
-        backbone = subject(origin, load_backbone(origin))
+        backbone = wrap(origin, load_backbone(origin))
     except InvarError as error:
-        raise InvarError(f"The backbone of {name} cannot be loaded. {error} {fix}") from None
+        raise InvarError(f"The backbone of {name} cannot be loaded. {error} {remedy}") from None
     if backbone.weights != loaded.training["backbone_weights"]:
-        raise InvarError(f"{origin} has changed since {name} was trained from it. {fix}")
-    return ModelPair(scored, backbone)
+        raise InvarError(f"{origin} has changed since {name} was trained from it. {remedy}")
+    return ModelPair(model, backbone)

@@ -1,10 +1,10 @@
-"""The OOD probe's score inside a policy: does this frame look like the ones that it knows?"""
+"""Out-of-distribution detection at run time, by k-NN distance to reference frames."""
 
 import json
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypedDict
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -18,13 +18,26 @@ from invar.encoder.vit import weights_hash
 from invar.errors import InvarError
 from invar.metrics.ood import knn_distance, mean_token
 
-FORMAT = Format("monitor", 1, ("weights", "grid", "threshold"))
-MIN_FRAMES, MAX_FRAMES = 10, 50_000
-STRETCHES = 5  # that a lone episode is cut into
-FRAMES_AT_ONCE = 16
+MIN_FRAMES = 10
+MAX_FRAMES = 50_000
+SEGMENTS = 5  # A single episode is cut into this many, to hold out one at a time.
+BATCH_SIZE = 16
+
+
+class MonitorMetadata(TypedDict):
+    """A saved monitor's JSON header: its encoder's hash, its patch grid and its threshold."""
+
+    weights: str
+    grid: list[int]
+    threshold: float
+
+
+FORMAT = Format[MonitorMetadata]("monitor", 1, ("weights", "grid", "threshold"))
 
 
 class Reading(NamedTuple):
+    """A monitor's output for each frame."""
+
     score: Tensor
     """(...): the mean cosine distance to the five nearest reference frames."""
     unfamiliar: Tensor
@@ -41,7 +54,9 @@ class Monitor:
     def __init__(
         self, encoder: Encoder, reference: Tensor, grid: list[int], threshold: float
     ) -> None:
-        self._encoder, self._reference, self._grid = encoder, reference, grid
+        self._encoder = encoder
+        self._reference = reference
+        self._grid = grid
         self.threshold = threshold
 
     @classmethod
@@ -57,22 +72,22 @@ class Monitor:
         """
         if not 0 <= false_alarms < 1:
             raise InvarError(f"false_alarms is {false_alarms}. Give a share, such as 0.05.")
-        tokens, grid = [], None
-        owners: list[int] = []
+        tokens = []
+        grid = None
+        episode_ids: list[int] = []
         for episode, frames in _batches(episodes):
-            if len(owners) + len(frames) > MAX_FRAMES:
+            if len(episode_ids) + len(frames) > MAX_FRAMES:
                 raise InvarError(f"There are over {MAX_FRAMES} reference frames. Keep every nth.")
             features = encoder(frames)
             grid = _same_grid(features, grid)
             tokens.append(mean_token(*features))
-            owners += [episode] * len(frames)
-        if grid is None or len(owners) < MIN_FRAMES:
-            raise InvarError(
-                f"There are {len(owners)} reference frames. Give {MIN_FRAMES} or more."
-            )
-        reference, groups = torch.cat(tokens), torch.tensor(owners)
+            episode_ids += [episode] * len(frames)
+        if grid is None or len(episode_ids) < MIN_FRAMES:
+            raise InvarError(f"Give {MIN_FRAMES} or more reference frames, not {len(episode_ids)}.")
+        reference = torch.cat(tokens)
+        groups = torch.tensor(episode_ids)
         if len(groups.unique()) == 1:
-            groups = torch.arange(len(owners)) * STRETCHES // len(owners)
+            groups = torch.arange(len(episode_ids)) * SEGMENTS // len(episode_ids)
         scores = [
             knn_distance(reference[groups == group], reference[groups != group])
             for group in groups.unique()
@@ -85,18 +100,23 @@ class Monitor:
         _same_grid(features, self._grid)
         tokens = mean_token(*features)
         self._reference = self._reference.to(tokens.device)
-        with torch.autocast(tokens.device.type, enabled=False):  # distances are around 0.01
+        # Distances are around 0.01, which half precision cannot resolve.
+        with torch.autocast(tokens.device.type, enabled=False):
             score = knn_distance(tokens.reshape(-1, tokens.shape[-1]), self._reference)
         score = score.view(tokens.shape[:-1])
         return Reading(score, score > self.threshold)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a new safetensors file."""
-        if (file := Path(path).expanduser()).exists():
+        file = Path(path).expanduser()
+        if file.exists():
             raise InvarError(f"{file} already exists. Save to a new file, or delete it.")
-        weights, threshold = weights_hash(self._encoder.vit), float(self.threshold)
-        about = FORMAT.stamp({"weights": weights, "grid": self._grid, "threshold": threshold})
-        content = save({"reference": self._reference.cpu()}, {"invar": json.dumps(about)})
+        weights = weights_hash(self._encoder.vit)
+        metadata = MonitorMetadata(
+            weights=weights, grid=self._grid, threshold=float(self.threshold)
+        )
+        header = {"invar": json.dumps(FORMAT.stamp(metadata))}
+        content = save({"reference": self._reference.cpu()}, header)
         with atomic(file) as partial:
             partial.write_bytes(content)
 
@@ -106,24 +126,23 @@ class Monitor:
         path = Path(path).expanduser()
         try:
             with safe_open(path, "pt") as file:
-                about = FORMAT.check(json.loads(file.metadata()["invar"]), path)
+                metadata = FORMAT.check(json.loads(file.metadata()["invar"]), path)
                 reference = file.get_tensor("reference")
         except (OSError, SafetensorError, KeyError, TypeError, ValueError):
-            raise InvarError(f"{path} is no saved monitor. Check the path, or fit again.") from None
-        if about["weights"] != weights_hash(encoder.vit):
-            raise InvarError(
-                f"{path} was fitted with another encoder. Load that one, or fit again."
-            )
-        return cls(encoder, reference, about["grid"], about["threshold"])
+            raise InvarError(f"{path} is not a saved monitor. Check the path, or refit.") from None
+        if metadata["weights"] != weights_hash(encoder.vit):
+            raise InvarError(f"{path} was fitted with another encoder. Load that one, or refit.")
+        return cls(encoder, reference, metadata["grid"], metadata["threshold"])
 
 
 def _batches(episodes: Iterable[Any]) -> Iterator[tuple[int, Tensor]]:
+    """Yield (episode number, frames). Frames that come one by one all belong to episode -1."""
     for number, episode in enumerate(episodes):
         frames = channels_first(episode)
         if frames.ndim == 3:
             yield -1, frames[None]
         else:
-            yield from ((number, part) for part in frames.flatten(0, -4).split(FRAMES_AT_ONCE))
+            yield from ((number, part) for part in frames.flatten(0, -4).split(BATCH_SIZE))
 
 
 def _same_grid(features: Features, expected: list[int] | None) -> list[int]:

@@ -1,8 +1,12 @@
-"""The OOD probe: can the encoder tell simulated frames from real ones that it was not shown?"""
+"""The OOD probe: how well k-NN distance to real frames separates simulated frames from real ones.
 
-from collections.abc import Iterator, Sequence
+Real episodes are split into a reference set and a held-out set. An AUROC of 0.5 means that
+simulated frames lie no farther from the reference set than held-out real frames do.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Literal, NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 import torch
@@ -10,7 +14,7 @@ from torch import Tensor
 
 from invar._utils.files import Format
 from invar._utils.progress import track
-from invar._utils.results import NOWHERE, Result, ResultFiles
+from invar._utils.results import NOWHERE, ResultFiles
 from invar.data.real import sampling
 from invar.data.real.cameras import pair_cameras
 from invar.data.real.recording import Recording
@@ -19,21 +23,77 @@ from invar.errors import InvarError
 from invar.eval import simulated
 from invar.eval.correspondence import count_correspondences
 from invar.eval.models import EvalModel, ModelPair, batches
+from invar.eval.schema import Estimates, ProbeResult, to_estimates
 from invar.metrics import intervals
-from invar.metrics.intervals import Bootstrap, summarise
+from invar.metrics.intervals import Bootstrap
 from invar.metrics.matching import FRAME_SIZE
 from invar.metrics.ood import Scores, auroc, centroid_distance, knn_distance, mean_token
 
-FORMAT = Format("ood", 1)
 FRAMES = 150
-RETAINED_FRAMES = 30
-HEADLINES = ("knn_auroc", "centroid_auroc")
-HELD_OUT, SIM, OTHER = range(3)  # seeds
+CORRESPONDENCE_FRAMES = 30
+# Groups of frames with different seeds are bootstrapped independently.
+HELD_OUT_SEED, SIM_SEED, OTHER_SEED = range(3)
+
+
+class OodAurocs(Estimates):
+    """The two headline metrics, which are also averaged over cameras."""
+
+    knn_auroc: float
+    centroid_auroc: float
+
+
+class OodMetrics(OodAurocs):
+    """Every metric of one camera. `report.metric_labels.OOD` says what each means."""
+
+    gap_ratio: float | None
+    sim_homogeneity: float | None
+    real_homogeneity: float | None
+    control_auroc: float | None
+    drawn_auroc: float
+    sensitivity: float | None
+    correspondence: float | None
+    other_rig_auroc: NotRequired[float]
+
+
+class OodCameraScores(OodMetrics):
+    """One camera's metrics, with the k-NN distance of each "held_out" and "sim" frame."""
+
+    scores: dict[str, list[float]]
+
+
+class OodScores(OodAurocs):
+    """One model's AUROCs as means over the cameras, and each camera's own metrics."""
+
+    encoder: str
+    cameras: dict[str, OodCameraScores]
+
+
+class OodSamples(TypedDict):
+    """The "frames" and "episodes" in each of a camera's groups, and how they were made."""
+
+    reference: dict[str, int]
+    held_out: dict[str, int]
+    sim: dict[str, int]
+    other_rig: NotRequired[dict[str, int]]
+    shape: list[int]
+    draws: Literal["rendered", "recoloured"]
+    calibrated: bool
+
+
+class OodResult(OodScores, ProbeResult):
+    """The JSON of `invar eval ood`. The encoder's scores are at the top level."""
+
+    backbone: OodScores
+    change: OodAurocs
+    samples: dict[str, OodSamples]
+
+
+FORMAT = Format[OodResult]("ood", 1)
 
 
 @dataclass(frozen=True)
 class CameraFrames:
-    """The frames that are compared for one camera."""
+    """The groups of frames that are compared for one camera."""
 
     shape: FrameSize
     reference: list[Span]
@@ -42,18 +102,14 @@ class CameraFrames:
     other_rig: list[Span]
     warnings: list[str]
 
-    def groups(self) -> dict[str, list[Span]]:
-        return {name: getattr(self, name) for name in ("reference", "held_out", "sim", "other_rig")}
 
-
-@dataclass(frozen=True)
-class Measured:
-    figures: dict[str, Bootstrap]
-    scores: dict[str, list[float]]
+class _Measurement(NamedTuple):
+    metrics: dict[str, Bootstrap]
+    distances: dict[str, list[float]]
 
 
 def ood(
-    subjects: ModelPair,
+    models: ModelPair,
     real: Recording,
     sim: Recording,
     cameras: Sequence[str] = (),
@@ -61,10 +117,10 @@ def ood(
     frames: int = FRAMES,
     size: int = FRAME_SIZE,
     outputs: ResultFiles = NOWHERE,
-) -> Result:
-    """The encoder's figures are at the top level, as means over the cameras."""
+) -> OodResult:
+    """Score both models on each pair of a real and a simulated camera."""
     pairs = pair_cameras(real, sim, cameras)
-    inputs = subjects.inputs | {
+    inputs = models.inputs | {
         "real": real.fingerprint,
         "sim": sim.fingerprint,
         "other_rig": other_rig and other_rig.fingerprint,
@@ -73,22 +129,24 @@ def ood(
         "size": size,
     }
     outputs.check(inputs)
-    patch_size, views = subjects.encoder.encoder.patch_size, {}
-    for camera, twin in pairs.items():
+    patch_size = models.encoder.encoder.patch_size
+    selected = {}
+    for camera, sim_camera in pairs.items():
         shape = sampling.working_shape(sampling.native_shape(real.of(camera)[0]), size, patch_size)
-        views[camera] = _view(real, camera, sim, twin, other_rig, frames, shape)
-    after, before = subjects.each(
-        lambda subject, label: {name: measure(subject, view, label) for name, view in views.items()}
+        selected[camera] = _select_frames(real, camera, sim, sim_camera, other_rig, frames, shape)
+    after, before = models.measure_both(
+        lambda model, label: {name: _measure(model, selected[name], label) for name in selected}
     )
-    change = {name: _overall(after, name) - _overall(before, name) for name in HEADLINES}
-    figures = _figures(subjects.encoder, after)
-    warnings = [line for view in views.values() for line in view.warnings]
-    warnings += _doubts(figures["cameras"], real.cameras)
-    result = {
-        **figures,
-        "backbone": _figures(subjects.backbone, before),
-        "change": summarise(change),
-        "samples": {name: _describe(view) for name, view in views.items()},
+    scores = _scores(models.encoder, after)
+    warnings = [line for groups in selected.values() for line in groups.warnings]
+    warnings += _camera_warnings(scores["cameras"], real.cameras)
+    baseline = _mean_aurocs(before)
+    change = {name: mean - baseline[name] for name, mean in _mean_aurocs(after).items()}
+    result: OodResult = {
+        **scores,
+        "backbone": _scores(models.backbone, before),
+        "change": to_estimates(OodAurocs, change),
+        "samples": {name: _samples(groups) for name, groups in selected.items()},
         "warnings": list(dict.fromkeys(warnings)),
         "problems": real.problems + sim.problems + (other_rig.problems if other_rig else []),
         "inputs": inputs,
@@ -96,11 +154,11 @@ def ood(
     return outputs.write(FORMAT.stamp(result))
 
 
-def _doubts(scored: dict[str, Any], cameras: list[str]) -> Iterator[str]:
+def _camera_warnings(scored: dict[str, OodCameraScores], cameras: list[str]) -> Iterator[str]:
     if left_out := [name for name in cameras if name not in scored]:
         yield f"Not scored: camera {', '.join(left_out)}. Add one with --camera REAL=SIM."
-    for name, figures in scored.items():
-        low, high = figures["intervals"]["control_auroc"] or (0, 1)
+    for name, scores in scored.items():
+        low, high = scores["intervals"]["control_auroc"] or (0, 1)
         if not low <= 0.5 <= high:
             yield (
                 f"The control fails{name and f' on camera {name}'}: held-out real episodes differ "
@@ -108,34 +166,39 @@ def _doubts(scored: dict[str, Any], cameras: list[str]) -> Iterator[str]:
             )
 
 
-def _view(
+def _select_frames(
     real: Recording,
     camera: str,
     sim: Recording,
-    twin: str,
+    sim_camera: str,
     other_rig: Recording | None,
-    frames: int,
+    limit: int,
     shape: FrameSize,
 ) -> CameraFrames:
     reference, held_out = sampling.split_reference(real.of(camera))
-    rendered = sim.of(twin)
-    _check_plate(simulated.plate_sources(rendered[0]), held_out, sim)
+    sim_clips = sim.of(sim_camera)
+    _check_plate(simulated.plate_sources(sim_clips[0]), held_out, sim)
     warnings = [
         sampling.caveat(real.of(camera), str(real.path)),
-        sampling.caveat(rendered, str(sim.path), sampling.MIN_EPISODES),
+        sampling.caveat(sim_clips, str(sim.path), sampling.MIN_EPISODES),
     ]
-    if not sampling.same_proportions(shape, sampling.native_shape(rendered[0])):
+    if not sampling.same_proportions(shape, sampling.native_shape(sim_clips[0])):
         warnings.append(
             f"The frames of {sim.path} have other proportions than the real ones, so their middles "
             "are used. Render with the real camera's height and width."
         )
-    others = sampling.spans_of(other_rig.clips) if other_rig else []
-    groups = reference, held_out, sampling.spans_of(rendered), others
-    reference, held_out, spans, others = (thin(group, frames) for group in groups)
-    return CameraFrames(shape, reference, held_out, spans, others, list(filter(None, warnings)))
+    return CameraFrames(
+        shape=shape,
+        reference=thin(reference, limit),
+        held_out=thin(held_out, limit),
+        sim=thin(sampling.spans_of(sim_clips), limit),
+        other_rig=thin(sampling.spans_of(other_rig.clips), limit) if other_rig else [],
+        warnings=list(filter(None, warnings)),
+    )
 
 
 def _check_plate(sources: dict[str, list[int]], held_out: list[Span], sim: Recording) -> None:
+    """Refuse renders whose background plate leaks held-out real frames."""
     for span in held_out if sources else []:
         first, last = sources.get(span.clip.digest(), (-1, -1))
         if first <= span.numbers[-1] and span.numbers[0] <= last:
@@ -145,87 +208,103 @@ def _check_plate(sources: dict[str, list[int]], held_out: list[Span], sim: Recor
             )
 
 
-def measure(subject: EvalModel, view: CameraFrames, label: str) -> Measured:
-    spans, retained = view.groups(), thin(view.held_out, RETAINED_FRAMES)
-    total = sum(len(labels(group)) for group in (*spans.values(), view.sim, retained))
-    with track(label, total) as advance:
+def _measure(model: EvalModel, groups: CameraFrames, label: str) -> _Measurement:
+    shape = groups.shape
+    matched = thin(groups.held_out, CORRESPONDENCE_FRAMES)
+    # Simulated frames are encoded twice: clean and randomized.
+    encoded = groups.reference + groups.held_out + 2 * groups.sim + groups.other_rig + matched
+    with track(label, len(labels(encoded))) as advance:
 
         def encode(frames: Iterator[np.ndarray]) -> Tensor:
-            parts = []
+            tokens = []
             for batch in batches(frames):
-                parts.append(mean_token(*subject.features(batch)))
+                tokens.append(mean_token(*model.features(batch)))
                 advance(len(batch))
-            return torch.cat(parts)
+            return torch.cat(tokens)
 
-        tokens = {name: encode(frames_of(s, view.shape)) for name, s in spans.items() if s}
-        tokens["drawn"] = encode(simulated.appearance_draws(view.sim, view.shape))
-        found = count_correspondences(subject, frames_of(retained, view.shape), advance)
+        reference = encode(frames_of(groups.reference, shape))
+        held_out = encode(frames_of(groups.held_out, shape))
+        clean = encode(frames_of(groups.sim, shape))
+        other_rig = encode(frames_of(groups.other_rig, shape)) if groups.other_rig else None
+        randomized = encode(simulated.randomized_views(groups.sim, shape))
+        hits, trials = count_correspondences(model, frames_of(matched, shape), advance).T
 
-    def scores(name: str, seed: int, distance: Any = knn_distance) -> Scores:
-        values = distance(tokens[name], tokens["reference"]).double().numpy()
-        return Scores(values, labels(spans.get(name, view.sim)), seed)
+    def score(
+        tokens: Tensor, spans: list[Span], seed: int, distance: Callable[..., Tensor] = knn_distance
+    ) -> Scores:
+        return Scores(distance(tokens, reference).double().numpy(), labels(spans), seed)
 
-    real, sim = scores("held_out", HELD_OUT), scores("sim", SIM)
-    figures = {
+    real = score(held_out, groups.held_out, HELD_OUT_SEED)
+    sim = score(clean, groups.sim, SIM_SEED)
+    metrics = {
         "knn_auroc": auroc(sim, real),
         "centroid_auroc": auroc(
-            scores("sim", SIM, centroid_distance), scores("held_out", HELD_OUT, centroid_distance)
+            score(clean, groups.sim, SIM_SEED, centroid_distance),
+            score(held_out, groups.held_out, HELD_OUT_SEED, centroid_distance),
         ),
         "gap_ratio": intervals.divide(sim.mean(), real.mean()),
         "sim_homogeneity": sim.spread(),
         "real_homogeneity": real.spread(),
-        "control_auroc": _control(real),
-        "drawn_auroc": auroc(scores("drawn", SIM), real),
-        "sensitivity": _sensitivity(tokens["sim"], tokens["drawn"], labels(view.sim)),
-        "correspondence": intervals.ratio(found[:, 0], found[:, 1], labels(retained)),
+        "control_auroc": _control_auroc(real),
+        "drawn_auroc": auroc(score(randomized, groups.sim, SIM_SEED), real),
+        "sensitivity": _sensitivity(clean, randomized, labels(groups.sim)),
+        "correspondence": intervals.ratio(hits, trials, labels(matched)),
     }
-    if view.other_rig:
-        figures["other_rig_auroc"] = auroc(scores("other_rig", OTHER), real)
-    shown = {"held_out": real.values.round(6).tolist(), "sim": sim.values.round(6).tolist()}
-    return Measured(figures, shown)
+    if other_rig is not None:
+        metrics["other_rig_auroc"] = auroc(score(other_rig, groups.other_rig, OTHER_SEED), real)
+    distances = {"held_out": real.values.round(6).tolist(), "sim": sim.values.round(6).tolist()}
+    return _Measurement(metrics, distances)
 
 
-def _control(real: Scores) -> Bootstrap:
-    """Every other held-out episode takes the place of the simulator."""
-    names = np.array(real.episodes)
-    strange = np.isin(names, list(dict.fromkeys(real.episodes))[1::2])
-    if not strange.any():
+def _control_auroc(real: Scores) -> Bootstrap:
+    """The AUROC when every second held-out episode takes the place of the simulator."""
+    episodes = np.array(real.episodes)
+    is_positive = np.isin(episodes, list(dict.fromkeys(real.episodes))[1::2])
+    if not is_positive.any():
         return np.array([np.nan])
-    one, other = (
-        Scores(real.values[side], names[side].tolist(), seed)
-        for side, seed in ((strange, OTHER), (~strange, HELD_OUT))
-    )
-    return auroc(one, other)
+    positives = Scores(real.values[is_positive], episodes[is_positive].tolist(), OTHER_SEED)
+    negatives = Scores(real.values[~is_positive], episodes[~is_positive].tolist(), HELD_OUT_SEED)
+    return auroc(positives, negatives)
 
 
-def _sensitivity(clean: Tensor, drawn: Tensor, episodes: list[str]) -> Bootstrap:
-    """How far a frame moves with its appearance, over how far it lies from other states."""
-    moved = (clean - drawn).square().sum(dim=1)
-    apart = torch.cdist(clean.double(), clean.double()).square().sum(dim=1) / (len(clean) - 1)
-    return intervals.ratio(moved.numpy(), apart.numpy(), episodes, SIM)
+def _sensitivity(clean: Tensor, randomized: Tensor, episodes: list[str]) -> Bootstrap:
+    """A frame's squared distance to its randomized view, over its mean one to other states."""
+    to_view = (clean - randomized).square().sum(dim=1)
+    to_others = torch.cdist(clean.double(), clean.double()).square().sum(dim=1) / (len(clean) - 1)
+    return intervals.ratio(to_view.numpy(), to_others.numpy(), episodes, SIM_SEED)
 
 
-def _overall(cameras: dict[str, Measured], name: str) -> Bootstrap:
-    return np.mean(np.broadcast_arrays(*(one.figures[name] for one in cameras.values())), axis=0)
-
-
-def _figures(subject: EvalModel, cameras: dict[str, Measured]) -> dict[str, Any]:
+def _mean_aurocs(cameras: dict[str, _Measurement]) -> dict[str, Bootstrap]:
     return {
-        "encoder": subject.name,
-        **summarise({name: _overall(cameras, name) for name in HEADLINES}),
+        name: np.mean(np.broadcast_arrays(*(m.metrics[name] for m in cameras.values())), axis=0)
+        for name in ("knn_auroc", "centroid_auroc")
+    }
+
+
+def _scores(model: EvalModel, cameras: dict[str, _Measurement]) -> OodScores:
+    return {
+        "encoder": model.name,
+        **to_estimates(OodAurocs, _mean_aurocs(cameras)),
         "cameras": {
-            camera: summarise(one.figures) | {"scores": one.scores}
-            for camera, one in cameras.items()
+            camera: {**to_estimates(OodMetrics, metrics), "scores": distances}
+            for camera, (metrics, distances) in cameras.items()
         },
     }
 
 
-def _describe(view: CameraFrames) -> dict[str, Any]:
-    counts = {
-        name: {"frames": len(labels(spans)), "episodes": len({span.clip for span in spans})}
-        for name, spans in view.groups().items()
-        if spans
+def _samples(groups: CameraFrames) -> OodSamples:
+    def count(spans: list[Span]) -> dict[str, int]:
+        return {"frames": len(labels(spans)), "episodes": len({span.clip for span in spans})}
+
+    sim_clip = groups.sim[0].clip
+    samples: OodSamples = {
+        "reference": count(groups.reference),
+        "held_out": count(groups.held_out),
+        "sim": count(groups.sim),
+        "shape": list(groups.shape),
+        "draws": "rendered" if isinstance(sim_clip, simulated.CorpusClip) else "recoloured",
+        "calibrated": simulated.is_calibrated(sim_clip),
     }
-    draws = "rendered" if simulated.is_rendered(view.sim[0].clip) else "recoloured"
-    calibrated = simulated.is_calibrated(view.sim[0].clip)
-    return counts | {"shape": list(view.shape), "draws": draws, "calibrated": calibrated}
+    if groups.other_rig:
+        samples["other_rig"] = count(groups.other_rig)
+    return samples

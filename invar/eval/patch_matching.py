@@ -1,8 +1,9 @@
-"""Patch matching: does each clean patch find its own place in the randomized view?"""
+"""Patch matching: whether a clean patch's nearest neighbour in the randomized view is itself."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NotRequired, Self
 
 import numpy as np
 import torch
@@ -11,36 +12,66 @@ from torch import Tensor
 
 from invar._utils.files import Format
 from invar._utils.progress import track
-from invar._utils.results import NOWHERE, Result, ResultFiles
+from invar._utils.results import NOWHERE, ResultFiles
 from invar.data.shards import Corpus, Sample
 from invar.data.shards.sample import centre_square
 from invar.errors import InvarError
 from invar.eval.models import EvalModel
-from invar.metrics.intervals import Estimate, errors_removed, rate
+from invar.eval.schema import Estimates, to_estimates
+from invar.metrics.intervals import Estimate, errors_removed, ratio
 from invar.metrics.matching import finds_own_place, frame_side, match_across_windows
 
-FORMAT = Format("patch-matching", 1)
 BATCH_SIZE = 8
 MAX_PAIRS = 2000
-READS = ("accuracy", "aligned", "other_state")
+
+
+class MatchingRates(Estimates):
+    """The share of patches that are matched. `report.metric_labels.PATCH_MATCHING` says how."""
+
+    accuracy: float
+    aligned: float
+    other_state: float | None
+
+
+class MatchingScores(MatchingRates):
+    """One model's rates, and the number of foreground patches. `invar adapt` adds `probe_iou`."""
+
+    encoder: str
+    patches: int
+    probe_iou: NotRequired[float]
+
+
+class PatchMatchingResult(MatchingScores):
+    """The JSON of `invar eval patch-matching`. The encoder's scores are at the top level."""
+
+    errors_removed: float | None
+    backbone: MatchingScores
+    split: str
+    pairs: int
+    episodes: int
+    inputs: dict[str, Any]
+
+
+FORMAT = Format[PatchMatchingResult]("patch-matching", 1)
 
 
 @dataclass(frozen=True)
 class PairFrames:
+    """A batch of pairs, centre-cropped and resized to squares."""
+
     clean: Tensor  # (B, S, S, 3) uint8
     randomized: Tensor
     foreground: Tensor  # (B, S, S) bool
     episodes: list[str]
 
     @classmethod
-    def of(cls, samples: list[Sample], size: int) -> "PairFrames":
+    def of(cls, samples: list[Sample], size: int) -> Self:
         def stack(images: Iterator[Image.Image]) -> Tensor:
             return torch.from_numpy(np.stack([centre_square(image, size) for image in images]))
 
-        if bare := next((sample for sample in samples if not sample.has_mask), None):
-            raise InvarError(
-                f"{bare.key} has no mask to find the robot by. Score a corpus from `invar render`."
-            )
+        for sample in samples:
+            if not sample.has_mask:
+                raise InvarError(f"{sample.key} has no mask. Score a corpus from `invar render`.")
         return cls(
             stack(sample.clean() for sample in samples),
             stack(sample.randomized() for sample in samples),
@@ -56,9 +87,10 @@ def patch_matching(
     split: str = "test",
     limit: int = MAX_PAIRS,
     outputs: ResultFiles = NOWHERE,
-) -> Result:
-    """Score both on the same pairs. The encoder's figures are at the top level."""
-    if not (pairs := min(limit, corpus.count(split))):
+) -> PatchMatchingResult:
+    """Score both models on the same pairs, of which there are at most `limit`."""
+    pairs = min(limit, corpus.count(split))
+    if not pairs:
         raise InvarError(f"{corpus.folder} has no '{split}' pairs. Choose another --split.")
     inputs = {
         "encoder": encoder.weights,
@@ -80,67 +112,60 @@ def patch_matching(
     errors = [counts["accuracy"][:, 1] - counts["accuracy"][:, 0] for counts in (before, after)]
     comparable = encoder.encoder.patch_size == backbone.encoder.patch_size
     removed = errors_removed(errors[0], errors[1], episodes) if comparable else Estimate(None, None)
-    result = FORMAT.stamp(
-        {
-            **_figures(encoder, after, episodes, errors_removed=removed),
-            "backbone": _figures(backbone, before, episodes),
-            "split": split,
-            "pairs": pairs,
-            "episodes": len(set(episodes)),
-            "inputs": inputs,
-        }
-    )
-    return outputs.write(result)
-
-
-def _figures(
-    subject: EvalModel, counts: dict[str, np.ndarray], episodes: list[str], **more: Estimate
-) -> dict[str, Any]:
-    estimates = {name: rate(counts[name][:, 0], counts[name][:, 1], episodes) for name in READS}
-    estimates |= more
-    return {
-        "encoder": subject.name,
-        **{name: estimate.value for name, estimate in estimates.items()},
-        "intervals": {name: estimate.interval for name, estimate in estimates.items()},
-        "patches": int(counts["accuracy"][:, 1].sum()),
+    result: PatchMatchingResult = {
+        **_scores(encoder, after, episodes),
+        "errors_removed": removed.value,
+        "backbone": _scores(backbone, before, episodes),
+        "split": split,
+        "pairs": pairs,
+        "episodes": len(set(episodes)),
+        "inputs": inputs,
     }
+    result["intervals"]["errors_removed"] = removed.interval
+    return outputs.write(FORMAT.stamp(result))
+
+
+def _scores(model: EvalModel, counts: dict[str, np.ndarray], episodes: list[str]) -> MatchingScores:
+    rates = {name: ratio(rows[:, 0], rows[:, 1], episodes) for name, rows in counts.items()}
+    patches = int(counts["accuracy"][:, 1].sum())
+    return {"encoder": model.name, **to_estimates(MatchingRates, rates), "patches": patches}
 
 
 def _count(
-    subject: EvalModel, corpus: Corpus, split: str, pairs: int, label: str
+    model: EvalModel, corpus: Corpus, split: str, pairs: int, label: str
 ) -> tuple[dict[str, np.ndarray], list[str]]:
-    """For each read, (pairs, 2): the patches matched and the patches tried."""
-    size = frame_side(subject.encoder.patch_size)
-    places = corpus.spread(split, pairs)
-    # Each pair is read beside the one half a split away, which is the control's other state.
+    """Each metric's (pairs, 2) counts of matched and scored patches, and each pair's episode."""
+    size = frame_side(model.encoder.patch_size)
+    locations = corpus.spread(split, pairs)
+    # Each pair is batched with the one half a split away, which is the control's other state.
     half = (pairs + 1) // 2
-    rows: dict[str, list[Tensor]] = {name: [] for name in READS}
+    counts = defaultdict(list)
     episodes = []
     with track(label, pairs) as advance:
-        for first in range(0, half, BATCH_SIZE // 2):
-            near = range(first, min(first + BATCH_SIZE // 2, half))
-            chosen = [places[i] for i in (*near, *(i + half for i in near)) if i < pairs]
-            frames = PairFrames.of(
-                [shard.read(corpus.folder, index) for shard, index in chosen], size
-            )
-            for name, (hits, tried) in score(subject, frames).items():
-                rows[name].append(torch.stack([hits & tried, tried], dim=1).sum(dim=(2, 3)))
+        for start in range(0, half, BATCH_SIZE // 2):
+            stop = min(start + BATCH_SIZE // 2, half)
+            batch = locations[start:stop] + locations[half + start : half + stop]
+            samples = [shard.read(corpus.folder, index) for shard, index in batch]
+            frames = PairFrames.of(samples, size)
+            for name, (hits, scored) in score(model, frames).items():
+                counts[name].append(torch.stack([hits & scored, scored], dim=1).sum(dim=(2, 3)))
             episodes += frames.episodes
-            advance(len(chosen))
-    return {name: torch.cat(counts).numpy() for name, counts in rows.items()}, episodes
+            advance(len(batch))
+    return {name: torch.cat(rows).numpy() for name, rows in counts.items()}, episodes
 
 
-def score(subject: EvalModel, frames: PairFrames) -> dict[str, tuple[Tensor, Tensor]]:
-    """For each read, which patches found their place and which count: both (B, h, w) bool."""
-    encode, patch_size = subject.features, subject.encoder.patch_size
-    clean, randomized = encode(frames.clean).patches, encode(frames.randomized).patches
+def score(model: EvalModel, frames: PairFrames) -> dict[str, tuple[Tensor, Tensor]]:
+    """For each metric, which patches are matched and which are scored: both (B, h, w) bool."""
+    clean = model.features(frames.clean).patches
+    randomized = model.features(frames.randomized).patches
     aligned = finds_own_place(clean, randomized)
-    every = torch.ones_like(aligned)
-    others = randomized.roll(len(randomized) // 2, dims=0)
+    all_patches = torch.ones_like(aligned)
+    other_states = randomized.roll(len(randomized) // 2, dims=0)
+    patch_size = model.encoder.patch_size
     return {
         "accuracy": match_across_windows(
-            encode, patch_size, frames.clean, frames.randomized, frames.foreground
+            model.features, patch_size, frames.clean, frames.randomized, frames.foreground
         ),
-        "aligned": (aligned, every),
-        "other_state": (finds_own_place(clean, others), every & (len(clean) > 1)),
+        "aligned": (aligned, all_patches),
+        "other_state": (finds_own_place(clean, other_states), all_patches & (len(clean) > 1)),
     }

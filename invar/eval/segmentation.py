@@ -1,4 +1,4 @@
-"""Two reads on a corpus, from one pass: patch matching, and a probe that saw only clean frames."""
+"""Linear segmentation from clean to randomized renders, with patch matching in the same pass."""
 
 import numpy as np
 import torch
@@ -16,11 +16,11 @@ from invar.metrics.classification import fit_logistic
 from invar.metrics.intervals import Bootstrap
 from invar.metrics.matching import OFFSET, finds_own_place, frame_side, mostly, windows
 
-PENALTY = 0.01
+L2_PENALTY = 0.01
 
 
 class SegmentationProbe(Probe):
-    """The probe labels each patch as robot, object or scenery.
+    """A linear probe that labels each patch as robot, object or scenery.
 
     It is fitted on the clean views of half of the episodes, and scored on the randomized views of
     the other half, both ways round.
@@ -40,48 +40,53 @@ class SegmentationProbe(Probe):
         self.inputs = {"corpus": corpus.fingerprint, "split": split, "pairs": self.work}
         self.samples = {"pairs": self.work, "episodes": len(set(self.episodes))}
 
-    def measure(self, subject: EvalModel, advance: Advance) -> dict[str, Bootstrap]:
-        parts = []
-        for first in range(0, len(self.pairs), BATCH_SIZE):
-            parts.append(_encode(subject, self.pairs[first : first + BATCH_SIZE]))
-            advance(len(parts[-1][0]))
-        matched, counted, *labelled = map(torch.cat, zip(*parts, strict=True))
+    def measure(self, model: EvalModel, advance: Advance) -> dict[str, Bootstrap]:
+        encoded = []
+        for start in range(0, len(self.pairs), BATCH_SIZE):
+            samples = self.pairs[start : start + BATCH_SIZE]
+            encoded.append(_encode(model, samples))
+            advance(len(samples))
+        matched, scored, *labeled = map(torch.cat, zip(*encoded, strict=True))
         return {
-            "accuracy": intervals.ratio(matched, counted, self.episodes),
-            "probe_iou": self._probe(*labelled),
+            "accuracy": intervals.ratio(matched, scored, self.episodes),
+            "probe_iou": self._mean_iou(*labeled),
         }
 
-    def _probe(self, clean: Tensor, roles: Tensor, randomized: Tensor, truth: Tensor) -> Bootstrap:
-        half = torch.from_numpy(np.unique(self.episodes, return_inverse=True)[1] % 2 == 0)
-        guess, classes = torch.zeros_like(truth), 1 + len(FOREGROUND_ROLES)
-        for side in (half, ~half):
-            logits = fit_logistic(
-                clean[side].flatten(0, 2), roles[side].flatten(), classes, PENALTY
-            )
-            guess[~side] = logits(randomized[~side]).argmax(dim=-1)
-        overlaps = []
-        for role in set(truth.unique().tolist()) - {0}:
-            both, either = (guess == role) & (truth == role), (guess == role) | (truth == role)
-            overlaps.append(intervals.ratio(both.sum((1, 2)), either.sum((1, 2)), self.episodes))
-        if not overlaps:
+    def _mean_iou(
+        self, clean: Tensor, clean_roles: Tensor, randomized: Tensor, true_roles: Tensor
+    ) -> Bootstrap:
+        is_even = torch.from_numpy(np.unique(self.episodes, return_inverse=True)[1] % 2 == 0)
+        predicted = torch.zeros_like(true_roles)
+        classes = 1 + len(FOREGROUND_ROLES)
+        for train in (is_even, ~is_even):
+            features = clean[train].flatten(0, 2)
+            logits = fit_logistic(features, clean_roles[train].flatten(), classes, L2_PENALTY)
+            predicted[~train] = logits(randomized[~train]).argmax(dim=-1)
+        ious = []
+        for role in set(true_roles.unique().tolist()) - {0}:
+            intersection = ((predicted == role) & (true_roles == role)).sum((1, 2))
+            union = ((predicted == role) | (true_roles == role)).sum((1, 2))
+            ious.append(intervals.ratio(intersection, union, self.episodes))
+        if not ious:
             raise InvarError("No patch is mostly robot or object. Render from closer cameras.")
-        return np.mean(overlaps, axis=0)
+        return np.mean(ious, axis=0)
 
 
-def _encode(subject: EvalModel, samples: list[Sample]) -> tuple[Tensor, ...]:
-    """Patches matched and patches counted, and then each view's patches and their roles."""
-    patch_size = subject.encoder.patch_size
-    side, (upper_left, lower_right, shared) = frame_side(patch_size), windows(patch_size)
+def _encode(model: EvalModel, samples: list[Sample]) -> tuple[Tensor, ...]:
+    """The counts of matched and scored patches, and then each view's features and roles."""
+    patch_size = model.encoder.patch_size
+    side = frame_side(patch_size)
+    upper_left, lower_right, overlap = windows(patch_size)
     frames = PairFrames.of(samples, side)
-    clean = subject.features(frames.clean[upper_left]).patches
-    randomized = subject.features(frames.randomized[lower_right]).patches
-    counted = mostly(frames.foreground[shared], patch_size)
-    matched = finds_own_place(clean, randomized, OFFSET) & counted
+    clean = model.features(frames.clean[upper_left]).patches
+    randomized = model.features(frames.randomized[lower_right]).patches
+    scored = mostly(frames.foreground[overlap], patch_size)
+    matched = finds_own_place(clean, randomized, OFFSET) & scored
 
     roles = torch.zeros(len(samples), side // patch_size, side // patch_size, dtype=torch.long)
-    for number, role in enumerate(FOREGROUND_ROLES, 1):
+    for label, role in enumerate(FOREGROUND_ROLES, 1):
         masks = [centre_square(sample.foreground((role,)), side) for sample in samples]
-        roles[mostly(torch.from_numpy(np.stack(masks)) > 127, patch_size)] = number
-    upper_left, lower_right, _ = windows(1)
-    counts = matched.sum((1, 2)), counted.sum((1, 2))
+        roles[mostly(torch.from_numpy(np.stack(masks)) > 127, patch_size)] = label
+    upper_left, lower_right, _ = windows(1)  # The same windows, in patches.
+    counts = matched.sum((1, 2)), scored.sum((1, 2))
     return *counts, clean, roles[upper_left], randomized, roles[lower_right]

@@ -1,1 +1,1 @@
-"""Figures and the HTML page."""
+"""Results as tables, charts and HTML pages. Nothing here runs a network."""

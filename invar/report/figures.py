@@ -1,4 +1,4 @@
-"""Pictures for the page, as data URIs so that it is one file."""
+"""Pictures and charts as data URIs, so that a page is a single file."""
 
 import base64
 import io
@@ -9,8 +9,6 @@ from PIL import Image
 
 from invar.report.charts import ACCENT, styled
 
-TITLES = {"loss": "Total loss", "lr": "Learning rate"}
-
 
 def photo(pixels: Image.Image | np.ndarray) -> str:
     image = Image.fromarray(pixels) if isinstance(pixels, np.ndarray) else pixels
@@ -19,18 +17,18 @@ def photo(pixels: Image.Image | np.ndarray) -> str:
     return _uri("jpeg", buffer)
 
 
-def patch_map(colours: np.ndarray) -> str:
-    """(h, w, 3) in [0, 1], at one pixel a patch. The page enlarges it without smoothing."""
+def patch_map(colors: np.ndarray) -> str:
+    """Encode (h, w, 3) colours in [0, 1] at a pixel a patch. The page enlarges it unsmoothed."""
     buffer = io.BytesIO()
-    Image.fromarray((255 * colours).astype(np.uint8)).save(buffer, "PNG")
+    Image.fromarray((255 * colors).astype(np.uint8)).save(buffer, "PNG")
     return _uri("png", buffer)
 
 
-def curves(rows: list[dict[str, float]]) -> dict[str, str]:
-    """A small chart of the loss, and one of each of its terms."""
+def loss_curves(rows: list[dict[str, float]]) -> dict[str, str]:
+    """A small chart of the total loss and one of each term, by title."""
     names = [name for name in rows[0] if name.startswith("loss")] if rows else []
     return {
-        TITLES.get(name, f"Term: {name.removeprefix('loss/')}"): _curve(rows, name)
+        "Total loss" if name == "loss" else name.replace("loss/", "Term: "): _curve(rows, name)
         for name in names
     }
 
@@ -39,7 +37,8 @@ def _curve(rows: list[dict[str, float]], name: str) -> str:
     with styled():
         figure = Figure(figsize=(2.7, 2), layout="constrained")
         axes = figure.subplots()
-        steps, values = [row["step"] for row in rows], [row[name] for row in rows]
+        steps = [row["step"] for row in rows]
+        values = [row[name] for row in rows]
         axes.plot(steps, values, color=ACCENT, linewidth=1.5, marker="." if len(rows) < 10 else "")
         axes.set_xlabel("step")
         axes.locator_params(nbins=4)

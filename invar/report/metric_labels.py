@@ -1,10 +1,15 @@
-"""Every figure that a probe reports: its name, its meaning, and how it is written."""
+"""Every metric that a probe reports: its title, its meaning, and how it is formatted."""
 
 import math
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
+
+MetricValues = Mapping[str, Any]  # Any part of a result that has values by name and "intervals".
 
 
 class Unit(NamedTuple):
+    """A format for numbers: the factor from SI units, the decimal places, and a suffix."""
+
     scale: float
     digits: int
     suffix: str = ""
@@ -13,123 +18,125 @@ class Unit(NamedTuple):
     def number(self, value: float) -> str:
         return f"{value * self.scale:{self.sign}.{self.digits}f}"
 
-    def write(self, figures: dict[str, Any], name: str) -> str:
-        """The value and its interval."""
-        value, interval = figures.get(name), figures["intervals"].get(name)
-        if value is None:
-            return "n/a"
-        span = f" ({' to '.join(map(self.number, interval))})" if interval else ""
-        return f"{self.number(value)}{self.suffix}{span}"
+    def quantity(self, value: float | None) -> str:
+        return "n/a" if value is None else self.number(value) + self.suffix
+
+    def interval(self, bounds: Sequence[float] | None) -> str:
+        return " to ".join(map(self.number, bounds)) if bounds else "no interval"
+
+    def write(self, metrics: MetricValues, name: str) -> str:
+        """Format one metric with its interval, as in "12.5% (10.1 to 14.9)"."""
+        text = self.quantity(metrics.get(name))
+        bounds = metrics["intervals"].get(name)
+        return f"{text} ({self.interval(bounds)})" if bounds and text != "n/a" else text
 
     @property
     def signed(self) -> "Unit":
+        """The unit for a change. Percentages become points."""
         return self._replace(sign="+", suffix="" if self.suffix == "%" else self.suffix)
 
 
-PLAIN, FINE, TIMES = Unit(1, 2), Unit(1, 4), Unit(1, 1)
-PERCENT, CM, MM = Unit(100, 1, "%"), Unit(100, 1, " cm"), Unit(1000, 1, " mm")
+PLAIN = Unit(1, 2)
+FINE = Unit(1, 4)
+TIMES = Unit(1, 1)
+PERCENT = Unit(100, 1, "%")
+CM = Unit(100, 1, " cm")
+MM = Unit(1000, 1, " mm")
 DEGREES = Unit(180 / math.pi, 2, "°")
 
 
 class MetricLabel(NamedTuple):
+    """How a metric is presented in tables and charts."""
+
     title: str
     unit: Unit
     meaning: str
 
 
-OOD = {
-    "knn_auroc": MetricLabel(
+def _labels(**rows: tuple[str, Unit, str]) -> dict[str, MetricLabel]:
+    return {name: MetricLabel(*row) for name, row in rows.items()}
+
+
+PATCH_MATCHING = _labels(
+    accuracy=(
+        "Patch matching",
+        PERCENT,
+        "The share of robot and object patches that are matched in a shifted window of the "
+        "randomized view, where position cannot help.",
+    ),
+    aligned=("Aligned, all patches", PERCENT, "The same search, unshifted. Position helps here."),
+    other_state=(
+        "Control: another state",
+        PERCENT,
+        "The aligned search in the frame of another state, which shows what position alone earns.",
+    ),
+)
+
+OOD = _labels(
+    knn_auroc=(
         "5-NN AUROC",
         PLAIN,
-        "How well distance to the nearest real frames tells sim from real. 0.5 is not at all.",
+        "How well distance to the nearest real frames tells sim from real. 0.5 is chance.",
     ),
-    "centroid_auroc": MetricLabel("Centroid AUROC", PLAIN, "The same, by distance to their mean."),
-    "gap_ratio": MetricLabel(
-        "Gap ratio", TIMES, "How many times farther sim lies than held-out real frames. 1 is best."
-    ),
-    "control_auroc": MetricLabel(
-        "Control: real against real", PLAIN, "The 5-NN AUROC between two held-out real sets."
-    ),
-    "other_rig_auroc": MetricLabel(
-        "Control: another rig", PLAIN, "The same for another real scene."
-    ),
-    "sim_homogeneity": MetricLabel(
-        "Sim std/mean", PLAIN, "Near 0, every sim frame is equally strange."
-    ),
-    "real_homogeneity": MetricLabel(
-        "Real std/mean", PLAIN, "The same for the held-out real frames."
-    ),
-    "drawn_auroc": MetricLabel(
-        "AUROC, appearance drawn", PLAIN, "The 5-NN AUROC of the sim frames in other appearances."
-    ),
-    "sensitivity": MetricLabel(
+    centroid_auroc=("Centroid AUROC", PLAIN, "The AUROC of distance to the mean real frame."),
+    gap_ratio=("Gap ratio", TIMES, "Sim's mean distance over held-out real frames'. 1 is best."),
+    control_auroc=("Control: real against real", PLAIN, "The AUROC between two held-out sets."),
+    other_rig_auroc=("Control: another rig", PLAIN, "The AUROC of another real scene."),
+    sim_homogeneity=("Sim std/mean", PLAIN, "Near 0, all sim frames are equally far from real."),
+    real_homogeneity=("Real std/mean", PLAIN, "The same ratio for the held-out real frames."),
+    drawn_auroc=("AUROC, randomized", PLAIN, "The AUROC of the sim frames' randomized views."),
+    sensitivity=(
         "Sensitivity to appearance",
         PLAIN,
         "How far a new appearance moves a frame, over how far a new state does. Lower is better.",
     ),
-    "correspondence": MetricLabel(
+    correspondence=(
         "Retained: correspondence",
         PERCENT,
-        "Real patches found again in an altered copy. An encoder that sees nothing scores 0.",
+        "The share of real patches that are matched in an augmented copy. Blind features score 0.",
     ),
-}
+)
 
-TRANSFER = {
-    "accuracy": MetricLabel(
-        "Patch matching", PERCENT, "Of robot and object patches, across windows."
-    ),
-    "probe_iou": MetricLabel(
-        "Probe IoU", PERCENT, "Fitted on clean frames, and tried on randomized."
-    ),
-}
+TRANSFER = _labels(
+    accuracy=PATCH_MATCHING["accuracy"],
+    probe_iou=("Probe IoU", PERCENT, "A probe fitted on clean views is scored on randomized ones."),
+)
 
-REAL_TRANSFER = {
-    "relative_error": MetricLabel(
+REAL_TRANSFER = _labels(
+    relative_error=(
         "Relative error",
         PLAIN,
         "A policy head's error on real frames over a blind guess's. 1 is no better than blind.",
     ),
-    "tool_error": MetricLabel("Tool error", CM, "The head's error in the tool's position."),
-    "keypoint": MetricLabel(
-        "Keypoint", PERCENT, "Tools that a linear probe finds within two patches."
+    tool_error=("Tool error", CM, "The policy head's error in the tool's position."),
+    keypoint=("Keypoint", PERCENT, "The share of tools that a linear probe finds to two patches."),
+    iou=("Mask IoU", PERCENT, "The overlap of a linear probe's foreground with the render's."),
+    relative_error_on_renders=(
+        "Relative error on renders",
+        PLAIN,
+        "The same head's relative error on renders of the same states.",
     ),
-    "iou": MetricLabel("Mask IoU", PERCENT, "A linear probe's foreground against the render's."),
-    "relative_error_on_renders": MetricLabel(
-        "Relative error on renders", PLAIN, "The same head on renders of the same states."
-    ),
-    "tool_error_blind": MetricLabel(
-        "Tool error, blind", CM, "Of always guessing the mean position."
-    ),
-}
+    tool_error_blind=("Tool error, blind", CM, "The error of always guessing the mean position."),
+)
 
-RETENTION = {
-    "knn_accuracy": MetricLabel("Classes, k-NN", PERCENT, "Top-1 accuracy, by 20 neighbours."),
-    "linear_accuracy": MetricLabel("Classes, linear", PERCENT, "Top-1 accuracy of a linear probe."),
-    "depth_rmse": MetricLabel("Depth RMSE", CM, "Of a linear probe on patches. Lower is better."),
-    "depth_delta1": MetricLabel("Depth δ1", PERCENT, "Pixels within a factor of 1.25."),
-    "davis_jf": MetricLabel(
-        "Propagation J&F", PERCENT, "A mask carried through a video by features."
-    ),
-    "davis_j": MetricLabel("Propagation J", PERCENT, "The overlap alone."),
-    "davis_f": MetricLabel("Propagation F", PERCENT, "The outline alone."),
-    "gripper_error": MetricLabel("Gripper error", CM, "Its position, read from left-out episodes."),
-    "gripper_error_relit": MetricLabel("Gripper error, relit", CM, "The same probe, in dim light."),
-    "gripper_error_blind": MetricLabel(
-        "Gripper error, blind", CM, "Of guessing the mean position."
-    ),
-    "correspondence": MetricLabel(
-        "Correspondence", PERCENT, "Patches found again in a warped, recoloured copy."
-    ),
-}
+RETENTION = _labels(
+    knn_accuracy=("Classes, k-NN", PERCENT, "The top-1 accuracy of a 20-NN classifier."),
+    linear_accuracy=("Classes, linear", PERCENT, "The top-1 accuracy of a linear probe."),
+    depth_rmse=("Depth RMSE", CM, "The error of a linear probe on patches. Lower is better."),
+    depth_delta1=("Depth δ1", PERCENT, "The share of pixels within a factor of 1.25 of the truth."),
+    davis_jf=("Propagation J&F", PERCENT, "How well features carry a mask through a video."),
+    davis_j=("Propagation J", PERCENT, "The IoU of the propagated mask."),
+    davis_f=("Propagation F", PERCENT, "The F-measure of the propagated mask's boundary."),
+    gripper_error=("Gripper error", CM, "A linear probe's position error on held-out episodes."),
+    gripper_error_relit=("Gripper error, relit", CM, "The same probe's error in dim light."),
+    gripper_error_blind=("Gripper error, blind", CM, "The error of guessing the mean position."),
+    correspondence=("Correspondence", PERCENT, "The share of patches matched in a warped copy."),
+)
 
-REPLAY = {
-    "loss": MetricLabel(
-        "Replay loss", FINE, "The tool's error in metres, plus half of it in radians."
-    ),
-    "floor": MetricLabel("Floor", FINE, "The loss of taking each command as the next position."),
-    "loss_over_floor": MetricLabel(
-        "Loss over floor", PLAIN, "Under 1, the model knows more than that."
-    ),
-    "position_error": MetricLabel("Position error", MM, "At the tool frame."),
-    "rotation_error": MetricLabel("Rotation error", DEGREES, "At the tool frame."),
-}
+REPLAY = _labels(
+    loss=("Replay loss", FINE, "The tool's error in metres, plus half of its error in radians."),
+    floor=("Floor", FINE, "The loss of taking each command as the next position."),
+    loss_over_floor=("Loss over floor", PLAIN, "Below 1, the model beats that baseline."),
+    position_error=("Position error", MM, "The distance between the real and simulated tools."),
+    rotation_error=("Rotation error", DEGREES, "The angle between the real and simulated tools."),
+)

@@ -1,12 +1,23 @@
 """Results as tables of text, which the terminal and the page both show."""
 
+from __future__ import annotations
+
 import math
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from invar._utils.results import Result
-from invar.report import metric_labels, wording
-from invar.report.metric_labels import DEGREES, MM, PERCENT, PLAIN, MetricLabel, Unit
+from invar.report import metric_labels, verdict
+from invar.report.metric_labels import DEGREES, MM, PERCENT, PLAIN, MetricLabel, MetricValues, Unit
 
+if TYPE_CHECKING:
+    from invar.eval.ood import OodResult
+    from invar.eval.patch_matching import PatchMatchingResult
+    from invar.eval.retention import RetentionResult
+    from invar.eval.sysid.camera import CameraCalibrationResult
+    from invar.eval.sysid.dynamics.calibrate import FittedValue, ServoFitResult
+    from invar.eval.sysid.dynamics.replay import ReplayResult, ReplayScores
+    from invar.eval.transfer.evaluate import PooledTransferScores, TransferResult
+
+INTERVALS = "Brackets hold 95% bootstrap intervals."
 UNSEEN_BIAS = (
     "A bias that a joint's command and its reading share, such as a wrong zero, is invisible to "
     "replay. Measure the real arm in a known pose to rule one out."
@@ -23,156 +34,149 @@ SAMPLED = {
 
 
 class Row(NamedTuple):
+    """One row of a table. Only a page shows its `meaning`."""
+
     title: str
     cells: list[str]
     meaning: str = ""
 
 
 class Summary(NamedTuple):
+    """A table of formatted text, with a note to print below it."""
+
     title: str
     columns: list[str]
     rows: list[Row]
     note: str
 
 
-def _rows(table: dict[str, MetricLabel], *sides: dict[str, Any]) -> list[Row]:
+def _rows(labels: dict[str, MetricLabel], *columns: MetricValues) -> list[Row]:
+    """A row for each metric that the last column has."""
     return [
-        Row(read.title, [read.unit.write(side, name) for side in sides], read.meaning)
-        for name, read in table.items()
-        if name in sides[-1]
+        Row(label.title, [label.unit.write(column, name) for column in columns], label.meaning)
+        for name, label in labels.items()
+        if name in columns[-1]
     ]
 
 
-def patch_matching(result: Result) -> list[Summary]:
-    table = {
-        name: MetricLabel(title, PERCENT, text) for name, (title, text) in wording.READS.items()
-    }
-    rows = _rows(table, result["backbone"], result)
+def patch_matching(result: PatchMatchingResult) -> list[Summary]:
+    rows = _rows(metric_labels.PATCH_MATCHING, result["backbone"], result)
     rows.append(Row("Errors removed", ["", PERCENT.write(result, "errors_removed")]))
     note = (
-        f"{result['pairs']} {result['split']} pairs from {result['episodes']} episodes, with 95% "
-        f"intervals.\n{wording.verdict(result)}"
+        f"{result['pairs']} {result['split']} pairs from {result['episodes']} episodes were "
+        f"scored. {INTERVALS}\n{verdict.patch_matching(result)}"
     )
     return [Summary("", ["Backbone", "Encoder"], rows, note)]
 
 
-def transfer(result: Result) -> list[Summary]:
-    sides = {"Backbone": result["backbone"], "Encoder": result}
-    if rival := result.get("domain_randomization"):
-        sides = {"Backbone with domain randomization": rival} | sides
-    samples = result["samples"]
-    seeds = ", ".join(f"{value:.2f}" for value in result["relative_error_by_seed"])
+def transfer(result: TransferResult) -> list[Summary]:
+    """The pooled metrics and, if there are several cameras, each one's relative error."""
+    models: dict[str, PooledTransferScores] = {"Backbone": result["backbone"], "Encoder": result}
+    if baseline := result.get("domain_randomization"):
+        models = {"Backbone with domain randomization": baseline} | models
+    frames = {camera: samples["frames"] for camera, samples in result["samples"].items()}
+    by_seed = ", ".join(map(PLAIN.number, result["relative_error_by_seed"]))
     note = (
-        f"{sum(view['frames'] for view in samples.values())} real frames, with 95% intervals over "
-        f"episodes. Probes are fitted on {result['inputs']['renders']} clean renders for each "
-        f"camera. The encoder's relative error by head seed: {seeds}."
+        f"Probes were fitted on {result['inputs']['renders']} clean renders for each camera, and "
+        f"scored on {sum(frames.values())} real frames. {INTERVALS} For each seed of the policy "
+        f"head, the encoder's relative error is {by_seed}."
     )
-    tables = [Summary("", list(sides), _rows(metric_labels.REAL_TRANSFER, *sides.values()), note)]
-    if len(samples) > 1:
-        rows = [
-            Row(
-                f"{name} ({view['frames']} frames)",
-                [
-                    *(
-                        PLAIN.write(side["cameras"][name], "relative_error")
-                        for side in sides.values()
-                    ),
-                    " to ".join(
-                        PERCENT.write(side["cameras"][name] | {"intervals": {}}, "keypoint")
-                        for side in (result["backbone"], result)
-                    ),
-                ],
-            )
-            for name, view in samples.items()
-        ]
-        note = "Each twin counts equally in the pooled figures."
-        columns = [*sides, "Keypoint, backbone to encoder"]
-        tables.append(Summary("Relative error by camera", columns, rows, note))
+    pooled = Summary("", list(models), _rows(metric_labels.REAL_TRANSFER, *models.values()), note)
+    if len(frames) == 1:
+        return [pooled]
+    rows = []
+    for camera, count in frames.items():
+        scores = [model["cameras"][camera] for model in models.values()]
+        errors = [PLAIN.write(metrics, "relative_error") for metrics in scores]
+        keypoints = " to ".join(PERCENT.quantity(metrics["keypoint"]) for metrics in scores[-2:])
+        rows.append(Row(f"{camera} ({count} frames)", [*errors, keypoints]))
+    columns = [*models, "Keypoint, backbone to encoder"]
+    note = "Each twin counts equally in the pooled metrics."
+    return [pooled, Summary("Relative error by camera", columns, rows, note)]
+
+
+def ood(result: OodResult) -> list[Summary]:
+    tables = []
+    for camera, samples in result["samples"].items():
+        reference, held_out, sim = (
+            "{frames} frames (episodes: {episodes})".format(**counts)
+            for counts in (samples["reference"], samples["held_out"], samples["sim"])
+        )
+        note = (
+            f"The reference set has {reference}, the held-out set {held_out}, and the simulated "
+            f"set {sim}. Randomized views are {samples['draws']}. {INTERVALS}"
+        )
+        scores = result["backbone"]["cameras"][camera], result["cameras"][camera]
+        rows = _rows(metric_labels.OOD, *scores)
+        tables.append(Summary(camera and f"Camera {camera}", ["Backbone", "Encoder"], rows, note))
     return tables
 
 
-def ood(result: Result) -> list[Summary]:
-    summaries = []
-    for camera, figures in result["cameras"].items():
-        samples = result["samples"][camera]
-        counts = (
-            f"{samples[name]['frames']} {label} frames (episodes: {samples[name]['episodes']})"
-            for name, label in (
-                ("reference", "reference"),
-                ("held_out", "held-out"),
-                ("sim", "sim"),
-            )
-        )
-        note = f"{', '.join(counts)}, with 95% intervals. Appearances are {samples['draws']}."
-        rows = _rows(metric_labels.OOD, result["backbone"]["cameras"][camera], figures)
-        summaries.append(
-            Summary(camera and f"Camera {camera}", ["Backbone", "Encoder"], rows, note)
-        )
-    return summaries
-
-
-def retention(result: Result) -> list[Summary]:
-    rows = [
-        Row(
-            read.title,
-            [
-                *(read.unit.write(side, name) for side in (result["backbone"], result)),
-                read.unit.signed.write(result["change"], name),
-            ],
-            read.meaning,
-        )
-        for name, read in metric_labels.RETENTION.items()
-        if name in result
+def retention(result: RetentionResult) -> list[Summary]:
+    rows = []
+    for name, (title, unit, meaning) in metric_labels.RETENTION.items():
+        if name in result:
+            cells = [unit.write(result["backbone"], name), unit.write(result, name)]
+            rows.append(Row(title, [*cells, unit.signed.write(result["change"], name)], meaning))
+    sentences = [
+        f"The {probe} probe scored {SAMPLED[probe].format(**counts)}."
+        for probe, counts in result["samples"].items()
     ]
-    counts = (f"{n.capitalize()}: {SAMPLED[n].format(**c)}." for n, c in result["samples"].items())
-    note = f"{' '.join(counts)} With 95% intervals."
-    return [Summary("", ["Backbone", "Encoder", "Change"], rows, note)]
+    return [Summary("", ["Backbone", "Encoder", "Change"], rows, " ".join([*sentences, INTERVALS]))]
 
 
-def replay(result: Result) -> list[Summary]:
-    """A servo fit's result has the model as it was under `before`."""
-    sides = {"Before": result["before"], "Fitted": result} if "before" in result else {"": result}
-    samples = result["samples"]
-    note = (
-        f"{samples['seconds']:.0f} s{' left out of the fit' * (len(sides) > 1)} "
-        f"(motions: {samples['motions']}), read as {result['inputs']['units']}, with 95% intervals."
-    )
-    joints = []
-    for name, figures in result["joints"].items():
-        is_hinge = figures["unit"] == "rad"
-        lever = Unit(1000 * math.pi / 180, 1, " mm/°").number(figures["lever"]) if is_hinge else ""
-        offset = (DEGREES if is_hinge else MM).signed.write(figures, "offset")
-        joints.append(Row(name, [PERCENT.write(figures, "share"), offset, lever]))
-    columns = ["Share of the error", "Real minus simulated", "Lever, mm/°"]
-    return [
-        Summary("", list(sides), _rows(metric_labels.REPLAY, *sides.values()), note),
-        Summary("", columns, joints, UNSEEN_BIAS),
-    ]
+def replay(result: ReplayResult) -> list[Summary]:
+    """The replay loss, and each joint's part in it."""
+    return _replay_tables(result, {"": result}, "were replayed")
 
 
-def servos(result: Result) -> list[Summary]:
-    def cell(entry: dict[str, Any]) -> str:
-        text = "none" if entry["after"] is None else f"{entry['after']:.3g}"
-        return text if entry["identified"] else f"{text}?"
+def servos(result: ServoFitResult) -> list[Summary]:
+    """The fitted servo parameters, and the replay loss before and after the fit."""
+
+    def cell(parameter: FittedValue) -> str:
+        text = "none" if parameter["after"] is None else f"{parameter['after']:.3g}"
+        return text if parameter["identified"] else f"{text}?"
 
     joints = result["servos"]
     rows = [
-        Row(field.replace("_", " "), [cell(servo[field]) for servo in joints.values()])
-        for field in next(iter(joints.values()))
+        Row(name.replace("_", " "), [cell(servo[name]) for servo in joints.values()])
+        for name in next(iter(joints.values()))
     ]
-    note = "In SI units. A ? marks what these motions do not identify: do not rely on its value."
-    return [Summary("", list(joints), rows, note), *replay(result)]
+    note = "Units are SI. These motions do not identify a value that has a ?, so do not rely on it."
+    models: dict[str, ReplayScores] = {"Before": result["before"], "Fitted": result}
+    losses = _replay_tables(result, models, "were left out of the fit")
+    return [Summary("", list(joints), rows, note), *losses]
 
 
-def camera(result: Result) -> list[Summary]:
+def _replay_tables(
+    result: ReplayResult, models: dict[str, ReplayScores], use: str
+) -> list[Summary]:
+    samples = result["samples"]
+    note = (
+        f"{samples['seconds']:.0f} s (motions: {samples['motions']}) {use}, read as "
+        f"{result['inputs']['units']}. {INTERVALS}"
+    )
+    rows = []
+    for name, joint in result["joints"].items():
+        is_hinge = joint["unit"] == "rad"
+        lever = Unit(1000 * math.pi / 180, 1).quantity(joint["lever"]) if is_hinge else ""
+        offset = (DEGREES if is_hinge else MM).signed.write(joint, "offset")
+        rows.append(Row(name, [PERCENT.write(joint, "share"), offset, lever]))
+    columns = ["Share of the error", "Real minus simulated", "Lever, mm/°"]
+    return [
+        Summary("", list(models), _rows(metric_labels.REPLAY, *models.values()), note),
+        Summary("", columns, rows, UNSEEN_BIAS),
+    ]
+
+
+def camera(result: CameraCalibrationResult) -> list[Summary]:
+    """Each camera's fitted colour response and noise, and whether it has a background plate."""
     cameras = result["cameras"].values()
+    noise = [f"{fit['shot_noise']:.2g} mean + {fit['read_noise']:.2g}" for fit in cameras]
     rows = [
-        Row("Gain, RGB", [" ".join(f"{x:.2f}" for x in one["gain"]) for one in cameras]),
-        Row("Offset, RGB", [" ".join(f"{x:+.2f}" for x in one["offset"]) for one in cameras]),
-        Row(
-            "Noise variance",
-            [f"{c['shot_noise']:.2g} mean + {c['read_noise']:.2g}" for c in cameras],
-        ),
-        Row("Plate", ["yes" if one["plate"] else "no" for one in cameras]),
+        Row("Gain, RGB", [" ".join(f"{x:.2f}" for x in fit["gain"]) for fit in cameras]),
+        Row("Offset, RGB", [" ".join(f"{x:+.2f}" for x in fit["offset"]) for fit in cameras]),
+        Row("Noise variance", noise),
+        Row("Plate", ["yes" if fit["plate"] else "no" for fit in cameras]),
     ]
-    return [Summary("", list(result["cameras"]), rows, "From the reference frames alone.")]
+    return [Summary("", list(result["cameras"]), rows, "Only the reference frames were used.")]

@@ -1,4 +1,4 @@
-"""Filling a page's template. Whatever comes from a user's files stays text."""
+"""Filling a page's template. Values are escaped, since names come from users' files."""
 
 from pathlib import Path
 from typing import Any

@@ -1,72 +1,75 @@
-"""The quickstart's report: one HTML file that needs nothing else."""
+"""The report of a training run that was scored on renders, as one self-contained HTML file."""
 
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
-import torch
+import numpy as np
 
-from invar.data.shards import Corpus
+from invar.data.shards import Corpus, Sample
 from invar.data.shards.inspect import mask_picture
-from invar.eval.models import EvalModel
-from invar.eval.patch_matching import PairFrames
-from invar.metrics.matching import FRAME_SIZE
-from invar.metrics.pca import pca_colours
-from invar.pretrain.logger import read_metrics
-from invar.pretrain.run import Run
-from invar.report import figures, wording
+from invar.report import figures, metric_labels
 from invar.report.template import write_page
 
+if TYPE_CHECKING:
+    from invar.eval.patch_matching import PatchMatchingResult
+    from invar.pretrain.run import Run
+
 GALLERY_PAIRS = 6
-PCA_PAIRS = 3
 
 
-def write_report(
-    path: Path,
-    result: dict[str, Any],
-    corpus: Corpus,
-    run: Run,
-    encoder: EvalModel,
-    backbone: EvalModel,
-) -> None:
+class PcaExample(NamedTuple):
+    """A pair's clean and randomized views, and each model's PCA colours for them."""
+
+    frames: np.ndarray  # (2, H, W, 3) uint8
+    backbone: np.ndarray  # (2, h, w, 3) in [0, 1]
+    encoder: np.ndarray
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingReport:
+    """Everything that the page shows. `log` holds the rows of the run's metrics.jsonl."""
+
+    result: PatchMatchingResult
+    verdict: str
+    warnings: Sequence[str]
+    corpus: Corpus
+    run: Run
+    log: list[dict[str, float]]
+    examples: list[PcaExample]
+
+
+def write_training_page(path: Path, report: TrainingReport) -> None:
+    galleries = {
+        split: [_gallery_column(sample) for sample in report.corpus.samples(split, GALLERY_PAIRS)]
+        for split in ("train", report.result["split"])
+    }
     write_page(
         path,
         "report.html",
-        result=result,
-        verdict=result.get("verdict") or wording.verdict(result),
-        reads=wording.READS,
-        share=wording.Share.of,
-        corpus=corpus,
-        run=run,
-        galleries={split: _gallery(corpus, split) for split in ("train", result["split"])},
-        pca=_pca(corpus, result["split"], encoder, backbone),
-        curves=figures.curves(read_metrics(run.folder)),
+        **vars(report),
+        labels=metric_labels.PATCH_MATCHING,
+        percent=metric_labels.PERCENT,
+        galleries=galleries,
+        pca=[_pca_row(example) for example in report.examples],
+        curves=figures.loss_curves(report.log),
     )
 
 
-def _gallery(corpus: Corpus, split: str) -> list[dict[str, str]]:
-    return [
-        {
-            "clean": figures.photo(sample.clean()),
-            "randomized": figures.photo(sample.randomized()),
-            "mask": figures.photo(mask_picture(sample)),
-        }
-        for sample in corpus.samples(split, GALLERY_PAIRS)
-    ]
+def _gallery_column(sample: Sample) -> dict[str, str]:
+    return {
+        "clean": figures.photo(sample.clean()),
+        "randomized": figures.photo(sample.randomized()),
+        "mask": figures.photo(mask_picture(sample)),
+    }
 
 
-def _pca(
-    corpus: Corpus, split: str, encoder: EvalModel, backbone: EvalModel
-) -> list[dict[str, list[str]]]:
-    """For each pair: its two views, and their patches by each network."""
-    frames = PairFrames.of(list(corpus.samples(split, PCA_PAIRS)), FRAME_SIZE)
-    pairs = []
-    for views in torch.stack([frames.clean, frames.randomized], dim=1):  # (2, S, S, 3)
-        maps = {
-            label: [
-                figures.patch_map(view)
-                for view in pca_colours(subject.encoder(views).patches).cpu().numpy()
-            ]
-            for label, subject in (("backbone", backbone), ("invar", encoder))
-        }
-        pairs.append({"frames": [figures.photo(view) for view in views.numpy()], **maps})
-    return pairs
+def _pca_row(example: PcaExample) -> dict[str, list[str]]:
+    return {
+        "frames": [figures.photo(view) for view in example.frames],
+        "backbone": [figures.patch_map(view) for view in example.backbone],
+        "invar": [figures.patch_map(view) for view in example.encoder],
+    }

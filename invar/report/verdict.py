@@ -1,121 +1,161 @@
-"""The gap page's verdict. Its margins are rules of thumb, and no policy's success backs them."""
+"""Results in a sentence. The gap's margins are rules of thumb, not backed by policies' success."""
+
+from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Literal, TypedDict
 
-from invar._utils.results import Result
-from invar.report.metric_labels import PLAIN, TIMES
+from invar.report.metric_labels import PLAIN, TIMES, MetricValues
 
-RELATIVE_ERROR_MARGIN = 0.35  # about twice what a head scores on renders
+if TYPE_CHECKING:
+    from invar.eval.ood import OodResult
+    from invar.eval.patch_matching import PatchMatchingResult
+    from invar.eval.sysid.dynamics.replay import ReplayResult
+    from invar.eval.transfer.evaluate import TransferResult
+
+RELATIVE_ERROR_MARGIN = 0.35  # This is about twice what a head scores on renders.
 AUROC_MARGIN = 0.7
 LOSS_OVER_FLOOR_MARGIN = 0.5
-SMALL_LOSS = 0.01  # a centimetre, or about a degree: no gap, however low the floor is
-RETAINED_AT_LEAST = 0.15  # correspondence. Under it, frames may look alike for want of seeing.
+SMALL_LOSS = 0.01  # A centimetre, or about a degree, is not a gap however low the floor is.
+MIN_CORRESPONDENCE = 0.15  # Below this, frames may look alike only because the encoder is blind.
 
-GAP, CLOSE, INCONCLUSIVE, NOT_MEASURED = "gap", "close", "inconclusive", "not measured"
+Status = Literal["gap", "inconclusive", "close", "not measured"]
+WORST_FIRST = ("gap", "inconclusive", "close")
 
 
-class GapFinding(NamedTuple):
-    status: str
+class GapFinding(TypedDict):
+    """Whether there is one kind of sim-to-real gap, and the evidence in words."""
+
+    status: Status
     text: str
 
 
-def _side(figures: dict[str, Any], name: str, margin: float) -> str:
-    low, high = figures["intervals"][name] or (-math.inf, math.inf)
-    return GAP if low > margin else CLOSE if high < margin else INCONCLUSIVE
+class GapVerdict(TypedDict):
+    """The findings on appearance and on dynamics, and a summary of both."""
+
+    summary: str
+    appearance: GapFinding
+    dynamics: GapFinding
 
 
-def appearance(ood: Result | None) -> GapFinding:
+def patch_matching(result: PatchMatchingResult) -> str:
+    """Say how the encoder compares with its backbone."""
+    removed = result["errors_removed"]
+    interval = result["intervals"]["errors_removed"]
+    if result["inputs"]["encoder"] == result["inputs"]["backbone"]:
+        return "These are the backbone's own weights, so there is nothing to compare."
+    if removed is None:
+        return "The errors cannot be compared: the backbone made none, or has another patch size."
+    if interval is None:
+        return "One episode gives no interval, so the difference from the backbone is inconclusive."
+    if interval[0] <= 0 <= interval[1]:
+        return "The difference from the backbone is inconclusive on these pairs."
+    if removed < 0:
+        return f"The encoder makes {-removed:.0%} more patch-matching errors than its backbone."
+    return f"The encoder removes {removed:.0%} of the backbone's patch-matching errors."
+
+
+def gap_verdict(
+    ood: OodResult | None, replay: ReplayResult | None, transfer: TransferResult | None = None
+) -> GapVerdict:
+    """Judge both gaps.
+
+    Transfer outranks the OOD probe, since frames that can be told apart may still serve a policy.
+    """
+    visual = _transfer(transfer) if transfer else appearance(ood)
+    physical = dynamics(replay)
+    statuses = {"appearance": visual["status"], "dynamics": physical["status"]}
+    sentences = [transfer["verdict"]] if transfer else []
+    for status, template, joiner in (
+        ("gap", "There is a gap in {}.", " and in "),
+        ("close", "No gap was found in {}.", " or "),
+        ("inconclusive", "The evidence on {} is inconclusive.", " and "),
+        ("not measured", "{} went unmeasured.", " and "),
+    ):
+        if names := [name for name in statuses if statuses[name] == status]:
+            sentences.append(template.format(joiner.join(names)).capitalize())
+    return {"summary": " ".join(sentences), "appearance": visual, "dynamics": physical}
+
+
+def appearance(ood: OodResult | None) -> GapFinding:
+    """The finding of the OOD probe's worst camera."""
     if ood is None:
-        return GapFinding(NOT_MEASURED, "Give --real and --sim frames to measure it.")
+        return _finding("not measured", "Give --real and --sim frames to measure it.")
     findings = [_camera(name, ood) for name in ood["cameras"]]
-    return min(findings, key=lambda finding: (GAP, INCONCLUSIVE, CLOSE).index(finding.status))
+    return min(findings, key=lambda finding: WORST_FIRST.index(finding["status"]))
 
 
-def _camera(name: str, ood: Result) -> GapFinding:
-    figures, before = ood["cameras"][name], ood["backbone"]["cameras"][name]
-    status, where = _side(figures, "knn_auroc", AUROC_MARGIN), f" on camera {name}" if name else ""
-    auroc = f"AUROC {figures['knn_auroc']:.2f}{where}; the backbone's is {before['knn_auroc']:.2f}"
-    if status == GAP:
-        ratios = [TIMES.number(side["gap_ratio"] or math.inf) for side in (figures, before)]
-        calibrate = "" if ood["samples"][name]["calibrated"] else " Try `invar calibrate camera`."
-        return GapFinding(
-            GAP,
-            f"The encoder tells simulated frames from real ones ({auroc}). Its gap ratio is "
-            f"{ratios[0]}, and the backbone's {ratios[1]}. Match the camera's pose and the scene's "
-            f"contents.{calibrate}",
-        )
-    if status == INCONCLUSIVE:
-        return GapFinding(status, f"The interval spans the margin ({auroc}). Add episodes.")
-    if (figures["correspondence"] or 0) < RETAINED_AT_LEAST:
-        return GapFinding(
-            INCONCLUSIVE,
-            f"Simulated and real frames look alike ({auroc}), but the encoder finds too little in "
-            "real ones for that to count.",
-        )
-    return GapFinding(
-        CLOSE, f"The encoder can hardly tell simulated frames from real ones ({auroc})."
-    )
-
-
-def on_twins(transfer: Result) -> GapFinding:
-    """Transfer outranks the OOD probe, since frames that can be told apart may serve a policy."""
-    if not all(view["outlines_fit"] for view in transfer["samples"].values()):
-        return GapFinding(
-            INCONCLUSIVE, "A twin's outlines do not fit its frames. Run `invar calibrate pose`."
-        )
-    sides = {
-        name: _side(figures, "relative_error", RELATIVE_ERROR_MARGIN)
-        for name, figures in transfer["cameras"].items()
-    }
-    worst = min(sides, key=lambda name: (GAP, INCONCLUSIVE, CLOSE).index(sides[name]))
-    error = PLAIN.write(transfer["cameras"][worst], "relative_error")
-    advice = {GAP: " Try `invar adapt --twin`.", INCONCLUSIVE: " The interval spans the margin."}
-    return GapFinding(
-        sides[worst], f"On {worst}, the relative error is {error}.{advice.get(sides[worst], '')}"
-    )
-
-
-def dynamics(replay: Result | None) -> GapFinding:
+def dynamics(replay: ReplayResult | None) -> GapFinding:
+    """There is a gap only if the replay loss is large both in itself and beside its floor."""
     if replay is None:
-        return GapFinding(NOT_MEASURED, "Give --recording, with --robot or --mjcf, to measure it.")
-    sides = {
-        _side(replay, "loss_over_floor", LOSS_OVER_FLOOR_MARGIN),
-        _side(replay, "loss", SMALL_LOSS),
+        return _finding("not measured", "Give --recording, with --robot or --mjcf, to measure it.")
+    statuses = {
+        _status(replay, "loss_over_floor", LOSS_OVER_FLOOR_MARGIN),
+        _status(replay, "loss", SMALL_LOSS),
     }
-    miss = (
+    error = (
         f"The simulated tool strays from the real one by {1000 * replay['position_error']:.0f} mm "
         f"(loss {replay['loss']:.3f}, floor {replay['floor']:.3f})"
     )
-    if CLOSE in sides:
-        return GapFinding(CLOSE, f"{miss}.")
-    if sides == {GAP}:
-        worst = max(replay["joints"], key=lambda name: replay["joints"][name]["share"])
-        return GapFinding(
-            GAP, f"{miss}, most of all through {worst}. Try `invar calibrate servos`."
+    if "close" in statuses:
+        return _finding("close", f"{error}.")
+    if statuses == {"gap"}:
+        worst = max(replay["joints"], key=lambda name: replay["joints"][name]["share"] or 0)
+        advice = "Try `invar calibrate servos`."
+        return _finding("gap", f"{error}, most of all through {worst}. {advice}")
+    advice = "The interval spans the margin, so record more motions."
+    return _finding("inconclusive", f"{error}. {advice}")
+
+
+def _camera(name: str, ood: OodResult) -> GapFinding:
+    after = ood["cameras"][name]
+    before = ood["backbone"]["cameras"][name]
+    status = _status(after, "knn_auroc", AUROC_MARGIN)
+    where = f" on camera {name}" if name else ""
+    auroc = f"AUROC {after['knn_auroc']:.2f}{where}; the backbone's is {before['knn_auroc']:.2f}"
+    if status == "gap":
+        ratios = [TIMES.number(scores["gap_ratio"] or math.inf) for scores in (after, before)]
+        calibrate = "" if ood["samples"][name]["calibrated"] else " Try `invar calibrate camera`."
+        text = (
+            f"The encoder tells simulated frames from real ones ({auroc}). Its gap ratio is "
+            f"{ratios[0]}, and the backbone's {ratios[1]}. Match the camera's pose and the scene's "
+            f"contents.{calibrate}"
         )
-    return GapFinding(
-        INCONCLUSIVE, f"{miss}. The interval spans the margin, so record more motions."
-    )
+    elif status == "inconclusive":
+        text = f"The interval spans the margin ({auroc}). Add episodes."
+    elif (after["correspondence"] or 0) < MIN_CORRESPONDENCE:
+        status = "inconclusive"
+        text = (
+            f"Simulated and real frames look alike ({auroc}), but the encoder finds too little in "
+            "real ones for that to count."
+        )
+    else:
+        text = f"The encoder can hardly tell simulated frames from real ones ({auroc})."
+    return _finding(status, text)
 
 
-def verdict(
-    ood: Result | None, replay: Result | None, transfer: Result | None = None
-) -> dict[str, Any]:
-    findings = {
-        "appearance": on_twins(transfer) if transfer else appearance(ood),
-        "dynamics": dynamics(replay),
+def _transfer(transfer: TransferResult) -> GapFinding:
+    if not all(samples["outlines_fit"] for samples in transfer["samples"].values()):
+        text = "A twin's outlines do not fit its frames. Run `invar calibrate pose`."
+        return _finding("inconclusive", text)
+    statuses = {
+        name: _status(metrics, "relative_error", RELATIVE_ERROR_MARGIN)
+        for name, metrics in transfer["cameras"].items()
     }
+    worst, status = min(statuses.items(), key=lambda item: WORST_FIRST.index(item[1]))
+    error = PLAIN.write(transfer["cameras"][worst], "relative_error")
+    advice = {
+        "gap": " Try `invar adapt --twin`.",
+        "inconclusive": " The interval spans the margin.",
+    }
+    return _finding(status, f"On {worst}, the relative error is {error}.{advice.get(status, '')}")
 
-    def having(status: str, joiner: str = " and ") -> str:
-        return joiner.join(name for name, found in findings.items() if found.status == status)
 
-    sentences = [
-        transfer["verdict"] if transfer else "",
-        having(GAP) and f"There is a gap in {having(GAP, ' and in ')}.",
-        having(CLOSE) and f"No gap was found in {having(CLOSE, ' or ')}.",
-        having(INCONCLUSIVE) and f"The evidence on {having(INCONCLUSIVE)} is inconclusive.",
-        having(NOT_MEASURED) and f"{having(NOT_MEASURED).capitalize()} went unmeasured.",
-    ]
-    summary = " ".join(filter(None, sentences))
-    return {"summary": summary} | {name: found._asdict() for name, found in findings.items()}
+def _status(metrics: MetricValues, name: str, margin: float) -> Status:
+    """Compare a metric's whole interval with its margin."""
+    low, high = metrics["intervals"][name] or (-math.inf, math.inf)
+    return "gap" if low > margin else "close" if high < margin else "inconclusive"
+
+
+def _finding(status: Status, text: str) -> GapFinding:
+    return {"status": status, "text": text}

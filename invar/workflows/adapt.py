@@ -5,42 +5,64 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypedDict, final
 
 from invar import config
 from invar._utils.files import Format, write_json
-from invar._utils.folders import LOCK, check_same, sole_writer
+from invar._utils.folders import OutputFolder, check_same
 from invar._utils.progress import console, track
-from invar._utils.results import Result
 from invar.data.real.twin import QPOS, Twin
 from invar.data.shards import Corpus
 from invar.encoder.acceleration import has_bf16
-from invar.encoder.loading import choose_device, load_backbone
+from invar.encoder.loading import choose_device
 from invar.encoder.vit import patch_size
 from invar.errors import InvarError
 from invar.eval.models import EvalModel, ModelPair, load_model_pair
-from invar.eval.patch_matching import patch_matching
+from invar.eval.patch_matching import PatchMatchingResult, patch_matching
 from invar.eval.segmentation import SegmentationProbe
 from invar.eval.transfer.config import TransferConfig
-from invar.eval.transfer.evaluate import evaluate_transfer, twin_warnings
+from invar.eval.transfer.evaluate import TransferResult, evaluate_transfer, twin_warnings
 from invar.eval.transfer.views import load_views
 from invar.generate import RenderConfig, render_corpus
 from invar.pretrain import PretrainConfig, export, pretrain
 from invar.pretrain.launch import LOCK_PATIENCE_S
-from invar.pretrain.run import RUN, Run
-from invar.report import wording
-from invar.report.training_page import write_report
+from invar.pretrain.run import RUN
+from invar.report import verdict
 from invar.report.transfer_page import write_transfer_page
 from invar.sim.twin_scene import HashScene
 from invar.sim.workers import WorkerPool
-from invar.workflows.quickstart import check_ready
+from invar.workflows.quickstart import check_ready, write_report
 
-RECORD = "adapt.json"
-REAL_PAIRS = "real-pairs"
-FORMAT = Format("adaptation", 1, ("recipe", "precision", "real_pairs"))
 REAL_SHARE = 0.25  # of each batch
 MIN_REAL_PAIRS = 3
 PROBE_PAIRS = 200
+
+
+class AdaptRecord(TypedDict):
+    """adapt.json: the defaults that the first machine chose, so that another can resume."""
+
+    recipe: str
+    precision: Literal["bf16", "fp32"]
+    real_pairs: int
+
+
+@final
+class TwinAdaptResult(TransferResult):
+    """report.json for an encoder that was scored on a twin's real frames."""
+
+    worse_than_start: bool
+
+
+@final
+class RenderAdaptResult(PatchMatchingResult):
+    """report.json for an encoder that was scored on renders alone."""
+
+    verdict: str
+    worse_than_start: bool
+    warnings: list[str]
+
+
+FORMAT = Format[AdaptRecord]("adaptation", 1, ("recipe", "precision", "real_pairs"))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,25 +81,26 @@ class Request:
     pretrain_overrides: Mapping[str, Any] = field(default_factory=dict)
 
 
-def adapt(request: Request, out: Path) -> Result:
-    """Each stage picks up where it was left. Returns what report.json holds."""
+def adapt(request: Request, out: Path) -> TwinAdaptResult | RenderAdaptResult:
+    """Render, fine-tune and score in `out`. Each stage resumes where it was left."""
+    folder = OutputFolder(out, "adapt.json", FORMAT, "adaptation", patience_s=LOCK_PATIENCE_S)
     twin = Twin.open(request.twin) if request.twin else None
-    record = _record(request, out)
+    record = _record(request, folder)
     rendering = _render_config(request, twin, record["recipe"])
     training = _pretrain_config(request, record)
-    check_ready(training, out, "adaptation", RECORD)
     scoring = TransferConfig(tools=request.tools)
     real_episodes = []
-    if twin:
-        if record["real_pairs"]:
-            real_episodes = list(request.real_episodes) or twin.first_episodes()
-        _check_twin(twin, scoring, training, real_episodes)
+    if twin and record["real_pairs"]:
+        real_episodes = list(request.real_episodes) or twin.first_episodes()
+    folder.check_free()
+    _check_inputs(training, out, twin, scoring, real_episodes)
 
-    with sole_writer(out / LOCK, out, LOCK_PATIENCE_S):
-        write_json(out / RECORD, FORMAT.stamp(record))
+    with folder.lock():
+        folder.write(record)
         console.print("[1/3] Render the scene, clean and randomized", style="bold")
         real_pairs = []
-        if twin and real_episodes:  # first, since they are quick and may be refused
+        # Real pairs come first, since they are quick to make and may be refused.
+        if twin and real_episodes:
             pairing = replace(
                 rendering,
                 twin=str(twin.folder),
@@ -87,43 +110,41 @@ def adapt(request: Request, out: Path) -> Result:
                 twin_episodes=tuple(real_episodes),
                 pairs=record["real_pairs"],
             )
-            real_pairs = [render_corpus(pairing, out / REAL_PAIRS)]
+            real_pairs = [render_corpus(pairing, out / "real-pairs")]
         corpora = [render_corpus(rendering, out / "corpus"), *real_pairs]
 
         console.print("[2/3] Fine-tune the encoder", style="bold")
         pretrain(training, [corpus.folder for corpus in corpora], out / "run")
         export(out / "run", out / "encoder")
 
-        console.print("[3/3] Score it beside its start", style="bold")
-        subjects = load_model_pair(str(out / "encoder"), training.backbone)
+        console.print("[3/3] Score it beside the encoder that it started from", style="bold")
+        models = load_model_pair(str(out / "encoder"), training.backbone)
+        result: TwinAdaptResult | RenderAdaptResult
         if twin:
-            result = _report_on_twin(subjects, twin, scoring, out)
+            result = _report_on_twin(models, twin, scoring, out)
         else:
-            result = _report_on_renders(subjects, corpora[0], out)
+            result = _report_on_renders(models, corpora[0], out)
         write_json(out / "report.json", result)
     return result
 
 
-def _record(request: Request, out: Path) -> dict[str, Any]:
-    """What depends on the machine is decided once, so that another machine can resume."""
+def _record(request: Request, folder: OutputFolder[AdaptRecord]) -> AdaptRecord:
+    """Choose the defaults for this machine, unless the folder already holds a choice."""
     if 0 < request.real_pairs < MIN_REAL_PAIRS:
-        raise InvarError(f"--real-pairs is 0, or {MIN_REAL_PAIRS} or more.")
+        raise InvarError(f"--real-pairs must be 0, or {MIN_REAL_PAIRS} or more.")
     if not request.twin and (request.real_episodes or request.tools):
         raise InvarError("--real-episodes and --tool need --twin.")
+    pairs = request.real_pairs if request.twin else 0
+    if stored := folder.read():
+        if (folder.path / "run" / RUN).exists():
+            check_same(folder.path, {"real_pairs": stored["real_pairs"]}, {"real_pairs": pairs})
+        return {"recipe": stored["recipe"], "precision": stored["precision"], "real_pairs": pairs}
     device = choose_device(None)
-    record = {
+    return {
         "recipe": "adapt-gpu" if device.type == "cuda" else "adapt",
         "precision": "bf16" if has_bf16(device) else "fp32",
-        "real_pairs": request.real_pairs if request.twin else 0,
+        "real_pairs": pairs,
     }
-    if (out / RECORD).exists():
-        stored = FORMAT.read(out / RECORD)
-        if (out / "run" / RUN).exists():
-            check_same(
-                out, {"real_pairs": stored["real_pairs"]}, {"real_pairs": record["real_pairs"]}
-            )
-        record |= {name: stored[name] for name in ("recipe", "precision")}
-    return record
 
 
 def _render_config(request: Request, twin: Twin | None, default_recipe: str) -> RenderConfig:
@@ -144,7 +165,7 @@ def _render_config(request: Request, twin: Twin | None, default_recipe: str) -> 
 
 
 def _is_scene_of(twin: Twin, mjcf: Path | None) -> bool:
-    """Whether it is the twin's own, or the one that went into `invar calibrate pose`."""
+    """Whether `mjcf` is the twin's own scene, or the one that went into `invar calibrate pose`."""
     if mjcf is None or mjcf.resolve() == twin.scene.resolve():
         return True
     with WorkerPool(1) as pool:
@@ -152,13 +173,12 @@ def _is_scene_of(twin: Twin, mjcf: Path | None) -> bool:
     return given in (own, twin.metadata.get("inputs", {}).get("scene"))
 
 
-def _pretrain_config(request: Request, record: dict[str, Any]) -> PretrainConfig:
+def _pretrain_config(request: Request, record: AdaptRecord) -> PretrainConfig:
     overrides = dict(request.pretrain_overrides)
     if request.photos:
         overrides["views.compositing.photos"] = str(request.photos)
-    training = config.load(
-        PretrainConfig, "pretrain", request.recipe or record["recipe"], overrides
-    )
+    recipe = request.recipe or record["recipe"]
+    training = config.load(PretrainConfig, "pretrain", recipe, overrides)
     if training.precision == "auto":
         training = replace(training, precision=record["precision"])
     if record["real_pairs"] and not training.data.weights:
@@ -167,62 +187,66 @@ def _pretrain_config(request: Request, record: dict[str, Any]) -> PretrainConfig
     return training
 
 
-def _check_twin(
-    twin: Twin, scoring: TransferConfig, training: PretrainConfig, episodes: list[str]
+def _check_inputs(
+    training: PretrainConfig,
+    out: Path,
+    twin: Twin | None,
+    scoring: TransferConfig,
+    real_episodes: list[str],
 ) -> None:
-    """Render what will be scored now, which the cache keeps, so that a bad twin fails at once."""
-    backbone = load_backbone(training.backbone)
-    trained_on = backbone.real_episodes | {twin.episode_hash(name) for name in episodes}
-    views = load_views([twin], scoring, patch_size(backbone.vit), trained_on)
-    for warning in twin_warnings(views):
-        console.print(f"Warning: {warning}")
+    """Fail before any slow work. The twin's renders for scoring are made now, and cached."""
+    backbone = check_ready(training, out)
+    if twin:
+        trained_on = backbone.real_episodes | {twin.episode_hash(name) for name in real_episodes}
+        views = load_views([twin], scoring, patch_size(backbone.vit), trained_on)
+        for warning in twin_warnings(views):
+            console.print(f"Warning: {warning}")
 
 
-def _report_on_twin(subjects: ModelPair, twin: Twin, scoring: TransferConfig, out: Path) -> Result:
-    evaluation = evaluate_transfer(subjects, [twin], scoring)
+def _report_on_twin(
+    models: ModelPair, twin: Twin, scoring: TransferConfig, out: Path
+) -> TwinAdaptResult:
+    evaluation = evaluate_transfer(models, [twin], scoring)
     result = evaluation.result
     is_worse = result["change"]["relative_error"] > 0
-    notice = _worse(subjects, "on the twin's real frames") if is_worse else None
+    notice = _worse_notice(models, "on the twin's real frames") if is_worse else None
     write_transfer_page(out / "report.html", evaluation, notice)
-    warnings = [*result["warnings"], *filter(None, [notice])]
-    return result | {"worse_than_start": is_worse, "warnings": warnings}
+    if notice:
+        result["warnings"].append(notice)
+    return {**result, "worse_than_start": is_worse}
 
 
-def _report_on_renders(subjects: ModelPair, corpus: Corpus, out: Path) -> Result:
-    result = patch_matching(*subjects, corpus)
-    verdict = wording.verdict(result)
-    figure = "accuracy"
-    # Patch matching undervalues features that are even along a link, so a probe decides if it can.
-    with suppress(InvarError):  # it needs some patches that are mostly robot or object
+def _report_on_renders(models: ModelPair, corpus: Corpus, out: Path) -> RenderAdaptResult:
+    result = patch_matching(*models, corpus)
+    heading = verdict.patch_matching(result)
+    after = result["accuracy"]
+    before = result["backbone"]["accuracy"]
+    # Patch matching undervalues features that are uniform along a link, so the segmentation probe
+    # decides if it can. It needs some patches that are mostly robot or object.
+    with suppress(InvarError):
         probe = SegmentationProbe(corpus, "test", PROBE_PAIRS)
-        after, before = (_probe_iou(probe, subject) for subject in subjects)
-        figure = "probe_iou"
-        result[figure] = after
-        result["backbone"][figure] = before
-        verdict = (
+        after, before = (_probe_iou(probe, model) for model in models)
+        result["probe_iou"] = after
+        result["backbone"]["probe_iou"] = before
+        heading = (
             "A probe that is fitted on clean renders finds the foreground of randomized ones with "
             f"an IoU of {after:.0%}, against the backbone's {before:.0%}."
         )
-    is_worse = (result[figure] or 0) < (result["backbone"][figure] or 0)
+    is_worse = after < (before or 0)
     warnings = [
         "No real frame was scored, so the encoder may be worse than its start on a real camera. "
         "Make a twin with `invar calibrate pose`, and run `invar eval transfer`."
     ]
     if is_worse:
-        warnings.append(_worse(subjects, "on randomized renders"))
-    result |= {
-        "verdict": verdict,
-        "worse_than_start": is_worse,
-        "warnings": warnings,
-    }
-    write_report(out / "report.html", result, corpus, Run.read(out / "run"), *subjects)
-    return result
+        warnings.append(_worse_notice(models, "on randomized renders"))
+    write_report(out, models, corpus, result, heading, warnings)
+    return {**result, "verdict": heading, "worse_than_start": is_worse, "warnings": warnings}
 
 
-def _probe_iou(probe: SegmentationProbe, subject: EvalModel) -> float:
+def _probe_iou(probe: SegmentationProbe, model: EvalModel) -> float:
     with track("Probing", probe.work) as advance:
-        return float(probe.measure(subject, advance)["probe_iou"][0])
+        return float(probe.measure(model, advance)["probe_iou"][0])
 
 
-def _worse(subjects: ModelPair, where: str) -> str:
-    return f"This encoder is worse than its start {where}. Use {subjects.backbone.name} instead."
+def _worse_notice(models: ModelPair, where: str) -> str:
+    return f"This encoder is worse than its start {where}. Use {models.backbone.name} instead."

@@ -1,4 +1,4 @@
-"""`invar eval figures`: the viewer's sheets for a picture, or for every frame of a clip."""
+"""`invar eval figures`: attention, PCA and matches for a picture, or for each frame of a clip."""
 
 from contextlib import ExitStack
 from pathlib import Path
@@ -16,14 +16,37 @@ from invar.data.real.sampling import frames_of, labels, spans_of, thin
 from invar.data.real.video import video_writer
 from invar.errors import InvarError, suggest
 from invar.eval.models import ModelPair
+from invar.eval.schema import Estimates, ProbeResult, to_estimates
 from invar.metrics import intervals
 from invar.workflows.viewer import SIZE, Viewer
 
-FORMAT = Format("figures", 1)
+
+class AttentionMetrics(Estimates):
+    """The effective share of a frame that the CLS token attends to."""
+
+    attention_spread: float
+
+
+class AttentionScores(AttentionMetrics):
+    """One model's metric, with its name."""
+
+    encoder: str
+
+
+class FiguresResult(AttentionScores, ProbeResult):
+    """The JSON of `invar eval figures`. `files` names the pictures and videos beside it."""
+
+    backbone: AttentionScores
+    samples: dict[str, str | int]
+    files: list[str]
+
+
+FORMAT = Format[FiguresResult]("figures", 1)
+UNFINISHED_FORMAT = Format[Result](FORMAT.name, FORMAT.version)
 
 
 def draw_figures(
-    subjects: ModelPair,
+    models: ModelPair,
     real: Recording,
     sim: Recording | None,
     folder: Path,
@@ -32,49 +55,51 @@ def draw_figures(
     episode: str | None = None,
     frames: int | None = None,
     size: int = SIZE,
-) -> Result:
-    """Each sheet is a PNG of the middle frame and, if there are several, an MP4."""
-    rendered: list[Clip] = []
+) -> FiguresResult:
+    """Write each sheet as a PNG of the middle frame and, if there are several frames, an MP4."""
+    sim_clips: list[Clip] = []
     if sim:
         pairs = pair_cameras(real, sim, [camera] if camera else [])
         camera = choose_camera(real, None) if len(pairs) > 1 else next(iter(pairs))
-        rendered = sim.of(pairs[camera])
+        sim_clips = sim.of(pairs[camera])
     clip = _choose_episode(real, real.of(choose_camera(real, camera)), episode)
     spans = thin(spans_of([clip]), frames or clip.count)
-    count, outputs = len(labels(spans)), ResultFiles(json_file, folder)
-    inputs = subjects.inputs | {
+    count = len(labels(spans))
+    outputs = ResultFiles(json_file, folder)
+    inputs = models.inputs | {
         "real": clip.digest(),
-        "sim": sim and f"{sim.fingerprint} {rendered[0].camera}",
+        "sim": sim and f"{sim.fingerprint} {sim_clips[0].camera}",
         "frames": count,
         "size": size,
     }
     outputs.check(inputs)
-    viewer, spreads = Viewer(subjects, clip, rendered, size), []
-    outputs.claim(FORMAT.stamp({"inputs": inputs}))
+    viewer = Viewer(models, clip, sim_clips, size)
+    outputs.claim(UNFINISHED_FORMAT.stamp({"inputs": inputs}))
+    spreads = []
     with ExitStack() as stack, track("Drawing", count) as advance:
-        films = {}
+        videos = {}
         for number, frame in enumerate(frames_of(spans, viewer.shape)):
             sheets, spread = viewer.draw(frame)
             for name, sheet in sheets.items():
                 if number == count // 2:
                     write_image(folder / f"{name}.png", sheet)
-                if count > 1 and name not in films:
+                if count > 1 and name not in videos:
                     writer = video_writer(folder / f"{name}.mp4", clip.fps * count / clip.count)
-                    films[name] = stack.enter_context(writer)
+                    videos[name] = stack.enter_context(writer)
                 if count > 1:
-                    films[name](np.asarray(sheet))
+                    videos[name](np.asarray(sheet))
             spreads.append(spread)
             advance()
     before, after = (
-        intervals.summarise({"attention_spread": intervals.mean(column, labels(spans))})
+        to_estimates(AttentionMetrics, {"attention_spread": intervals.mean(column, labels(spans))})
         for column in np.transpose(spreads)
     )
-    result = {
-        "encoder": subjects.encoder.name,
+    result: FiguresResult = {
+        "encoder": models.encoder.name,
         **after,
-        "backbone": {"encoder": subjects.backbone.name, **before},
+        "backbone": {"encoder": models.backbone.name, **before},
         "samples": {"episode": clip.episode, "camera": clip.camera, "frames": count},
-        "files": [f"{name}.png" for name in sheets] + [f"{name}.mp4" for name in films],
+        "files": [f"{name}.png" for name in sheets] + [f"{name}.mp4" for name in videos],
         "warnings": [],
         "problems": real.problems + (sim.problems if sim else []),
         "inputs": inputs,

@@ -1,26 +1,36 @@
 """`invar quickstart`: render, pretrain, export, score, and report."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+
+import torch
 
 from invar._utils.folders import check_free
 from invar._utils.progress import console
 from invar._utils.results import ResultFiles
+from invar.data.shards import Corpus
 from invar.encoder.loading import load_backbone
-from invar.encoder.vit import patch_size
+from invar.encoder.vit import Backbone, patch_size
 from invar.errors import InvarError
-from invar.eval.models import load_model_pair
-from invar.eval.patch_matching import patch_matching
+from invar.eval.models import ModelPair, load_model_pair
+from invar.eval.patch_matching import PairFrames, PatchMatchingResult, patch_matching
 from invar.generate import RenderConfig, render_corpus
+from invar.metrics.matching import FRAME_SIZE
+from invar.metrics.pca import pca_colours
 from invar.pretrain import PretrainConfig, export, pretrain
 from invar.pretrain.loader.sources import open_photos
+from invar.pretrain.logger import read_metrics
 from invar.pretrain.run import RUN, Run
-from invar.report.training_page import write_report
+from invar.report import verdict
+from invar.report.training_page import PcaExample, TrainingReport, write_training_page
+
+PCA_PAIRS = 3
 
 
-def quickstart(rendering: RenderConfig, training: PretrainConfig, out: Path) -> dict[str, Any]:
-    """Each stage picks up where it was left. Returns the patch-matching result."""
-    check_ready(training, out, "quickstart", "corpus/manifest.json")
+def quickstart(rendering: RenderConfig, training: PretrainConfig, out: Path) -> PatchMatchingResult:
+    """Run the whole pipeline in `out`. Each stage resumes where it was left."""
+    check_free(out, "corpus/manifest.json", "quickstart")
+    check_ready(training, out)
 
     console.print("[1/4] Render each state clean and randomized", style="bold")
     corpus = render_corpus(rendering, out / "corpus")
@@ -30,21 +40,51 @@ def quickstart(rendering: RenderConfig, training: PretrainConfig, out: Path) -> 
     export(out / "run", out / "encoder")
 
     console.print("[3/4] Match patches on the test split, after and before", style="bold")
-    encoder, backbone = load_model_pair(str(out / "encoder"), training.backbone, cached=False)
-    result = patch_matching(encoder, backbone, corpus, outputs=ResultFiles(out / "report.json"))
+    models = load_model_pair(str(out / "encoder"), training.backbone, cached=False)
+    result = patch_matching(*models, corpus, outputs=ResultFiles(out / "report.json"))
 
     console.print("[4/4] Write the report", style="bold")
-    write_report(out / "report.html", result, corpus, Run.read(out / "run"), encoder, backbone)
+    write_report(out, models, corpus, result, verdict.patch_matching(result))
     return result
 
 
-def check_ready(training: PretrainConfig, out: Path, kind: str, marker: str) -> None:
-    """Refuse now whatever would fail after the rendering."""
-    check_free(out, marker, kind)
+def check_ready(training: PretrainConfig, out: Path) -> Backbone:
+    """Refuse now whatever would fail after the rendering. Returns the backbone, which it loads."""
     for product in (out / "encoder", out / "report.json"):
         if product.exists() and not (out / "run" / RUN).exists():
-            raise InvarError(
-                f"{product} is from a run that is gone. Move or delete it, and try again."
-            )
+            raise InvarError(f"{product} is from a run that is gone. Move or delete it.")
     open_photos(training)
-    training.views.check_fits(patch_size(load_backbone(training.backbone).vit))
+    backbone = load_backbone(training.backbone)
+    training.views.check_fits(patch_size(backbone.vit))
+    return backbone
+
+
+def write_report(
+    out: Path,
+    models: ModelPair,
+    corpus: Corpus,
+    result: PatchMatchingResult,
+    heading: str,
+    warnings: Sequence[str] = (),
+) -> None:
+    """Write report.html for the run in `out`."""
+    report = TrainingReport(
+        result=result,
+        verdict=heading,
+        warnings=warnings,
+        corpus=corpus,
+        run=Run.read(out / "run"),
+        log=read_metrics(out / "run"),
+        examples=pca_examples(models, corpus, result["split"], PCA_PAIRS),
+    )
+    write_training_page(out / "report.html", report)
+
+
+def pca_examples(models: ModelPair, corpus: Corpus, split: str, count: int) -> list[PcaExample]:
+    """Colour the patches of a few pairs. A pair's two views share one PCA basis."""
+    frames = PairFrames.of(list(corpus.samples(split, count)), FRAME_SIZE)
+    examples = []
+    for views in torch.stack([frames.clean, frames.randomized], dim=1):
+        encoder, backbone = (pca_colours(model.encoder(views).patches).cpu() for model in models)
+        examples.append(PcaExample(views.numpy(), backbone.numpy(), encoder.numpy()))
+    return examples

@@ -1,4 +1,4 @@
-"""What the backbone and the encoder see in a real frame, and in the simulated one most like it."""
+"""Pictures of both models' features, for a real frame and the simulated one most like it."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from PIL import Image
+from torch.nn import functional
 
 from invar.data.real import sampling
 from invar.data.real.clips import Clip
@@ -16,69 +17,69 @@ from invar.metrics.pca import Palette
 from invar.report import panels
 
 SIZE = 336
-BASIS_FRAMES = 8  # of each side
-TWIN_FRAMES = 48
+BASIS_FRAMES = 8  # The PCA is fitted on this many real frames, and as many simulated ones.
+SIM_FRAMES = 48
 MATCHES = 14
 NAMES = ("Backbone", "Encoder")
 
 
-class Drawn(NamedTuple):
+class FrameFigures(NamedTuple):
+    """A frame's sheets by name, and the share of it that each model's attention covers."""
+
     sheets: dict[str, Image.Image]
-    spread: list[float]  # for each network: the share of the frame that its attention covers
+    attention_spread: list[float]
 
 
 class Viewer:
-    def __init__(
-        self, subjects: ModelPair, real: Clip, sim: Sequence[Clip] = (), size: int = SIZE
-    ) -> None:
-        self.subjects = subjects.backbone, subjects.encoder
-        patch_size = subjects.encoder.encoder.patch_size
-        self.shape = sampling.working_shape(sampling.native_shape(real), size, patch_size)
-        self.twins = list(frames_of(thin(spans_of(sim), TWIN_FRAMES), self.shape)) if sim else []
-        samples = [
-            *frames_of(thin(spans_of([real]), BASIS_FRAMES), self.shape),
-            *self.twins[:: TWIN_FRAMES // BASIS_FRAMES],
-        ]
-        # One basis for every frame, real and simulated, so that a colour keeps its meaning.
-        self.palettes = [Palette(_patches(subject, samples)) for subject in self.subjects]
-        if self.twins:
-            self.twin_patches = _unit(_patches(subjects.backbone, self.twins))
+    """Draws the attention, PCA colours and sim-to-real matches of a clip's frames."""
 
-    def draw(self, frame: np.ndarray) -> Drawn:
+    def __init__(
+        self, models: ModelPair, real: Clip, sim: Sequence[Clip] = (), size: int = SIZE
+    ) -> None:
+        self.models = models.backbone, models.encoder
+        patch_size = models.encoder.encoder.patch_size
+        self.shape = sampling.working_shape(sampling.native_shape(real), size, patch_size)
+        self.sim = list(frames_of(thin(spans_of(sim), SIM_FRAMES), self.shape)) if sim else []
+        samples = list(frames_of(thin(spans_of([real]), BASIS_FRAMES), self.shape))
+        samples += self.sim[:: SIM_FRAMES // BASIS_FRAMES]
+        # One basis serves every frame, real and simulated, so that a colour keeps its meaning.
+        self.palettes = [Palette(_patches(model, samples)) for model in self.models]
+        if self.sim:
+            self.sim_patches = functional.normalize(_patches(models.backbone, self.sim), dim=-1)
+
+    def draw(self, frame: np.ndarray) -> FrameFigures:
         frames = [frame]
-        if self.twins:  # the backbone chooses, so that the choice cannot favour the encoder
-            likeness = self.twin_patches.flatten(1) @ _patches(self.subjects[0], frames).flatten()
-            frames.append(self.twins[int(likeness.argmax())])
-        seen = [subject.patches_and_attention(np.stack(frames)) for subject in self.subjects]
-        attention, pca = [], []
-        for row, pixels in enumerate(frames):
-            maps = (panels.attention(pixels, weights[row]) for _, weights in seen)
-            colours = (
-                panels.patch_colours(pixels, palette(patches[row]))
-                for palette, (patches, _) in zip(self.palettes, seen, strict=True)
-            )
-            attention.append([Image.fromarray(pixels), *maps])
-            pca.append([Image.fromarray(pixels), *colours])
-        headings = ["Real above, simulated below" if self.twins else "Frame", *NAMES]
+        if self.sim:
+            # The backbone picks the simulated frame, so that the choice cannot favour the encoder.
+            similarity = self.sim_patches.flatten(1) @ _patches(self.models[0], frames).flatten()
+            frames.append(self.sim[int(similarity.argmax())])
+        attention = [[Image.fromarray(pixels)] for pixels in frames]
+        pca = [[Image.fromarray(pixels)] for pixels in frames]
+        matches = []
+        spreads = []
+        for model, palette in zip(self.models, self.palettes, strict=True):
+            patches, weights = model.patches_and_attention(np.stack(frames))
+            for row, pixels in enumerate(frames):
+                attention[row].append(panels.attention(pixels, weights[row]))
+                pca[row].append(panels.patch_colors(pixels, palette(patches[row])))
+            if self.sim:
+                points = mutual_matches(patches[1], patches[0], MATCHES)
+                matches.append(panels.matches(frames[1], frame, points))
+            spreads.append(_attention_spread(weights[0]))
+        headings = ["Real above, simulated below" if self.sim else "Frame", *NAMES]
         sheets = {
             "attention": panels.sheet(attention, headings),
             "pca": panels.sheet(pca, headings),
         }
-        if self.twins:
-            ends = (mutual_matches(patches[1], patches[0], MATCHES) for patches, _ in seen)
-            lines = [panels.matches(frames[1], frame, one) for one in ends]
-            sheets["matches"] = panels.sheet([lines], [f"{name}: sim to real" for name in NAMES])
-        return Drawn(sheets, [_spread(weights[0]) for _, weights in seen])
+        if matches:
+            sheets["matches"] = panels.sheet([matches], [f"{name}: sim to real" for name in NAMES])
+        return FrameFigures(sheets, spreads)
 
 
-def _patches(subject: EvalModel, frames: Sequence[np.ndarray]) -> torch.Tensor:
-    return torch.cat([subject.patches_and_attention(batch)[0] for batch in batches(frames, 4)])
+def _patches(model: EvalModel, frames: Sequence[np.ndarray]) -> torch.Tensor:
+    return torch.cat([model.patches_and_attention(batch)[0] for batch in batches(frames, 4)])
 
 
-def _unit(patches: torch.Tensor) -> torch.Tensor:
-    return torch.nn.functional.normalize(patches, dim=-1)
-
-
-def _spread(weights: torch.Tensor) -> float:
-    """e to the entropy, over the number of patches."""
+def _attention_spread(weights: torch.Tensor) -> float:
+    """The attention's perplexity, exp(entropy), divided by the number of patches."""
     return torch.special.entr(weights / weights.sum()).sum().exp().item() / weights.numel()

@@ -1,40 +1,74 @@
-"""Retention: what the encoder still knows about real images, beside its backbone."""
+"""Retention: whether fine-tuning has cost the backbone's skill on real images (forgetting)."""
 
 from collections.abc import Sequence
 
 from invar._utils.files import Format
 from invar._utils.progress import track
-from invar._utils.results import NOWHERE, Result, ResultFiles
+from invar._utils.results import NOWHERE, ResultFiles
 from invar.eval.models import EvalModel, ModelPair
 from invar.eval.retention.probe import Probe
-from invar.metrics.intervals import Bootstrap, change, summarise
+from invar.eval.schema import Estimates, ProbeResult, to_estimates
+from invar.metrics.intervals import Bootstrap
 
-FORMAT = Format("retention", 1)
+
+class RetentionMetrics(Estimates, total=False):
+    """The metrics of the probes that ran. `report.metric_labels.RETENTION` says what each means."""
+
+    knn_accuracy: float
+    linear_accuracy: float
+    depth_rmse: float | None
+    depth_delta1: float | None
+    davis_jf: float
+    davis_j: float
+    davis_f: float
+    gripper_error: float
+    gripper_error_relit: float
+    gripper_error_blind: float
+    correspondence: float | None
+
+
+class RetentionScores(RetentionMetrics):
+    """One model's metrics, with its name."""
+
+    encoder: str
+
+
+class RetentionResult(RetentionScores, ProbeResult):
+    """The JSON of `invar eval retention`. The encoder's scores are at the top level."""
+
+    backbone: RetentionScores
+    change: RetentionMetrics
+    samples: dict[str, dict[str, int]]
+
+
+FORMAT = Format[RetentionResult]("retention", 1)
 
 
 def retention(
-    subjects: ModelPair, reads: Sequence[Probe], outputs: ResultFiles = NOWHERE
-) -> Result:
-    inputs = subjects.inputs | {read.name: read.inputs for read in reads}
+    models: ModelPair, probes: Sequence[Probe], outputs: ResultFiles = NOWHERE
+) -> RetentionResult:
+    """Run every probe on both models. Each change has a paired bootstrap interval."""
+    inputs = models.inputs | {probe.name: probe.inputs for probe in probes}
     outputs.check(inputs)
 
-    def measure(subject: EvalModel, label: str) -> dict[str, Bootstrap]:
-        figures: dict[str, Bootstrap] = {}
-        with track(label, sum(read.work for read in reads)) as advance:
-            for read in reads:
-                advance(0, read.name)
-                figures |= read.measure(subject, advance)
-        return figures
+    def measure(model: EvalModel, label: str) -> dict[str, Bootstrap]:
+        metrics: dict[str, Bootstrap] = {}
+        with track(label, sum(probe.work for probe in probes)) as advance:
+            for probe in probes:
+                advance(0, probe.name)
+                metrics |= probe.measure(model, advance)
+        return metrics
 
-    after, before = subjects.each(measure)
-    result = {
-        "encoder": subjects.encoder.name,
-        **summarise(after),
-        "backbone": {"encoder": subjects.backbone.name, **summarise(before)},
-        "change": change(after, before),
-        "samples": {read.name: read.samples for read in reads},
-        "warnings": [line for read in reads for line in read.warnings],
-        "problems": list(dict.fromkeys(line for read in reads for line in read.problems)),
+    after, before = models.measure_both(measure)
+    change = {name: after[name] - before[name] for name in after}
+    result: RetentionResult = {
+        "encoder": models.encoder.name,
+        **to_estimates(RetentionMetrics, after),
+        "backbone": {"encoder": models.backbone.name, **to_estimates(RetentionMetrics, before)},
+        "change": to_estimates(RetentionMetrics, change),
+        "samples": {probe.name: probe.samples for probe in probes},
+        "warnings": [line for probe in probes for line in probe.warnings],
+        "problems": list(dict.fromkeys(line for probe in probes for line in probe.problems)),
         "inputs": inputs,
     }
     return outputs.write(FORMAT.stamp(result))

@@ -1,32 +1,45 @@
-"""From the sets that a user names to the reads that they allow."""
+"""Opening the retention probes for the datasets that a user names."""
 
 from pathlib import Path
-from typing import Any
+from typing import Protocol
 
 from invar.data.real.cameras import choose_camera
 from invar.data.real.recording import Recording
-from invar.eval.retention.classes import Classes
+from invar.eval.retention.classes import ClassificationProbe
 from invar.eval.retention.davis import Davis
-from invar.eval.retention.depth import Depth
+from invar.eval.retention.depth import DepthProbe
 from invar.eval.retention.probe import Probe, RetentionConfig
-from invar.eval.retention.real import reads_of
+from invar.eval.retention.real import recording_probes
+
+
+class DatasetOptions(Protocol):
+    """The flags or config fields of these names, which `invar eval retention --help` describes."""
+
+    @property
+    def classes(self) -> str | Path | None: ...
+    @property
+    def depth(self) -> str | Path | None: ...
+    @property
+    def depth_unit(self) -> float: ...
+    @property
+    def positions(self) -> str | None: ...
 
 
 def open_probes(
-    named: Any,
-    settings: RetentionConfig,
+    options: DatasetOptions,
+    config: RetentionConfig,
     real: Recording | None,
     camera: str | None,
     davis: Path | None,
 ) -> list[Probe]:
-    """`named` has `classes`, `depth`, `depth_unit` and `positions`, as flags or as fields."""
-    reads: list[Probe] = []
-    if named.classes:
-        reads.append(Classes(Path(named.classes).expanduser(), settings))
-    if named.depth:
-        reads.append(Depth(Path(named.depth).expanduser(), settings, named.depth_unit))
+    """Check each dataset that is given, and return its probes. Nothing is encoded yet."""
+    probes: list[Probe] = []
+    if options.classes:
+        probes.append(ClassificationProbe(Path(options.classes).expanduser(), config))
+    if options.depth:
+        probes.append(DepthProbe(Path(options.depth).expanduser(), config, options.depth_unit))
     if davis:
-        reads.append(Davis(davis, settings))
+        probes.append(Davis(davis, config))
     if real:
-        reads += reads_of(real, choose_camera(real, camera), settings, named.positions)
-    return reads
+        probes += recording_probes(real, choose_camera(real, camera), config, options.positions)
+    return probes

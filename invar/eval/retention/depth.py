@@ -1,6 +1,7 @@
-"""Depth from a linear probe on patches, from NYU's lists of `rgb depth` lines."""
+"""Monocular depth estimation, on a dataset in NYU Depth's layout: lists of `rgb depth` lines."""
 
 import re
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from invar._utils.progress import Advance
 from invar.data.real.sampling import MIN_EPISODES, same_proportions
 from invar.errors import InvarError
 from invar.eval.models import EvalModel
-from invar.eval.retention.probe import Probe, RetentionConfig, describe, evenly, read_whole
+from invar.eval.retention.probe import Probe, RetentionConfig, describe_inputs, evenly, read_whole
 from invar.metrics import intervals
 from invar.metrics.intervals import Bootstrap
 from invar.metrics.regression import best_penalty, fit_ridge
@@ -28,40 +29,45 @@ _PICTURE = rf"\"?(.+?(?:{'|'.join(map(re.escape, images.SUFFIXES))}))\"?"
 LINE = re.compile(rf"\s*{_PICTURE}[\s,;]+{_PICTURE}(?:[\s,;].*)?", re.I)
 
 
-class Item(NamedTuple):
-    colour: Path
+class RgbdFiles(NamedTuple):
+    """A colour image and its depth map."""
+
+    color: Path
     depth: Path
 
 
-class Depth(Probe):
+class DepthProbe(Probe):
+    """Ridge regression from each patch to its log depth, scored by RMSE and δ1 accuracy."""
+
     name = "depth"
 
-    def __init__(self, folder: Path, settings: RetentionConfig, unit_m: float = 0.001) -> None:
-        self.size, self.unit_m = settings.dense_size, unit_m
-        self.train = evenly(read_list(_find_list(folder, "train")), settings.limit)
+    def __init__(self, folder: Path, config: RetentionConfig, unit_m: float = 0.001) -> None:
+        self.size = config.dense_size
+        self.unit_m = unit_m
+        self.train = evenly(read_list(_find_list(folder, "train")), config.limit)
         if len(self.train) < MIN_TRAIN:
             raise InvarError(f"The train list in {folder} needs {MIN_TRAIN} lines or more.")
-        scored = evenly(read_list(_find_list(folder, "test", "val")), settings.limit)
-        chosen = settings.in_split(_scenes(scored), folder)
-        self.scored = [item for item, keep in zip(scored, chosen, strict=True) if keep]
+        scored = evenly(read_list(_find_list(folder, "test", "val")), config.limit)
+        self.scored = list(compress(scored, config.in_split(_scenes(scored), folder)))
         files = [path for item in self.train + self.scored for path in item]
         if missing := next((path for path in files if not path.is_file()), None):
             raise InvarError(f"{missing} is listed, but missing. Restore it, or remove its line.")
-        self.inputs = describe(settings, files) | {"unit": unit_m}
+        self.inputs = describe_inputs(config, files) | {"unit": unit_m}
         self.samples = {"train": len(self.train), "scored": len(self.scored)}
         self.work = len(self.train) + len(self.scored)
 
-    def measure(self, subject: EvalModel, advance: Advance) -> dict[str, Bootstrap]:
-        features, targets, groups = self._training_patches(subject, advance)
+    def measure(self, model: EvalModel, advance: Advance) -> dict[str, Bootstrap]:
+        features, targets, groups = self._training_patches(model, advance)
         probe = fit_ridge(features, targets, best_penalty(features, targets, groups))
         rows = []
         for item in self.scored:
-            patches, depth = self._open(subject, item)
+            patches, depth = self._open(model, item)
             coarse = probe(patches.double()).clamp(targets.min(), targets.max())[..., 0]
             fine = functional.interpolate(coarse[None, None], depth.shape, mode="bilinear")[0, 0]
-            guess, truth = fine[depth > 0].exp(), depth[depth > 0]
-            close = torch.maximum(guess / truth, truth / guess) < DELTA
-            rows.append([(guess - truth).square().sum().item(), close.sum().item(), len(truth)])
+            predicted = fine[depth > 0].exp()
+            truth = depth[depth > 0]
+            close = torch.maximum(predicted / truth, truth / predicted) < DELTA
+            rows.append([(predicted - truth).square().sum().item(), close.sum().item(), len(truth)])
             advance()
         squares, close_pixels, pixels = intervals.sums(np.array(rows), _scenes(self.scored))
         return {
@@ -69,12 +75,13 @@ class Depth(Probe):
             "depth_delta1": intervals.divide(close_pixels, pixels),
         }
 
-    def _training_patches(self, subject: EvalModel, advance: Advance) -> tuple[Tensor, ...]:
+    def _training_patches(self, model: EvalModel, advance: Advance) -> tuple[Tensor, ...]:
         """A sample of the patches, the mean log depth of each, and its scene's number."""
-        generator, parts = torch.Generator().manual_seed(0), []
+        generator = torch.Generator().manual_seed(0)
+        parts = []
         scenes = np.unique(_scenes(self.train), return_inverse=True)[1]
         for item, scene in zip(self.train, scenes, strict=True):
-            patches, depth = self._open(subject, item)
+            patches, depth = self._open(model, item)
             layers = torch.stack([depth.where(depth > 0, 1).log(), depth > 0])
             rows, columns, _ = patches.shape
             total, known = functional.adaptive_avg_pool2d(layers, (rows, columns)).flatten(1)
@@ -82,23 +89,25 @@ class Depth(Probe):
             kept = usable[torch.randperm(len(usable), generator=generator)]
             kept = kept[: max(1, MAX_PATCHES // len(self.train))]
             targets = (total / known)[kept, None]
-            parts.append((patches.flatten(0, 1)[kept].double(), targets, kept * 0 + int(scene)))
+            groups = torch.full_like(kept, int(scene))
+            parts.append((patches.flatten(0, 1)[kept].double(), targets, groups))
             advance()
         features, targets, groups = map(torch.cat, zip(*parts, strict=True))
         if len(groups.unique()) < MIN_TRAIN:
-            raise InvarError(f"{self.train[0].depth} and its like hold only zeros. Check the list.")
+            raise InvarError(f"Depth maps such as {self.train[0].depth} are all 0. Check them.")
         return features, targets, groups.unique(return_inverse=True)[1]
 
-    def _open(self, subject: EvalModel, item: Item) -> tuple[Tensor, Tensor]:
-        """(h, w, D) patches, and (H, W) metres, with 0 where there is no reading."""
+    def _open(self, model: EvalModel, item: RgbdFiles) -> tuple[Tensor, Tensor]:
+        """The (h, w, D) patch features, and the (H, W) depth in metres, with 0 where unknown."""
         with images.opened(item.depth) as file:
-            is_16_bit, stored = file.mode.startswith("I"), np.array(file)
+            is_16_bit = file.mode.startswith("I")
+            stored = np.array(file)
         if not is_16_bit:
-            raise InvarError(f"{item.depth} is no 16-bit grey PNG. Save depth as one.")
-        frame = read_whole(item.colour, self.size, subject.encoder.patch_size)
+            raise InvarError(f"{item.depth} is not a 16-bit grey PNG. Save depth as one.")
+        frame = read_whole(item.color, self.size, model.encoder.patch_size)
         if not same_proportions(frame.shape[:2], stored.shape):
-            raise InvarError(f"{item.depth} has other proportions than {item.colour}. Align them.")
-        return subject.features(frame[None]).patches[0], torch.from_numpy(stored * self.unit_m)
+            raise InvarError(f"{item.depth} has other proportions than {item.color}. Align them.")
+        return model.features(frame[None]).patches[0], torch.from_numpy(stored * self.unit_m)
 
 
 def _find_list(folder: Path, *words: str) -> Path:
@@ -116,7 +125,7 @@ def _find_list(folder: Path, *words: str) -> Path:
     )
 
 
-def read_list(path: Path) -> list[Item]:
+def read_list(path: Path) -> list[RgbdFiles]:
     if path.stat().st_size > MAX_LIST_BYTES:
         raise InvarError(f"{path} is over {MAX_LIST_BYTES // 10**6} MB. Keep every nth line.")
     items = []
@@ -124,8 +133,8 @@ def read_list(path: Path) -> list[Item]:
         if not line.strip() or line.lstrip().startswith("#") or line.split()[1:2] == ["None"]:
             continue
         if found := LINE.fullmatch(line):
-            items.append(Item(*(_locate(path.parent, name) for name in found.groups())))
-        elif number > 1:  # the first may be a header
+            items.append(RgbdFiles(*(_locate(path.parent, name) for name in found.groups())))
+        elif number > 1:  # The first line may be a header.
             raise InvarError(f"Line {number} of {path} does not name two pictures. Correct it.")
     if not items:
         raise InvarError(f"{path} names no pictures. Put `rgb depth` on each line.")
@@ -133,16 +142,13 @@ def read_list(path: Path) -> list[Item]:
 
 
 def _locate(folder: Path, name: str) -> Path:
-    """NYU's lists begin each name with a slash, but mean the folder that they lie in."""
-    inside = folder / name.replace("\\", "/").lstrip("/")
-    return (
-        Path(name)
-        if name.startswith("/") and not inside.exists() and Path(name).exists()
-        else inside
-    )
+    """Resolve a listed name. NYU's begin with a slash, but are relative to the list's folder."""
+    relative = folder / name.replace("\\", "/").lstrip("/")
+    is_absolute = name.startswith("/") and not relative.exists() and Path(name).exists()
+    return Path(name) if is_absolute else relative
 
 
-def _scenes(items: list[Item]) -> list[str]:
-    """Each folder is a scene. With few folders, each picture is."""
-    folders = [str(item.colour.parent) for item in items]
-    return folders if len(set(folders)) >= MIN_EPISODES else [str(item.colour) for item in items]
+def _scenes(items: list[RgbdFiles]) -> list[str]:
+    """The groups for splits and the bootstrap: folders, or single images if folders are few."""
+    folders = [str(item.color.parent) for item in items]
+    return folders if len(set(folders)) >= MIN_EPISODES else [str(item.color) for item in items]

@@ -1,4 +1,4 @@
-"""What every read of retention is, and what they share."""
+"""The interface of a retention probe, and what the probes share."""
 
 import hashlib
 from abc import ABC, abstractmethod
@@ -23,13 +23,19 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class RetentionConfig:
+    """The settings that all retention probes share."""
+
     split: str = "all"
+    """The data to score: "all", or its "val" or "test" half."""
     size: int = 224
+    """The side (px) of the square whose area each image is resized to."""
     dense_size: int = 448
+    """The same side (px) for depth and label propagation."""
     limit: int = 10_000
+    """The most images that a probe is fitted on, and the most that it scores."""
 
     def in_split(self, groups: Sequence[str], source: Path) -> np.ndarray:
-        """(N,) bool. Val and test take turns at the groups, in the order in which they come."""
+        """Which items are in the split, (N,) bool. Groups alternate between val and test."""
         if self.split == "all":
             return np.ones(len(groups), bool)
         chosen = list(dict.fromkeys(groups))[self.split == "test" :: 2]
@@ -39,34 +45,42 @@ class RetentionConfig:
 
 
 class Probe(ABC):
-    """Opening one checks its data. Nothing is encoded until `measure`."""
+    """A benchmark of frozen features. Its constructor checks the data, and encodes nothing.
+
+    Attributes:
+        inputs: The hashes and settings that determine the metrics.
+        samples: The counts of what is scored.
+        work: The total of its progress bar.
+    """
 
     name: ClassVar[str]
     warnings: Sequence[str] = ()
     problems: Sequence[str] = ()
 
-    inputs: dict[str, Any]  # all that decides the figures
-    samples: dict[str, Any]  # how much is scored
-    work: int  # calls of `advance`
+    inputs: dict[str, Any]
+    samples: dict[str, int]
+    work: int
 
     @abstractmethod
-    def measure(self, subject: EvalModel, advance: Advance) -> dict[str, Bootstrap]: ...
+    def measure(self, model: EvalModel, advance: Advance) -> dict[str, Bootstrap]:
+        """Score one model, and return each metric with its bootstrap resamples."""
 
 
-def describe(settings: RetentionConfig, files: Iterable[Path]) -> dict[str, Any]:
-    """By names and sizes, since there may be a million files."""
+def describe_inputs(config: RetentionConfig, files: Iterable[Path]) -> dict[str, Any]:
+    """A probe's `inputs`. Files are hashed by name and size, since there may be a million."""
     listing = "".join(f"{path.parent.name}/{path.name} {path.stat().st_size}" for path in files)
     digest = hashlib.sha256(listing.encode(errors="replace")).hexdigest()[:16]
-    return asdict(settings) | {"files": digest}
+    return asdict(config) | {"files": digest}
 
 
 def evenly(items: Sequence[T], limit: int) -> list[T]:
+    """At most `limit` evenly spaced items."""
     count = min(limit, len(items))
     return [items[index * len(items) // count] for index in range(count)]
 
 
 def read_whole(path: Path, size: int, patch_size: int) -> np.ndarray:
-    """At about `size` squared pixels, and never cropped."""
+    """Read an image, resized to about `size` squared pixels and never cropped."""
     pixels = np.asarray(read_image(path, 2 * size))
     shape: FrameSize = working_shape((pixels.shape[0], pixels.shape[1]), size, patch_size)
     return fit(pixels, shape, crop=False)

@@ -1,7 +1,8 @@
-"""Two reads on a user's own recording, neither of which needs a label to be made."""
+"""Two probes on a user's own recording, neither of which needs any annotation."""
 
 from collections.abc import Iterator
 from dataclasses import asdict
+from itertools import compress
 
 import numpy as np
 import torch
@@ -25,59 +26,65 @@ from invar.metrics.regression import best_penalty, fit_ridge
 
 CORRESPONDENCE_FRAMES = 100
 GRIPPER_FRAMES = 400
-GRIPPER_GRID = (4, 6)  # cells that the patches are averaged into
+GRIPPER_GRID = (4, 6)  # Patches are average-pooled to this many rows and columns.
 MAX_FOLDS = 15
 
 
-def reads_of(
-    recording: Recording, camera: str, settings: RetentionConfig, field: str | None = None
+def recording_probes(
+    recording: Recording, camera: str, config: RetentionConfig, field: str | None = None
 ) -> list[Probe]:
-    """Correspondence, and the gripper too if enough episodes say where it was."""
-    correspondence = CorrespondenceProbe(recording, camera, settings)
+    """The correspondence probe, and the gripper probe if enough episodes log its position."""
+    correspondence = CorrespondenceProbe(recording, camera, config)
     positions = gripper_positions(recording, recording.of(camera), field)
     if len(positions) >= sampling.MIN_EPISODES:
-        return [Gripper(recording, camera, settings, positions), correspondence]
+        return [GripperProbe(recording, camera, config, positions), correspondence]
     correspondence.warnings = [
         *correspondence.warnings,
-        f"The gripper is not read: {len(positions)} episodes of {recording.path} give its "
-        f"position, and {sampling.MIN_EPISODES} must. --positions names the field that holds it.",
+        f"The gripper probe is skipped. It needs the gripper's position in {sampling.MIN_EPISODES} "
+        f"episodes, and {recording.path} has it in {len(positions)}. --positions names the field "
+        "that holds it.",
     ]
     return [correspondence]
 
 
-class _OnRecording(Probe):
-    def __init__(self, recording: Recording, camera: str, settings: RetentionConfig) -> None:
-        self.size, self.native = settings.size, sampling.native_shape(recording.of(camera)[0])
-        self.inputs = asdict(settings) | {"real": recording.fingerprint, "camera": camera}
+class _RecordingProbe(Probe):
+    def __init__(self, recording: Recording, camera: str, config: RetentionConfig) -> None:
+        self.size = config.size
+        self.native_shape = sampling.native_shape(recording.of(camera)[0])
+        self.inputs = asdict(config) | {"real": recording.fingerprint, "camera": camera}
         self.problems = recording.problems
 
-    def frames(self, subject: EvalModel, spans: list[Span]) -> Iterator[np.ndarray]:
-        patch_size = subject.encoder.patch_size
-        return frames_of(spans, sampling.working_shape(self.native, self.size, patch_size))
+    def frames(self, model: EvalModel, spans: list[Span]) -> Iterator[np.ndarray]:
+        patch_size = model.encoder.patch_size
+        return frames_of(spans, sampling.working_shape(self.native_shape, self.size, patch_size))
 
 
-class CorrespondenceProbe(_OnRecording):
+class CorrespondenceProbe(_RecordingProbe):
+    """The share of patches that are matched between two augmented copies of a frame."""
+
     name = "correspondence"
 
-    def __init__(self, recording: Recording, camera: str, settings: RetentionConfig) -> None:
-        super().__init__(recording, camera, settings)
+    def __init__(self, recording: Recording, camera: str, config: RetentionConfig) -> None:
+        super().__init__(recording, camera, config)
         clips = recording.of(camera)
         spans = sampling.spans_of(clips)
-        chosen = settings.in_split([span.name for span in spans], recording.path)
-        spans = [span for span, keep in zip(spans, chosen, strict=True) if keep]
-        self.spans = thin(spans, min(settings.limit, CORRESPONDENCE_FRAMES))
+        spans = list(compress(spans, config.in_split([s.name for s in spans], recording.path)))
+        self.spans = thin(spans, min(config.limit, CORRESPONDENCE_FRAMES))
         self.work = len(labels(self.spans))
         self.samples = {"frames": self.work, "episodes": len({span.clip for span in self.spans})}
         caveat = sampling.caveat(clips, str(recording.path), sampling.MIN_EPISODES)
         self.warnings = [caveat] if caveat else []
 
-    def measure(self, subject: EvalModel, advance: Advance) -> dict[str, Bootstrap]:
-        found, counted = count_correspondences(subject, self.frames(subject, self.spans), advance).T
-        return {"correspondence": intervals.ratio(found, counted, labels(self.spans))}
+    def measure(self, model: EvalModel, advance: Advance) -> dict[str, Bootstrap]:
+        hits, trials = count_correspondences(model, self.frames(model, self.spans), advance).T
+        return {"correspondence": intervals.ratio(hits, trials, labels(self.spans))}
 
 
-class Gripper(_OnRecording):
-    """A ridge probe is fitted on frames as recorded, and scored on episodes left out of it."""
+class GripperProbe(_RecordingProbe):
+    """Ridge regression to the gripper's position, cross-validated over episodes.
+
+    It is fitted on the frames as recorded, and scored both on those and on relit copies.
+    """
 
     name = "gripper"
 
@@ -85,57 +92,55 @@ class Gripper(_OnRecording):
         self,
         recording: Recording,
         camera: str,
-        settings: RetentionConfig,
+        config: RetentionConfig,
         positions: dict[Clip, np.ndarray],
     ) -> None:
-        super().__init__(recording, camera, settings)
+        super().__init__(recording, camera, config)
         spans = [Span(clip, range(len(rows)), clip.episode) for clip, rows in positions.items()]
-        share = max(1, min(settings.limit, GRIPPER_FRAMES) // len(spans))
-        self.spans = [
-            part for span in evenly(spans, GRIPPER_FRAMES) for part in thin([span], share)
-        ]
+        per_episode = max(1, min(config.limit, GRIPPER_FRAMES) // len(spans))
+        spans = evenly(spans, GRIPPER_FRAMES)
+        self.spans = [part for span in spans for part in thin([span], per_episode)]
         self.targets = torch.from_numpy(
             np.concatenate([positions[span.clip][list(span.numbers)] for span in self.spans])
         )
         self.episodes = np.array(labels(self.spans))
-        self.scored = settings.in_split(self.episodes.tolist(), recording.path)
+        self.scored = config.in_split(self.episodes.tolist(), recording.path)
         self.inputs["positions"] = round(self.targets.sum().item(), 6)
-        self.work = len(self.episodes) + int(self.scored.sum())
-        self.samples = {
-            "frames": int(self.scored.sum()),
-            "episodes": len(set(self.episodes[self.scored])),
-        }
+        scored = self.episodes[self.scored]
+        self.work = len(self.episodes) + len(scored)
+        self.samples = {"frames": len(scored), "episodes": len(set(scored))}
 
-    def measure(self, subject: EvalModel, advance: Advance) -> dict[str, Bootstrap]:
-        scored = [span for span in self.spans if span.name in self.episodes[self.scored]]
-        relit = (
-            augmentations.relight(x, augmentations.rng_of(x)) for x in self.frames(subject, scored)
-        )
-        plain = _cells(subject, self.frames(subject, self.spans), advance)
-        changed = torch.zeros_like(plain)
-        changed[self.scored] = _cells(subject, relit, advance)
-        # A ridge's weights lie in the span of its rows, which is far smaller than their width.
-        basis = torch.linalg.qr(plain.T).Q
-        plain, changed = plain @ basis, changed @ basis
-        groups = torch.from_numpy(np.unique(self.episodes, return_inverse=True)[1])
-        guesses = self.targets.new_zeros(3, *self.targets.shape)
-        for fold in (groups % MAX_FOLDS).unique():
-            out = groups % MAX_FOLDS == fold
-            features, targets = plain[~out], self.targets[~out]
-            others = groups[~out].unique(return_inverse=True)[1]
-            probe = fit_ridge(features, targets, best_penalty(features, targets, others))
-            guesses[0, out], guesses[1, out] = probe(plain[out]), probe(changed[out])
-            guesses[2, out] = targets.mean(dim=0)
-        errors = (guesses - self.targets).norm(dim=2).numpy()[:, self.scored]
-        names = "gripper_error", "gripper_error_relit", "gripper_error_blind"
+    def measure(self, model: EvalModel, advance: Advance) -> dict[str, Bootstrap]:
         episodes = self.episodes[self.scored].tolist()
-        return {n: intervals.mean(row, episodes) for n, row in zip(names, errors, strict=True)}
+        frames = self.frames(model, [span for span in self.spans if span.name in episodes])
+        relit_frames = (augmentations.relight(f, augmentations.frame_rng(f)) for f in frames)
+        recorded = _pooled_patches(model, self.frames(model, self.spans), advance)
+        relit = torch.zeros_like(recorded)
+        relit[self.scored] = _pooled_patches(model, relit_frames, advance)
+        # Ridge weights lie in the span of the training rows, which has far fewer dimensions.
+        basis = torch.linalg.qr(recorded.T).Q
+        recorded = recorded @ basis
+        relit = relit @ basis
+        groups = torch.from_numpy(np.unique(self.episodes, return_inverse=True)[1])
+        names = "gripper_error", "gripper_error_relit", "gripper_error_blind"
+        predictions = self.targets.new_zeros(len(names), *self.targets.shape)
+        for fold in (groups % MAX_FOLDS).unique():
+            held_out = groups % MAX_FOLDS == fold
+            features = recorded[~held_out]
+            targets = self.targets[~held_out]
+            train_groups = groups[~held_out].unique(return_inverse=True)[1]
+            predict = fit_ridge(features, targets, best_penalty(features, targets, train_groups))
+            predictions[0, held_out] = predict(recorded[held_out])
+            predictions[1, held_out] = predict(relit[held_out])
+            predictions[2, held_out] = targets.mean(dim=0)
+        errors = (predictions - self.targets).norm(dim=2).numpy()[:, self.scored]
+        return {name: intervals.mean(errors[row], episodes) for row, name in enumerate(names)}
 
 
-def _cells(subject: EvalModel, frames: Iterator[np.ndarray], advance: Advance) -> Tensor:
+def _pooled_patches(model: EvalModel, frames: Iterator[np.ndarray], advance: Advance) -> Tensor:
     rows = []
     for batch in batches(frames):
-        patches = rearrange(subject.features(batch).patches, "b h w d -> b d h w")
+        patches = rearrange(model.features(batch).patches, "b h w d -> b d h w")
         rows.append(functional.adaptive_avg_pool2d(patches, GRIPPER_GRID).flatten(1))
         advance(len(batch))
     return torch.cat(rows).double()

@@ -1,4 +1,4 @@
-"""What is asked of a render worker, and what comes back. Only the worker imports MuJoCo."""
+"""The job that a render worker runs, and its output. Only the worker imports MuJoCo."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +18,7 @@ class Renders(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class RenderPoses:
-    """Render the states `qpos`, or else a number `nearby` of poses that are sampled around them."""
+    """A job that renders the states `qpos`, or `nearby` poses that are sampled around them."""
 
     scene: Path
     camera: str
@@ -27,7 +27,7 @@ class RenderPoses:
     qpos: np.ndarray
     nearby: int = 0
     jitter: float = 0.1  # rad
-    appearance_seed: int | None = None  # None renders them clean
+    appearance_seed: int | None = None  # None gives clean renders.
     textures: str | None = None
     backgrounds: str | None = None
 

@@ -16,6 +16,7 @@ from invar.sim.tool_frames import find_tools
 
 
 def render_poses(job: RenderPoses) -> Renders:
+    """Render each state of the job, and locate the tools in it."""
     scene = mjcf.load_scene(job.scene)
     tools = find_tools(scene, job.tools)
     states = job.qpos

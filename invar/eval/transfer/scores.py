@@ -1,4 +1,4 @@
-"""From one encoder's features of a view to its predictions, and from those to figures."""
+"""Fitting the probes on one model's features, and scoring their predictions."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -17,11 +17,11 @@ from invar.metrics.intervals import Bootstrap
 KEYPOINT_RADIUS = 2  # patches
 
 EncodePatches = Callable[[np.ndarray], Tensor]  # (N, H, W, 3) uint8 -> (N, h, w, D)
-Figures = dict[str, Bootstrap]
+Metrics = dict[str, Bootstrap]
 
 
 class Predictions(NamedTuple):
-    """What probes that were fitted on renders make of a view's N real frames."""
+    """The outputs, on a view's N real frames, of probes that were fitted on renders."""
 
     keypoints: Tensor  # (N, K, 2) as shares of the frame
     masks: Tensor  # (N, h, w) bool
@@ -57,13 +57,13 @@ def predict(
     )
 
 
-def score(view: TwinView, predicted: Predictions) -> Figures:
-    """Each figure, bootstrapped over episodes. Errors are means over the heads' seeds."""
+def score(view: TwinView, predicted: Predictions) -> Metrics:
+    """Compute each metric, bootstrapped over episodes. Errors are means over the heads' seeds."""
     # A twin's cameras filmed the same episodes, so they are resampled together.
     seed = int(view.twin.fingerprint, 16)
 
-    def ratio(top: Tensor, bottom: Tensor) -> Bootstrap:
-        return intervals.ratio(top.numpy(), bottom.numpy(), view.episodes, seed)
+    def ratio(numerators: Tensor, denominators: Tensor) -> Bootstrap:
+        return intervals.ratio(numerators.numpy(), denominators.numpy(), view.episodes, seed)
 
     rows, columns = predicted.masks.shape[1:]
     true_keypoints = torch.from_numpy(view.paired.keypoints)
@@ -102,20 +102,16 @@ def pool(views: Sequence[TwinView], values: Sequence[np.ndarray]) -> np.ndarray:
     return np.mean([np.mean(cameras, axis=0) for cameras in by_twin.values()], axis=0)
 
 
-def pool_figures(views: Sequence[TwinView], figures: Sequence[Figures]) -> Figures:
-    return {name: pool(views, [one[name] for one in figures]) for name in figures[0]}
-
-
 def _errors(view: TwinView, positions: Tensor) -> Tensor:
-    """(..., N, K, 3) -> (..., N): the distance from the truth, as a mean over the tools."""
+    """The distance from the truth, as a mean over the tools: (..., N, K, 3) -> (..., N)."""
     return (positions - torch.from_numpy(view.paired.positions)).norm(dim=-1).mean(dim=-1)
 
 
 def _blind_errors(view: TwinView) -> Tensor:
-    """Of always answering with the mean position in the renders that the head is fitted on."""
+    """The errors of always predicting the mean position in the training renders."""
     return _errors(view, torch.from_numpy(view.clean.positions.mean(axis=0)))
 
 
 def _on_grid(masks: Tensor, grid: Sequence[int]) -> Tensor:
-    """(N, H, W) -> (N, h, w): the patches that are over half foreground."""
+    """Mark the patches that are over half foreground: (N, H, W) -> (N, h, w)."""
     return functional.adaptive_avg_pool2d(masks, (grid[0], grid[1])) > 0.5

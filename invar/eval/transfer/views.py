@@ -21,26 +21,36 @@ from invar.sim.asset_folder import AssetFolder
 from invar.sim.twin_scene import DescribeScene
 from invar.sim.workers import WorkerPool
 
-PATCHES = 320  # in a frame, about
-RANDOMIZED_DRAWS = 2  # of each pose, beside its clean render, for domain randomization
+PATCHES = 320  # Frames are resized to hold about this many.
+RANDOMIZED_VIEWS = 2  # Domain randomization adds this many to each pose's clean render.
 OUTLINE_FRAMES = 32
-CACHE_VERSION = 1  # raise it when the same job would give other renders
+CACHE_VERSION = 1  # Raise it when the same job would give other renders.
 
 
 @dataclass(frozen=True)
 class TwinView:
-    """All that the probes need of one camera. It does not depend on the encoder."""
+    """The frames of one camera of a twin. Of the encoder, they depend only on its patch size.
+
+    Attributes:
+        left_out: The episodes that were trained on, and so are not scored.
+        notes: Why any other cameras of the twin are not scored.
+        rows: Each real frame's row in the twin's states.
+        real: The real frames, (N, H, W, 3) uint8.
+        paired: Renders of the real frames' own states.
+        clean: Renders at nearby poses, which the probes are fitted on.
+        randomized: The same poses under domain randomization.
+    """
 
     twin: Twin
     camera: str
     tools: list[str]
-    left_out: list[str]  # the episodes that were trained on
-    notes: list[str]  # on the twin's cameras that are not scored
-    rows: list[int]  # of the twin's states
-    real: np.ndarray  # (N, H, W, 3) uint8
-    paired: Renders  # of the real frames' own states
-    clean: Renders  # at nearby poses
-    randomized: list[Renders]  # those poses again, for domain randomization
+    left_out: list[str]
+    notes: list[str]
+    rows: list[int]
+    real: np.ndarray
+    paired: Renders
+    clean: Renders
+    randomized: list[Renders]
 
     @property
     def name(self) -> str:
@@ -71,7 +81,7 @@ def load_views(
     patch_size: int,
     trained_on: Collection[str] = (),
 ) -> list[TwinView]:
-    """Every camera of every twin. Episodes whose hashes are in `trained_on` are left out."""
+    """Read and render every camera of every twin, without the episodes hashed in `trained_on`."""
     _check_distinct(twins)
     trained_on = set(trained_on)
     views = []
@@ -94,9 +104,6 @@ def load_views(
                 jobs = _jobs(twin, camera, rows, size, config)
                 paired, clean, *randomized = _render(jobs, scene.hash, pool)
                 _check_informative(twin, camera, paired, clean)
-                if config.shuffle:
-                    paired = _shuffled(paired)
-                real = twin.read(camera, rows, size)
                 view = TwinView(
                     twin=twin,
                     camera=camera,
@@ -104,8 +111,8 @@ def load_views(
                     left_out=left_out,
                     notes=list(skipped.values()),
                     rows=rows,
-                    real=real,
-                    paired=paired,
+                    real=twin.read(camera, rows, size),
+                    paired=_shuffled(paired) if config.shuffle else paired,
                     clean=clean,
                     randomized=randomized,
                 )
@@ -140,29 +147,24 @@ def _jobs(
     )
     clean = replace(paired, qpos=twin.qpos, nearby=config.renders)
     randomized = replace(clean, textures=config.textures, backgrounds=config.backgrounds)
-    seeds = range(RANDOMIZED_DRAWS if config.domain_randomization else 0)
+    seeds = range(RANDOMIZED_VIEWS if config.domain_randomization else 0)
     return [paired, clean, *(replace(randomized, appearance_seed=seed) for seed in seeds)]
 
 
 def _render(jobs: list[RenderPoses], scene_hash: str, pool: WorkerPool) -> list[Renders]:
     cache = TensorCache("renders")
     keys = [_cache_key(job, scene_hash) for job in jobs]
-    found = {
-        number: Renders(**{name: tensor.numpy() for name, tensor in entry.items()})
-        for number, key in enumerate(keys)
-        if (entry := cache.read(key))
-    }
-    if missing := [number for number in range(len(jobs)) if number not in found]:
+    entries = [cache.read(key) or {} for key in keys]
+    if missing := [index for index, entry in enumerate(entries) if not entry]:
         console.print(f"Rendering {jobs[0].scene} from '{jobs[0].camera}'")
-        for number, renders in zip(missing, pool.run(jobs[n] for n in missing), strict=True):
-            found[number] = renders
-            arrays = renders._asdict()
-            cache.write(keys[number], {name: torch.from_numpy(arrays[name]) for name in arrays})
-    return [found[number] for number in range(len(jobs))]
+        for index, renders in zip(missing, pool.run(jobs[i] for i in missing), strict=True):
+            entries[index] = {name: torch.from_numpy(a) for name, a in renders._asdict().items()}
+            cache.write(keys[index], entries[index])
+    return [Renders(**{name: entry[name].numpy() for name in entry}) for entry in entries]
 
 
 def _cache_key(job: RenderPoses, scene_hash: str) -> bytes:
-    """Files count by their content, so that they may move and cannot go stale."""
+    """The job's fields, with hashes in place of paths, so that files may move or change."""
     fields = vars(job) | {"scene": scene_hash, "qpos": _digest(job.qpos)}
     for name in ("textures", "backgrounds"):
         if fields[name]:
@@ -171,7 +173,7 @@ def _cache_key(job: RenderPoses, scene_hash: str) -> bytes:
 
 
 def _shuffled(renders: Renders) -> Renders:
-    """No frame keeps its own state."""
+    """Permute the renders so that no frame keeps its own state."""
     order = np.random.default_rng(0).permutation(len(renders.images))
     source = np.empty_like(order)
     source[order] = np.roll(order, 1)
