@@ -13,6 +13,11 @@ def real_weights():
 
 
 @pytest.fixture(scope="session")
+def dinov2(real_weights):
+    return real_weights.encoder
+
+
+@pytest.fixture(scope="session")
 def trained(encoder_path):
     return load_model_pair(str(encoder_path), device="cpu")
 

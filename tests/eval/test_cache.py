@@ -9,36 +9,37 @@ FRAMES = np.random.default_rng(0).integers(0, 256, (6, 32, 48, 3), np.uint8)
 
 @pytest.fixture
 def counted(tmp_path, monkeypatch):
-    """Loads a subject afresh, with a list that gains the size of each batch that it encodes."""
+    """Loads a model afresh, with a list that gains the size of each batch that it encodes."""
     monkeypatch.setenv("INVAR_CACHE", str(tmp_path / "cache"))
 
     def load(name="random:test_vit"):
-        subject, sizes = load_model_pair(str(name)).encoder, []
-        subject.encoder.register_forward_hook(lambda _, frames, __: sizes.append(len(frames[0])))
-        return subject, sizes
+        model = load_model_pair(str(name)).encoder
+        sizes = []
+        model.encoder.register_forward_hook(lambda _, frames, __: sizes.append(len(frames[0])))
+        return model, sizes
 
     return load
 
 
 def test_only_new_frames_sizes_and_weights_are_encoded(counted, encoder_path):
     counted()[0].features(FRAMES[1::2])
-    subject, sizes = counted()
-    mixed = subject.features(FRAMES)
-    assert subject.features(FRAMES[::-1]).cls.flip(0).equal(mixed.cls)
+    model, sizes = counted()
+    mixed = model.features(FRAMES)
+    assert model.features(FRAMES[::-1]).cls.flip(0).equal(mixed.cls)
     assert sizes == [3]
-    torch.testing.assert_close(mixed.patches, subject.encoder(FRAMES).patches)
-    assert subject.features(FRAMES.reshape(6, 48, 32, 3)).patches.shape[1:3] == (3, 2)
+    torch.testing.assert_close(mixed.patches, model.encoder(FRAMES).patches)
+    assert model.features(FRAMES.reshape(6, 48, 32, 3)).patches.shape[1:3] == (3, 2)
     other, sizes = counted(encoder_path)
     other.features(FRAMES)
     assert sizes == [6]
 
 
 def test_a_damaged_entry_is_encoded_again(counted, tmp_path):
-    subject, sizes = counted()
-    before = subject.features(FRAMES).cls
+    model, sizes = counted()
+    before = model.features(FRAMES).cls
     entry = next((tmp_path / "cache/features").iterdir())
     entry.write_bytes(entry.read_bytes()[:-9])
-    torch.testing.assert_close(subject.features(FRAMES).cls, before)
+    torch.testing.assert_close(model.features(FRAMES).cls, before)
     assert sizes == [6, 1]
 
 
@@ -50,6 +51,6 @@ def test_the_cache_keeps_to_its_size(counted, tmp_path, monkeypatch):
 
 def test_a_cache_that_cannot_be_written_stops_nothing(counted, tmp_path):
     (tmp_path / "cache").write_text("a file")
-    subject, sizes = counted()
-    assert subject.features(FRAMES).cls.equal(subject.features(FRAMES).cls)
+    model, sizes = counted()
+    assert model.features(FRAMES).cls.equal(model.features(FRAMES).cls)
     assert sizes == [6, 6]

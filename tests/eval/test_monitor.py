@@ -16,14 +16,15 @@ def sample(clip, count=4):
 
 
 @pytest.fixture(scope="module")
-def watching():
+def fitted():
     encoder = invar.load(DINOV2)
     episodes = [sample(clip) for clip in open_recording(recorded("franka-one-rig")).of("0")]
     return encoder, invar.Monitor.fit(encoder, episodes[::2]), np.stack(episodes[1::2])
 
 
-def test_other_rigs_are_flagged_and_new_episodes_of_its_own_are_not(watching):
-    encoder, monitor, held_out = watching
+@pytest.mark.slow
+def test_other_rigs_are_flagged_and_new_episodes_of_its_own_are_not(fitted):
+    encoder, monitor, held_out = fitted
     others = np.stack([sample(c, 1) for c in open_recording(recorded("droid-many-rigs")).of("0")])
     assert monitor(others).unfamiliar.all()
     reading = monitor(held_out)
@@ -33,8 +34,9 @@ def test_other_rigs_are_flagged_and_new_episodes_of_its_own_are_not(watching):
     assert monitor(held_out[2, 1]).score == pytest.approx(reading.score[2, 1].item(), abs=1e-5)
 
 
-def test_a_saved_monitor_reads_the_same_and_only_with_its_encoder(watching, tmp_path):
-    encoder, monitor, held_out = watching
+@pytest.mark.slow
+def test_a_saved_monitor_reads_the_same_and_only_with_its_encoder(fitted, tmp_path):
+    encoder, monitor, held_out = fitted
     monitor.save(path := tmp_path / "ma caméra.safetensors")
     again = invar.Monitor.load(path, encoder)
     assert torch.equal(again(held_out[0]).score, monitor(held_out[0]).score)
@@ -44,7 +46,7 @@ def test_a_saved_monitor_reads_the_same_and_only_with_its_encoder(watching, tmp_
     with pytest.raises(invar.InvarError, match="another encoder"):
         invar.Monitor.load(path, invar.load("random:test_vit"))
     path.write_bytes(path.read_bytes()[:100])
-    with pytest.raises(invar.InvarError, match="no saved monitor"):
+    with pytest.raises(invar.InvarError, match="not a saved monitor"):
         invar.Monitor.load(path, encoder)
 
 

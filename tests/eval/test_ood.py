@@ -6,11 +6,12 @@ import torch
 from sklearn.metrics import roc_auc_score
 
 from invar import InvarError
-from invar.eval.models import load_model_pair
+from invar.eval.models import ModelPair, load_model_pair
 from invar.eval.ood import ood
 from invar.eval.simulated import open_frames
 from invar.report.verdict import appearance
-from tests.helpers import DINOV2, ROOT, invar, recorded, refused
+from tests.eval.tools import run_script
+from tests.helpers import cli_refuses, recorded
 
 SMALL = {"frames": 14, "size": 84}
 
@@ -25,15 +26,19 @@ def rendered(corpus_path):
     return open_frames(corpus_path)
 
 
-def test_real_weights_tell_renders_and_other_rigs_from_a_rig_but_not_the_rig(franka, rendered):
-    subjects, other = load_model_pair(DINOV2), open_frames(recorded("droid-many-rigs"))
-    result = ood(subjects, franka, rendered, ["0=front"], other, **SMALL)
-    figures = result["cameras"]["0"]
-    assert min(result["knn_auroc"], result["centroid_auroc"], figures["other_rig_auroc"]) > 0.9
-    assert figures["gap_ratio"] > 1.5
-    low, high = figures["intervals"]["control_auroc"]
+@pytest.mark.slow
+def test_real_weights_tell_renders_and_other_rigs_from_a_rig_but_not_the_rig(
+    franka, rendered, dinov2
+):
+    models = ModelPair(dinov2, dinov2)
+    other = open_frames(recorded("droid-many-rigs"))
+    result = ood(models, franka, rendered, ["0=front"], other, **SMALL)
+    metrics = result["cameras"]["0"]
+    assert min(result["knn_auroc"], result["centroid_auroc"], metrics["other_rig_auroc"]) > 0.9
+    assert metrics["gap_ratio"] > 1.5
+    low, high = metrics["intervals"]["control_auroc"]
     assert low < 0.5 < high
-    assert figures["sensitivity"] > 0.1
+    assert metrics["sensitivity"] > 0.1
     samples = result["samples"]["0"]
     assert (samples["reference"]["episodes"], samples["held_out"]["episodes"]) == (7, 6)
     assert samples["draws"] == "rendered"
@@ -41,7 +46,8 @@ def test_real_weights_tell_renders_and_other_rigs_from_a_rig_but_not_the_rig(fra
 
 def test_held_out_frames_in_the_simulators_place_score_one_half(franka, trained, write_episodes):
     episodes = [list(clip.read([0, 9])) for clip in franka.of("0")[:6]]
-    real, sim = write_episodes("real", episodes), write_episodes("sim", episodes[1::2])
+    real = write_episodes("real", episodes)
+    sim = write_episodes("sim", episodes[1::2])
     result = ood(trained, open_frames(real), open_frames(sim), size=64)
     assert (result["knn_auroc"], result["centroid_auroc"]) == (0.5, 0.5)
     assert result["cameras"][""]["gap_ratio"] == pytest.approx(1)
@@ -49,34 +55,36 @@ def test_held_out_frames_in_the_simulators_place_score_one_half(franka, trained,
 
 
 def test_a_blind_encoder_gets_no_good_verdict(franka, rendered):
-    subjects = load_model_pair("random:test_vit", cached=False)
+    models = load_model_pair("random:test_vit", cached=False)
     with torch.no_grad():
-        for weights in subjects.encoder.encoder.vit.patch_embed.parameters():
+        for weights in models.encoder.encoder.vit.patch_embed.parameters():
             weights.zero_()
-    result = ood(subjects, franka, rendered, ["0=front"], frames=14, size=160)
+    result = ood(models, franka, rendered, ["0=front"], frames=14, size=160)
     assert result["knn_auroc"] == pytest.approx(0.5, abs=0.15)
     assert result["cameras"]["0"]["correspondence"] == 0
-    assert appearance(result).status == "inconclusive"
+    assert appearance(result)["status"] == "inconclusive"
 
 
+@pytest.mark.slow
 def test_each_camera_is_scored_alone(franka, rendered, trained):
     both = ood(trained, franka, rendered, ["0=front", "2=wrist"], **SMALL)
     alone = ood(trained, franka, rendered, ["2=wrist"], **SMALL)
     assert any("Not scored: camera 0" in line for line in alone["warnings"])
     assert both["cameras"]["2"] == alone["cameras"]["2"] != both["cameras"]["0"]
-    each = [figures["knn_auroc"] for figures in both["cameras"].values()]
-    assert both["knn_auroc"] == pytest.approx(np.mean(each))
+    aurocs = [metrics["knn_auroc"] for metrics in both["cameras"].values()]
+    assert both["knn_auroc"] == pytest.approx(np.mean(aurocs))
     with pytest.raises(InvarError, match=r"real cameras \(0, 2\).*front.*--camera REAL=SIM"):
         ood(trained, franka, rendered)
 
 
+@pytest.mark.slow
 def test_the_script_splits_a_lone_clip_by_time_and_says_so(tmp_path, corpus_path, encoder_path):
     out = tmp_path / "résultat"
     command = (
         *("--encoder", encoder_path, "--real", recorded("so101-clip"), "--sim", corpus_path),
         *("--camera", "front", "--frames", 10, "--size", 64, "--out", out),
     )
-    output = invar(ROOT / "eval/ood_auroc.py", *command, program="python")
+    output = run_script("ood_auroc.py", *command)
     assert "split by time" in output
     result = json.loads((out / "result.json").read_text())
     for side in (result, result["backbone"]):
@@ -85,4 +93,4 @@ def test_the_script_splits_a_lone_clip_by_time_and_says_so(tmp_path, corpus_path
         assert side["knn_auroc"] == pytest.approx(roc_auc_score(truth, real + sim), abs=0.01)
     assert result["cameras"] != result["backbone"]["cameras"]
     assert (out / "ood.png").stat().st_size > 5000
-    assert "already holds something else" in refused("eval", "ood", *command, "--frames", 11)
+    assert "already holds something else" in cli_refuses("eval", "ood", *command, "--frames", 11)

@@ -7,9 +7,9 @@ from einops import rearrange
 
 from invar import Features, InvarError
 from invar._utils.results import ResultFiles
-from invar.eval.models import EvalModel, load_model_pair
+from invar.eval.models import EvalModel
 from invar.eval.patch_matching import PairFrames, patch_matching, score
-from tests.helpers import DINOV2, ROOT, invar
+from tests.eval.tools import run_script
 
 
 class Toy:
@@ -45,20 +45,20 @@ def test_a_perfect_encoder_scores_one_on_the_foreground_that_both_windows_hold()
     foreground = torch.zeros(2, 224, 224, dtype=torch.bool)
     foreground[:, :70, :56] = True  # 5x4 patches, of which 3x2 are in both windows
     perfect = EvalModel("pixels", "a", Toy(lambda pixels: pixels - 128))
-    reads = score(perfect, PairFrames(noise, noise, foreground, ["a", "b"]))
-    hits, counted = reads["accuracy"]
+    matches = score(perfect, PairFrames(noise, noise, foreground, ["a", "b"]))
+    hits, counted = matches["accuracy"]
     assert hits.all()
     assert counted.shape == (2, 12, 12)
     assert counted[:, :3, :2].all()
     assert counted.sum() == 12
-    assert reads["other_state"][0].float().mean() < 0.03
+    assert matches["other_state"][0].float().mean() < 0.03
 
 
-def test_real_weights_are_misled_by_appearance_but_beat_position(corpus):
-    encoder, backbone = load_model_pair(DINOV2)
-    result = patch_matching(encoder, backbone, corpus, "train", limit=7)
+@pytest.mark.slow
+def test_real_weights_are_misled_by_appearance_but_beat_position(corpus, dinov2):
+    result = patch_matching(dinov2, dinov2, corpus, "train", limit=7)
     frames = PairFrames.of(list(corpus.samples("train", 7)), 224)
-    hits, counted = score(encoder, replace(frames, randomized=frames.clean))["accuracy"]
+    hits, counted = score(dinov2, replace(frames, randomized=frames.clean))["accuracy"]
     assert 0.1 < result["accuracy"] < hits[counted].float().mean() - 0.2
     assert result["aligned"] > result["other_state"]
     assert (result["pairs"], result["patches"]) == (7, counted.sum())
@@ -67,19 +67,20 @@ def test_real_weights_are_misled_by_appearance_but_beat_position(corpus):
 
 def test_the_script_writes_json_beside_the_backbone(tmp_path, corpus, encoder_path):
     arguments = "--encoder", encoder_path, "--data", corpus.folder, "--json", tmp_path / "a.json"
-    output = invar(ROOT / "eval" / "patch_matching.py", *arguments, program="python")
+    output = run_script("patch_matching.py", *arguments)
     result = json.loads((tmp_path / "a.json").read_text())
     assert f"{result['accuracy']:.1%}" in output
     assert result["backbone"]["encoder"] == "random:test_vit"
-    before, after = 1 - result["backbone"]["accuracy"], 1 - result["accuracy"]
+    before = 1 - result["backbone"]["accuracy"]
+    after = 1 - result["accuracy"]
     assert result["errors_removed"] == pytest.approx(1 - after / before)
     assert result["episodes"] == 8
 
 
-def test_only_the_same_measurement_may_replace_a_result(tmp_path, corpus, encoder_path):
-    subjects, path = load_model_pair(str(encoder_path)), tmp_path / "a.json"
+def test_only_the_same_measurement_may_replace_a_result(tmp_path, corpus, trained):
+    path = tmp_path / "a.json"
     for _ in range(2):
-        patch_matching(*subjects, corpus, outputs=ResultFiles(path))
+        patch_matching(*trained, corpus, outputs=ResultFiles(path))
     with pytest.raises(InvarError, match="already holds"):
-        patch_matching(*subjects, corpus, "val", outputs=ResultFiles(path))
+        patch_matching(*trained, corpus, "val", outputs=ResultFiles(path))
     assert json.loads(path.read_text())["split"] == "test"

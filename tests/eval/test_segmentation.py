@@ -9,23 +9,24 @@ from invar.data.shards.sample import RenderedPair
 from invar.eval.segmentation import SegmentationProbe
 
 PATCH = 16
-COLOURS = np.array([(90, 90, 90), (250, 0, 0), (0, 0, 250)], np.uint8)  # scenery, robot, object
+COLORS = np.array([(90, 90, 90), (250, 0, 0), (0, 0, 250)], np.uint8)  # scenery, robot, object
 
 
 def painted(randomize):
     """Pairs in which colour tells the role."""
-    rng, samples = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    samples = []
     for episode in range(6):
         mask = rng.integers(3, size=(14, 14)).repeat(PATCH, 0).repeat(PATCH, 1).astype(np.uint16)
         roles = {i: {"role": role} for i, role in enumerate(("scenery", "robot", "object"))}
         record = {"episode": episode, "mask_ids": roles}
         samples.append(
-            RenderedPair(COLOURS[mask], [randomize(COLOURS[mask])], mask, record).encode("k", 95)
+            RenderedPair(COLORS[mask], [randomize(COLORS[mask])], mask, record).encode("k", 95)
         )
     return SimpleNamespace(samples=lambda *_: samples, fingerprint="")
 
 
-def mean_colours(frames):
+def mean_colors(frames):
     patches = functional.avg_pool2d(frames.movedim(-1, 1).float(), PATCH).movedim(1, -1)
     return Features(patches.mean(dim=(1, 2)), patches)
 
@@ -35,10 +36,10 @@ def mean_colours(frames):
     [
         (lambda frame: frame, 1),
         (lambda frame: frame[..., ::-1], 0),  # the robot takes the object's colour
-        (lambda frame: np.where(frame[..., 2:] > 200, COLOURS[0], frame), 0.5),  # objects vanish
+        (lambda frame: np.where(frame[..., 2:] > 200, COLORS[0], frame), 0.5),  # objects vanish
     ],
 )
 def test_the_probe_learns_from_clean_views_and_is_scored_on_randomized_ones(randomize, expected):
-    subject = SimpleNamespace(features=mean_colours, encoder=SimpleNamespace(patch_size=PATCH))
-    figures = SegmentationProbe(painted(randomize), "val", 6).measure(subject, lambda *_: None)
-    assert figures["probe_iou"][0] == pytest.approx(expected)
+    model = SimpleNamespace(features=mean_colors, encoder=SimpleNamespace(patch_size=PATCH))
+    metrics = SegmentationProbe(painted(randomize), "val", 6).measure(model, lambda *_: None)
+    assert metrics["probe_iou"][0] == pytest.approx(expected)

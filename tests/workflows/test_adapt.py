@@ -24,7 +24,8 @@ from invar.sim import mjcf
 from invar.workflows import adapt as adapting
 from invar.workflows.adapt import Request, adapt
 from tests.eval.sysid.pose import rig
-from tests.helpers import TINY_ADAPT, invar, refused, tars
+from tests.eval.transfer.tools import shorten_head_training
+from tests.helpers import TINY_ADAPT, cli_refuses, run_cli, tars
 
 QUICK = partial(TransferConfig, renders=16, seeds=1)
 
@@ -32,8 +33,10 @@ QUICK = partial(TransferConfig, renders=16, seeds=1)
 @pytest.fixture(autouse=True)
 def quick_scoring(monkeypatch):
     monkeypatch.setattr(adapting, "TransferConfig", QUICK)
+    shorten_head_training(monkeypatch)
 
 
+@pytest.mark.slow
 def test_real_pairs_are_a_corpus_of_each_frame_beside_its_own_render(twin_path, tmp_path):
     config = RenderConfig(twin=str(twin_path), twin_episodes="1,3", height=120, pairs_per_shard=5)
     corpus = render_corpus(config, tmp_path)
@@ -53,9 +56,10 @@ def test_real_pairs_are_a_corpus_of_each_frame_beside_its_own_render(twin_path, 
     assert tars(tmp_path) == whole
     with pytest.raises(InvarError, match="episodes was"):
         render_corpus(replace(config, twin_episodes=("0", "1")), tmp_path)
-    assert "cannot be drawn again" in refused("inspect", tmp_path, "--redraw", 1)
+    assert "cannot be drawn again" in cli_refuses("inspect", tmp_path, "--redraw", 1)
 
 
+@pytest.mark.slow
 def test_real_pairs_teach_nothing_where_an_untracked_object_may_lie(twin_path, tmp_path):
     folder = shutil.copytree(twin_path, tmp_path / "twin")
     (folder / "scene.xml").write_text(rig.SCENE.format(extra=rig.CUBE))
@@ -67,6 +71,7 @@ def test_real_pairs_teach_nothing_where_an_untracked_object_may_lie(twin_path, t
         assert np.array_equal(part_codes(sample) == IGNORED, ~sample.pixels_of("robot"))
 
 
+@pytest.mark.slow
 def test_the_scene_that_a_twin_was_fitted_from_gives_way_to_the_fitted_one(twin_path, tmp_path):
     (rough := tmp_path / "rough.xml").write_text(rig.SCENE.format(extra="").replace(".55", ".6"))
     twin = Twin.open(twin_path)
@@ -76,6 +81,7 @@ def test_the_scene_that_a_twin_was_fitted_from_gives_way_to_the_fitted_one(twin_
     assert (config.mjcf, config.cameras) == (str(twin.scene), ("side",))
 
 
+@pytest.mark.slow
 def test_a_twin_gives_real_pairs_and_only_its_other_episodes_are_ever_scored(
     twin_path, tiny, corpus_path, tmp_path
 ):
@@ -105,37 +111,38 @@ def test_a_twin_gives_real_pairs_and_only_its_other_episodes_are_ever_scored(
     assert view.rows == list(range(12, 24))
 
 
-@pytest.mark.parametrize("offset", [-1, 1])
-def test_an_encoder_that_is_worse_than_its_start_says_so(twin_path, tmp_path, monkeypatch, offset):
+@pytest.mark.slow
+def test_an_encoder_that_is_worse_than_its_start_says_so(twin_path, tmp_path, monkeypatch):
     measure = evaluate.measure
 
-    def spoilt(subject, *arguments):
-        """One of the two networks misses by a metre more."""
-        found = measure(subject, *arguments)
-        if (subject.name == "random:test_vit") == (offset < 0):
-            for figures in found.figures:
-                figures["relative_error"] += 5
-        return found
+    def handicapped(model, *arguments):
+        """One of the two models gets a far higher relative error."""
+        measurement = measure(model, *arguments)
+        if (model.name != "random:test_vit") == is_worse:
+            for metrics in measurement.metrics:
+                metrics["relative_error"] += 5
+        return measurement
 
-    monkeypatch.setattr(evaluate, "measure", spoilt)
+    monkeypatch.setattr(evaluate, "measure", handicapped)
     request = Request(twin=twin_path, real_pairs=0, recipe=str(TINY_ADAPT))
-    result = adapt(request, tmp_path)
     notice = "This encoder is worse than its start"
-    assert result["worse_than_start"] == (offset > 0)
-    assert any(notice in warning for warning in result["warnings"]) == (offset > 0)
-    assert (f"<h1>{notice}" in (tmp_path / "report.html").read_text()) == (offset > 0)
-    assert result["samples"]["<my> rig/side"]["frames"] == 24
+    for is_worse in (False, True):  # The second call resumes, and only scores again.
+        result = adapt(request, tmp_path)
+        assert result["worse_than_start"] == is_worse
+        assert any(notice in warning for warning in result["warnings"]) == is_worse
+        assert (f"<h1>{notice}" in (tmp_path / "report.html").read_text()) == is_worse
+        assert result["samples"]["<my> rig/side"]["frames"] == 24
 
 
 def test_a_scene_alone_gives_an_encoder_and_says_that_no_real_frame_was_scored(tmp_path):
     (scene := tmp_path / "scene.xml").write_text(rig.SCENE.format(extra=""))
     out = tmp_path / "out"
-    output = invar("adapt", "--mjcf", scene, "--config", TINY_ADAPT, "--out", out)
+    output = run_cli("adapt", "--mjcf", scene, "--config", TINY_ADAPT, "--out", out)
     result = json.loads((out / "report.json").read_text())
     assert "No real frame was scored" in output
     assert "No real frame was scored" in (out / "report.html").read_text()
-    figure = "probe_iou" if "probe_iou" in result else "accuracy"
-    assert result["worse_than_start"] == (result[figure] < result["backbone"][figure])
+    metric = "probe_iou" if "probe_iou" in result else "accuracy"
+    assert result["worse_than_start"] == (result[metric] < result["backbone"][metric])
     assert load_model_pair(str(out / "encoder")).backbone.name == "random:test_vit"
 
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 from PIL import Image
 
-import invar as api
+import invar
 from invar.data.real import video
 from invar.encoder.attention import attend
 from invar.eval.models import load_model_pair
@@ -13,13 +13,15 @@ from invar.eval.simulated import open_frames
 from invar.metrics.matching import mutual_matches
 from invar.workflows.figures import draw_figures
 from tests.data.real.tools import frame, write_video
-from tests.helpers import DINOV2, ROOT, invar, recorded
+from tests.eval.tools import run_script
+from tests.helpers import DINOV2, recorded
 
 FRAMES = np.random.default_rng(0).integers(0, 256, (2, 56, 84, 3), np.uint8)
 
 
 def test_attention_is_the_softmax_of_the_last_blocks_cls_query():
-    encoder, inputs = api.load(DINOV2), []
+    encoder = invar.load(DINOV2)
+    inputs = []
     layer = encoder.vit.blocks[-1].attn
     layer.qkv.register_forward_hook(lambda _, __, output: inputs.append(output))
     features, attention = attend(encoder, FRAMES)
@@ -30,7 +32,7 @@ def test_attention_is_the_softmax_of_the_last_blocks_cls_query():
 
 
 def test_attention_skips_the_registers_of_dinov3():
-    _, attention = attend(api.load("random:vit_small_plus_patch16_dinov3"), FRAMES[:, :48, :80])
+    _, attention = attend(invar.load("random:vit_small_plus_patch16_dinov3"), FRAMES[:, :48, :80])
     assert attention.shape == (2, 3, 5)
     assert attention.sum(dim=(1, 2)) == pytest.approx([15 / 20] * 2, abs=0.1)
 
@@ -43,10 +45,11 @@ def test_matches_join_each_patch_to_where_it_went():
 
 
 def test_the_script_draws_every_frame_of_a_video(tmp_path, corpus_path, encoder_path):
-    clip, out = write_video(tmp_path / "ma vidéo.mp4", range(100, 109)), tmp_path / "out"
+    clip = write_video(tmp_path / "ma vidéo.mp4", range(100, 109))
+    out = tmp_path / "out"
     sides = "--real", clip, "--sim", corpus_path, "--camera", "front"
     options = "--encoder", encoder_path, "--size", 96, "--out", out
-    invar(ROOT / "eval/figures.py", *sides, *options, program="python")
+    run_script("figures.py", *sides, *options)
     assert len(json.loads((out / "result.json").read_text())["files"]) == 6
     for name in ("attention", "pca", "matches"):
         assert video.index(out / f"{name}.mp4").count == 9
@@ -56,13 +59,14 @@ def test_the_script_draws_every_frame_of_a_video(tmp_path, corpus_path, encoder_
 
 
 def test_one_picture_gives_stills_and_never_replaces_anothers(tmp_path):
-    subjects, out = load_model_pair("random:test_vit"), tmp_path / "out"
+    models = load_model_pair("random:test_vit")
+    out = tmp_path / "out"
     for number in (5, 6):
         Image.fromarray(frame(number)).convert("L").save(tmp_path / f"{number}.JPG")
-    result = draw_figures(subjects, open_frames(tmp_path / "5.JPG"), None, out, size=64)
+    result = draw_figures(models, open_frames(tmp_path / "5.JPG"), None, out, size=64)
     assert result["files"] == ["attention.png", "pca.png"]
-    with pytest.raises(api.InvarError, match="already holds something else"):
-        draw_figures(subjects, open_frames(tmp_path / "6.JPG"), None, out, size=64)
+    with pytest.raises(invar.InvarError, match="already holds something else"):
+        draw_figures(models, open_frames(tmp_path / "6.JPG"), None, out, size=64)
     hands = open_frames(recorded("hands-clips"))
-    with pytest.raises(api.InvarError, match=r"no episode 'cups'.*02_cups"):
-        draw_figures(subjects, hands, None, tmp_path / "other", episode="cups")
+    with pytest.raises(invar.InvarError, match=r"no episode 'cups'.*02_cups"):
+        draw_figures(models, hands, None, tmp_path / "other", episode="cups")

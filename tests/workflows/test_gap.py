@@ -2,40 +2,51 @@ import json
 
 import pytest
 
-from invar.report.verdict import verdict
+from invar.report.verdict import gap_verdict
 from tests.data.real.tools import write_video
 from tests.eval.sysid.dynamics.tools import write_arm, write_logs
-from tests.helpers import ROOT, invar, refused
+from tests.helpers import ROOT, cli_refuses, invar, run_cli
 
 
-def looks(interval, retained=0.5):
-    figures = {"knn_auroc": 0.6, "correspondence": retained, "intervals": {"knn_auroc": interval}}
-    side = {"cameras": {"top": figures | {"gap_ratio": 2}}}
+def ood_result(interval, retained=0.5):
+    metrics = {"knn_auroc": 0.6, "correspondence": retained, "intervals": {"knn_auroc": interval}}
+    side = {"cameras": {"top": metrics | {"gap_ratio": 2}}}
     return side | {"backbone": side, "samples": {"top": {"calibrated": False}}}
 
 
-def moves(loss, over_floor):
-    figures = {"loss": 0.1, "floor": 0.1, "position_error": 0.02, "joints": {"elbow": {"share": 1}}}
-    return figures | {"intervals": {"loss": loss, "loss_over_floor": over_floor}}
+def replay_result(loss, over_floor):
+    metrics = {"loss": 0.1, "floor": 0.1, "position_error": 0.02, "joints": {"elbow": {"share": 1}}}
+    return metrics | {"intervals": {"loss": loss, "loss_over_floor": over_floor}}
 
 
 @pytest.mark.parametrize(
     ("ood", "replay", "summary"),
     [
-        (looks([0.8, 1]), moves([0.1, 0.2], [0.9, 1]), "a gap in appearance and in dynamics"),
-        (looks([0.4, 0.6]), moves([0.1, 0.2], [0.2, 0.4]), "No gap was found in appearance or"),
-        (looks([0.6, 0.8]), None, "appearance is inconclusive. Dynamics went unmeasured"),
-        (looks(None), moves(None, None), "appearance and dynamics is inconclusive"),
-        (looks([0.4, 0.6], retained=0.01), None, "appearance is inconclusive"),
-        (None, moves([0, 0.002], [2, 3]), "No gap was found in dynamics"),
+        (
+            ood_result([0.8, 1]),
+            replay_result([0.1, 0.2], [0.9, 1]),
+            "a gap in appearance and in dynamics",
+        ),
+        (
+            ood_result([0.4, 0.6]),
+            replay_result([0.1, 0.2], [0.2, 0.4]),
+            "No gap was found in appearance or",
+        ),
+        (ood_result([0.6, 0.8]), None, "appearance is inconclusive. Dynamics went unmeasured"),
+        (ood_result(None), replay_result(None, None), "appearance and dynamics is inconclusive"),
+        (ood_result([0.4, 0.6], retained=0.01), None, "appearance is inconclusive"),
+        (None, replay_result([0, 0.002], [2, 3]), "No gap was found in dynamics"),
     ],
 )
 def test_the_verdict_claims_only_what_the_intervals_show(ood, replay, summary):
-    assert summary in verdict(ood, replay)["summary"]
+    assert summary in gap_verdict(ood, replay)["summary"]
 
 
+@pytest.mark.slow
 def test_one_page_holds_every_probe_and_keeps_names_as_text(tmp_path, corpus_path, encoder_path):
-    real, camera = tmp_path / "real", "cam <b>$x^$ & {{1+1}}"
+    """A real process shows that torch and MuJoCo are loaded in an order that works."""
+    real = tmp_path / "real"
+    camera = "cam <b>$x^$ & {{1+1}}"
     for episode in range(2):
         for name in (camera, "cam2"):
             write_video(real / f"episode{episode}" / f"{name}.mp4", range(9 * episode, 30))
@@ -62,6 +73,6 @@ def test_one_page_holds_every_probe_and_keeps_names_as_text(tmp_path, corpus_pat
 def test_dynamics_alone_needs_no_encoder(tmp_path):
     arm = write_arm(tmp_path / "arm.xml")
     flags = "--recording", write_logs(tmp_path / "logs", arm), "--mjcf", arm, "--tool", "tip"
-    output = invar("eval", "gap", *flags, "--out", tmp_path / "gap")
+    output = run_cli("eval", "gap", *flags, "--out", tmp_path / "gap")
     assert "No gap was found in dynamics. Appearance went unmeasured." in output
-    assert "--real and --sim" in refused("eval", "gap", "--out", tmp_path / "nothing")
+    assert "--real and --sim" in cli_refuses("eval", "gap", "--out", tmp_path / "nothing")

@@ -9,34 +9,36 @@ from functools import partial
 import numpy as np
 import pytest
 
-from invar.cli import main
 from invar.data.real.twin import Twin
 from invar.errors import InvarError
-from invar.eval.models import load_model_pair
-from invar.eval.transfer import probes, scores, views
+from invar.eval.models import ModelPair, load_model_pair
+from invar.eval.transfer import scores, views
 from invar.eval.transfer.config import TransferConfig
 from invar.eval.transfer.evaluate import evaluate_transfer
 from invar.pretrain import pretrain
 from invar.pretrain.logger import read_metrics
 from invar.pretrain.run import Run
-from tests.helpers import DINOV2, TINY, invar, recorded
+from tests.eval.tools import run_script
+from tests.eval.transfer.tools import shorten_head_training
+from tests.helpers import TINY, recorded, run_cli
 
-SMALL = TransferConfig(renders=24, seeds=1)
-FIGURES = ("keypoint", "iou", "tool_error", "relative_error")
+SMALL = TransferConfig(renders=16, seeds=1)
+METRICS = ("keypoint", "iou", "tool_error", "relative_error")
 
 
 @pytest.fixture
 def quick_head(monkeypatch):
-    monkeypatch.setattr(probes, "HEAD_EPOCHS", 2)
+    shorten_head_training(monkeypatch)
 
 
-def test_dinov2_finds_a_real_arm_and_fails_when_the_states_are_shuffled():
-    subjects = load_model_pair(DINOV2)
+@pytest.mark.slow
+def test_dinov2_finds_a_real_arm_and_fails_when_the_states_are_shuffled(dinov2):
+    models = ModelPair(dinov2, dinov2)
     twins = [Twin.open(recorded("twins/franka-desk"))]
     twins = [replace(twins[0], frames={"right": twins[0].frames["right"]})]
     config = TransferConfig(renders=48, frames=16, seeds=1)
-    true = evaluate_transfer(subjects, twins, config).result
-    shuffled = evaluate_transfer(subjects, twins, replace(config, shuffle=True)).result
+    true = evaluate_transfer(models, twins, config).result
+    shuffled = evaluate_transfer(models, twins, replace(config, shuffle=True)).result
     assert not true["warnings"]
     assert true["relative_error_on_renders"] < true["relative_error"] < 0.85
     assert shuffled["relative_error"] > 1
@@ -45,19 +47,19 @@ def test_dinov2_finds_a_real_arm_and_fails_when_the_states_are_shuffled():
     assert not shuffled["samples"]["franka-desk/right"]["outlines_fit"]
 
 
-def test_the_script_writes_every_figure_and_a_page_that_opens_with_pictures(
-    encoder_path, twin_path, tmp_path
+@pytest.mark.slow
+def test_the_script_writes_every_metric_and_a_page_that_opens_with_pictures(
+    encoder_path, twin_path, tmp_path, quick_head
 ):
     flags = "--encoder", encoder_path, "--twin", twin_path, "--renders", 16, "--seeds", 2
     outputs = "--out", tmp_path / "out", "--json", tmp_path / "result.json"
-    script = TINY.parent.parent / "eval/transfer.py"
-    output = invar(script, *flags, *outputs, "--domain-randomization", program="python")
+    output = run_script("transfer.py", *flags, *outputs, "--domain-randomization")
     result = json.loads((tmp_path / "result.json").read_text())
     for side in (result, result["backbone"], result["domain_randomization"]):
-        for figures in (side, side["cameras"]["<my> rig/side"]):
-            for name in FIGURES:
-                low, high = figures["intervals"][name]
-                assert low <= figures[name] <= high
+        for metrics in (side, side["cameras"]["<my> rig/side"]):
+            for name in METRICS:
+                low, high = metrics["intervals"][name]
+                assert low <= metrics[name] <= high
         first, second = side["relative_error_by_seed"]
         assert first != second
         assert (first + second) / 2 == pytest.approx(side["relative_error"])
@@ -70,7 +72,8 @@ def test_the_script_writes_every_figure_and_a_page_that_opens_with_pictures(
     assert "<my>" not in page
 
 
-def test_a_second_evaluation_renders_and_fits_nothing(twin_path, monkeypatch):
+@pytest.mark.slow
+def test_a_second_evaluation_renders_and_fits_nothing(twin_path, quick_head, monkeypatch):
     arguments = load_model_pair("random:test_vit"), [Twin.open(twin_path)], SMALL
     first = evaluate_transfer(*arguments).result
     monkeypatch.setattr(scores, "predict", None)
@@ -79,13 +82,14 @@ def test_a_second_evaluation_renders_and_fits_nothing(twin_path, monkeypatch):
     assert evaluate_transfer(*arguments).result == first
 
 
-def test_a_camera_that_has_moved_gets_a_warning_and_new_renders(twin_path, tmp_path):
+@pytest.mark.slow
+def test_a_camera_that_has_moved_gets_a_warning_and_new_renders(twin_path, tmp_path, quick_head):
     moved = shutil.copytree(twin_path, tmp_path / "moved")
     scene = moved / "scene.xml"
     scene.write_text(scene.read_text().replace('pos=".55 -.55 .55"', 'pos=".62 -.5 .6"'))
-    subjects = load_model_pair("random:test_vit")
-    assert not evaluate_transfer(subjects, [Twin.open(twin_path)], SMALL).result["warnings"]
-    (warning,) = evaluate_transfer(subjects, [Twin.open(moved)], SMALL).result["warnings"]
+    models = load_model_pair("random:test_vit")
+    assert not evaluate_transfer(models, [Twin.open(twin_path)], SMALL).result["warnings"]
+    (warning,) = evaluate_transfer(models, [Twin.open(moved)], SMALL).result["warnings"]
     assert "outlines of moved/side do not fit" in warning
 
 
@@ -98,16 +102,18 @@ def test_a_camera_that_has_moved_gets_a_warning_and_new_renders(twin_path, tmp_p
         (lambda f: (f / "frames/side").rename(f / "frames/wrist"), "rides on the robot"),
     ],
 )
+@pytest.mark.slow
 def test_a_twin_that_cannot_be_scored_is_refused(twin_path, tmp_path, spoil, message):
     spoil(folder := shutil.copytree(twin_path, tmp_path / "twin"))
     with pytest.raises(InvarError, match=message):
         views.load_views([Twin.open(folder)], replace(SMALL, renders=2), 16)
 
 
+@pytest.mark.slow
 def test_the_gap_report_leads_with_transfer(twin_path, tmp_path, quick_head, monkeypatch):
     monkeypatch.setattr("invar.workflows.gap.TransferConfig", partial(replace, SMALL, seeds=2))
     flags = "--encoder", "random:test_vit", "--real", str(twin_path), "--out", str(tmp_path)
-    main(["eval", "gap", *flags])
+    run_cli("eval", "gap", *flags)
     result = json.loads((tmp_path / "result.json").read_text())
     assert result["verdict"]["summary"].startswith(result["transfer"]["verdict"])
     assert result["verdict"]["appearance"]["status"] == "gap"
@@ -115,6 +121,7 @@ def test_the_gap_report_leads_with_transfer(twin_path, tmp_path, quick_head, mon
     assert headings[0] == "Transfer to real frames"
 
 
+@pytest.mark.slow
 def test_training_keeps_the_checkpoint_with_the_least_relative_error(
     tiny, corpus_path, twin_path, tmp_path, quick_head, monkeypatch
 ):
@@ -127,16 +134,15 @@ def test_training_keeps_the_checkpoint_with_the_least_relative_error(
     assert Run.read(tmp_path).checkpoints.best() == best["step"]
 
 
+@pytest.mark.slow
 def test_a_study_scores_its_variants_on_twins(
     corpus_path, twin_path, tmp_path, quick_head, monkeypatch
 ):
-    monkeypatch.setattr(
-        "invar.workflows.ablation.scoring.QUICK_TRANSFER", replace(SMALL, renders=20)
-    )
+    monkeypatch.setattr("invar.workflows.ablation.scoring.QUICK_TRANSFER", SMALL)
     recipe = tmp_path / "study.yaml"
     recipe.write_text(f"base: {TINY}\nablate: {{teraflops: 0.001, variants: {{plain: {{}}}}}}")
     flags = "--data", corpus_path, "--unseen", corpus_path, "--twins", twin_path
-    main(list(map(str, ["ablate", "--config", recipe, *flags, "--out", tmp_path / "study"])))
+    run_cli("ablate", "--config", recipe, *flags, "--out", tmp_path / "study")
     result = json.loads((tmp_path / "study/result.json").read_text())
     (variant,) = result["variants"]
     change = variant["relative_error"] - result["backbone"]["relative_error"]

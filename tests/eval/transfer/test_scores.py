@@ -1,4 +1,4 @@
-"""The probes and the figures, on features and predictions whose answers are known."""
+"""The probes and the metrics, on features and predictions whose answers are known."""
 
 from types import SimpleNamespace
 
@@ -24,7 +24,7 @@ def test_the_keypoint_probe_finds_the_patch_that_carries_each_tools_feature():
     torch.testing.assert_close(probe(patches[40:]), keypoints[40:])
 
 
-def test_each_figure_follows_its_definition():
+def test_each_metric_follows_its_definition():
     positions = np.array([[[3.0, 0, 0]], [[0, 4, 0]], [[0, 0, 5]]])
     keypoints = np.array([[[0.55, 0.5]], [[0.55, 0.5]], [[1.2, 0.5]]])  # the last is out of view
     masks = np.zeros((3, 8, 20), bool)
@@ -45,8 +45,8 @@ def test_each_figure_follows_its_definition():
         positions=torch.stack([truth + step, truth - 3 * step]),
         positions_on_renders=torch.stack([truth + step] * 2),
     )
-    figures = {name: values[0] for name, values in scores.score(view, predicted).items()}
-    assert figures == pytest.approx(
+    metrics = {name: values[0] for name, values in scores.score(view, predicted).items()}
+    assert metrics == pytest.approx(
         {
             "tool_error": 2,
             "tool_error_on_renders": 1,

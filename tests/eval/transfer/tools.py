@@ -1,9 +1,16 @@
-"""Twins of the small arm, written as a user would write one by hand."""
+"""Twins of the small arm, written as a user would write one by hand, and a quicker probe."""
 
 import numpy as np
 from PIL import Image
 
+from invar.eval.transfer import evaluate, probes
 from tests.eval.sysid.pose import rig
+
+
+def shorten_head_training(monkeypatch):
+    """Train the policy head for two epochs, and cache its predictions apart from a full head's."""
+    monkeypatch.setattr(probes, "HEAD_EPOCHS", 2)
+    monkeypatch.setattr(evaluate, "CACHE_VERSION", "two epochs")
 
 
 def write_twin(folder, states, frames, episodes=None):
