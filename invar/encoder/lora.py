@@ -1,4 +1,10 @@
-"""Low-rank adapters: the backbone stays as it is, and each linear layer learns a correction."""
+"""LoRA: the backbone stays frozen, and each linear layer learns a low-rank correction.
+
+    y = W x + b + up @ down @ x
+
+Hu et al. 2021, "LoRA: Low-Rank Adaptation of Large Language Models". This is our own code because
+the layers must keep their names, so that a checkpoint merges into a plain timm ViT.
+"""
 
 from typing import Any
 
@@ -8,11 +14,12 @@ from torch.nn import functional
 
 
 class LoraLinear(nn.Module):
-    """Stands in for a linear layer, whose weights keep their names."""
+    """A linear layer with a LoRA adapter. `up` starts at zero, so at first it changes nothing."""
 
     def __init__(self, layer: nn.Linear, rank: int) -> None:
         super().__init__()
-        self.weight, self.bias = layer.weight, layer.bias
+        self.weight = layer.weight
+        self.bias = layer.bias
         self.down = nn.Parameter(torch.randn(rank, layer.in_features) / layer.in_features**0.5)
         self.up = nn.Parameter(torch.zeros(layer.out_features, rank))
 
@@ -22,6 +29,7 @@ class LoraLinear(nn.Module):
 
 
 def add_lora(vit: Any, rank: int, blocks: int | None = None) -> None:
+    """Freeze `vit`, and adapt each linear layer in its last `blocks` blocks, or in all of them."""
     vit.requires_grad_(False)
     for parent in list(vit.blocks[-(blocks or 0) :].modules()):
         for name, layer in parent.named_children():
@@ -29,9 +37,9 @@ def add_lora(vit: Any, rank: int, blocks: int | None = None) -> None:
                 setattr(parent, name, LoraLinear(layer, rank))
 
 
-def merged_vit_state(network: dict[str, Tensor]) -> dict[str, Tensor]:
-    """From a network's state: its ViT, with any adapters folded into their layers."""
-    weights = {k.removeprefix("vit."): v for k, v in network.items() if k.startswith("vit.")}
+def merged_vit_state(state: dict[str, Tensor]) -> dict[str, Tensor]:
+    """The ViT's weights from a student's or teacher's state, with any LoRA adapters merged in."""
+    weights = {k.removeprefix("vit."): v for k, v in state.items() if k.startswith("vit.")}
     for layer in [name.removesuffix(".up") for name in weights if name.endswith(".up")]:
         correction = weights.pop(f"{layer}.up") @ weights.pop(f"{layer}.down")
         weights[f"{layer}.weight"] = weights[f"{layer}.weight"] + correction
