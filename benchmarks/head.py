@@ -24,17 +24,27 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path)
     parser.add_argument("out", type=Path)
-    args, more = parser.parse_known_args()
-    heads = {"fitted": (), "random": ("--loss.prototype.init_crops", 0)}
+    args, extra_flags = parser.parse_known_args()
+    heads = {"fitted": (), "random": ("--loss.prototype.init-crops", 0)}
     for head, flags in heads.items():
-        invar("pretrain", *SHRUNK, *flags, *more, "--data", args.corpus, "--out", args.out / head)
+        invar(
+            "pretrain",
+            *SHRUNK,
+            *flags,
+            *extra_flags,
+            "--data",
+            args.corpus,
+            "--out",
+            args.out / head,
+        )
     print(f"ln K is {math.log(65_536):.2f}\n")
     print("| Head | Loss at steps 20, 100 and 200 | Teacher's entropy | Prototypes used |")
     print("|---|---|---|---|")
     for head in heads:
         lines = {line["step"]: line for line in read_metrics(args.out / head)}
         losses = ", ".join(f"{lines[step]['loss']:.2f}" for step in (20, 100, 200))
-        entropy, used = lines[200]["teacher_entropy"], lines[200]["prototypes_used"]
+        entropy = lines[200]["teacher_entropy"]
+        used = lines[200]["prototypes_used"]
         print(f"| {head} | {losses} | {entropy:.2f} | {used:,.0f} |")
 
 

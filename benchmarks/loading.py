@@ -12,15 +12,17 @@ from pathlib import Path
 import measure
 import torch
 
-from invar.config import load as load_config
+from invar.config import load
 from invar.data.shards import Corpus
 from invar.pretrain import PretrainConfig
-from invar.pretrain.loader.batches import Batches, load
+from invar.pretrain.loader.batches import BatchDataset, load_batches
 from invar.pretrain.loader.sources import open_data
 from invar.pretrain.logger import read_metrics
 
-SHARD, SIZES = 1000, (630_000, 6_300_000)
-STEPS, ROUNDS = 30, 3
+SHARD = 1000
+SIZES = (630_000, 6_300_000)
+STEPS = 30
+ROUNDS = 3
 # A network so small that loading is much of each step, and any growth in it shows.
 SMALL = (
     *("--config", "quickstart", "--backbone", "random:test_vit", "--batch-size", 256),
@@ -69,11 +71,12 @@ def enlarge(corpus: Corpus, folder: Path, pairs: int) -> Path:
 
 def loading_rate(corpus: Path, workers: int) -> tuple[float, float]:
     """Pairs a second for the `paper` recipe, and this process's CPU seconds for each."""
-    config = load_config(PretrainConfig, "pretrain", "paper")
-    batches = Batches(open_data([corpus], config).sources, config, 0, 1)
-    loaded = load(batches, range(STEPS + 1), workers, torch.device("cpu"))
+    config = load(PretrainConfig, "pretrain", "paper")
+    dataset = BatchDataset(open_data([corpus], config).sources, config)
+    loaded = load_batches(dataset, range(STEPS + 1), workers, torch.device("cpu"))
     next(loaded)
-    started, busy = time.perf_counter(), time.process_time()
+    started = time.perf_counter()
+    busy = time.process_time()
     pairs = config.batch_size * sum(not isinstance(batch, Exception) for batch in loaded)
     return pairs / (time.perf_counter() - started), (time.process_time() - busy) / pairs
 

@@ -1,7 +1,7 @@
 """INVAR as a user would assemble it from webdataset, lightly and timm: the baseline for speed.
 
-It is given every easy advantage: no colour augmentation, one pass for each crop size, and a fused
-optimiser.
+It is given every easy advantage: no color augmentation, one pass for each crop size, and a fused
+optimizer.
 """
 
 import copy
@@ -18,7 +18,7 @@ from lightly.transforms.dino_transform import DINOTransform
 from torch import nn
 
 from invar.pretrain import PretrainConfig
-from invar.pretrain.throughput import Clock, synchronise
+from invar.pretrain.throughput import StepTimer, synchronize
 
 
 def train(
@@ -30,22 +30,24 @@ def train(
     compile: bool,
 ) -> list[dict[str, float]]:
     """Returns a line for each `config.log_every` steps, as invar's metrics.jsonl has."""
-    term, architecture = config.loss.prototype, config.backbone.removeprefix("random:")
+    term = config.loss.prototype
+    architecture = config.backbone.removeprefix("random:")
     assert term is not None
     vit: Any = timm.create_model(architecture, num_classes=0, global_pool="token")
     head = DINOProjectionHead(vit.embed_dim, term.hidden, term.bottleneck, term.prototypes)
-    twin = DINOProjectionHead(vit.embed_dim, term.hidden, term.bottleneck, term.prototypes)
-    twin.load_state_dict(head.state_dict())  # a layer under weight_norm cannot be copied
+    teacher_head = DINOProjectionHead(vit.embed_dim, term.hidden, term.bottleneck, term.prototypes)
+    teacher_head.load_state_dict(head.state_dict())  # weight_norm cannot be deep-copied.
     student = nn.Sequential(vit, head).to(device)
-    teacher = nn.Sequential(copy.deepcopy(vit), twin).to(device).requires_grad_(False)
+    teacher = nn.Sequential(copy.deepcopy(vit), teacher_head).to(device).requires_grad_(False)
     if compile:
         student[0].compile()
         teacher[0].compile()
     criterion = DINOLoss(term.prototypes).to(device)
     optimizer = torch.optim.AdamW(student.parameters(), config.optim.lr, fused=True)
 
-    lines, clock = [], Clock()
-    batches = clock.timed(_loader(config, data, device, workers))
+    lines = []
+    timer = StepTimer()
+    batches = timer.timed(_loader(config, data, device, workers))
     for step, (clean, randomized) in zip(range(1, config.steps + 1), batches, strict=False):
         clean, large, small = (
             torch.cat([crop.to(device, non_blocking=True) for crop in crops])
@@ -54,16 +56,16 @@ def train(
         with torch.autocast(device.type, torch.bfloat16, enabled=bf16):
             with torch.no_grad():
                 targets = teacher(clean)
-            scores = head(torch.cat([vit(large), vit(small)]))
-        loss = criterion(*(list(x.float().split(config.batch_size)) for x in (targets, scores)))
+            logits = head(torch.cat([vit(large), vit(small)]))
+        loss = criterion(*(list(x.float().split(config.batch_size)) for x in (targets, logits)))
         loss.backward()
         nn.utils.clip_grad_norm_(student.parameters(), config.optim.clip_norm)
         optimizer.step()
         optimizer.zero_grad()
         update_momentum(student, teacher, config.teacher.momentum)
         if step % config.log_every == 0:
-            synchronise(device)
-            seconds, waited = clock.lap()
+            synchronize(device)
+            seconds, waited = timer.lap()
             rate = config.log_every * config.batch_size / seconds
             lines.append({"step": step, "pairs_per_s": rate, "data_wait": waited / seconds})
     return lines

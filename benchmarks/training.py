@@ -45,7 +45,8 @@ def main() -> None:
 def compare(args: argparse.Namespace) -> None:
     results: dict[str, list[dict[str, Any]]] = {stack: [] for stack in STACKS}
     with tempfile.TemporaryDirectory() as folder:
-        data, file = args.data or Path(folder, "corpus"), Path(folder, "result.json")
+        data = args.data or Path(folder, "corpus")
+        file = Path(folder, "result.json")
         if not args.data:
             measure.invar("render", "--config", "quickstart", "--pairs", 400, "--out", data)
         for stack in STACKS * args.rounds:
@@ -70,8 +71,9 @@ def recipe(args: argparse.Namespace) -> PretrainConfig:
 
 
 def run_one(args: argparse.Namespace, stack: str, file: Path) -> None:
-    """In a process of its own, so that its memory is its own."""
-    config, bf16 = recipe(args), args.precision == "bf16"
+    """Time one stack. Each has a process of its own, so that its peak memory can be read."""
+    config = recipe(args)
+    bf16 = args.precision == "bf16"
     if stack == "invar":
         with tempfile.TemporaryDirectory() as run:
             pretrain(config, [args.data], Path(run))
@@ -92,7 +94,8 @@ def run_one(args: argparse.Namespace, stack: str, file: Path) -> None:
 
 
 def report(args: argparse.Namespace, results: dict[str, list[dict[str, Any]]]) -> None:
-    config, peak = recipe(args), max(run["peak"] for runs in results.values() for run in runs)
+    config = recipe(args)
+    peak = max(run["peak"] for runs in results.values() for run in runs)
     where = torch.cuda.get_device_name() if DEVICE.type == "cuda" else "CPU"
     print(
         f"\n{where}, {torch.get_num_threads()} threads, {args.precision}, batch {args.batch_size}"
@@ -112,8 +115,8 @@ def report(args: argparse.Namespace, results: dict[str, list[dict[str, Any]]]) -
             f"| {rate * flops / peak:.0%} | {statistics.mean(run['wait'] for run in runs):.1%} |"
         )
     ratios = [ours["rate"] / other["rate"] for other, ours in zip(*results.values(), strict=True)]
-    each = ", ".join(f"{ratio:.2f}" for ratio in ratios)
-    print(f"\ninvar is {statistics.median(ratios):.2f} times as fast (by round: {each}).")
+    by_round = ", ".join(f"{ratio:.2f}" for ratio in ratios)
+    print(f"\ninvar is {statistics.median(ratios):.2f} times as fast (by round: {by_round}).")
 
 
 if __name__ == "__main__":

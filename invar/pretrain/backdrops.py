@@ -19,10 +19,10 @@ MAX_PHOTOS = 2000  # 300 MB on the training device
 
 
 def load_rooms() -> Tensor:
-    """(N, SIDE, SIDE, 3) uint8.
+    """Load the rendered rooms, as (N, SIDE, SIDE, 3) uint8.
 
-    They are rendered as the foreground is, so "rendered or photographed?" is no clue to what must
-    be erased. With that clue, a run can learn to erase the real robot too.
+    They are rendered as the foreground is, so "rendered or photographed?" is not a clue to what
+    must be erased. With that clue, a run can learn to erase the real robot too.
     """
     with Image.open(ROOMS) as grid:
         pixels = torch.from_numpy(np.array(grid))
@@ -30,10 +30,10 @@ def load_rooms() -> Tensor:
 
 
 def load_photos(photos: RealFrames) -> Tensor:
-    """(N, SIDE, SIDE, 3) uint8: at most `MAX_PHOTOS` of them, evenly spaced by name."""
-    numbers = np.unique(np.linspace(0, photos.count - 1, MAX_PHOTOS).round().astype(int))
+    """Load at most `MAX_PHOTOS`, evenly spaced by name, as (N, SIDE, SIDE, 3) uint8."""
+    indices = np.unique(np.linspace(0, photos.count - 1, MAX_PHOTOS).round().astype(int))
     try:
-        squares = [centre_square(photos.read(number).clean(), SIDE) for number in numbers]
+        squares = [centre_square(photos.read(index).clean(), SIDE) for index in indices]
     except CorruptDataError as error:
         raise InvarError(f"In {photos.location}, {error.reason}. Replace or remove it.") from None
     return torch.from_numpy(np.stack(squares))

@@ -1,9 +1,12 @@
-"""A run's checkpoints. Each is whole or absent, and is verified before it is used."""
+"""A run's checkpoints. Each is written atomically, and is verified before it is used.
 
-from collections.abc import Iterable
+They are plain safetensors, and not an engine's own format, so that any engine resumes any run.
+"""
+
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import NotRequired, TypedDict
 
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
@@ -13,14 +16,28 @@ from invar._utils.files import PARTIAL, Format, atomic, partial_of, remove, sha2
 from invar._utils.progress import console
 from invar.errors import InvarError, first_line
 
-FACTS = "checkpoint.json"
-FORMAT = Format("checkpoint", 1, ("step", "sha256"))
+METADATA = "checkpoint.json"
 
-State = dict[str, dict[str, Tensor]]
+State = dict[str, dict[str, Tensor]]  # named groups of named tensors, with a file for each group
+
+
+class CheckpointMetadata(TypedDict):
+    """The content of checkpoint.json."""
+
+    step: int
+    sha256: dict[str, str]
+    score: NotRequired[float | None]
+    damaged: NotRequired[Sequence[Sequence[int]]]
+    """The source, part and index of each corrupt sample that has been found."""
+
+
+FORMAT = Format[CheckpointMetadata]("checkpoint", 1, ("step", "sha256"))
 
 
 @dataclass(frozen=True)
 class Checkpoints:
+    """The folder that holds a run's checkpoints, with a subfolder for each."""
+
     folder: Path
 
     def path(self, step: int) -> Path:
@@ -30,36 +47,37 @@ class Checkpoints:
         names = self.folder.glob(f"step-{'[0-9]' * 8}")
         return sorted(int(path.name.removeprefix("step-")) for path in names)
 
-    def facts(self, step: int) -> dict[str, Any]:
-        """Empty if they cannot be read."""
+    def metadata(self, step: int) -> CheckpointMetadata | None:
+        """Returns None if the file is missing or damaged."""
         try:
-            return FORMAT.read(self.path(step) / FACTS)
+            return FORMAT.read(self.path(step) / METADATA)
         except (InvarError, FileNotFoundError):
-            return {}
+            return None
 
-    def is_whole(self, step: int) -> bool:
-        hashes, folder = self.facts(step).get("sha256"), self.path(step)
+    def is_intact(self, step: int) -> bool:
+        metadata = self.metadata(step)
+        hashes = metadata and metadata["sha256"]
         return isinstance(hashes, dict) and all(
-            (folder / name).is_file() and sha256(folder / name) == expected
+            (self.path(step) / name).is_file() and sha256(self.path(step) / name) == expected
             for name, expected in hashes.items()
         )
 
     def by_score(self) -> list[int]:
-        """Those that were validated, best first. Of two that tie, the later is better."""
-        scores = {step: self.facts(step).get("score") for step in self.steps()}
+        """The validated steps, best first. Of two that tie, the later is better."""
+        scores = {step: data.get("score") for step in self.steps() if (data := self.metadata(step))}
         ranked = sorted((score, step) for step, score in scores.items() if score is not None)
         return [step for _, step in reversed(ranked)]
 
     def latest(self) -> int:
-        """The step of the newest that is whole, or 0 if there are none at all."""
-        return self._first_whole(reversed(self.steps()))
+        """The step of the newest intact checkpoint, or 0 if there are no checkpoints."""
+        return self._first_intact(reversed(self.steps()))
 
     def best(self) -> int:
-        return self._first_whole(dict.fromkeys([*self.by_score(), *reversed(self.steps())]))
+        return self._first_intact(dict.fromkeys([*self.by_score(), *reversed(self.steps())]))
 
-    def _first_whole(self, steps: Iterable[int]) -> int:
+    def _first_intact(self, steps: Iterable[int]) -> int:
         for step in steps:
-            if self.is_whole(step):
+            if self.is_intact(step):
                 return step
             console.print(f"Skipping {self.path(step)}, which is damaged.")
         if self.steps():
@@ -69,7 +87,9 @@ class Checkpoints:
             )
         return 0
 
-    def save(self, step: int, state: State, facts: dict[str, Any]) -> None:
+    def save(
+        self, step: int, state: State, score: float | None, damaged: Sequence[Sequence[int]]
+    ) -> None:
         with atomic(self.path(step)) as folder:
             folder.mkdir()
             for name, tensors in state.items():
@@ -82,24 +102,26 @@ class Checkpoints:
                         "space, and run the same command again to resume."
                     ) from None
             hashes = {file.name: sha256(file) for file in sorted(folder.iterdir())}
-            write_json(folder / FACTS, FORMAT.stamp({"step": step, "sha256": hashes, **facts}))
+            metadata = CheckpointMetadata(step=step, sha256=hashes, score=score, damaged=damaged)
+            write_json(folder / METADATA, FORMAT.stamp(metadata))
 
     def load(self, step: int, *groups: str) -> State:
-        """These groups, or all of them."""
-        groups = groups or tuple(
-            Path(name).stem for name in FORMAT.read(self.path(step) / FACTS)["sha256"]
-        )
+        """Load these groups of tensors, or by default all of them."""
+        files = FORMAT.read(self.path(step) / METADATA)["sha256"]
+        groups = groups or tuple(Path(name).stem for name in files)
         return {name: load_file(self.path(step) / f"{name}.safetensors") for name in groups}
 
     def set_aside_after(self, step: int) -> None:
-        """The damaged ones that resuming passed over. They are the user's to delete."""
+        """Rename the damaged checkpoints that resuming skipped. They are the user's to delete."""
         for later in (self.path(saved) for saved in self.steps() if saved > step):
-            remove(aside := later.with_name(f"damaged-{later.name}"))
+            aside = later.with_name(f"damaged-{later.name}")
+            remove(aside)
             later.rename(aside)
 
     def prune(self, keep: int) -> None:
-        """Leave the `keep` newest, and the best."""
+        """Delete all but the `keep` newest and the best. Each is renamed first, so that a
+        half-deleted one never looks damaged."""
         for leftover in self.folder.glob(f".*{PARTIAL}"):
             remove(leftover)
         for old in set(self.steps()[:-keep]) - set(self.by_score()[:1]):
-            remove(self.path(old).rename(partial_of(self.path(old))))  # so it never looks damaged
+            remove(self.path(old).rename(partial_of(self.path(old))))

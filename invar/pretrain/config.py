@@ -1,63 +1,170 @@
-"""The `pretrain:` section of a recipe."""
+"""The `pretrain:` section of a recipe. `--help` imports this, so it must not need timm."""
 
 from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from invar.config import Count, Names, NonNegative, Positive, Share, Whole, settings
+from invar.config import Count, Names, NonNegative, Pixels, Positive, Share, Text, Whole, settings
+from invar.errors import InvarError
 from invar.pretrain.loader.config import AnchorConfig, DataConfig
 from invar.pretrain.losses import LossConfig
-from invar.pretrain.views import ViewsConfig
+
+UNIFORMS_PER_CROP = 4
+UNIFORMS_PER_COMPOSITE = 96
+
+UpToOne = Annotated[Positive, Field(le=1)]
+
+
+@settings
+class CropsConfig:
+    """A group of random resized crops of one size."""
+
+    count: Annotated[Count, Field(le=32)] = 1
+    """The number of these crops that are cut from each frame."""
+    size: Pixels
+    """A crop's side in pixels, which must be a multiple of the backbone's patch size."""
+    scale: tuple[UpToOne, UpToOne] = (0.32, 1.0)
+    """The least and the most of the frame's area that a crop covers."""
+
+    def __post_init__(self) -> None:
+        if self.scale[0] > self.scale[1]:
+            raise ValueError("scale should be [least, most]")
+
+
+@settings
+class StudentCropsConfig(CropsConfig):
+    """A group of the student's crops."""
+
+    aligned: bool = False
+    """Make each crop a window of whole patches from a teacher's crop, as the loss terms on patches
+    need. `scale` is then ignored."""
+    clean: bool = False
+    """Cut these crops from the teacher's frame, and not from the randomized one."""
+
+
+@settings
+class CompositingConfig:
+    """Domain randomization of the student's crops on the training device."""
+
+    photos: Text | None = None
+    """A folder of photographs of cluttered places, to use as backdrops beside the rendered rooms.
+    At most 2,000 are read."""
+    photo_share: Share = 0.5
+    """The share of the backdrops that come from `photos`."""
+    clean: Share = 0.125
+    """The share of the student's crops that show the clean render, as a policy will see it."""
+    backdrop: Share = 0.85
+    """The share of the student's other crops whose scenery is replaced by a backdrop. For real
+    pairs it is 0.3 of this."""
+
+
+@settings
+class ViewsConfig:
+    """The crops that the teacher and the student see (multi-crop)."""
+
+    teacher: CropsConfig
+    """The teacher's crops, which are cut from the clean view."""
+    student: Annotated[tuple[StudentCropsConfig, ...], Field(min_length=1)]
+    """A list of groups of the student's crops, which are cut from the randomized view. Each has a
+    `count`, `size` and `scale`, and may be `aligned` with a teacher's crop or `clean`."""
+    frame_size: Pixels = 256
+    """Each pair is first cut to a random square, which is resized to this many pixels a side."""
+    flip: bool = True
+    """Mirror half of the pairs, both views alike."""
+    focus: Share = 0.0
+    """The share of the pairs whose crops are placed over a random robot link or object."""
+    compositing: CompositingConfig | None = None
+    """Paste the foreground of the student's randomized crops over new backdrops at every step."""
+
+    def __post_init__(self) -> None:
+        if any(crops.aligned and crops.size > self.teacher.size for crops in self.student):
+            raise ValueError("an aligned student crop cannot be larger than the teacher's")
+
+    @property
+    def num_uniforms(self) -> int:
+        """How many random numbers a sample's crops need."""
+        composites = sum(crops.count for crops in self.student) if self.compositing else 0
+        return self.num_box_uniforms + UNIFORMS_PER_COMPOSITE * composites
+
+    @property
+    def num_box_uniforms(self) -> int:
+        """How many random numbers, from the first, decide the flip and place the crops."""
+        return 1 + UNIFORMS_PER_CROP * sum(crops.count for crops in (self.teacher, *self.student))
+
+    def check_fits(self, patch_size: int) -> None:
+        for crops in (self.teacher, *self.student):
+            if crops.size % patch_size:
+                nearest = max(1, round(crops.size / patch_size)) * patch_size
+                raise InvarError(
+                    f"A crop in 'views' is {crops.size} px, which is not a multiple of this "
+                    f"backbone's {patch_size} px patches. Set its size to {nearest}."
+                )
 
 
 @settings
 class LoraConfig:
+    """LoRA adapters, which train in place of the backbone's weights."""
+
     rank: Annotated[Count, Field(le=1024)] = 16
+    """The rank of the LoRA adapter on each linear layer."""
     blocks: Count | None = None
-    """Adapt only this many blocks, from the last. By default, all."""
+    """Adapt only this many blocks, counted from the last. By default, all of them."""
 
 
 @settings
 class OptimConfig:
-    lr: Annotated[Positive, Field(le=1)] = 5e-5
-    """The peak, for the last block. It is not scaled by the batch size."""
-    head_lr: Annotated[Positive, Field(le=1)] = 1e-3
-    """The peak for heads, which start untrained."""
-    layer_decay: Annotated[Positive, Field(le=1)] = 1.0
-    """Each block's rate over that of the block after it."""
+    """AdamW and its learning-rate schedule."""
+
+    lr: UpToOne = 5e-5
+    """The peak learning rate of the last block. It is not scaled by the batch size."""
+    head_lr: UpToOne = 1e-3
+    """The peak learning rate of the heads, which start untrained."""
+    layer_decay: UpToOne = 1.0
+    """Layer-wise decay: each block's learning rate over that of the block after it."""
     warmup_share: Share = 0.1
-    """The share of the steps over which the rate rises. It then falls along a cosine."""
+    """The share of the steps over which the learning rate rises linearly to its peak."""
     final_lr_share: Share = 0.02
+    """After the warm-up, the learning rate falls along a cosine to this share of its peak."""
     weight_decay: NonNegative = 0.04
+    """AdamW's weight decay. Biases, norms and learned tokens have none."""
     clip_norm: Positive = 3.0
+    """The gradient is clipped to this norm."""
 
 
 @settings
 class TeacherConfig:
+    """The network that gives the student its targets."""
+
     momentum: Share = 1.0
-    """Of the moving average of the student, rising to 1 along a cosine. 1 is a frozen teacher."""
+    """The momentum of the teacher's exponential moving average (EMA) of the student. It rises to 1
+    along a cosine. 1 is a frozen teacher."""
     sees: Literal["clean", "randomized"] = "clean"
-    """"randomized" is the paper's ablation. It takes another draw than the student, if it can."""
+    """The view that the teacher gets. "randomized" is the paper's ablation: the teacher then gets
+    another randomized view than the student, if the corpus has several."""
 
     @property
-    def moves(self) -> bool:
+    def uses_ema(self) -> bool:
         return self.momentum < 1
 
 
 @settings
 class ValidationConfig:
+    """Scoring the encoder during training, to choose the best checkpoint."""
+
     every: Count = 1000
-    """Steps. The last step is validated too."""
+    """The number of steps between validations. The last step is validated too."""
     pairs: Annotated[Whole, Field(le=16_384)] | None = None
-    """From the val split. By default 1,024 on CUDA and 48 on a CPU. 0 turns validation off."""
+    """The number of pairs from the val split, which are held in memory. By default 1,024 on CUDA
+    and 48 on a CPU. 0 turns validation off."""
     probe_pairs: Annotated[Whole, Field(le=16_384)] | None = None
-    """From the train split, to fit the action probes on. By default 4,096 and 96."""
+    """The number of pairs from the train split that the action probes are fitted on. By default
+    4,096 on CUDA and 96 on a CPU."""
     twins: Names = ()
     """Folders of twins to measure transfer on, as `invar eval transfer` does."""
     select_by: Literal["patch_matching", "action_probe", "relative_error", "last"] = (
         "patch_matching"
     )
-    """What makes a checkpoint the best. "relative_error" is on the twins."""
+    """The metric that picks the best checkpoint. "relative_error" is measured on the twins."""
 
     def __post_init__(self) -> None:
         if self.select_by == "relative_error" and not self.twins:
@@ -66,48 +173,66 @@ class ValidationConfig:
 
 @settings
 class PretrainConfig:
+    """The settings of `invar pretrain`."""
+
     MAY_CHANGE: ClassVar = (
         *("backbone", "accumulation_steps", "compile", "workers", "log_every", "trackers"),
         *("checkpoint_every", "keep_checkpoints", "max_damaged_share", "stop_on_collapse"),
     )
 
     backbone: str = "facebook/dinov2-small"
-    """Whatever `invar.load` takes. The run remembers a hash of its weights."""
+    """The pretrained ViT: anything that `invar.load` takes. The run stores its weights' hash."""
     steps: Annotated[Count, Field(le=100_000_000)]
+    """The number of optimizer steps."""
     batch_size: Annotated[Count, Field(le=65_536)]
-    """Pairs in each step, over all ranks together."""
+    """The number of pairs in each step, over all ranks and micro-batches together."""
     seed: Whole = 0
+    """Decides the order of the data, the crops, and the first weights of heads and adapters."""
     views: ViewsConfig
+    """The crops that the teacher and the student see."""
     loss: LossConfig
+    """The loss terms. The loss is their weighted sum, and setting one to null removes it."""
     teacher: TeacherConfig = TeacherConfig()
+    """The teacher: frozen, or an exponential moving average of the student."""
     optim: OptimConfig = OptimConfig()
+    """AdamW and its learning-rate schedule."""
     adapters: LoraConfig | None = None
+    """Train LoRA adapters, which export merges into the weights. With null, every weight trains."""
     data: DataConfig = DataConfig()
+    """How the corpora are mixed, and the subset of their pairs to train on."""
     anchor: AnchorConfig | None = None
+    """Unlabeled real frames to mix into each batch, on which the student stays near the teacher."""
     validation: ValidationConfig = ValidationConfig()
+    """Scoring the encoder during training, to choose the best checkpoint."""
 
     accumulation_steps: Count | None = None
-    """Passes that a rank cuts its share of a batch into. It saves memory, and changes nothing."""
+    """The number of micro-batches that a rank cuts its share of a batch into. It saves memory, and
+    does not change the result. By default 1 on CUDA, and on a CPU as many as keep each small."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
-    """"auto" is bf16 autocast on CUDA. Weights, teacher and loss are always fp32."""
+    """The precision of the forward passes. "auto" is bf16 autocast on CUDA and fp32 on a CPU. The
+    weights, the EMA and the loss are always fp32."""
     compile: bool | None = None
-    """torch.compile. By default, on CUDA only."""
+    """Whether to use torch.compile. By default, on CUDA only."""
     workers: Annotated[Whole, Field(le=128)] | None = None
-    """Loading processes for each rank. By default none on CPU, and up to 12 on CUDA."""
+    """The number of loading processes for each rank. By default 0 on a CPU and up to 12 on CUDA."""
     log_every: Count = 10
+    """The number of steps between lines of metrics.jsonl."""
     trackers: Names = ()
-    """Those of accelerate's to log to, besides metrics.jsonl and TensorBoard."""
+    """accelerate's trackers to log to besides metrics.jsonl and TensorBoard, such as wandb."""
     checkpoint_every: Count = 500
+    """The number of steps between checkpoints. A validation saves one too."""
     keep_checkpoints: Annotated[Count, Field(ge=2)] = 2
-    """The newest. The best is kept as well."""
+    """How many of the newest checkpoints are kept. The best one is kept as well."""
     max_damaged_share: Annotated[NonNegative, Field(le=0.5)] = 0.05
-    """Of any one corpus. Up to this, damaged samples are skipped."""
+    """Damaged samples are skipped up to this share of any one corpus (at most 0.5). Past it, the
+    run saves and stops."""
     stop_on_collapse: bool = True
+    """Stop with a diagnosis when the features or the teacher's targets collapse."""
 
     @property
-    def exported(self) -> str:
-        """The moving average if there is one, and else the student."""
-        return "teacher" if self.teacher.moves else "student"
+    def exported_network(self) -> Literal["teacher", "student"]:
+        """The network that becomes the encoder: the EMA teacher if there is one."""
+        return "teacher" if self.teacher.uses_ema else "student"
 
     @property
     def needs_masks(self) -> bool:

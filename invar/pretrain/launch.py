@@ -11,101 +11,105 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from invar._utils.folders import LOCK, check_free, sole_writer
 from invar._utils.progress import console
 from invar.encoder.acceleration import autocast
 from invar.encoder.loading import load_backbone
 from invar.encoder.vit import patch_size, run_vit
 from invar.pretrain.backdrops import load_photos
+from invar.pretrain.build import build_method
 from invar.pretrain.compositing import Compositor
 from invar.pretrain.config import PretrainConfig
-from invar.pretrain.distributed.engine import Engine, start
-from invar.pretrain.loader.batches import Batches, load
+from invar.pretrain.diagnostics import CollapseDetector
+from invar.pretrain.distributed.engine import Engine, start_engine
+from invar.pretrain.loader.batches import BatchDataset, load_batches
 from invar.pretrain.loader.corrupt import CorruptSamples
 from invar.pretrain.loader.sources import TrainingData, open_data
-from invar.pretrain.logger import MetricsLogger, check_trackers
-from invar.pretrain.loop import Loop
+from invar.pretrain.logger import LogRecord, MetricsLogger, check_trackers, read_metrics
+from invar.pretrain.loop import Observers, TrainingLoop
 from invar.pretrain.monitor import TrainingMonitor
-from invar.pretrain.run import RUN, Run
-from invar.pretrain.trainer import Trainer
-from invar.pretrain.views import make_views
+from invar.pretrain.run import LOCK_PATIENCE_S, RUN, Run, run_folder
+from invar.pretrain.throughput import flops_per_pair
+from invar.pretrain.views import MultiCrop
 
-LOCK_PATIENCE_S = 15  # for what is left of a killed run to end
+__all__ = ["LOCK_PATIENCE_S", "pretrain"]
 
 
 def pretrain(config: PretrainConfig, data: Sequence[str | Path], out: Path) -> None:
     """Train to the last step. A signal saves a checkpoint, and then raises `Stopped`."""
     check_trackers(config.trackers)
-    with start(config) as engine, ExitStack() as stack:
+    with start_engine(config) as engine, ExitStack() as stack:
         ranks = engine.ranks
-        ranks.on_main(lambda: check_free(out, RUN, "run"))
-        opened = open_data(data, config, partial(ranks.share_out, label="Indexing"))
-        ledger = CorruptSamples(opened.sources, config.max_damaged_share, show=ranks.is_main)
-        ledger.check()
+        ranks.on_main(run_folder(out).check_free)
+        dataset = open_data(data, config, partial(ranks.distribute, label="Indexing"))
+        corrupt = CorruptSamples(dataset.sources, config.max_damaged_share, show=ranks.is_main)
+        corrupt.check()
         backbone = load_backbone(config.backbone)
         config.views.check_fits(patch_size(backbone.vit))
-        compositor = None
-        if compositing := config.views.compositing:
-            photos = load_photos(opened.photos) if opened.photos else None
-            compositor = Compositor(compositing, photos, engine.device)
-        run = Run.describe(out, config, opened, backbone)
+        # A new run reads its photographs now, so that a bad one is refused before any writing.
+        compositor = None if (out / RUN).exists() else _load_compositor(dataset, engine)
 
-        def open_run() -> int:
-            stack.enter_context(sole_writer(out / LOCK, out, LOCK_PATIENCE_S))
-            return run.start_or_resume()
-
-        first = ranks.on_main(open_run)
-        ranks.together(run.check_shared)
-        if first == config.steps:
+        run = Run.describe(out, config, dataset, backbone)
+        start = ranks.on_main(lambda: stack.enter_context(run.start_or_resume()))
+        ranks.on_all(run.check_shared)
+        if start == config.steps:
             if ranks.is_main:
-                console.print(f"{out} has already finished its {first} steps.")
+                console.print(f"{out} has already finished its {start} steps.")
             return
 
-        batches = Batches(opened.sources, config, ranks.index, ranks.count)
-        known = run.checkpoints.facts(first).get("damaged", [])
-        ledger.add(ranks.together(lambda: batches.still_damaged(known[ranks.index :: ranks.count])))
-        ledger.check()
+        batches = BatchDataset(dataset.sources, config, ranks.index, ranks.count)
+        metadata = run.checkpoints.metadata(start)
+        suspects = metadata.get("damaged", []) if metadata else []
+        corrupt.add(ranks.on_all(lambda: batches.recheck(suspects[ranks.index :: ranks.count])))
+        corrupt.check()
 
-        def examples(count: int) -> Tensor:
-            return ranks.on_main(lambda: _cls_tokens(backbone.vit, opened, engine, count))
-
-        state = run.checkpoints.load(first) if first else None
-        trainer = Trainer(config, backbone.vit, engine, examples, state, compositor)
+        state = run.checkpoints.load(start) if start else None
+        tokens = (
+            None if state else ranks.on_main(lambda: _cls_tokens(backbone.vit, dataset, engine))
+        )
+        compositor = compositor or _load_compositor(dataset, engine)
+        method = build_method(backbone.vit, engine, tokens, state, compositor)
         del state
-        monitor = None
 
-        def watch() -> None:
-            nonlocal monitor
-            console.print(_headline(run, first, engine), *opened.notes, sep="\n")
-            log = stack.enter_context(closing(MetricsLogger(run, first, engine.accelerator)))
-            monitor = TrainingMonitor(backbone, opened, engine, log)
+        def start_observers() -> Observers:
+            console.print(_headline(run, start, engine), *dataset.notes, sep="\n")
+            logger = stack.enter_context(closing(MetricsLogger(run, start, engine.accelerator)))
+            detector = CollapseDetector(config, map(LogRecord.from_row, read_metrics(out)))
+            return Observers(TrainingMonitor(backbone, dataset, engine), logger, detector)
 
-        ranks.on_main(watch)
-        Loop(trainer, run, batches, ledger, monitor).train(first)
+        observers = ranks.keep_on_main(start_observers)
+        flops = flops_per_pair(config, backbone.vit)
+        TrainingLoop(method, run.checkpoints, corrupt, observers, flops, start).train(batches)
+
+
+def _load_compositor(data: TrainingData, engine: Engine) -> Compositor | None:
+    if config := engine.config.views.compositing:
+        return Compositor(config, load_photos(data.photos) if data.photos else None, engine.device)
+    return None
 
 
 @torch.no_grad()
-def _cls_tokens(vit: Any, data: TrainingData, engine: Engine, count: int) -> Tensor:
-    """(N, D): the backbone's, for about `count` of the crops that the teacher will see."""
-    config, device, tokens = replace(engine.config, batch_size=4), engine.device, []
+def _cls_tokens(vit: Any, data: TrainingData, engine: Engine) -> Tensor | None:
+    """(N, D): the backbone's CLS tokens for the teacher's crops, if a head is fitted to them."""
+    config = replace(engine.config, batch_size=4)
+    count = max(term.num_cls_tokens for term in config.loss.active().values())
     steps = range(math.ceil(count / (config.batch_size * config.views.teacher.count)))
-    batches = Batches(data.corpora, config, 0, 1)
-    batches.looks_ahead = False  # no thread may be at work when the loading processes are forked
-    for batch in load(batches, steps, 0, device):
+    # No prefetching thread may be at work later, when the loading processes are forked.
+    batches = BatchDataset(data.corpora, config, prefetch=False)
+    tokens = []
+    for batch in load_batches(batches, steps, 0, engine.device):
         if isinstance(batch, Exception):
             raise batch
-        crops = make_views(*batch[:3], config.views, patch_size(vit)).teacher
-        with autocast(device, engine.bf16):
-            tokens.append(run_vit(vit.to(device).eval(), crops.flatten(0, 1)).cls)
-    return torch.cat(tokens).float().cpu()
+        crops = MultiCrop(config.views, patch_size(vit))(batch).teacher
+        with autocast(engine.device, engine.bf16):
+            tokens.append(run_vit(vit.to(engine.device).eval(), crops.flatten(0, 1)).cls)
+    return torch.cat(tokens).float().cpu() if tokens else None
 
 
-def _headline(run: Run, first: int, engine: Engine) -> str:
-    begins = f"Resuming at step {first}" if first else "Training"
+def _headline(run: Run, start: int, engine: Engine) -> str:
+    action = f"Resuming at step {start}" if start else "Training"
     data = f"{run.corpus['pairs']} pairs"
     if real := run.corpus["real_frames"]:
         data += f" and {real['pairs']} real frames"
-    where = f"{engine.ranks.count} x {engine.device.type} ({engine.name})"
-    return (
-        f"{begins}: {run.config.backbone} on {data}, {where}, {'bf16' if engine.bf16 else 'fp32'}"
-    )
+    hardware = f"{engine.ranks.count} x {engine.device.type} ({engine.name})"
+    precision = "bf16" if engine.bf16 else "fp32"
+    return f"{action}: {run.config.backbone} on {data}, {hardware}, {precision}"

@@ -1,113 +1,140 @@
-"""Step, log, validate and save, until the run ends or has to stop."""
+"""The training loop: step, log, validate and save, until the run ends or has to stop."""
 
 from contextlib import closing
-from typing import Any
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from invar._utils.progress import track
 from invar.errors import Stopped
-from invar.pretrain import diagnostics, schedules, throughput
-from invar.pretrain.loader.batches import Batch, Batches, load
-from invar.pretrain.loader.corrupt import CorruptSamples
+from invar.pretrain import schedules, throughput
+from invar.pretrain.checkpoints import Checkpoints, State
+from invar.pretrain.diagnostics import CollapseDetector, check_finite
+from invar.pretrain.loader.batches import Batch, BatchDataset, load_batches
+from invar.pretrain.loader.corrupt import CorruptSample, CorruptSamples
+from invar.pretrain.logger import LogRecord, MetricsLogger
+from invar.pretrain.method import SelfDistillation
 from invar.pretrain.monitor import TrainingMonitor
-from invar.pretrain.run import Run
 from invar.pretrain.signals import stop_requests
-from invar.pretrain.trainer import Trainer
 
 
-class Loop:
-    def __init__(
-        self,
-        trainer: Trainer,
-        run: Run,
-        batches: Batches,
-        ledger: CorruptSamples,
-        monitor: TrainingMonitor | None,
-    ) -> None:
-        """Only the main rank has a `monitor`."""
-        self.monitor = monitor
-        self.trainer, self.run, self.batches, self.ledger = trainer, run, batches, ledger
-        self.config, self.engine, self.ranks = trainer.config, trainer.engine, trainer.engine.ranks
+@dataclass(frozen=True)
+class Observers:
+    """What the main rank passes each log record through, in this order."""
+
+    monitor: TrainingMonitor
+    logger: MetricsLogger
+    collapse_detector: CollapseDetector
+
+    def observe(self, record: LogRecord, weights: State, validate: bool) -> float | None:
+        """Returns the validation score that ranks this checkpoint, if there is one."""
+        metrics, score = self.monitor.measure(record.step, weights, validate)
+        record = replace(record, metrics=record.metrics | metrics)
+        self.logger.write(record)
+        self.collapse_detector.check(record)
+        return score
+
+
+@dataclass
+class TrainingLoop:
+    """One rank's loop over the steps of a run."""
+
+    method: SelfDistillation
+    checkpoints: Checkpoints
+    corrupt: CorruptSamples
+    observers: Observers | None
+    """Only the main rank has them."""
+    flops_per_pair: float
+    steps_done: int
+
+    def __post_init__(self) -> None:
+        self.config = self.method.config
+        self.engine = self.method.engine
+        self.ranks = self.engine.ranks
+        self.steps_saved = self.steps_done
         self.unlogged: list[dict[str, Tensor]] = []
         self.peak_flops = throughput.peak_flops(self.engine.device, self.engine.bf16)
+        self.timer = throughput.StepTimer()
 
-    def train(self, first: int) -> None:
-        config, engine = self.config, self.engine
-        self.done = self.saved = first
-        self.clock = throughput.Clock()
-        steps = range(self.done, config.steps)
+    def train(self, dataset: BatchDataset) -> None:
+        config = self.config
+        steps = range(self.steps_done, config.steps)
         with (
             stop_requests() as stop_requested,
-            track("Training", config.steps, self.done, show=self.ranks.is_main) as advance,
-            closing(load(self.batches, steps, engine.workers, engine.device)) as loaded,
+            track("Training", config.steps, self.steps_done, show=self.ranks.is_main) as advance,
+            closing(
+                load_batches(dataset, steps, self.engine.workers, self.engine.device)
+            ) as batches,
         ):
-            for step, batch in zip(steps, self.clock.timed(loaded), strict=True):
-                if problem := self._problem(batch, stop_requested()):
-                    self._record(save=True)
-                    raise problem
+            for step, batch in zip(steps, self.timer.timed(batches), strict=True):
+                if error := self._reason_to_stop(batch, stop_requested()):
+                    self._log_and_save(save=True)
+                    raise error
                 assert isinstance(batch, Batch)
-                self.unlogged.append(self.trainer.step(batch, step))
-                self.done = step + 1
-                validate = self._due(config.validation.every)
-                save = self._due(config.checkpoint_every)
-                if validate or save or self.done == 1 or self._due(config.log_every):
-                    self._record(save, validate)
-                advance(1, self.monitor.note if self.monitor else "")
+                self.unlogged.append(self.method.step(batch, step))
+                self.steps_done = step + 1
+                validate = self._is_due(config.validation.every)
+                save = self._is_due(config.checkpoint_every)
+                record = None
+                if validate or save or step == 0 or self._is_due(config.log_every):
+                    record = self._log_and_save(save, validate)
+                advance(1, f"loss {record.metrics['loss']:.3f}" if record else "")
 
-    def _due(self, every: int) -> bool:
-        return self.done % every == 0 or self.done == self.config.steps
+    def _is_due(self, every: int) -> bool:
+        return self.steps_done % every == 0 or self.steps_done == self.config.steps
 
-    def _problem(self, batch: Batch | Exception, stop: Stopped | None) -> BaseException | None:
-        """A signal or a damaged sample may reach one rank only, and all must stop together."""
-        mine: list[Any] = [*batch.damage] if isinstance(batch, Batch) else [batch]
-        news = self.ranks.gather([*mine, stop] if stop else mine)
-        self.ledger.add(item for item in news if not isinstance(item, BaseException))
-        if problem := next((item for item in news if isinstance(item, BaseException)), None):
-            return problem
-        return self.ledger.excess() if news else None
+    def _reason_to_stop(
+        self, batch: Batch | Exception, stop: Stopped | None
+    ) -> BaseException | None:
+        """A signal or a corrupt sample may reach one rank only, and all must stop together."""
+        local: list[CorruptSample | BaseException]
+        local = [*batch.corrupt] if isinstance(batch, Batch) else [batch]
+        events = self.ranks.gather([*local, stop] if stop else local)
+        self.corrupt.add(event for event in events if isinstance(event, CorruptSample))
+        errors = [event for event in events if isinstance(event, BaseException)]
+        if errors:
+            return errors[0]
+        return self.corrupt.excess() if events else None
 
-    def _record(self, save: bool, validate: bool = False) -> None:
-        """Log a line, and then save: neither a NaN nor a collapse gets past to a checkpoint."""
-        score = None
+    def _log_and_save(self, save: bool, validate: bool = False) -> LogRecord | None:
+        """Logging comes first, so that neither a NaN nor a collapse reaches a checkpoint."""
+        record = score = None
         if self.unlogged:
-            row = self._summary() | self._speed()
-            weights = {name: self.trainer.weights_of(name) for name in ("student", "teacher")}
+            record = self._summarize()
+            weights = self.method.weights()
             score = self.ranks.on_main(
-                lambda: self.monitor.examine(row, weights, validate) if self.monitor else None
+                lambda: (
+                    self.observers.observe(record, weights, validate) if self.observers else None
+                )
             )
             self.unlogged.clear()
-        if (save or score is not None) and self.done > self.saved:
-            state, damaged = self.trainer.state(), sorted(self.ledger.places)
-            facts = {"score": score, "damaged": damaged}
-            self.ranks.on_main(lambda: self.run.save(self.done, state, facts))
-            self.saved = self.done
-            self.clock.lap()  # validating and saving are not part of a step's time
+        if (save or score is not None) and self.steps_done > self.steps_saved:
+            state = self.method.state()
+            damaged = sorted(self.corrupt.locations)
+            self.ranks.on_main(
+                lambda: self.checkpoints.save(self.steps_done, state, score, damaged)
+            )
+            self.ranks.on_main(lambda: self.checkpoints.prune(self.config.keep_checkpoints))
+            self.steps_saved = self.steps_done
+            self.timer.lap()  # Validating and saving are not part of a step's time.
+        return record
 
-    def _summary(self) -> dict[str, Any]:
-        """Means over the steps since the last line. Only here does the host wait for the device."""
+    def _summarize(self) -> LogRecord:
+        """Average the steps since the last record. Only here does the host wait for the device."""
         names = list(self.unlogged[0])
-        table = torch.stack([torch.stack(list(figures.values())) for figures in self.unlogged])
+        table = torch.stack([torch.stack(list(metrics.values())) for metrics in self.unlogged])
         table = self.ranks.sum(table).cpu()
-        for step, values in enumerate(table.tolist(), self.done - len(table) + 1):
-            diagnostics.check_finite(dict(zip(names, values, strict=True)), step, self.engine.bf16)
-        return {
-            "step": self.done,
+        for step, values in enumerate(table.tolist(), self.steps_done - len(table) + 1):
+            check_finite(dict(zip(names, values, strict=True)), step, self.engine.bf16)
+        seconds, waited = self.timer.lap()
+        rate = len(table) * self.config.batch_size / seconds
+        metrics = {
             **dict(zip(names, table.mean(dim=0).tolist(), strict=True)),
-            "lr": self.config.optim.lr * schedules.lr_share(self.config, self.done - 1),
-            "damaged": self.ledger.counts.total(),
-            "engine": self.engine.name,
-            "ranks": self.ranks.count,
-        }
-
-    def _speed(self) -> dict[str, float]:
-        seconds, waited = self.clock.lap()
-        rate = len(self.unlogged) * self.config.batch_size / seconds
-        return {
+            "lr": self.config.optim.lr * schedules.lr_factor(self.config, self.steps_done - 1),
+            "damaged": self.corrupt.counts.total(),
             "pairs_per_s": rate,
-            "flop_utilisation": rate
-            * self.trainer.flops_per_pair
-            / (self.ranks.count * self.peak_flops),
+            "flop_utilisation": rate * self.flops_per_pair / (self.ranks.count * self.peak_flops),
             "data_wait": max(self.ranks.gather([waited / seconds])),
         }
+        return LogRecord(self.steps_done, self.engine.name, self.ranks.count, metrics)

@@ -1,7 +1,6 @@
-"""The main rank's view of a run from outside: a plain copy of the ViT, on fixed frames."""
+"""Measuring a run from outside, with a plain copy of the ViT on fixed frames."""
 
 import copy
-from typing import Any
 
 import numpy as np
 import torch
@@ -22,79 +21,76 @@ from invar.pretrain.checkpoints import State
 from invar.pretrain.distributed.engine import Engine
 from invar.pretrain.loader.sources import TrainingData
 from invar.pretrain.loader.stream import SampleStream
-from invar.pretrain.logger import MetricsLogger
-from invar.pretrain.validation import Validation
+from invar.pretrain.validation import Validator
 
-FRAMES, PATCHES_A_SIDE = 8, 8  # for the health of the features, which is read at every line
+HEALTH_FRAMES = 8  # They are few and small, since every log record measures them.
+HEALTH_PATCHES_PER_SIDE = 8
 
 
 class TrainingMonitor:
-    def __init__(
-        self, backbone: Backbone, data: TrainingData, engine: Engine, log: MetricsLogger
-    ) -> None:
-        self.config = config = engine.config
-        self.device, self.bf16, self.log, self.note = engine.device, engine.bf16, log, ""
-        self.encoder = Encoder(copy.deepcopy(backbone.vit)).to(self.device)
-        side = PATCHES_A_SIDE * self.encoder.patch_size
-        frames = SampleStream(data.corpora, seed=0).first(
-            FRAMES, lambda s: centre_square(s.clean(), side)
+    """The main rank's measurements of the features' health and of the validation metrics."""
+
+    def __init__(self, backbone: Backbone, data: TrainingData, engine: Engine) -> None:
+        self.engine = engine
+        self.encoder = Encoder(copy.deepcopy(backbone.vit)).to(engine.device)
+        patch_size = self.encoder.patch_size
+        frames, _ = SampleStream(data.corpora, seed=0).first(
+            HEALTH_FRAMES, lambda s: centre_square(s.clean(), HEALTH_PATCHES_PER_SIDE * patch_size)
         )
-        self.frames = torch.from_numpy(np.array(frames)).to(self.device)
+        self.frames = torch.from_numpy(np.array(frames)).to(engine.device)
         self.backbone_features = self._features()
 
-        self.validation = Validation(data, config.validation, self.encoder.patch_size, self.device)
+        self.validator = Validator(data, engine.config.validation, patch_size, engine.device)
         trained_on = backbone.real_episodes.union(data.real_episodes)
-        self.twin_views = load_views(
-            data.twins, QUICK_TRANSFER, self.encoder.patch_size, trained_on
-        )
+        self.twin_views = load_views(data.twins, QUICK_TRANSFER, patch_size, trained_on)
         for warning in twin_warnings(self.twin_views):
             console.print(f"Warning: {warning}")
-        self.backbone_scores = self._scores()
-        self.picks_last = config.validation.select_by == "last"
-        shown = "relative_error" if self.picks_last else config.validation.select_by
-        choices = shown, "patch_matching"
-        self.select_by = next((name for name in choices if name in self.backbone_scores), None)
-        if self.select_by is None:
+        self.backbone_scores = self._validate()
+
+        self.picks_last = engine.config.validation.select_by == "last"
+        preferred = "relative_error" if self.picks_last else engine.config.validation.select_by
+        available = [name for name in (preferred, "patch_matching") if name in self.backbone_scores]
+        self.main_metric = available[0] if available else None
+        if not available:
             console.print("Nothing is validated, so the last checkpoint will count as the best.")
-        elif self.select_by != shown and not self.picks_last:
+        elif preferred not in available and not self.picks_last:
             console.print(
                 "Too few pairs have actions, so patch matching picks the best checkpoint."
             )
 
-    def examine(self, row: dict[str, Any], weights: State, validate: bool) -> float | None:
-        """Complete a line of the log, and write it. Returns any score, of which more is better."""
+    def measure(
+        self, step: int, weights: State, validate: bool
+    ) -> tuple[dict[str, float], float | None]:
+        """Returns the metrics to log, and any score that ranks the checkpoint (more is better)."""
         self.encoder.vit.load_state_dict(merged_vit_state(weights["student"]))
-        figures = diagnostics.feature_health(self._features(), self.backbone_features)
-        diagnostics.check_finite(figures, row["step"], self.bf16)
-        score = None
-        if validate and (name := self.select_by):
-            self.encoder.vit.load_state_dict(merged_vit_state(weights[self.config.exported]))
-            scores, before = self._scores(), self.backbone_scores
-            figures |= {f"val/{read}": value for read, value in scores.items()}
-            figures |= {f"val_backbone/{read}": value for read, value in before.items()}
-            console.print(
-                f"Step {row['step']}: {name} {scores[name]:.3f} (backbone {before[name]:.3f})"
-            )
-            if not self.picks_last:
-                score = -scores[name] if name == "relative_error" else scores[name]
-        self.log.write(row | figures)
-        self.note = f"loss {row['loss']:.3f}"
-        diagnostics.check_collapse(list(self.log.recent), self.config)
-        return score
+        metrics = diagnostics.feature_health(self._features(), self.backbone_features)
+        diagnostics.check_finite(metrics, step, self.engine.bf16)
+        name = self.main_metric
+        if not (validate and name):
+            return metrics, None
+        exported = weights[self.engine.config.exported_network]
+        self.encoder.vit.load_state_dict(merged_vit_state(exported))
+        scores = self._validate()
+        metrics |= {f"val/{key}": value for key, value in scores.items()}
+        metrics |= {f"val_backbone/{key}": value for key, value in self.backbone_scores.items()}
+        baseline = self.backbone_scores[name]
+        console.print(f"Step {step}: {name} {scores[name]:.3f} (backbone {baseline:.3f})")
+        score = -scores[name] if name == "relative_error" else scores[name]
+        return metrics, None if self.picks_last else score
 
     def _features(self) -> Features:
-        with autocast(self.device, bf16=False):  # rounding would pass for rank, and for drift
+        with autocast(self.engine.device, bf16=False):  # Rounding would pass for rank and drift.
             return self.encoder(self.frames)
 
-    def _scores(self) -> dict[str, float]:
-        scores = self.validation(self._encode)
+    def _validate(self) -> dict[str, float]:
+        scores = self.validator(self._encode)
         if self.twin_views:
-            subject = EvalModel("student", "", self.encoder)
-            pooled = measure(subject, self.twin_views, QUICK_TRANSFER.seeds, cached=False).pooled
+            model = EvalModel("student", "", self.encoder)
+            pooled = measure(model, self.twin_views, QUICK_TRANSFER.seeds, cached=False).pooled
             values = {name: float(pooled[name][0]) for name in HEADLINE_FIGURES}
             scores |= {name: value for name, value in values.items() if np.isfinite(value)}
         return scores
 
     def _encode(self, frames: Tensor) -> Features:
-        with autocast(self.device, self.bf16):
+        with autocast(self.engine.device, self.engine.bf16):
             return self.encoder(frames)

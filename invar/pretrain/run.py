@@ -1,79 +1,103 @@
-"""A run's folder, and what it was started with."""
+"""A run's folder, and the record of what it was started with."""
 
 import platform
 import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import yaml
 
-from invar._utils.files import Format, write_json, write_text
-from invar._utils.folders import check_same
+from invar._utils.files import Format, write_text
+from invar._utils.folders import OutputFolder
 from invar.config import dump, essentials, parse
 from invar.encoder.vit import Backbone, weights_hash
 from invar.errors import InvarError
-from invar.pretrain.checkpoints import Checkpoints, State
+from invar.pretrain.checkpoints import Checkpoints
 from invar.pretrain.config import PretrainConfig
-from invar.pretrain.loader.sources import TrainingData
+from invar.pretrain.loader.sources import DataRecord, TrainingData
 from invar.version import __version__
 
 RUN = "run.json"
-SHARING_PATIENCE_S = 70  # NFS may remember for a minute that a name was absent
-FORMAT = Format("run", 1, ("config", "corpus", "backbone"))
+LOCK_PATIENCE_S = 15  # The processes of a killed run may take this long to end.
+SHARING_PATIENCE_S = 70  # NFS may remember for a minute that a name was absent.
+
+
+class RunRecord(TypedDict):
+    """The content of run.json."""
+
+    invar: str
+    config: dict[str, Any]
+    corpus: DataRecord
+    backbone: dict[str, Any]
+    """The fields of `Backbone`, with the hash "weights" in place of the ViT."""
+
+
+FORMAT = Format[RunRecord]("run", 1, ("config", "corpus", "backbone"))
+
+
+def run_folder(path: Path) -> OutputFolder[RunRecord]:
+    return OutputFolder(path, RUN, FORMAT, "run", patience_s=LOCK_PATIENCE_S)
 
 
 @dataclass(frozen=True)
 class Run:
+    """A training run: its folder, its config, and the data and backbone that it starts from."""
+
     folder: Path
     config: PretrainConfig
-    corpus: dict[str, Any]
+    corpus: DataRecord
     backbone: dict[str, Any]
 
     @classmethod
     def read(cls, folder: Path) -> "Run":
-        content = FORMAT.read(folder / RUN)
+        return cls._from_record(folder, FORMAT.read(folder / RUN))
+
+    @classmethod
+    def _from_record(cls, folder: Path, record: RunRecord) -> "Run":
         try:
-            config = parse(PretrainConfig, content["config"])
+            config = parse(PretrainConfig, record["config"])
         except InvarError as error:
             raise InvarError(f"In {folder / RUN}: {error}") from None
-        return cls(folder, config, content["corpus"], content["backbone"])
+        return cls(folder, config, record["corpus"], record["backbone"])
 
     @classmethod
     def describe(
         cls, folder: Path, config: PretrainConfig, data: TrainingData, backbone: Backbone
     ) -> "Run":
+        """The run that these inputs would start. Nothing is written yet."""
         origin = {key: value for key, value in vars(backbone).items() if key != "vit"}
-        return cls(
-            folder, config, data.describe(), origin | {"weights": weights_hash(backbone.vit)}
-        )
+        origin["weights"] = weights_hash(backbone.vit)
+        return cls(folder, config, data.describe(), origin)
 
     @property
     def checkpoints(self) -> Checkpoints:
         return Checkpoints(self.folder / "checkpoints")
 
-    def start_or_resume(self) -> int:
-        """Returns the step to go on from."""
-        if (self.folder / RUN).exists():
-            check_same(self.folder, Run.read(self.folder)._identity(), self._identity())
-        else:
-            content = {
-                "config": dump(self.config),
-                "corpus": self.corpus,
-                "backbone": self.backbone,
-            }
-            write_json(self.folder / RUN, FORMAT.stamp({"invar": __version__, **content}))
-        recipe = yaml.safe_dump(
-            {"pretrain": dump(self.config)}, sort_keys=False, allow_unicode=True
+    @contextmanager
+    def start_or_resume(self) -> Iterator[int]:
+        """Claim the folder, and yield the step to go on from."""
+        config = dump(self.config)
+        record = RunRecord(
+            invar=__version__, config=config, corpus=self.corpus, backbone=self.backbone
         )
-        write_text(self.folder / "config.yaml", recipe)
-        step = self.checkpoints.latest()
-        self.checkpoints.set_aside_after(step)
-        self.checkpoints.prune(self.config.keep_checkpoints)
-        return step
+        with run_folder(self.folder).claim(record, self._identity):
+            recipe = yaml.safe_dump({"pretrain": config}, sort_keys=False, allow_unicode=True)
+            write_text(self.folder / "config.yaml", recipe)
+            step = self.checkpoints.latest()
+            self.checkpoints.set_aside_after(step)
+            self.checkpoints.prune(self.config.keep_checkpoints)
+            yield step
+
+    def _identity(self, record: RunRecord) -> dict[str, Any]:
+        run = self._from_record(self.folder, record)
+        weights = {"the hash of the backbone's weights": run.backbone["weights"]}
+        return identity(run.config, run.corpus) | weights
 
     def check_shared(self) -> list[None]:
-        """For every rank to call: each must be able to read the checkpoints."""
+        """Refuse a folder that this rank cannot see, since every rank reads the checkpoints."""
         deadline = time.monotonic() + SHARING_PATIENCE_S
         while not (self.folder / RUN).exists():
             if time.monotonic() > deadline:
@@ -84,16 +108,8 @@ class Run:
             time.sleep(0.5)
         return []
 
-    def save(self, step: int, state: State, facts: dict[str, Any]) -> None:
-        self.checkpoints.save(step, state, facts)
-        self.checkpoints.prune(self.config.keep_checkpoints)
 
-    def _identity(self) -> dict[str, Any]:
-        weights = {"the hash of the backbone's weights": self.backbone["weights"]}
-        return identity(self.config, self.corpus) | weights
-
-
-def identity(config: PretrainConfig, corpus: dict[str, Any]) -> dict[str, Any]:
+def identity(config: PretrainConfig, corpus: Mapping[str, Any]) -> dict[str, Any]:
     """What decides a run's result. Files count by their content, so that they may move."""
     fields = essentials(config)
     fields["validation"]["twins"] = corpus.get("twins", [])

@@ -5,22 +5,23 @@ import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from invar._utils.processes import PARENT_AT_START, is_first_rank
+from invar._utils.processes import PARENT_AT_START, is_first_rank, signal_handler
 from invar.errors import Stopped
 
-_LAUNCHERS = ("ACCELERATE_DYNAMO_BACKEND", "TORCHELASTIC_RUN_ID")  # variables that they set
+LAUNCHER_VARIABLES = ("ACCELERATE_DYNAMO_BACKEND", "TORCHELASTIC_RUN_ID")
 
 
 @contextmanager
 def stop_requests() -> Iterator[Callable[[], Stopped | None]]:
     """Yield a function that tells whether Ctrl-C or SIGTERM has come, or the launcher has died."""
     received: list[int] = []
+    is_launched = any(name in os.environ for name in LAUNCHER_VARIABLES)
 
     def on_signal(number: int, _: object) -> None:
         if number == signal.SIGINT and number in received and not is_launched:
-            raise KeyboardInterrupt  # a launcher repeats the first one, so that does not count
+            raise KeyboardInterrupt  # A second Ctrl-C stops at once. A launcher repeats the first.
         if not received and is_first_rank():
-            with suppress(OSError):  # print is not safe inside a handler
+            with suppress(OSError):  # `print` is not safe inside a handler.
                 os.write(2, b"\nSaving after this step.\n")
         received.append(number)
 
@@ -30,11 +31,5 @@ def stop_requests() -> Iterator[Callable[[], Stopped | None]]:
             return Stopped(signal.SIGTERM)
         return Stopped(received[0]) if received else None
 
-    is_launched = any(name in os.environ for name in _LAUNCHERS)
-    numbers = (signal.SIGINT, signal.SIGTERM)
-    before = [signal.signal(number, on_signal) for number in numbers]
-    try:
+    with signal_handler(signal.SIGINT, on_signal), signal_handler(signal.SIGTERM, on_signal):
         yield requested
-    finally:
-        for number, handler in zip(numbers, before, strict=True):
-            signal.signal(number, handler)

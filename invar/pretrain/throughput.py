@@ -1,4 +1,4 @@
-"""How much arithmetic a step is, how much the device can do, and where the time goes."""
+"""The FLOPs of a step, the device's peak FLOP/s, and the timing of steps."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -8,55 +8,54 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from invar._utils.compat import can_skip_patches
 from invar.encoder.acceleration import autocast
 from invar.encoder.vit import patch_size
-from invar.pretrain.config import PretrainConfig
-from invar.pretrain.network import can_skip_patches
-from invar.pretrain.views import Crops
+from invar.pretrain.config import CropsConfig, PretrainConfig
+
+PEAK_TIMING_S = 0.2
 
 T = TypeVar("T")
 
 
 def flops_per_pair(config: PretrainConfig, vit: Any, every_token: bool = False) -> float:
-    """In the matrix products of a step, from the backbone as it was loaded.
+    """Count a step's FLOPs in matrix products, for one pair. `vit` is the backbone as loaded.
 
     `every_token` counts the last MLP's work on patches even where no term reads them.
     """
     with torch.device("meta"):
-        terms = (term.build(name) for name, term in config.loss.active().items())
-        heads = sum(_weights(head) for term in terms if (head := term.head(vit.embed_dim, None)))
-    skips = not (every_token or config.loss.reads_patches) and can_skip_patches(vit)
+        terms = [term.build(name) for name, term in config.loss.active().items()]
+        modules = [term.make_head(vit.embed_dim, None) for term in terms]
+    heads = sum(_weights(module) for module in modules if module)
+    skips_patches = not (every_token or config.loss.reads_patches) and can_skip_patches(vit)
     # No gradient goes back through the blocks before the first adapter.
     depth = len(vit.blocks)
     adapted = min(depth, (config.adapters and config.adapters.blocks) or depth) / depth
 
-    def cost(crops: Crops, rank: int, learns: bool) -> float:
+    def cost(crops: CropsConfig, rank: int, backward: bool) -> float:
         patches = (crops.size // patch_size(vit)) ** 2
         tokens = patches + vit.num_prefix_tokens
 
         def in_blocks(size: Callable[[nn.Linear], int]) -> int:
-            whole, last_mlp = (
+            total, last_mlp = (
                 sum(size(layer) for layer in part.modules() if isinstance(layer, nn.Linear))
                 for part in (vit.blocks, vit.blocks[-1].mlp)
             )
-            return tokens * whole - (tokens - 1) * last_mlp * skips
+            return tokens * total - (tokens - 1) * last_mlp * skips_patches
 
         dense = in_blocks(lambda layer: layer.weight.numel())
         low_rank = adapted * in_blocks(lambda layer: rank * sum(layer.weight.shape))
         attention = 2 * tokens**2 * vit.embed_dim * len(vit.blocks)
         embedding = patches * _weights(vit.patch_embed)
         products = dense + low_rank + attention + heads + embedding
-        if learns:  # once more for the gradients of the inputs, and once for those of the weights
-            products += (
-                2 * (low_rank + adapted * attention + heads)
-                + adapted * dense
-                + (0 if rank else dense + embedding)
-            )
+        if backward:  # Once more for the inputs' gradients, and once for the weights'.
+            backbone = 0 if rank else dense + embedding
+            products += 2 * (low_rank + adapted * attention + heads) + adapted * dense + backbone
         return 2.0 * crops.count * products
 
-    rank, views = config.adapters.rank if config.adapters else 0, config.views
-    teacher = cost(views.teacher, rank * config.teacher.moves, learns=False)
-    return teacher + sum(cost(crops, rank, learns=True) for crops in views.student)
+    rank = config.adapters.rank if config.adapters else 0
+    teacher = cost(config.views.teacher, rank * config.teacher.uses_ema, backward=False)
+    return teacher + sum(cost(crops, rank, backward=True) for crops in config.views.student)
 
 
 def _weights(module: nn.Module) -> int:
@@ -64,32 +63,37 @@ def _weights(module: nn.Module) -> int:
 
 
 @torch.no_grad()
-def peak_flops(device: torch.device, bf16: bool, seconds: float = 0.2) -> float:
-    """The best rate of one large matrix product, by the quickest route that training has."""
+def peak_flops(device: torch.device, bf16: bool, seconds: float | None = None) -> float:
+    """The best FLOP/s of one large matrix product, with the kernels that training uses."""
     side = 1024 if device.type == "cpu" else 8192
     matrix = torch.rand(side, side, device=device, dtype=torch.bfloat16 if bf16 else torch.float32)
-    best, end = float("inf"), None
-    while end is None or time.perf_counter() < end:
-        synchronise(device)
+
+    def time_once() -> float:
+        synchronize(device)
         started = time.perf_counter()
         with autocast(device, bf16):
             functional.linear(matrix, matrix)
-        synchronise(device)
-        best = min(best, time.perf_counter() - started)
-        end = end or time.perf_counter() + seconds  # the first call sets the library up
+        synchronize(device)
+        return time.perf_counter() - started
+
+    best = time_once()  # The first call sets the library up.
+    end = time.perf_counter() + (seconds or PEAK_TIMING_S)
+    while time.perf_counter() < end:
+        best = min(best, time_once())
     return 2 * side**3 / best
 
 
-def synchronise(device: torch.device) -> None:
+def synchronize(device: torch.device) -> None:
     if device.type == "cuda":
         torch.cuda.synchronize(device)
 
 
-class Clock:
-    """Times the steps between two logged lines, and the waits for data among them."""
+class StepTimer:
+    """A stopwatch for the steps between two log records, and their waits for data."""
 
     def __init__(self) -> None:
-        self.started, self.waited = time.perf_counter(), 0.0
+        self.started = time.perf_counter()
+        self.waited = 0.0
 
     def timed(self, batches: Iterable[T]) -> Iterator[T]:
         asked = time.perf_counter()
@@ -102,5 +106,6 @@ class Clock:
         """The seconds since the last lap, and those of them that were spent waiting."""
         now = time.perf_counter()
         lap = now - self.started, self.waited
-        self.started, self.waited = now, 0.0
+        self.started = now
+        self.waited = 0.0
         return lap

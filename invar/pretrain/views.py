@@ -1,190 +1,118 @@
-"""Crops for the teacher and the student, cut in batches on the training device.
+"""Multi-crop augmentation for the teacher and the student, in batches on the training device.
 
-The randomness arrives with each sample, as numbers in [0, 1). A sample's crops are therefore the
-same on whichever rank it lands, and after any resume.
+This is our own code because the student's windows must line up with the teacher's patches. The
+randomness arrives with each sample, as uniforms in [0, 1), so a sample's crops are the same on
+whichever rank it lands, and after any resume.
 """
 
 import math
-from dataclasses import dataclass, replace
-from typing import Annotated, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from einops import rearrange
-from pydantic import Field
 from torch import Tensor
 from torch.nn import functional
 
-from invar.config import Count, Pixels, Positive, Share, settings
 from invar.encoder.vit import normalise
-from invar.errors import InvarError
-from invar.pretrain.compositing import DRAWS_PER_COMPOSITE, CompositingConfig, Compositor
+from invar.pretrain.compositing import Compositor
+from invar.pretrain.config import UNIFORMS_PER_COMPOSITE, UNIFORMS_PER_CROP, ViewsConfig
+from invar.pretrain.loader.batches import Batch
 from invar.pretrain.loader.masks import SCENERY
+from invar.pretrain.losses.base import Windows
 
-DRAWS_PER_CROP = 4
 MAX_ASPECT = 4 / 3
 MASK_SAMPLES = 4  # along each side of a patch
-Area = Annotated[Positive, Field(le=1)]
 
 
-@settings
-class Crops:
-    count: Annotated[Count, Field(le=32)] = 1
-    size: Pixels
-    """Pixels along each side: a multiple of the backbone's patch size."""
-    scale: tuple[Area, Area] = (0.32, 1.0)
-    """The least and the most of the frame's area that a crop covers."""
+class Views(NamedTuple):
+    """The normalized crops of one batch."""
 
-    def __post_init__(self) -> None:
-        if self.scale[0] > self.scale[1]:
-            raise ValueError("scale should be [least, most]")
-
-
-@settings
-class StudentCrops(Crops):
-    aligned: bool = False
-    """Take whole patches from a teacher's crop, as the patch terms need. Ignores `scale`."""
-    clean: bool = False
-    """Cut these from the frame that the teacher sees."""
-
-
-@settings
-class ViewsConfig:
-    teacher: Crops
-    student: Annotated[tuple[StudentCrops, ...], Field(min_length=1)]
-    frame_size: Pixels = 256
-    """Each pair is first cut to a random square, and resized to this."""
-    flip: bool = True
-    """Mirror half of the pairs, both views alike."""
-    focus: Share = 0.0
-    """The share of the pairs whose crops are placed over a random part of the foreground."""
-    compositing: CompositingConfig | None = None
-    """Paste the student's randomized crops over new backdrops at every step."""
-
-    def __post_init__(self) -> None:
-        if any(crops.aligned and crops.size > self.teacher.size for crops in self.student):
-            raise ValueError("an aligned student crop cannot be larger than the teacher's")
-
-    @property
-    def draws(self) -> int:
-        """How many random numbers a sample's crops need."""
-        composites = sum(crops.count for crops in self.student) if self.compositing else 0
-        return self.box_draws + DRAWS_PER_COMPOSITE * composites
-
-    @property
-    def box_draws(self) -> int:
-        """How many of those, from the first, place the crops."""
-        return 1 + DRAWS_PER_CROP * sum(crops.count for crops in (self.teacher, *self.student))
-
-    def check_fits(self, patch_size: int) -> None:
-        for crops in (self.teacher, *self.student):
-            if crops.size % patch_size:
-                nearest = max(1, round(crops.size / patch_size)) * patch_size
-                raise InvarError(
-                    f"A crop in 'views' is {crops.size} px, which is no multiple of this "
-                    f"backbone's {patch_size} px patches. Set its size to {nearest}."
-                )
-
-
-@dataclass(frozen=True)
-class Windows:
-    """Where one group of aligned student crops lies in the teacher's."""
-
-    source: list[int]  # (V,) which teacher crop
-    patches: Tensor  # (V, B, n) indices into that crop's flattened patches
-    parts: Tensor | None = None  # (V, B, n, MASK_SAMPLES**2) part codes within each patch
-
-
-@dataclass(frozen=True)
-class Views:
     teacher: Tensor  # (T, B, 3, S, S), from the clean frame
     student: list[Tensor]  # each (V, B, 3, s, s), from the randomized frame
-    windows: list[Windows | None]  # for each of `student`
+    windows: list[Windows | None]  # for each of `student`, if it is aligned
 
 
-class Masks(NamedTuple):
-    """What the simulator knows about a batch's frames."""
+@dataclass(frozen=True)
+class MultiCrop:
+    """The transform from a batch of frames to the teacher's and the student's crops."""
 
-    parts: Tensor  # (B, H, W) int16 part codes
-    is_real: Tensor  # (B,) whether the student's frame is a photograph
+    config: ViewsConfig
+    patch_size: int
+    compositor: Compositor | None = None
+
+    def __call__(self, batch: Batch) -> Views:
+        config = self.config
+        mirror = config.flip & (batch.uniforms[:, 0] < 0.5)
+        counts = [crops.count for crops in (config.teacher, *config.student)]
+        box_uniforms = batch.uniforms[:, 1 : config.num_box_uniforms]
+        box_uniforms = rearrange(box_uniforms, "b (v k) -> v b k", k=UNIFORMS_PER_CROP)
+        teacher_uniforms, *student_uniforms = box_uniforms.split(counts)
+        remaining = batch.uniforms[:, config.num_box_uniforms :]
+        composite_uniforms = iter(remaining.split(UNIFORMS_PER_COMPOSITE, dim=1))
+
+        clean = rearrange(batch.teacher, "b h w c -> b c h w").float()
+        randomized = rearrange(batch.student, "b h w c -> b c h w").float()
+        teacher_boxes = _random_boxes(teacher_uniforms, config.teacher.scale, mirror)
+        teacher = _crop(clean, teacher_boxes, config.teacher.size) / 255
+        views = Views(normalise(teacher), [], [])
+        for crops, uniforms in zip(config.student, student_uniforms, strict=True):
+            windows = None
+            if crops.aligned:
+                boxes, windows = self._aligned_boxes(uniforms, teacher_boxes, crops.size, batch)
+            else:
+                boxes = _random_boxes(uniforms, crops.scale, mirror)
+            pixels = _crop(clean if crops.clean else randomized, boxes, crops.size) / 255
+            if self.compositor and batch.masks and not crops.clean:
+                alpha = _crop((batch.masks.parts[:, None] != SCENERY).float(), boxes, crops.size)
+                composites = [
+                    self.compositor(*layers, batch.masks.is_real, next(composite_uniforms))
+                    for layers in zip(
+                        _crop(clean, boxes, crops.size) / 255, pixels, alpha, strict=True
+                    )
+                ]
+                pixels = torch.stack(composites)
+            views.student.append(normalise(pixels))
+            views.windows.append(windows)
+        return views
+
+    def _aligned_boxes(
+        self, uniforms: Tensor, teacher_boxes: Tensor, size: int, batch: Batch
+    ) -> tuple[Tensor, Windows]:
+        """Windows of `size` pixels, at random whole-patch offsets in the teacher's crops."""
+        grid = self.config.teacher.size // self.patch_size
+        side = size // self.patch_size
+        teacher_crops = [index % len(teacher_boxes) for index in range(len(uniforms))]
+        origin, extent = torch.stack([teacher_boxes[i] for i in teacher_crops]).split(2, dim=-1)
+        offset = (uniforms[..., :2] * (grid - side + 1)).floor().clamp(max=grid - side)  # (V, B, 2)
+        boxes = torch.cat([origin + extent * offset / grid, extent * side / grid], dim=-1)
+        steps = torch.arange(side, device=uniforms.device)
+        corner = (offset[..., 1] * grid + offset[..., 0]).long()
+        patch_index = corner[..., None] + (steps[:, None] * grid + steps).flatten()
+        parts = None
+        if batch.masks:
+            parts = _crop(batch.masks.parts[:, None].float(), boxes, side * MASK_SAMPLES, "nearest")
+            parts = rearrange(parts.long(), "v b 1 (h y) (w x) -> v b (h w) (y x)", h=side, w=side)
+        return boxes, Windows(teacher_crops, patch_index, parts)
 
 
-def make_views(
-    teacher_frames: Tensor,
-    student_frames: Tensor,
-    draws: Tensor,
-    config: ViewsConfig,
-    patch_size: int,
-    masks: Masks | None = None,
-    compositor: Compositor | None = None,
-) -> Views:
-    """From frames (B, H, W, 3) in uint8, and `draws` (B, config.draws)."""
-    mirror = config.flip & (draws[:, 0] < 0.5)
-    counts = [crops.count for crops in (config.teacher, *config.student)]
-    teacher_draws, *student_draws = rearrange(
-        draws[:, 1 : config.box_draws], "b (v k) -> v b k", k=DRAWS_PER_CROP
-    ).split(counts)
-    composite_draws = iter(draws[:, config.box_draws :].split(DRAWS_PER_COMPOSITE, dim=1))
-
-    teacher_boxes = _random_boxes(teacher_draws, config.teacher.scale, mirror)
-    clean, randomized = _as_floats(teacher_frames), _as_floats(student_frames)
-    student, windows = [], []
-    for crops, crop_draws in zip(config.student, student_draws, strict=True):
-        if crops.aligned:
-            grids = config.teacher.size // patch_size, crops.size // patch_size
-            boxes, window = _window_boxes(crop_draws, teacher_boxes, *grids)
-            if masks:
-                window = replace(window, parts=_parts_by_patch(masks.parts, boxes, grids[1]))
-        else:
-            boxes, window = _random_boxes(crop_draws, crops.scale, mirror), None
-        pixels = _cut(clean if crops.clean else randomized, boxes, crops.size) / 255
-        if compositor and masks and not crops.clean:
-            foreground = _cut((masks.parts[:, None] != SCENERY).float(), boxes, crops.size)
-            layers = zip(_cut(clean, boxes, crops.size) / 255, pixels, foreground, strict=True)
-            pixels = torch.stack(
-                [compositor(*crop, masks.is_real, next(composite_draws)) for crop in layers]
-            )
-        student.append(normalise(pixels))
-        windows.append(window)
-    teacher = normalise(_cut(clean, teacher_boxes, config.teacher.size) / 255)
-    return Views(teacher, student, windows)
-
-
-def _parts_by_patch(parts: Tensor, boxes: Tensor, grid: int) -> Tensor:
-    codes = _cut(parts[:, None].float(), boxes, grid * MASK_SAMPLES, "nearest").long()
-    return rearrange(codes, "v b 1 (h y) (w x) -> v b (h w) (y x)", h=grid, w=grid)
-
-
-def _as_floats(frames: Tensor) -> Tensor:
-    return rearrange(frames, "b h w c -> b c h w").float()
-
-
-def _random_boxes(draws: Tensor, scale: tuple[float, float], mirror: Tensor) -> Tensor:
+def _random_boxes(uniforms: Tensor, scale: tuple[float, float], mirror: Tensor) -> Tensor:
     """(V, B, 4): x, y, width, height as shares of the frame. A mirrored box has negative width."""
-    area = scale[0] + (scale[1] - scale[0]) * draws[..., 0]
-    # Only aspect ratios at which that area fits inside the frame.
-    aspect = torch.exp((2 * draws[..., 1] - 1) * (-area.log()).clamp(max=math.log(MAX_ASPECT)))
-    width, height = (area * aspect).sqrt(), (area / aspect).sqrt()
-    x, y = draws[..., 2] * (1 - width), draws[..., 3] * (1 - height)
+    area = scale[0] + (scale[1] - scale[0]) * uniforms[..., 0]
+    # The aspect ratio is limited to those at which that area fits inside the frame.
+    aspect = torch.exp((2 * uniforms[..., 1] - 1) * (-area.log()).clamp(max=math.log(MAX_ASPECT)))
+    width = (area * aspect).sqrt()
+    height = (area / aspect).sqrt()
+    x = uniforms[..., 2] * (1 - width)
+    y = uniforms[..., 3] * (1 - height)
     return torch.stack([x + width * mirror, y, torch.where(mirror, -width, width), height], dim=-1)
 
 
-def _window_boxes(draws: Tensor, outer: Tensor, grid: int, window: int) -> tuple[Tensor, Windows]:
-    """Boxes of `window` patches a side, at random whole-patch offsets in the teacher's `grid`."""
-    source = [index % len(outer) for index in range(len(draws))]
-    origin, size = torch.stack([outer[index] for index in source]).split(2, dim=-1)
-    offset = (draws[..., :2] * (grid - window + 1)).floor().clamp(max=grid - window)  # (V, B, 2)
-    boxes = torch.cat([origin + size * offset / grid, size * window / grid], dim=-1)
-    steps = torch.arange(window, device=draws.device)
-    first = (offset[..., 1] * grid + offset[..., 0]).long()
-    return boxes, Windows(source, first[..., None] + (steps[:, None] * grid + steps).flatten())
-
-
-def _cut(frames: Tensor, boxes: Tensor, size: int, mode: str = "bilinear") -> Tensor:
-    """Every crop of every frame in one call: a frame's crops are stacked into one tall grid."""
-    centres = (torch.arange(size, device=frames.device) + 0.5) / size
-    x, y = (
-        2 * (boxes[..., axis, None] + boxes[..., axis + 2, None] * centres) - 1 for axis in (0, 1)
-    )
+def _crop(frames: Tensor, boxes: Tensor, size: int, mode: str = "bilinear") -> Tensor:
+    """Cut every crop of every frame in one call, by stacking a frame's crops into one tall grid."""
+    centers = (torch.arange(size, device=frames.device) + 0.5) / size
+    x = 2 * (boxes[..., 0, None] + boxes[..., 2, None] * centers) - 1
+    y = 2 * (boxes[..., 1, None] + boxes[..., 3, None] * centers) - 1
     grid = torch.stack(torch.broadcast_tensors(x[..., None, :], y[..., :, None]), dim=-1)
     grid = rearrange(grid, "v b h w xy -> b (v h) w xy")
     crops = functional.grid_sample(frames, grid, mode, "border", align_corners=False)

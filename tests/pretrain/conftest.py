@@ -17,20 +17,15 @@ def own_cache(tmp_path_factory, monkeypatch):
             thread.join()
 
 
+@pytest.fixture(autouse=True)
+def _time_one_product_for_the_peak(monkeypatch):
+    monkeypatch.setattr("invar.pretrain.throughput.PEAK_TIMING_S", 0)
+
+
 @pytest.fixture(scope="session")
-def reference(tmp_path_factory, corpus, tiny):
+def reference(shared, corpus, tiny):
     """What every engine, and every interrupted run, must arrive at."""
-    path = tmp_path_factory.mktemp("one process")
-    pretrain(tiny(EVERYTHING), [corpus.folder], path)
-    return path
-
-
-@pytest.fixture
-def half_done(tmp_path, reference):
-    """The reference as it stood at step 3."""
-    path = shutil.copytree(reference, tmp_path / "half")
-    shutil.rmtree(path / "checkpoints/step-00000006")
-    return path
+    return shared("one process", lambda path: pretrain(tiny(EVERYTHING), [corpus.folder], path))
 
 
 @pytest.fixture

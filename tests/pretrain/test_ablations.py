@@ -20,9 +20,11 @@ from tests.pretrain.tools import batches_of, final_state, keys_of, trainer_for, 
 @pytest.fixture
 def labelled(tmp_path, corpus):
     """120 pairs in 60 episodes, whose keys spell their labels."""
-    jpeg, files = next(corpus.samples("train", 1)).files["clean.jpg"], []
+    jpeg = next(corpus.samples("train", 1)).files["clean.jpg"]
+    files = []
     for index in range(120):
-        robot, task = ("arm", "hand")[index // 60], ("pour", "stack", "play")[index // 2 % 3]
+        robot = ("arm", "hand")[index // 60]
+        task = ("pour", "stack", "play")[index // 2 % 3]
         objects = (["cup"], ["cup", "block"])[index % 2]
         parts = {i: {"name": f"{name}_{i}", "role": "object"} for i, name in enumerate(objects)}
         record = {"robot": robot, "task": task, "episode": index // 2, "mask_ids": parts}
@@ -90,26 +92,29 @@ def test_who_sees_which_view(tmp_path, tiny):
     assert set(seen(**{"teacher.sees": "randomized"})) == {(1, 2), (2, 1)}
 
 
-@pytest.mark.parametrize("backbone", ["test_vit", "vit_small_patch16_dinov3_qkvb"])
-def test_adapters_alone_learn_and_fold_into_a_plain_vit(corpus, tiny, backbone):
+@pytest.mark.parametrize(
+    "backbone", ["test_vit", pytest.param("vit_small_patch16_dinov3_qkvb", marks=pytest.mark.slow)]
+)
+def test_adapters_alone_learn_and_merge_into_a_plain_vit(corpus, tiny, backbone):
     config = tiny(
         {"adapters.rank": 2, "backbone": f"random:{backbone}", "batch_size": 2, "optim.lr": 0.05}
     )
-    trainer, plain = trainer_for(config), load_backbone(config.backbone).vit
+    method = trainer_for(config)
+    plain = load_backbone(config.backbone).vit
     with torch.no_grad():  # or a random DINOv3's blocks hardly count
-        for name, weight in trainer.student.named_parameters():
+        for name, weight in method.student.named_parameters():
             weight += 0.3 * ("gamma" in name)
-    before = {name: weight.clone() for name, weight in trainer.student.state_dict().items()}
+    before = {name: weight.clone() for name, weight in method.student.state_dict().items()}
     for step in range(2):
-        trainer.step(batches_of(config, corpus.folder)[step], step)
-    after = trainer.student.state_dict()
+        method.step(batches_of(config, corpus.folder)[step], step)
+    after = method.student.state_dict()
     changed = {name for name in after if not torch.equal(after[name], before[name])}
     assert changed == {name for name in after if name.endswith((".up", ".down"))}
     assert any("qkv" in name for name in changed)
     plain.load_state_dict(merged_vit_state(after))
     pixels = torch.randn(2, 3, 64, 64)
     torch.testing.assert_close(
-        run_vit(plain, pixels), run_vit(trainer.student.vit, pixels), atol=2e-3, rtol=0
+        run_vit(plain, pixels), run_vit(method.student.vit, pixels), atol=2e-3, rtol=0
     )
 
 
@@ -136,7 +141,8 @@ def test_real_frames_are_their_share_of_each_batch_and_go_to_both_networks(tmp_p
         frame.convert(mode).save(folder / name)
     (folder / "._a.JPG").write_bytes(b"Finder")
     changes = {"anchor.frames": str(folder), "anchor.share": 0.25, "batch_size": 8}
-    batches, seen = batches_of(tiny(changes), corpus.folder), []
+    batches = batches_of(tiny(changes), corpus.folder)
+    seen = []
     for batch in (batches[0], batches[1]):
         real = np.isin(batch.keys, list(names))
         assert real.sum() == 2

@@ -19,16 +19,16 @@ from invar.encoder.vit import MEAN, STD
 from invar.errors import InvarError
 from invar.generate import RenderConfig, render_corpus
 from invar.pretrain import PretrainConfig, photometric, pretrain
-from invar.pretrain.compositing import DRAWS_PER_COMPOSITE, CompositingConfig, Compositor
-from invar.pretrain.loader.batches import Batches
+from invar.pretrain.compositing import Compositor
+from invar.pretrain.config import UNIFORMS_PER_COMPOSITE, CompositingConfig
+from invar.pretrain.loader.batches import BatchDataset
 from invar.pretrain.loader.masks import IGNORED, SCENERY, UNKNOWN, part_codes
 from invar.pretrain.loader.sources import open_data
 from invar.pretrain.logger import read_metrics
 from invar.pretrain.losses import foreground
-from invar.pretrain.losses.base import Step
-from invar.pretrain.network import NetworkOutput
+from invar.pretrain.losses.base import LossInputs, NetworkOutput, Windows
 from invar.pretrain.run import Run
-from invar.pretrain.views import Windows, make_views
+from invar.pretrain.views import MultiCrop
 from tests.helpers import TINY_ADAPT
 
 CPU = torch.device("cpu")
@@ -48,10 +48,9 @@ def square_sample(left, top, name="hand", mask_id=5):
 
 
 def crops_of(sample, config, corpus):
-    batches = Batches(open_data([corpus.folder], config).sources, config, 0, 1)
-    batches.pair = lambda position: batches._decode(sample, position)
-    batch = batches[0]
-    views = make_views(*batch[:3], config.views, 16, batch.masks)
+    batches = BatchDataset(open_data([corpus.folder], config).sources, config, 0, 1)
+    batches._read = lambda position: (batches._decode(sample, position), [])
+    views = MultiCrop(config.views, 16)(batches[0])
     return views.student[0][0, :, 0] * STD[0] + MEAN[0], views.windows[0].parts[0]
 
 
@@ -78,9 +77,8 @@ def test_a_part_keeps_its_code_between_scenes_and_a_sample_with_no_mask_is_all_k
     assert (crops_of(foreign, recipe({"views.compositing": "null"}), corpus)[1] == UNKNOWN).all()
 
 
-def test_protected_scenery_is_kept_and_only_train_views_keep_their_own_colours(
-    user_scene, tmp_path
-):
+@pytest.mark.slow
+def test_protected_scenery_is_kept_and_only_train_views_keep_their_own_colors(user_scene, tmp_path):
     small = {"pairs": 6, "height": 48, "width": 48, "cameras": "side", "workers": 1}
     config = RenderConfig(mjcf=str(user_scene), protect="ground", own_colors=1, **small)
     corpus = render_corpus(config, tmp_path / "corpus")
@@ -94,16 +92,17 @@ def test_protected_scenery_is_kept_and_only_train_views_keep_their_own_colours(
 
 def test_the_foreground_term_follows_its_formula():
     torch.manual_seed(0)
-    student, teacher = torch.randn(1, 2, 12, 8), torch.randn(1, 2, 20, 8)
+    student = torch.randn(1, 2, 12, 8)
+    teacher = torch.randn(1, 2, 20, 8)
     windows = Windows([0], torch.randint(20, (1, 2, 12)), torch.randint(-1, 4, (1, 2, 12, 3)))
     windows.parts[0, 1, 2:] = SCENERY  # too little foreground to get its whole share
-    step = Step(
+    inputs = LossInputs(
         NetworkOutput(None, [student], {}), NetworkOutput(None, [teacher], {}), [windows], 0
     )
     codes = foreground.part_vectors(8, CPU).numpy()
     expected = 0
     for crop, patch in itertools.product(range(2), range(12)):
-        feature = teacher[0, crop, windows.patches[0, crop, patch]].numpy()
+        feature = teacher[0, crop, windows.patch_index[0, crop, patch]].numpy()
         unit = feature / np.linalg.norm(feature)
         special = {IGNORED: codes[SCENERY], SCENERY: codes[SCENERY], UNKNOWN: unit}
         parts = windows.parts[0, crop].numpy()
@@ -113,7 +112,7 @@ def test_the_foreground_term_follows_its_formula():
             for share, mask in ((0.2, parts == SCENERY), (0.8, parts > SCENERY))
         )
         expected += weight * cosine(student[0, crop, patch].numpy(), target) / 2
-    got = foreground.Config(parts=0.3, scenery=0.2).build("foreground")(step)
+    got = foreground.ForegroundLossConfig(parts=0.3, scenery=0.2).build("foreground")(inputs)
     assert got.item() == pytest.approx(expected, rel=1e-5)
 
 
@@ -125,23 +124,23 @@ def test_blur_and_compression_are_scipys():
     ):
         expected = ndimage.gaussian_filter(image, sigma, mode="nearest", radius=3, axes=(1, 2))
         np.testing.assert_allclose(got, expected, atol=1e-5)
-    grey = pixels[:1, :1].expand(1, 3, 8, 8)
+    gray = pixels[:1, :1].expand(1, 3, 8, 8)
     steps = 0.05 * (1 + np.add.outer(range(8), range(8)) / 2)
-    spectrum = np.round(fft.dctn(grey[0, 0].numpy(), norm="ortho") / steps) * steps
-    got = photometric.compress(grey, torch.full((1, 1, 1, 1), 0.05))
+    spectrum = np.round(fft.dctn(gray[0, 0].numpy(), norm="ortho") / steps) * steps
+    got = photometric.jpeg_artifacts(gray, torch.full((1, 1, 1, 1), 0.05))
     np.testing.assert_allclose(got[0, 1], fft.idctn(spectrum, norm="ortho").clip(0, 1), atol=1e-5)
 
 
 def test_a_composite_keeps_the_foreground_and_depends_on_its_own_sample_alone():
     generator = torch.Generator().manual_seed(0)
     compositor = Compositor(CompositingConfig(clean=0, backdrop=1), None, CPU)
-    draws = torch.rand(64, DRAWS_PER_COMPOSITE, generator=generator)
+    uniforms = torch.rand(64, UNIFORMS_PER_COMPOSITE, generator=generator)
     alpha = (torch.arange(48) < 24).float().expand(64, 1, 48, 48)
     dark, bright = (torch.full((64, 3, 48, 48), level) for level in (0.1, 0.7))
 
     def composite(pixels, is_real=False, rows=slice(None)):
         real = torch.full((64,), is_real)
-        return compositor(dark[rows], pixels[rows], alpha[rows], real[rows], draws[rows])
+        return compositor(dark[rows], pixels[rows], alpha[rows], real[rows], uniforms[rows])
 
     change = composite(bright) - composite(dark)
     assert change[..., :16].mean() > 0.3
@@ -153,10 +152,12 @@ def test_a_composite_keeps_the_foreground_and_depends_on_its_own_sample_alone():
     assert composite(bright).equal(dark)
 
 
+@pytest.mark.slow
 def test_the_default_method_trains_the_last_blocks_and_counts_photographs_by_content(
-    corpus, tmp_path
+    corpus, tmp_path, monkeypatch
 ):
-    (photos := tmp_path / "photos").mkdir()
+    photos = tmp_path / "photos"
+    photos.mkdir()
     Image.effect_noise((90, 60), 60).save(photos / "a.png")
     with_photos = {"views.compositing.photos": str(photos)}
     pretrain(recipe(with_photos), [corpus.folder], tmp_path / "photos-run")
@@ -173,7 +174,9 @@ def test_the_default_method_trains_the_last_blocks_and_counts_photographs_by_con
     assert {name.split(".")[2] for name in student if name.endswith(".up")} == {max(blocks)}
 
     moved = {"views.compositing.photos": str(shutil.move(photos, tmp_path / "moved"))}
-    pretrain(recipe(moved), [corpus.folder], tmp_path / "photos-run")
+    with monkeypatch.context() as patch:  # A finished run does not load its backdrops.
+        patch.delattr("invar.pretrain.launch.Compositor")
+        pretrain(recipe(moved), [corpus.folder], tmp_path / "photos-run")
     Image.effect_noise((90, 60), 20).save(tmp_path / "moved/b.png")
     with pytest.raises(InvarError, match="fingerprint of the photographs"):
         pretrain(recipe(moved), [corpus.folder], tmp_path / "photos-run")

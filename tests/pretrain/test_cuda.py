@@ -35,13 +35,13 @@ def test_compiled_bf16_resumes_and_follows_fp32(tmp_path, corpus, reference, con
 def test_a_step_never_waits_for_the_gpu(corpus, tiny):
     default = {"loss.foreground": "{}", "views.compositing": "{}"}
     config = tiny(FAST | default | {"backbone": "random:vit_small_plus_patch16_dinov3"})
-    trainer, batch = trainer_for(config), batches_of(config, corpus.folder)[0]
-    trainer.compositor = Compositor(config.views.compositing, None, torch.device("cuda"))
-    batch = batch.to(torch.device("cuda"))
-    trainer.step(batch, 0)
+    compositor = Compositor(config.views.compositing, None, torch.device("cuda"))
+    method = trainer_for(config, compositor=compositor, on_cuda=True)
+    batch = batches_of(config, corpus.folder)[0].to(torch.device("cuda"))
+    method.step(batch, 0)
     torch.cuda.set_sync_debug_mode("error")
     try:
-        loss = trainer.step(batch, 1)["loss"]
+        loss = method.step(batch, 1)["loss"]
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert loss.isfinite()

@@ -10,50 +10,116 @@ from invar.pretrain import pretrain
 from invar.pretrain.distributed.engine import Engine
 from invar.pretrain.logger import read_metrics
 from tests.helpers import finish
-from tests.pretrain.tools import EVERYTHING, assert_same_run, final_state, flags, free_port, launch
+from tests.pretrain.processes import free_port
+from tests.pretrain.tools import (
+    EVERYTHING,
+    assert_same_run,
+    final_state,
+    flags,
+    job,
+    launch,
+    launch_jobs,
+)
+
+ACCUMULATING = EVERYTHING | {"accumulation_steps": 2}
+ADAPTERS = EVERYTHING | {
+    "steps": 3,
+    "teacher.momentum": 1,
+    "optim.lr": 0.01,
+    "adapters.rank": 2,
+    "adapters.blocks": 1,
+    "loss.foreground": "{}",
+    "views.compositing": "{}",
+}
+# For each config in launch/: its ranks, its engine, and the runs that its one launch makes.
+LAUNCHES = {
+    "cpu": (2, "ddp", ["fresh", "taken over"]),
+    "ddp": (3, "ddp", ["fresh", "resumed"]),
+    "zero2": (2, "zero2", ["fresh", "resumed", "adapters"]),
+    "zero3": (2, "zero3", ["fresh", "resumed", "adapters", "taken over"]),
+}
+
+
+@pytest.fixture(scope="module")
+def launched(shared, corpus, reference):
+    """`launched(config)` is a folder with the runs of that launch, and its output."""
+
+    def build(config, folder):
+        ranks, _, names = LAUNCHES[config]
+        runs = {
+            "fresh": (ACCUMULATING, None),
+            "resumed": (ACCUMULATING, folder / "fresh"),
+            "adapters": (ADAPTERS, None),
+            "taken over": (EVERYTHING | {"checkpoint_every": 1}, reference),
+        }
+        jobs = [job(corpus, folder / name, *runs[name]) for name in names]
+        (folder / "output.txt").write_text(launch_jobs(config, ranks, jobs, folder))
+
+    return lambda config: shared(f"launched-{config}", lambda folder: build(config, folder))
 
 
 def engines(run):
     return [(row["engine"], row["ranks"]) for row in read_metrics(run)]
 
 
-@pytest.mark.parametrize(
-    ("config", "ranks", "engine"),
-    [
-        ("gpu", 1, "single"),
-        ("cpu", 2, "ddp"),
-        ("ddp", 3, "ddp"),
-        ("zero2", 2, "zero2"),
-        ("zero3", 2, "zero3"),
-    ],
-)
-def test_each_engine_matches_one_process(tmp_path, corpus, reference, config, ranks, engine):
-    arguments = "--data", corpus.folder, "--out", tmp_path, "--accumulation-steps", 2
-    output = finish(launch(config, ranks, *arguments, *flags(EVERYTHING)))
-    assert output.count(f"{ranks} x cpu ({engine})") == 1
-    assert engines(tmp_path) == [(engine, ranks)] * 6
+@pytest.mark.slow
+def test_a_launch_on_one_device_matches_one_process(tmp_path, corpus, reference):
+    arguments = "--data", corpus.folder, "--out", tmp_path, *flags(ACCUMULATING)
+    assert finish(launch("gpu", 1, *arguments)).count("1 x cpu (single)") == 1
+    assert engines(tmp_path) == [("single", 1)] * 6
     assert_same_run(tmp_path, reference)
-    if ranks > 2 or "zero" in engine:  # test_resume.py has the others
-        unbroken = final_state(tmp_path)
-        shutil.rmtree(tmp_path / "checkpoints/step-00000006")
-        finish(launch(config, ranks, *arguments, *flags(EVERYTHING)))
-        torch.testing.assert_close(final_state(tmp_path), unbroken, atol=0, rtol=0)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("config", LAUNCHES)
+def test_each_engine_matches_one_process(launched, reference, config):
+    ranks, engine, runs = LAUNCHES[config]
+    output = (launched(config) / "output.txt").read_text()
+    assert output.count(f"{ranks} x cpu ({engine})") == len(runs)
+    assert engines(launched(config) / "fresh") == [(engine, ranks)] * 6
+    assert_same_run(launched(config) / "fresh", reference)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("config", ["ddp", "zero2", "zero3"])  # test_resume.py has the others.
+def test_each_engine_resumes_exactly(launched, config):
+    folder = launched(config)
+    assert "Resuming at step 3" in (folder / "output.txt").read_text()
+    resumed = final_state(folder / "resumed")
+    torch.testing.assert_close(resumed, final_state(folder / "fresh"), atol=0, rtol=0)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("config", ["zero2", "zero3"])
-def test_zero_trains_the_default_recipes_adapters(tmp_path, corpus, tiny, config):
-    changes = EVERYTHING | {"adapters.rank": 2, "steps": 3, "teacher.momentum": 1, "optim.lr": 0.01}
-    changes |= {"adapters.blocks": 1, "loss.foreground": "{}", "views.compositing": "{}"}
-    pretrain(tiny(changes), [corpus.folder], tmp_path / "one")
-    finish(launch(config, 2, "--data", corpus.folder, "--out", tmp_path / "two", *flags(changes)))
-    assert engines(tmp_path / "two") == [(config, 2)] * 3
-    assert_same_run(tmp_path / "two", tmp_path / "one")
-    one, two = (final_state(tmp_path / run)["student"] for run in ("one", "two"))
-    torch.testing.assert_close(two, one, atol=1e-3, rtol=0)
+def test_zero_trains_the_default_recipes_adapters(launched, tmp_path, corpus, tiny, config):
+    pretrain(tiny(ADAPTERS), [corpus.folder], tmp_path)
+    run = launched(config) / "adapters"
+    assert engines(run) == [(config, 2)] * 3
+    assert_same_run(run, tmp_path)
+    student = final_state(run)["student"]
+    torch.testing.assert_close(student, final_state(tmp_path)["student"], atol=1e-3, rtol=0)
 
 
+@pytest.mark.slow
+def test_zero_resumes_what_one_process_began(launched, reference):
+    run = launched("zero3") / "taken over"
+    assert engines(run) == [("single", 1)] * 3 + [("zero3", 2)] * 3
+    assert_same_run(run, reference)
+
+
+@pytest.mark.slow
+def test_a_run_resumes_on_more_ranks_and_then_on_fewer(launched, tmp_path, corpus, reference, tiny):
+    run = shutil.copytree(launched("cpu") / "taken over", tmp_path / "run")
+    shutil.rmtree(run / "checkpoints/step-00000006")
+    pretrain(tiny(EVERYTHING), [corpus.folder], run)
+    assert [row["ranks"] for row in read_metrics(run)] == [1, 1, 1, 2, 2, 1]
+    assert_same_run(run, reference)
+
+
+@pytest.mark.slow
 def test_two_launchers_on_loopback_match_one_process(tmp_path, corpus, reference):
-    port, arguments = free_port(), ("--data", corpus.folder, "--out", tmp_path, *flags(EVERYTHING))
+    port = free_port()
+    arguments = "--data", corpus.folder, "--out", tmp_path, *flags(EVERYTHING)
     machines = [
         launch("multi-node", 2, *arguments, options=("--machine_rank", machine), port=port)
         for machine in range(2)
@@ -64,20 +130,16 @@ def test_two_launchers_on_loopback_match_one_process(tmp_path, corpus, reference
     assert_same_run(tmp_path, reference)
 
 
-def test_zero_resumes_what_one_process_began(half_done, corpus, reference):
-    finish(launch("zero3", 2, "--data", corpus.folder, "--out", half_done, *flags(EVERYTHING)))
-    assert engines(half_done) == [("single", 1)] * 3 + [("zero3", 2)] * 3
-    assert_same_run(half_done, reference)
-
-
-@pytest.mark.parametrize("passes", [2, 7])
-def test_accumulation_matches_one_pass(tmp_path, corpus, reference, tiny, passes, monkeypatch):
+@pytest.mark.parametrize("micro_batches", [2, pytest.param(7, marks=pytest.mark.slow)])
+def test_accumulation_matches_one_pass(
+    tmp_path, corpus, reference, tiny, micro_batches, monkeypatch
+):
     losses = []
     backward = Engine.backward
     monkeypatch.setattr(Engine, "backward", lambda *call: (losses.append(call), backward(*call)))
-    pretrain(tiny(EVERYTHING | {"accumulation_steps": passes}), [corpus.folder], tmp_path)
+    pretrain(tiny(EVERYTHING | {"accumulation_steps": micro_batches}), [corpus.folder], tmp_path)
     assert_same_run(tmp_path, reference)
-    assert len(losses) == 6 * passes
+    assert len(losses) == 6 * micro_batches
 
 
 def test_what_cannot_work_is_refused(tmp_path, corpus, tiny, monkeypatch):

@@ -10,10 +10,10 @@ from invar.eval.models import load_model_pair
 from invar.eval.patch_matching import patch_matching
 from invar.pretrain import pretrain
 from invar.pretrain.diagnostics import feature_health
-from invar.pretrain.loader.batches import Batches
+from invar.pretrain.loader.batches import BatchDataset
 from invar.pretrain.logger import read_metrics
 from invar.pretrain.run import Run
-from tests.helpers import TINY, invar
+from tests.helpers import TINY, run_cli
 from tests.pretrain.tools import EVERYTHING, final_state, write_tar
 
 PROTOTYPES_ALONE = EVERYTHING | {
@@ -48,6 +48,7 @@ def test_health_is_measured_against_the_backbone():
     assert shrunk["feature_spread_kept"] == pytest.approx(0.01, rel=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("changes", "diagnosis"),
     [
@@ -72,11 +73,11 @@ def test_a_collapse_stops_the_run_with_its_diagnosis(tmp_path, corpus, tiny, cha
 
 
 def test_a_nan_is_traced_to_its_step_and_never_saved(tmp_path, corpus, tiny, monkeypatch):
-    def poisoned(self, step, read=Batches.__getitem__):
+    def poisoned(self, step, read=BatchDataset.__getitem__):
         batch = read(self, step)
         return batch._replace(student=batch.student * (math.nan if step == 3 else 1.0))
 
-    monkeypatch.setattr(Batches, "__getitem__", poisoned)
+    monkeypatch.setattr(BatchDataset, "__getitem__", poisoned)
     config = tiny({"log_every": 100, "checkpoint_every": 3})
     with pytest.raises(
         InvarError, match=r"loss \(patch, cls, relation, contrast\) .* NaN .* step 4"
@@ -96,13 +97,15 @@ def test_validation_is_the_patch_matching_probe_on_val(run_path, encoder_path, c
     assert abs(result["accuracy"] - result["backbone"]["accuracy"]) > 0.01
 
 
+@pytest.mark.slow
 def test_each_robot_has_a_probe_which_picks_the_best_and_trains_nothing(tmp_path, corpus, tiny):
     jpegs = [sample.files["clean.jpg"] for sample in corpus.samples("train", 3)]
     for split, count in (("train", 48), ("val", 24)):
         files = []
         for index in range(count):
             # One robot's action can be read off its frame, and the other's cannot.
-            robot, frame = ("seen", "blind")[index % 2], index // 2 % 3
+            robot = ("seen", "blind")[index % 2]
+            frame = index // 2 % 3
             action = [frame, frame == 1] if robot == "seen" else [index // 6 % 2] * 5
             record = json.dumps({"robot": robot, "action": action, "episode": index // 12})
             files += [(f"{index}.{view}.jpg", jpegs[frame]) for view in ("clean", "rand0")]
@@ -114,16 +117,25 @@ def test_each_robot_has_a_probe_which_picks_the_best_and_trains_nothing(tmp_path
     last = read_metrics(tmp_path / "probed")[-1]
     assert last["val/action_probe/seen"] > 0.99
     assert last["val/action_probe/blind"] == pytest.approx(0, abs=0.01)
-    assert Run.read(tmp_path / "probed").checkpoints.facts(6)["score"] == last["val/action_probe"]
+    assert (
+        Run.read(tmp_path / "probed").checkpoints.metadata(6)["score"] == last["val/action_probe"]
+    )
     torch.testing.assert_close(
         *(final_state(tmp_path / n) for n in ("probed", "plain")), atol=0, rtol=0
     )
 
 
-def test_another_tracker_gets_the_same_figures(tmp_path, corpus, tiny):
-    offline = {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
+@pytest.mark.slow
+def test_another_tracker_gets_the_same_metrics(tmp_path, corpus, tiny, monkeypatch):
+    import wandb
+
+    monkeypatch.setenv("WANDB_MODE", "offline")
+    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
     arguments = "--data", corpus.folder, "--out", tmp_path, "--trackers", "wandb"
-    invar("pretrain", "--config", TINY, *arguments, env=offline)
+    try:
+        run_cli("pretrain", "--config", TINY, *arguments)
+    finally:
+        wandb.teardown()
     (record,) = tmp_path.glob("wandb/offline-*/*.wandb")
     assert repr(read_metrics(tmp_path)[2]["feature_rank"]).encode() in record.read_bytes()
     for name, message in (("wandbb", "Did you mean 'wandb'"), ("aim", "pip install aim")):

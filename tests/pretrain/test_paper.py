@@ -13,16 +13,15 @@ import invar
 from invar.config import load
 from invar.encoder.loading import load_backbone
 from invar.pretrain import PretrainConfig, export, pretrain
-from invar.pretrain.distributed import engine
 from invar.pretrain.logger import read_metrics
 from invar.pretrain.losses import dino
-from invar.pretrain.losses.base import Step
-from invar.pretrain.network import NetworkOutput, update_teacher
-from invar.pretrain.trainer import Trainer
-from invar.pretrain.views import make_views
+from invar.pretrain.losses.base import LossInputs, NetworkOutput
+from invar.pretrain.method import ema_update
+from invar.pretrain.run import Run
 from tests.helpers import DINOV2
-from tests.pretrain.tools import batches_of, final_state
+from tests.pretrain.tools import batches_of, trainer_for
 
+pytestmark = pytest.mark.slow
 SMALL = {
     "backbone": "random:vit_small_plus_patch16_dinov3",
     "steps": 2,
@@ -34,7 +33,7 @@ SMALL = {
 
 def test_it_takes_real_steps_and_exports_its_teacher(tmp_path, corpus):
     pretrain(load(PretrainConfig, "pretrain", "paper", SMALL), [corpus.folder], tmp_path / "run")
-    state = final_state(tmp_path / "run")
+    state = Run.read(tmp_path / "run").checkpoints.load(2, "student", "teacher", "terms")
     assert state["terms"]["prototype.centre"].shape == (65_536,)
     assert [row["step"] for row in read_metrics(tmp_path / "run")] == [1, 2]
     export(tmp_path / "run", tmp_path / "encoder")
@@ -45,32 +44,35 @@ def test_it_takes_real_steps_and_exports_its_teacher(tmp_path, corpus):
 
 def test_a_fitted_head_leaves_ln_k_where_a_random_one_stays(corpus):
     """On DINOv2's real features. benchmarks/head.py trains the backbone too."""
-    encoder, samples = invar.load(DINOV2), list(corpus.samples("train", 32))
+    encoder = invar.load(DINOV2)
+    samples = list(corpus.samples("train", 32))
     clean = encoder(np.stack([sample.clean() for sample in samples])).cls
     randomized = encoder(np.stack([sample.randomized() for sample in samples])).cls
 
-    def last_loss(examples):
+    def last_loss(cls_tokens):
         torch.manual_seed(0)
-        term = dino.Config(prototypes=2048, hidden=256).build("p")
-        student = term.head(384, examples)
+        term = dino.DinoLossConfig(prototypes=2048, hidden=256).build("p")
+        student = term.make_head(384, cls_tokens)
         teacher = copy.deepcopy(student).requires_grad_(False)
         optimizer = torch.optim.AdamW(student.parameters(), 1e-3)
         for step in range(100):
-            scores = student(randomized[None]), teacher(clean[None])
-            loss = term(Step(*(NetworkOutput(None, [], {"p": s}) for s in scores), [], step / 100))
+            logits = student(randomized[None]), teacher(clean[None])
+            loss = term(
+                LossInputs(*(NetworkOutput(None, [], {"p": s}) for s in logits), [], step / 100)
+            )
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
-            update_teacher(teacher, student, 0.994)
+            ema_update(teacher, student, 0.994)
             term.end_step(lambda sums: sums)
         return loss.item() - math.log(2048)
 
-    assert last_loss(lambda _: clean) < -1
+    assert last_loss(clean) < -1
     assert last_loss(None) > -0.3
 
 
 def lightlys_head(ours):
-    """It, and which of its weights stands for which of ours."""
+    """lightly's head with our weights, and the pairs of its weight and ours."""
     head = DINOProjectionHead(384, 2048, 256, 65_536)
     theirs = [*head.layers.parameters(), head.last_layer.weight_v]
     pairs = list(zip(theirs, [*ours.mlp.parameters(), ours.prototypes], strict=True))
@@ -80,39 +82,39 @@ def lightlys_head(ours):
 
 
 @pytest.mark.filterwarnings("ignore:.*weight_norm")
-def test_its_loss_gradients_and_centre_are_lightlys(corpus, monkeypatch):
-    monkeypatch.setenv("ACCELERATE_USE_CPU", "true")
+def test_its_loss_gradients_and_center_are_lightlys(corpus):
     config = load(PretrainConfig, "pretrain", "paper", SMALL | {"optim.clip_norm": 1e9})
     vit = load_backbone(config.backbone).vit
+    vit.blocks = vit.blocks[:3]
     for block in vit.blocks:  # untrained, they are so small that the blocks would hardly count
         block.gamma_1.data[:] = block.gamma_2.data[:] = 0.5
-    trainer = Trainer(config, vit, engine.start(config), lambda count: torch.randn(count, 384))
+    method = trainer_for(config, vit)
     batch = batches_of(config, corpus.folder)[0]
-    views = make_views(*batch[:3], config.views, 16)
+    views = method.multi_crop(batch)
     assert [tuple(crops.shape) for crops in (views.teacher, *views.student)] == [
         (2, 2, 3, 224, 224),
         (2, 2, 3, 224, 224),
         (6, 2, 3, 96, 96),
     ]
 
-    head, pairs = lightlys_head(trainer.student.heads["prototype"])
-    pairs += zip(vit.parameters(), trainer.student.vit.parameters(), strict=True)
+    head, pairs = lightlys_head(method.student.heads["prototype"])
+    pairs += zip(vit.parameters(), method.student.vit.parameters(), strict=True)
     criterion = DINOLoss(65_536, teacher_temp=0.04, student_temp=0.1, center_momentum=0.9)
-    criterion.center[:] = trainer.terms["prototype"].centre
+    criterion.center[:] = method.loss_terms["prototype"].centre
     with torch.no_grad():
         targets = [head(vit(crop)) for crop in views.teacher]
-    scores = [head(vit(crop)) for crops in views.student for crop in crops]
+    logits = [head(vit(crop)) for crops in views.student for crop in crops]
     # lightly drops the student's crop with the teacher's number, and INVAR drops none. So each
     # teacher crop goes in alone, against a spare and all eight.
-    loss = sum(copy.deepcopy(criterion)([target], [target, *scores]) for target in targets) / 2
+    loss = sum(copy.deepcopy(criterion)([target], [target, *logits]) for target in targets) / 2
     loss.backward()
     criterion.update_center(torch.stack(targets))
 
     gradients = {}
-    trainer.optimizer.register_step_pre_hook(
+    method.engine.optimizer.register_step_pre_hook(
         lambda *_: gradients.update({ours: ours.grad.clone() for _, ours in pairs})
     )
-    assert trainer.step(batch, 0)["loss"].item() == pytest.approx(loss.item(), rel=1e-5)
+    assert method.step(batch, 0)["loss"].item() == pytest.approx(loss.item(), rel=1e-5)
     for theirs, ours in pairs:
         assert (gradients[ours] - theirs.grad).norm() < 1e-3 * theirs.grad.norm()
-    torch.testing.assert_close(trainer.terms["prototype"].centre, criterion.center.flatten())
+    torch.testing.assert_close(method.loss_terms["prototype"].centre, criterion.center.flatten())

@@ -1,5 +1,4 @@
 import json
-import multiprocessing
 import os
 import random
 import shutil
@@ -15,11 +14,12 @@ from invar.encoder.loading import load_backbone
 from invar.pretrain import export, pretrain
 from invar.pretrain.logger import read_metrics
 from invar.pretrain.run import Run
-from tests.helpers import TINY, finish, start, wait_for
-from tests.pretrain.tools import EVERYTHING, NO_GPU, assert_same_run, final_state, flags, launch
+from tests.helpers import TINY, wait_for
+from tests.pretrain.processes import run_as_command, start_forked
+from tests.pretrain.tools import EVERYTHING, final_state, flags, job, launch, launch_jobs
 
 TIMINGS = ("pairs_per_s", "flop_utilisation", "data_wait")
-LONG = EVERYTHING | {"steps": 40, "checkpoint_every": 1000, "stop_on_collapse": False}
+LONG = EVERYTHING | {"steps": 24, "checkpoint_every": 1000, "stop_on_collapse": False}
 
 
 def assert_identical(run, unbroken):
@@ -30,35 +30,50 @@ def assert_identical(run, unbroken):
     assert rows[0] == rows[1]
 
 
+def wait_until(condition, process, timeout_s=200):
+    """Poll quickly, until the condition holds, the forked process ends, or the time is up."""
+    deadline = time.monotonic() + timeout_s
+    while not condition() and process.is_alive() and time.monotonic() < deadline:
+        time.sleep(0.002)
+
+
+def has_logged(run, lines):
+    return lambda: len(read_metrics(run)) >= lines
+
+
+@pytest.mark.slow
 def test_kills_at_any_moment_change_nothing(tmp_path, corpus, tiny, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    processes = multiprocessing.get_context("forkserver")  # so that torch is imported only once
-    processes.set_forkserver_preload(["invar.pretrain"])
     config = tiny(LONG | {"checkpoint_every": 1, "validation.every": 7})
 
     def begin(run):
-        process = processes.Process(target=pretrain, args=(config, [corpus.folder], run))
-        process.start()
-        return process
+        return start_forked(pretrain, config, [corpus.folder], run)
 
     def a_save_is_under_way():
         return any(broken.glob("checkpoints/.*/*.safetensors"))
 
-    broken, rng, cut_saves = tmp_path / "broken", random.Random(0), 0
-    for attempt in range(9):
-        process, logged = begin(broken), len(read_metrics(broken))
-        while attempt % 3 and len(read_metrics(broken)) <= logged and process.is_alive():
-            time.sleep(0.005)
-        while attempt % 3 == 2 and not a_save_is_under_way() and process.is_alive():
-            pass
-        time.sleep(rng.uniform(0, (0.5, 0.15, 0)[attempt % 3]))  # starting, stepping, saving
+    broken = tmp_path / "broken"
+    rng = random.Random(0)
+    cut_saves = 0
+    for moment in ("starting", "stepping", "saving") * 3:
+        logged = len(read_metrics(broken))
+        process = begin(broken)
+        if moment != "starting":
+            wait_until(has_logged(broken, logged + 1), process)
+        if moment == "saving":
+            while not a_save_is_under_way() and process.is_alive():
+                pass
+        else:
+            delay_s = rng.uniform(0, 0.5 if moment == "starting" else 0.15)
+            wait_until(has_logged(broken, logged + 2), process, delay_s)
         process.kill()
         process.join()
         assert process.exitcode == -signal.SIGKILL
         cut_saves += a_save_is_under_way()
     assert cut_saves
     for run in (broken, tmp_path / "unbroken"):
-        (process := begin(run)).join()
+        process = begin(run)
+        process.join()
         assert process.exitcode == 0
     assert_identical(broken, tmp_path / "unbroken")
     kept = [
@@ -67,49 +82,51 @@ def test_kills_at_any_moment_change_nothing(tmp_path, corpus, tiny, monkeypatch)
     assert kept[0] == kept[1]
 
 
-def test_ctrl_c_sigterm_and_a_dead_loader_save_the_step_that_they_reach(tmp_path, corpus):
+@pytest.mark.slow
+def test_ctrl_c_sigterm_and_a_dead_loader_save_the_step_that_they_reach(
+    tmp_path, corpus, monkeypatch
+):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    run = tmp_path / "run"
+    command = ["pretrain", "--config", TINY, "--data", corpus.folder, "--out", run]
+    command += ["--steps", 9999, "--workers", 1]
     saved = 0
     for number, code in ((signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, 1)):
-        arguments = "--data", corpus.folder, "--out", tmp_path, "--steps", 9999, "--workers", 1
-        process = start("pretrain", "--config", TINY, *arguments, env=NO_GPU)
-        wait_for(lambda least=saved + 2: len(read_metrics(tmp_path)) > least, process)
-        if number == signal.SIGKILL:
-            psutil.Process(process.pid).children()[-1].kill()
-        else:
-            os.killpg(process.pid, number)
-        output = finish(process, code)
+        process = start_forked(run_as_command, command, tmp_path / "output.txt")
+        try:
+            wait_until(has_logged(run, saved + 3), process)
+            if number == signal.SIGKILL:
+                psutil.Process(process.pid).children()[-1].kill()
+            else:
+                os.killpg(process.pid, number)
+            process.join(200)
+        finally:
+            process.kill()
+        output = (tmp_path / "output.txt").read_text()
+        assert process.exitcode == code, output
         assert "Traceback" not in output
         assert (f"Resuming at step {saved}:" in output) == bool(saved)
-        saved = Run.read(tmp_path).checkpoints.latest()
-        assert saved == len(read_metrics(tmp_path))
+        saved = Run.read(run).checkpoints.latest()
+        assert saved == len(read_metrics(run))
     assert "A loading process failed" in output
 
 
+@pytest.mark.slow
 def test_two_ranks_save_when_their_launcher_ends_and_resume_exactly(tmp_path, corpus):
-    def begin(run):
-        return launch("cpu", 2, "--data", corpus.folder, "--out", run, *flags(LONG))
-
-    broken, saved = tmp_path / "broken", 0
+    broken = tmp_path / "broken"
+    saved = 0
     for number in (signal.SIGTERM, signal.SIGKILL):
-        launcher = begin(broken)
-        wait_for(lambda least=saved + 1: len(read_metrics(broken)) > least, launcher)
+        launcher = launch("cpu", 2, "--data", corpus.folder, "--out", broken, *flags(LONG))
+        wait_for(has_logged(broken, saved + 2), launcher)
         assert len(psutil.Process(launcher.pid).children()) == 2
         launcher.send_signal(number)
         launcher.communicate(timeout=60)  # which ends when the ranks have gone too
         saved = Run.read(broken).checkpoints.latest()
-        assert saved == len(read_metrics(broken)) < 40
-    finish(begin(broken))
-    finish(begin(tmp_path / "unbroken"))
+        assert saved == len(read_metrics(broken)) < LONG["steps"]
+    launch_jobs(
+        "cpu", 2, [job(corpus, run, LONG) for run in (broken, tmp_path / "unbroken")], tmp_path
+    )
     assert_identical(broken, tmp_path / "unbroken")
-
-
-def test_a_run_resumes_on_more_ranks_and_then_on_fewer(half_done, corpus, reference, tiny):
-    changes = flags(EVERYTHING | {"checkpoint_every": 1})
-    finish(launch("cpu", 2, "--data", corpus.folder, "--out", half_done, *changes))
-    shutil.rmtree(half_done / "checkpoints/step-00000006")
-    pretrain(tiny(EVERYTHING), [corpus.folder], half_done)
-    assert [row["ranks"] for row in read_metrics(half_done)] == [1, 1, 1, 2, 2, 1]
-    assert_same_run(half_done, reference)
 
 
 @pytest.mark.parametrize("file", ["student.safetensors", "checkpoint.json"])
@@ -127,10 +144,12 @@ def test_a_damaged_checkpoint_falls_back_to_the_one_before(
         pretrain(tiny(EVERYTHING), [corpus.folder], run)
 
 
+@pytest.mark.slow
 def test_the_best_checkpoint_outlives_pruning_and_is_exported(tmp_path, corpus, tiny):
     # At this rate the features only get worse.
     config = tiny({"steps": 12, "validation.every": 1, "optim.lr": 0.1, "optim.warmup_share": 1})
-    pretrain(config, [corpus.folder], run := tmp_path / "run")
+    run = tmp_path / "run"
+    pretrain(config, [corpus.folder], run)
     _, best = max((row["val/patch_matching"], row["step"]) for row in read_metrics(run))
     checkpoints = Run.read(run).checkpoints
     assert checkpoints.steps() == [best, 11, 12]

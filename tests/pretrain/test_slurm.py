@@ -5,6 +5,8 @@ import signal
 import socket
 from contextlib import suppress
 
+import pytest
+
 from invar.pretrain.logger import read_metrics
 from invar.pretrain.run import Run
 from tests.helpers import BIN, ROOT, TINY, finish, start, wait_for
@@ -41,11 +43,13 @@ def job_with_a_free_port():
     raise AssertionError("no free port")
 
 
+@pytest.mark.slow
 def test_the_warning_before_the_time_limit_saves_on_two_nodes_and_requeues(tmp_path, corpus):
     for name, body in STAND_INS.items():
         (tmp_path / name).write_text(f"#!/usr/bin/env bash{body}")
         (tmp_path / name).chmod(0o755)
-    out, job = tmp_path / "an {odd} café", job_with_a_free_port()
+    out = tmp_path / "an {odd} café"
+    job = job_with_a_free_port()
     env = NO_GPU | {
         "PATH": os.pathsep.join([str(tmp_path), str(BIN), os.environ["PATH"]]),
         "OMP_NUM_THREADS": "1",
@@ -73,7 +77,8 @@ def test_the_warning_before_the_time_limit_saves_on_two_nodes_and_requeues(tmp_p
         with suppress(ProcessLookupError):
             os.killpg(script.pid, signal.SIGKILL)
 
-    last, checkpoints = read_metrics(out)[-1], Run.read(out).checkpoints
+    last = read_metrics(out)[-1]
+    checkpoints = Run.read(out).checkpoints
     assert (last["engine"], last["ranks"]) == ("ddp", 2)
     assert checkpoints.latest() == last["step"] < 3000
     # The request comes once, and only when the checkpoint is there.

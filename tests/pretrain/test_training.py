@@ -1,3 +1,8 @@
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
+
 import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -5,11 +10,14 @@ from torch.nn import functional
 from torch.utils.flop_counter import FlopCounterMode
 
 from invar import InvarError
+from invar._utils.processes import signal_handler
 from invar.config import load
 from invar.encoder import acceleration
 from invar.encoder.loading import load_backbone
 from invar.pretrain import PretrainConfig, pretrain, schedules
 from invar.pretrain.logger import read_metrics
+from invar.pretrain.throughput import flops_per_pair
+from tests.pretrain.processes import process_state
 from tests.pretrain.tools import EVERYTHING, batches_of, final_state, trainer_for
 
 
@@ -25,28 +33,62 @@ def test_a_run_describes_itself(run_path, tiny):
     assert [event.value for event in events] == pytest.approx([row["loss"] for row in rows])
 
 
+def test_the_process_is_left_as_it_was(tmp_path, corpus, tiny, monkeypatch):
+    """processes.py checks the same after each run under DDP and ZeRO."""
+    events = []
+
+    @contextmanager
+    def reuse_freed_memory():
+        events.append("malloc changed")
+        yield
+        events.append("malloc restored")
+
+    def compile_block(*_, **__):
+        events.append(torch._dynamo.config.recompile_limit)
+
+    monkeypatch.setattr("invar.pretrain.distributed.engine.reuse_freed_memory", reuse_freed_memory)
+    monkeypatch.setattr(torch.nn.Module, "compile", compile_block)
+    monkeypatch.setenv("ACCELERATE_USE_CPU", "true")
+    monkeypatch.setenv("ACCELERATE_GRADIENT_ACCUMULATION_STEPS", "2")
+    config = tiny({"steps": 1, "workers": 1, "compile": True, "validation.pairs": 0})
+    with signal_handler(signal.SIGCHLD, lambda *_: None):
+        before = process_state()
+        pretrain(config, [corpus.folder], tmp_path)
+        assert process_state() == before
+    assert list(dict.fromkeys(events)) == ["malloc changed", 64, "malloc restored"]
+
+
+@pytest.mark.slow
+def test_the_config_is_imported_without_the_training_stack():
+    code = "import sys, invar.pretrain.config; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"accelerate", "timm", "tensorboard"} & set(modules)
+
+
 def test_training_lowers_the_loss_and_a_momentum_of_one_freezes_the_teacher(corpus, tiny):
-    trainer = trainer_for(config := tiny({"steps": 20}))
+    config = tiny({"steps": 20})
+    method = trainer_for(config)
     batch = batches_of(config, corpus.folder)[0]
-    losses = [trainer.step(batch, step)["loss"] for step in range(20)]
+    losses = [method.step(batch, step)["loss"] for step in range(20)]
     assert losses[-1] < 0.7 * losses[0]
     untouched = load_backbone(config.backbone).vit.state_dict()
-    torch.testing.assert_close(trainer.teacher.vit.state_dict(), untouched, atol=0, rtol=0)
+    torch.testing.assert_close(method.teacher.vit.state_dict(), untouched, atol=0, rtol=0)
 
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
-def test_the_teacher_is_the_moving_average_in_fp32(corpus, tiny, precision):
-    trainer = trainer_for(config := tiny(EVERYTHING | {"precision": precision}))
+def test_the_teacher_is_the_ema_in_fp32(corpus, tiny, precision):
+    config = tiny(EVERYTHING | {"precision": precision})
+    method = trainer_for(config)
     kinds = set()
-    for network in (trainer.student, trainer.teacher):
+    for network in (method.student, method.teacher):
         network.vit.blocks[0].mlp.register_forward_hook(lambda _, __, out: kinds.add(out.dtype))
-    before = {name: value.clone() for name, value in trainer.teacher.state_dict().items()}
-    trainer.step(batches_of(config, corpus.folder)[3], 3)
+    before = {name: value.clone() for name, value in method.teacher.state_dict().items()}
+    method.step(batches_of(config, corpus.folder)[3], 3)
     assert kinds == {{"fp32": torch.float32, "bf16": torch.bfloat16}[precision]}
-    student = trainer.student.state_dict()
+    student = method.student.state_dict()
     expected = {name: 0.95 * before[name] + 0.05 * student[name] for name in before}  # half-way
-    torch.testing.assert_close(trainer.teacher.state_dict(), expected, atol=1e-6, rtol=0)
-    assert {value.dtype for value in trainer.teacher.parameters()} == {torch.float32}
+    torch.testing.assert_close(method.teacher.state_dict(), expected, atol=1e-6, rtol=0)
+    assert {value.dtype for value in method.teacher.parameters()} == {torch.float32}
     assert not torch.equal(
         before["heads.prototype.prototypes"], student["heads.prototype.prototypes"]
     )
@@ -54,13 +96,15 @@ def test_the_teacher_is_the_moving_average_in_fp32(corpus, tiny, precision):
 
 def test_the_learning_rate_warms_up_decays_and_shrinks_with_depth(tiny):
     config = tiny({"steps": 100, "optim.layer_decay": 0.5, "optim.warmup_share": 0.1})
-    shares = [schedules.lr_share(config, step) for step in (0, 9, 55, 99)]
+    shares = [schedules.lr_factor(config, step) for step in (0, 9, 55, 99)]
     assert shares == pytest.approx([0.1, 1, 0.51, 0.02], abs=1e-3)
-    trainer = trainer_for(config)
+    method = trainer_for(config)
     peak = {
-        p: group["peak_lr"] for group in trainer.optimizer.param_groups for p in group["params"]
+        p: group["peak_lr"]
+        for group in method.engine.optimizer.param_groups
+        for p in group["params"]
     }
-    assert [peak[block.attn.qkv.weight] for block in trainer.student.vit.blocks[-2:]] == [
+    assert [peak[block.attn.qkv.weight] for block in method.student.vit.blocks[-2:]] == [
         5e-4,
         1e-3,
     ]
@@ -85,7 +129,8 @@ def test_crops_that_miss_the_patch_grid_are_refused_before_anything_is_written(
 def test_the_quick_linear_layer_is_torchs(has_bias):
     tokens = torch.randn(3, 9, 20)[:, 2:].requires_grad_()
     inputs = [tokens, *(torch.randn(shape, requires_grad=True) for shape in [(5, 20), (5,)])]
-    inputs, upstream = inputs[: 2 + has_bias], torch.randn(3, 7, 5)
+    inputs = inputs[: 2 + has_bias]
+    upstream = torch.randn(3, 7, 5)
     with acceleration.OneDnnLinearLayers():
         ours = functional.linear(*inputs)
     theirs = functional.linear(*inputs)
@@ -100,16 +145,12 @@ def test_the_quick_linear_layer_is_torchs(has_bias):
 def test_the_count_of_flops_is_torchs(corpus, tiny, monkeypatch, changes):
     # torch counts neither oneDNN's products nor the CPU's fused attention.
     monkeypatch.setattr(acceleration, "_onednn_is_quicker", lambda: False)
-    trainer = trainer_for(
-        config := tiny(
-            EVERYTHING
-            | {"loss.relation": "null", "loss.contrast": "null", "compile": False}
-            | changes
-        )
-    )
-    for block in (*trainer.student.vit.blocks, *trainer.teacher.vit.blocks):
+    changes = {"loss.relation": "null", "loss.contrast": "null", "compile": False} | changes
+    config = tiny(EVERYTHING | changes)
+    method = trainer_for(config)
+    for block in (*method.student.vit.blocks, *method.teacher.vit.blocks):
         block.attn.fused_attn = False
     with FlopCounterMode(display=False) as counter:
-        trainer.step(batches_of(config, corpus.folder)[0], 0)
-    counted = trainer.flops_per_pair * config.batch_size
+        method.step(batches_of(config, corpus.folder)[0], 0)
+    counted = flops_per_pair(config, load_backbone(config.backbone).vit) * config.batch_size
     assert counted == pytest.approx(counter.get_total_flops(), rel=0.03)

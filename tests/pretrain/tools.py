@@ -2,7 +2,7 @@
 
 import functools
 import io
-import socket
+import json
 import tarfile
 import threading
 from contextlib import contextmanager
@@ -12,15 +12,16 @@ import pytest
 import torch
 
 from invar.encoder.loading import load_backbone
-from invar.pretrain.distributed import engine
-from invar.pretrain.loader.batches import Batches
+from invar.pretrain.build import build_method
+from invar.pretrain.distributed.engine import Engine
+from invar.pretrain.loader.batches import BatchDataset
 from invar.pretrain.loader.sources import open_data
 from invar.pretrain.logger import read_metrics
 from invar.pretrain.run import Run
-from invar.pretrain.trainer import Trainer
-from tests.helpers import ROOT, TINY, start
+from tests.helpers import ROOT, TINY, finish, start
+from tests.pretrain import processes
 
-# Every term at once, with a moving teacher, and a batch that two or three ranks share unevenly.
+# Every term at once, with an EMA teacher, and a batch that two or three ranks share unevenly.
 EVERYTHING = {
     "teacher.momentum": "0.9",
     "loss.prototype": "{prototypes: 64, hidden: 32, bottleneck: 16, init_crops: 16}",
@@ -29,28 +30,35 @@ EVERYTHING = {
     "checkpoint_every": "3",
     "precision": "fp32",
 }
+PRETRAIN = ROOT / "train/pretrain.py", "--config", TINY
 NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 
 
 def flags(overrides):
-    return [f"--{name}={value}" for name, value in overrides.items()]
+    return [f"--{name.replace('_', '-')}={value}" for name, value in overrides.items()]
 
 
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
-def launch(config, ranks, *arguments, options=(), port=None, env=NO_GPU):
+def launch(config, ranks, *arguments, options=(), port=None, env=NO_GPU, script=PRETRAIN):
     """A real `accelerate launch` with one of the configs in launch/."""
     return start(
         *("launch", "--config_file", ROOT / f"launch/{config}.yaml", "--num_processes", ranks),
-        *("--main_process_ip", "127.0.0.1", "--main_process_port", port or free_port(), *options),
-        *(ROOT / "train/pretrain.py", "--config", TINY, *arguments),
+        *("--main_process_ip", "127.0.0.1", "--main_process_port", port or processes.free_port()),
+        *(*options, *script, *arguments),
         program="accelerate",
         env=env,
     )
+
+
+def job(corpus, out, overrides, resume_from=None):
+    """A run for `launch_jobs`. It may go on from a copy of a run, less its last checkpoint."""
+    arguments = ["--config", TINY, "--data", corpus.folder, *flags(overrides)]
+    return {"arguments": arguments, "out": out, "resume_from": resume_from}
+
+
+def launch_jobs(config, ranks, jobs, folder):
+    """Make several runs in one launch, whose imports cost more than they do. Returns the output."""
+    (folder / "jobs.json").write_text(json.dumps(jobs, default=str))
+    return finish(launch(config, ranks, folder / "jobs.json", script=[processes.__file__]))
 
 
 def final_state(path):
@@ -60,19 +68,21 @@ def final_state(path):
 
 def assert_same_run(path, reference, atol=5e-5):
     """Up to rounding, which depends on the order in which gradients are summed."""
-    rows, expected = read_metrics(path), read_metrics(reference)
+    rows = read_metrics(path)
+    expected = read_metrics(reference)
     for name in ("step", "loss", "grad_norm", "teacher_entropy", "prototypes_used", "drift"):
         assert [row[name] for row in rows] == pytest.approx(
             [r[name] for r in expected], rel=2e-3
         ), name
-    state, expected = final_state(path), final_state(reference)
+    state = final_state(path)
+    expected = final_state(reference)
     torch.testing.assert_close(state["terms"], expected["terms"], atol=atol, rtol=0)
     torch.testing.assert_close(state["teacher"], expected["teacher"], atol=4 * atol, rtol=0)
     torch.testing.assert_close(state["optimizer"], expected["optimizer"], atol=1e-3, rtol=0.02)
 
 
 def batches_of(config, *data, rank=0, ranks=1):
-    return Batches(open_data(data, config).sources, config, rank, ranks)
+    return BatchDataset(open_data(data, config).sources, config, rank, ranks)
 
 
 def keys_of(config, *data, steps):
@@ -80,9 +90,11 @@ def keys_of(config, *data, steps):
     return [key for step in range(steps) for key in batches[step].keys]
 
 
-def trainer_for(config):
-    vit = load_backbone(config.backbone).vit
-    return Trainer(config, vit, engine.start(config), lambda n: torch.randn(n, vit.embed_dim))
+def trainer_for(config, vit=None, compositor=None, on_cuda=False):
+    """The method, with any head initialized from noise."""
+    vit = vit or load_backbone(config.backbone).vit
+    tokens = torch.randn(16, vit.embed_dim, generator=torch.Generator().manual_seed(0))
+    return build_method(vit, Engine(config, on_cuda), tokens, None, compositor)
 
 
 def write_tar(path, files, mode="w"):
@@ -98,11 +110,13 @@ def write_tar(path, files, mode="w"):
 
 def bare_shards(folder, corpus, counts):
     """Shards of this many pairs each, with two images a pair and nothing else. Returns the keys."""
-    samples, keys = corpus.samples("train", sum(counts)), []
+    samples = corpus.samples("train", sum(counts))
+    keys = []
     for index, count in enumerate(counts):
         files = []
         for _ in range(count):
-            keys.append(key := f"{folder.name}{len(keys)}")
+            key = f"{folder.name}{len(keys)}"
+            keys.append(key)
             sample = next(samples)
             files += [(f"{key}.{name}", sample.files[name]) for name in ("clean.jpg", "rand0.jpg")]
         write_tar(folder / f"shard-{index:03d}.tar", files)
@@ -120,7 +134,8 @@ def serving(folder, handler=Quiet):
     with ThreadingHTTPServer(
         ("127.0.0.1", 0), functools.partial(handler, directory=folder)
     ) as server:
-        server.paths, server.handle_error = [], lambda *_: None
+        server.paths = []
+        server.handle_error = lambda *_: None
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}", server.paths

@@ -1,4 +1,4 @@
-"""Where each pair lies in any tar, and what it shows. A tar is scanned once, and that is cached."""
+"""Locating the samples of a tar that has no sidecar, by scanning it once into a cached index."""
 
 import itertools
 import json
@@ -6,42 +6,84 @@ import re
 import tarfile
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import Any, TypedDict
+
+import numpy as np
 
 from invar._utils.cache import Cache
 from invar._utils.files import sha256
 from invar.data.shards import CorruptDataError, Sample, remote
+from invar.data.shards.reader import SampleLocation, Spans, read_sample, read_unchecked
 
 VERSION = 1
 MAX_FILE_BYTES = 64 * 2**20
-# Matched from the end, so that a key may hold dots.
+# This is matched from the end, so that a key may hold dots.
 MEMBER = re.compile(r"(.+)\.((?:clean|seg|rand\d+)\.(?:jpe?g|png)|json)", re.IGNORECASE | re.DOTALL)
 
 Member = tuple[str, str, list[int]]  # a key, what follows it, and the offset and size
 
 
-def index_of(location: str, version: str) -> Path:
-    """JSON lines: the first is about the tar, and each of the others about a pair."""
+class TarSummary(TypedDict):
+    """The first line of an index."""
 
-    def write(path: Path) -> None:
-        lines = _scan(remote.local(location, version))
-        path.write_text("".join(json.dumps(line) + "\n" for line in lines))
-
-    return Cache("indexes", evict=False).file(f"{location} {VERSION} {version}", write)
-
-
-def read_files(tar: IO[bytes], spans: dict[str, list[int]]) -> dict[str, bytes]:
-    files = {}
-    for name, (offset, size) in spans.items():
-        tar.seek(offset)
-        files[name] = tar.read(size)
-    return files
+    sha256: str
+    bytes: int
+    whole: bool
+    example: str | None
+    """The name of one file in the tar, for error messages."""
 
 
-def _scan(path: Path) -> list[dict[str, Any]]:
+class IndexEntry(TypedDict):
+    """An index's line for one sample."""
+
+    key: str
+    files: Spans
+    crc32: int
+    labels: dict[str, str | list[str] | None]
+    """What subsets are chosen by: its "episode", and its lists "robots", "tasks" and "objects"."""
+
+
+@dataclass(frozen=True)
+class TarIndex:
+    """The index of one version of a local or remote tar, as JSON lines in the cache."""
+
+    location: str
+    version: str
+
+    def load(self) -> tuple[TarSummary, list[IndexEntry]]:
+        summary, *entries = map(json.loads, self._file().read_bytes().splitlines())
+        return summary, entries
+
+    def offsets(self) -> np.ndarray:
+        """Where each entry starts in the index, which is all that a reader keeps in memory."""
+        lines = self._file().read_bytes().splitlines(keepends=True)
+        return np.cumsum([len(line) for line in lines[:-1]])
+
+    def read(self, offset: int) -> Sample:
+        """Read the sample whose entry starts at `offset`."""
+        with self._file().open("rb") as index:
+            index.seek(offset)
+            entry: IndexEntry = json.loads(index.readline())
+        location = SampleLocation(entry["key"], entry["files"], entry["crc32"])
+        with remote.local(self.location, self.version).open("rb") as tar:
+            return read_sample(tar, location, remote.shown(self.location))
+
+    def _file(self) -> Path:
+        def write(path: Path) -> None:
+            lines = _scan(remote.local(self.location, self.version))
+            path.write_text("".join(json.dumps(line) + "\n" for line in lines))
+
+        key = f"{self.location} {VERSION} {self.version}"
+        return Cache("indexes", evict=False).file(key, write)
+
+
+def _scan(path: Path) -> list[TarSummary | IndexEntry]:
     members: list[Member] = []
-    example, is_whole, size = None, False, path.stat().st_size
+    example = None
+    is_whole = False
+    size = path.stat().st_size
     with path.open("rb") as file:
         with suppress(tarfile.TarError), tarfile.open(fileobj=file, mode="r:") as tar:
             for member in tar:
@@ -55,21 +97,24 @@ def _scan(path: Path) -> list[dict[str, Any]]:
             file.seek(tar.offset)
             rest = file.read(2**20)
             is_whole = bool(rest) and not rest.strip(b"\0")
-        pairs = [
-            _entry(Sample(key, read_files(file, files)), files)
+        entries = [
+            _entry(read_unchecked(file, key, files), files)
             for key, files in _by_key(members)
             if any(name.startswith(("clean", "rand")) for name in files)
         ]
-    return [{"sha256": sha256(path), "bytes": size, "whole": is_whole, "example": example}, *pairs]
+    return [
+        {"sha256": sha256(path), "bytes": size, "whole": is_whole, "example": example},
+        *entries,
+    ]
 
 
 def _by_key(members: list[Member]) -> Iterator[tuple[str, dict[str, list[int]]]]:
-    """A sample's files may lie anywhere, unless keys repeat: then only neighbours can belong."""
+    """Group files into samples. They may lie anywhere, or side by side if keys repeat."""
     if len({(key, name) for key, name, _ in members}) == len(members):
         members = sorted(members)
-    for key, neighbours in itertools.groupby(members, lambda member: member[0]):
+    for key, neighbors in itertools.groupby(members, lambda member: member[0]):
         files: dict[str, list[int]] = {}
-        for _, name, span in neighbours:
+        for _, name, span in neighbors:
             if name in files:
                 yield key, files
                 files = {}
@@ -77,12 +122,12 @@ def _by_key(members: list[Member]) -> Iterator[tuple[str, dict[str, list[int]]]]
         yield key, files
 
 
-def _entry(sample: Sample, spans: dict[str, list[int]]) -> dict[str, Any]:
+def _entry(sample: Sample, spans: Spans) -> IndexEntry:
     try:
         record = sample.record
     except CorruptDataError:
-        record = {}  # training needs only the images
-    labels = {
+        record = {}  # Training needs only the images.
+    labels: dict[str, str | list[str] | None] = {
         "episode": str(record.get("episode", sample.key)),
         "robots": [str(record["robot"])] if "robot" in record else None,
         "tasks": [str(record["task"])] if "task" in record else None,
@@ -92,7 +137,7 @@ def _entry(sample: Sample, spans: dict[str, list[int]]) -> dict[str, Any]:
 
 
 def _objects(record: dict[str, Any]) -> list[str] | None:
-    """The kinds in view. A scene numbers its objects, as in sponge_4."""
+    """The kinds of object in view. A scene numbers its objects, as in sponge_4."""
     if isinstance(record.get("objects"), list):
         return list(map(str, record["objects"]))
     with suppress(KeyError, TypeError, AttributeError):

@@ -1,4 +1,4 @@
-"""What the words after `--data` name: corpora of ours, and lists of other people's shards."""
+"""Resolving the arguments of `--data` into corpora of ours and lists of other people's shards."""
 
 import glob
 import itertools
@@ -24,14 +24,16 @@ _HELD_OUT = re.compile(r"(?<![a-z])(val|test)(?:id|idation)?(?![a-z])", re.IGNOR
 
 
 @dataclass(frozen=True)
-class Listing:
+class CorpusListing:
+    """One corpus that `--data` names."""
+
     location: str
     corpus: Corpus | None  # if it has a manifest of ours
     tars: list[str]  # if it has none
 
     @cached_property
     def splits(self) -> dict[str, list[str]]:
-        """The tars. One is held out by a word of its name, or by a folder of the corpus."""
+        """The tars of each split. "val" or "test" in a tar's name or folder holds it out."""
         root = Path(remote.shown(self.location))
         paths = [Path(remote.shown(tar)) for tar in self.tars]
         while root != root.parent and not all(root in path.parents for path in paths):
@@ -48,62 +50,61 @@ class Listing:
         return bool(self.splits["val"]) and not self.splits["train"]
 
 
-def list_corpora(words: Iterable[str]) -> list[Listing]:
-    """Each word is a corpus, except that single shards from one folder make one together."""
-    listings: dict[tuple[str, bool], Listing] = {}
-    for word in itertools.chain.from_iterable(map(_corpus_folders, words)):
-        listing = _list(word)
+def list_corpora(arguments: Iterable[str]) -> list[CorpusListing]:
+    """Each argument is a corpus, except that single shards of one folder make one together."""
+    listings: dict[tuple[str, bool], CorpusListing] = {}
+    for argument in itertools.chain.from_iterable(map(_corpus_folders, arguments)):
+        listing = _list(argument)
         if listing.tars == [listing.location]:  # as after the shell has expanded a pattern
             folder = remote.shown(listing.location).rpartition("/")[0] or "."
-            listings.setdefault((folder, True), Listing(folder, None, [])).tars.append(
-                listing.location
-            )
+            group = listings.setdefault((folder, True), CorpusListing(folder, None, []))
+            group.tars.append(listing.location)
         elif listings.setdefault((listing.location, False), listing) is not listing:
             raise InvarError(
-                f"--data names {remote.shown(word)} twice. Use --data.weights instead."
+                f"--data names {remote.shown(argument)} twice. Use --data.weights instead."
             )
     for listing in listings.values():
         listing.tars[:] = dict.fromkeys(listing.tars)
     return list(listings.values())
 
 
-def _corpus_folders(word: str) -> list[str]:
-    """A pattern may name several corpora instead of shards."""
-    if "{" not in word or remote.is_url(word) or Path(word).expanduser().exists():
-        return [word]
-    names = _expand(word)
-    return names if all(Path(name).expanduser().is_dir() for name in names) else [word]
+def _corpus_folders(argument: str) -> list[str]:
+    """Expand a pattern if it names several corpora, and not shards."""
+    if "{" not in argument or remote.is_url(argument) or Path(argument).expanduser().exists():
+        return [argument]
+    names = _expand(argument)
+    return names if all(Path(name).expanduser().is_dir() for name in names) else [argument]
 
 
-def _list(word: str) -> Listing:
-    if remote.is_url(word):
-        if "@" in word.split("/")[2]:
+def _list(argument: str) -> CorpusListing:
+    if remote.is_url(argument):
+        if "@" in argument.split("/")[2]:
             raise InvarError("A URL after --data holds a password. Use a signed URL instead.")
-        if "{" in word or remote.shown(word).lower().endswith(TARS):
-            return Listing(word, None, _expand(word))
-        return _finished(word, _remote_corpus(word))
-    if re.match(r"pipe:|\w\w+://", word):
+        if "{" in argument or remote.shown(argument).lower().endswith(TARS):
+            return CorpusListing(argument, None, _expand(argument))
+        return _finished(argument, _remote_corpus(argument))
+    if re.match(r"pipe:|\w\w+://", argument):
         raise InvarError(
-            f"--data takes folders, shards and http(s) URLs, and not '{word.partition(':')[0]}:'. "
-            "Mount the storage, or give its https address."
+            f"--data takes folders, shards and http(s) URLs, and not "
+            f"'{argument.partition(':')[0]}:'. Mount the storage, or give its https address."
         )
-    path = Path(word).expanduser()
+    path = Path(argument).expanduser()
     if path.is_file():
         if not path.name.lower().endswith(TARS):
             raise InvarError(
                 f"{path} is not a shard ({', '.join(TARS)}). Give its corpus's folder."
             )
-        return Listing(str(path), None, [str(path)])
+        return CorpusListing(str(path), None, [str(path)])
     if path.is_dir() and not _has_our_manifest(path):
         check_manifest_kept(path)
         names = list_files(path, TARS, 10 * MAX_SHARDS)
         if names and not (path / "corpus" / MANIFEST).is_file():
-            return Listing(str(path), None, [str(path / name) for name in names])
-    elif not path.exists() and re.search(r"[{*?]", word):
+            return CorpusListing(str(path), None, [str(path / name) for name in names])
+    elif not path.exists() and re.search(r"[{*?]", argument):
         tars = [tar for pattern in _expand(str(path)) for tar in _glob(pattern)]
         if not any(Path(tar).is_file() for tar in tars):
-            raise InvarError(f"No file matches {word}. A pattern names tars, or whole corpora.")
-        return Listing(str(path), None, tars)
+            raise InvarError(f"No file matches {argument}. A pattern names tars, or whole corpora.")
+        return CorpusListing(str(path), None, tars)
     return _finished(str(path), Corpus.read(path))
 
 
@@ -126,13 +127,13 @@ def _expand(pattern: str) -> list[str]:
 
 def _glob(pattern: str) -> list[str]:
     if not re.search(r"[*?]", pattern):
-        return [pattern]  # even if it is not there, which then counts as damage
+        return [pattern]  # If it is not there, that later counts as damage.
     matches = glob.glob(pattern.replace("[", "[[]"), recursive=True)  # noqa: PTH207
     return sorted(name for name in matches if name.lower().endswith(TARS))
 
 
 def _has_our_manifest(folder: Path) -> bool:
-    """One that does not parse counts as ours, so that it is reported."""
+    """A manifest that does not parse counts as ours, so that it is reported."""
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
     except FileNotFoundError:
@@ -143,8 +144,9 @@ def _has_our_manifest(folder: Path) -> bool:
 
 
 def _remote_corpus(url: str) -> Corpus:
-    address, manifest = remote.beside(url, MANIFEST), None
-    with suppress(remote.Missing, ValueError):
+    address = remote.beside(url, MANIFEST)
+    manifest = None
+    with suppress(remote.MissingDataError, ValueError):
         manifest = json.loads(remote.request(address, lambda reply: reply.read(MAX_MANIFEST_BYTES)))
     if not isinstance(manifest, dict):
         raise InvarError(
@@ -155,9 +157,9 @@ def _remote_corpus(url: str) -> Corpus:
     return Corpus.from_json(FORMAT.check(manifest, name / MANIFEST), name)
 
 
-def _finished(location: str, corpus: Corpus) -> Listing:
+def _finished(location: str, corpus: Corpus) -> CorpusListing:
     if corpus.unfinished:
         raise InvarError(
             f"The corpus {remote.shown(location)} cannot be used: {corpus.unfinished}. {REPAIR}"
         )
-    return Listing(location, corpus, [])
+    return CorpusListing(location, corpus, [])

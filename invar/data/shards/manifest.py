@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -16,15 +16,30 @@ from invar.errors import InvarError
 
 SPLITS = ("train", "val", "test")
 MANIFEST = "manifest.json"
-FORMAT = Format("corpus", 1, ("config", "source", "planned_pairs", "shards"))
 REPAIR = "Run the `invar render` command that made it again: it renders only what is missing."
+
+
+class Manifest(TypedDict):
+    """The content of manifest.json."""
+
+    config: dict[str, Any]
+    source: dict[str, Any]
+    planned_pairs: int
+    pairs: dict[str, int]
+    rejected: dict[str, int]
+    shards: list[dict[str, Any]]
+
+
+FORMAT = Format[Manifest]("corpus", 1, ("config", "source", "planned_pairs", "shards"))
 
 
 @dataclass(frozen=True)
 class Corpus:
+    """A folder of shards that `invar render` wrote, and what they were rendered from."""
+
     folder: Path
     config: dict[str, Any]
-    source: dict[str, Any]  # what the states came from, and what drew them
+    source: dict[str, Any]  # what the states came from, and what rendered them
     planned_pairs: int
     shards: list[Shard]
 
@@ -43,7 +58,7 @@ class Corpus:
         return cls.from_json(FORMAT.read(folder / MANIFEST), folder)
 
     @classmethod
-    def from_json(cls, manifest: dict[str, Any], folder: Path) -> "Corpus":
+    def from_json(cls, manifest: Manifest, folder: Path) -> "Corpus":
         try:
             shards = [Shard.from_json(entry) for entry in manifest["shards"]]
         except (KeyError, TypeError):
@@ -61,7 +76,7 @@ class Corpus:
         return corpus
 
     def write_manifest(self) -> None:
-        manifest = {
+        manifest: Manifest = {
             "config": self.config,
             "source": self.source,
             "planned_pairs": self.planned_pairs,
@@ -73,12 +88,14 @@ class Corpus:
 
     @property
     def unfinished(self) -> str | None:
-        if (count := sum(shard.count for shard in self.shards)) < self.planned_pairs:
+        """A description of what has not been rendered yet, or None."""
+        count = sum(shard.count for shard in self.shards)
+        if count < self.planned_pairs:
             return f"it is unfinished, with {count} of {self.planned_pairs} pairs"
         return None
 
     def problems(self) -> Iterator[str]:
-        """Whatever is missing or the wrong size. This reads no shard."""
+        """Describe whatever is missing or has the wrong size, without reading any shard."""
         if self.unfinished:
             yield self.unfinished
         for shard in self.shards:
@@ -93,17 +110,17 @@ class Corpus:
 
     @property
     def rejected(self) -> Counter[str]:
-        """Views that were drawn but not written, by reason."""
+        """Views that were rendered but not written, by reason."""
         return sum((Counter(shard.stats["rejected"]) for shard in self.shards), Counter())
 
     @property
     def fingerprint(self) -> str:
-        """Names the content, wherever the folder is."""
+        """A hash of the content, which does not depend on where the folder is."""
         hashes = "".join(sorted(shard.sha256 for shard in self.shards))
         return hashlib.sha256(hashes.encode()).hexdigest()[:16]
 
     def spread(self, split: str, limit: int) -> list[tuple[Shard, int]]:
-        """The places of at most `limit` samples, evenly spaced through a split."""
+        """The shards and indices of at most `limit` samples, evenly spaced through a split."""
         shards = self.split(split)
         starts = np.cumsum([0] + [shard.count for shard in shards])
         count = min(limit, starts[-1])

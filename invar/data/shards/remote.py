@@ -19,7 +19,7 @@ from invar.data.shards import CorruptDataError
 from invar.errors import InvarError, first_line
 
 COMPRESSED = (".tar.gz", ".tgz")
-DISTRUSTED = "distrusted"
+STALE_MARKS = "distrusted"
 TIMEOUT_S = 30
 RETRY_WAITS_S = (0.5, 2, 8, 20)
 NETWORK_ERRORS = URLError, SSLError, http.client.HTTPException, ConnectionError, TimeoutError
@@ -27,8 +27,8 @@ NETWORK_ERRORS = URLError, SSLError, http.client.HTTPException, ConnectionError,
 T = TypeVar("T")
 
 
-class Missing(CorruptDataError):
-    pass
+class MissingDataError(CorruptDataError):
+    """A file is not on the disk or the server."""
 
 
 def is_url(location: str) -> bool:
@@ -36,7 +36,7 @@ def is_url(location: str) -> bool:
 
 
 def shown(location: str) -> str:
-    """Without the query of a signed URL, which is a secret."""
+    """The location as it may be printed: without a signed URL's query, which is a secret."""
     return location.partition("?")[0] if is_url(location) else location
 
 
@@ -47,6 +47,7 @@ def beside(location: str, name: str) -> str:
 
 
 def is_cached(location: str) -> bool:
+    """Whether this file is read through a copy in the cache."""
     return is_url(location) or location.lower().endswith(COMPRESSED)
 
 
@@ -58,46 +59,47 @@ def version_of(location: str) -> str:
     try:
         status = Path(location).stat()
     except FileNotFoundError:
-        raise Missing(f"{location} is missing") from None
+        raise MissingDataError(f"{location} is missing") from None
     return f"{Path(location).resolve()} {status.st_size} {status.st_mtime_ns}"
 
 
 def local(location: str, version: str, wait: bool = True) -> Path:
-    """A file to seek in. Without `wait`, another process may still be fetching it."""
+    """A plain local file with this content. Without `wait`, it may still be downloading."""
     if not is_cached(location):
         return Path(location)
     return Cache("shards").file(f"{location} {version}", lambda path: _copy(location, path), wait)
 
 
-def distrust(copy: Path) -> None:
+def mark_stale(copy: Path) -> None:
     """Have the next run fetch this again, since the server's file may be repaired by then."""
-    (copy.parent / DISTRUSTED).mkdir(exist_ok=True)
-    (copy.parent / DISTRUSTED / copy.name).touch()
+    (copy.parent / STALE_MARKS).mkdir(exist_ok=True)
+    (copy.parent / STALE_MARKS / copy.name).touch()
 
 
-def forget_distrusted() -> None:
-    for mark in Cache("shards").folder.glob(f"{DISTRUSTED}/*"):
+def delete_stale() -> None:
+    for mark in Cache("shards").folder.glob(f"{STALE_MARKS}/*"):
         (mark.parent.parent / mark.name).unlink(missing_ok=True)
         mark.unlink(missing_ok=True)
 
 
 def request(url: str, read: Callable[[Any], T]) -> T:
-    """Only a file that is not there counts as damage. Any other failure must stop the run."""
-    for wait in (*RETRY_WAITS_S, None):
+    """Fetch with retries. Only a missing file counts as damage; any other failure stops the run."""
+    for wait in (*RETRY_WAITS_S, 0):
         try:
             address = quote(url, safe="%/:=&?~#+!$,;'@()*[]")
             with urllib.request.urlopen(address, timeout=TIMEOUT_S) as reply:
                 return read(reply)
         except HTTPError as error:
             if error.code in (404, 410):
-                raise Missing(f"{shown(url)} is missing") from None
-            problem, may_pass = f"HTTP {error.code}", error.code >= 500 or error.code in (408, 429)
+                raise MissingDataError(f"{shown(url)} is missing") from None
+            problem = f"HTTP {error.code}"
+            if error.code < 500 and error.code not in (408, 429):
+                break
         except (ValueError, http.client.InvalidURL):
-            problem, may_pass = "it is not a valid URL", False
-        except NETWORK_ERRORS as error:
-            problem, may_pass = first_line(getattr(error, "reason", error)), True
-        if wait is None or not may_pass:
+            problem = "it is not a valid URL"
             break
+        except NETWORK_ERRORS as error:
+            problem = first_line(getattr(error, "reason", error))
         time.sleep(wait)
     raise InvarError(
         f"{shown(url)} cannot be fetched ({problem}). Check the address and the network, and run "
@@ -113,7 +115,7 @@ def _copy(location: str, target: Path) -> None:
                 source.read()
             else:
                 shutil.copyfileobj(source, file)
-        if getattr(source, "length", None):  # http.client ends a broken reply in silence
+        if getattr(source, "length", None):  # http.client ends a broken reply silently.
             raise ConnectionError("the download was cut short")
 
     if is_url(location):
@@ -124,7 +126,7 @@ def _copy(location: str, target: Path) -> None:
 
 
 def _decompress(source: Any, file: IO[bytes]) -> None:
-    """What comes before a cut is sound. After any other fault, none of it can be trusted."""
+    """Keep what comes before a cut. After any other fault, none of the data can be trusted."""
     try:
         with suppress(EOFError), gzip.open(source) as plain:
             shutil.copyfileobj(plain, file)

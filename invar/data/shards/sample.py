@@ -30,10 +30,10 @@ class CorruptDataError(InvarError):
 
 @dataclass(frozen=True)
 class RenderedPair:
-    """A rendered state, before it is encoded."""
+    """The views and the mask of one state, before they are encoded."""
 
     clean: np.ndarray  # (H, W, 3) uint8
-    randomized: list[np.ndarray]  # (H, W, 3) uint8, one for each draw
+    randomized: list[np.ndarray]  # (H, W, 3) uint8, one for each randomized view
     mask: np.ndarray  # (H, W) uint16
     record: dict[str, Any]
 
@@ -49,16 +49,18 @@ class RenderedPair:
 
 @dataclass(frozen=True)
 class Sample:
+    """One stored pair: the files of a shard that share a key. Images are decoded on request."""
+
     key: str
     files: dict[str, bytes]  # by what follows the key, such as "clean.jpg"
 
     @property
-    def draws(self) -> int:
-        """How many randomized views there are."""
-        return len(self._draws)
+    def num_views(self) -> int:
+        """How many randomized views it should have. It is at least 1, so a missing one shows."""
+        return max(len(self._view_names), 1)
 
     @cached_property
-    def _draws(self) -> list[str]:
+    def _view_names(self) -> list[str]:
         views = {name.partition(".")[0] for name in self.files if name.startswith("rand")}
         return sorted(views, key=lambda view: (len(view), view))
 
@@ -90,8 +92,9 @@ class Sample:
     def clean(self) -> Image.Image:
         return to_rgb(self._image("clean"))
 
-    def randomized(self, draw: int = 0) -> Image.Image:
-        return to_rgb(self._image(self._draws[draw] if draw < self.draws else f"rand{draw}"))
+    def randomized(self, view: int = 0) -> Image.Image:
+        names = self._view_names
+        return to_rgb(self._image(names[view] if view < len(names) else f"rand{view}"))
 
     def mask(self) -> np.ndarray:
         return np.asarray(self._image("seg"))
@@ -106,16 +109,14 @@ class Sample:
         return Image.fromarray(self.pixels_of(*roles) * np.uint8(255))
 
     def _image(self, view: str) -> Image.Image:
-        name = next(
-            (f"{view}.{kind}" for kind in IMAGE_TYPES if f"{view}.{kind}" in self.files), ""
-        )
-        if not name:
+        names = [f"{view}.{kind}" for kind in IMAGE_TYPES if f"{view}.{kind}" in self.files]
+        if not names:
             raise CorruptDataError(f"{self.key} has no '{view}' image")
         try:
-            image = Image.open(io.BytesIO(self.files[name]), formats=("JPEG", "PNG"))
+            image = Image.open(io.BytesIO(self.files[names[0]]), formats=("JPEG", "PNG"))
             image.load()
         except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
-            raise self._damaged(name) from None
+            raise self._damaged(names[0]) from None
         return image
 
     def _damaged(self, name: str) -> CorruptDataError:
@@ -124,13 +125,13 @@ class Sample:
 
 def centre_square(image: Image.Image, size: int) -> np.ndarray:
     """The largest square in the middle of `image`, resized to `size` pixels."""
-    return square(image, size, 0.5)
+    return crop_square(image, size, 0.5)
 
 
-def square(image: Image.Image, size: int, along: float) -> np.ndarray:
-    """The largest square at a share `along` of the long side, resized to `size` pixels."""
+def crop_square(image: Image.Image, size: int, offset: float) -> np.ndarray:
+    """The largest square at a share `offset` along the long side, resized to `size` pixels."""
     side = min(image.size)
-    left, top = (along * (length - side) for length in image.size)
+    left, top = (offset * (length - side) for length in image.size)
     box = (left, top, left + side, top + side)
     return np.array(image.resize((size, size), Image.Resampling.BILINEAR, box))
 

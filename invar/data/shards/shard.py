@@ -6,26 +6,46 @@ The standard library reads and writes the tars, because importing webdataset imp
 import io
 import json
 import tarfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, TypedDict
 
 import numpy as np
 
 from invar._utils.files import Format, atomic, partial_of, remove, sha256, write_text
 from invar._utils.folders import sole_writer
+from invar.data.shards.reader import SampleLocation, read_sample
 from invar.data.shards.sample import CorruptDataError, Sample
 from invar.errors import InvarError
 
 LOCKS = ".locks"
-SIDECAR = Format("shard", 1, ("name", "split", "count", "bytes", "sha256", "stats", "offsets"))
+MAX_BUFFER_BYTES = 2**24
+
+
+class Sidecar(TypedDict):
+    """The content of a sidecar: the fields of `Shard`, and where its samples lie."""
+
+    name: str
+    split: str
+    count: int
+    bytes: int
+    sha256: str
+    stats: dict[str, Any]
+    offsets: list[int]
+    """Where each sample starts, and where the last one ends."""
+    crc32: list[int]
+
+
+SIDECAR = Format[Sidecar]("shard", 1, tuple(Sidecar.__annotations__))
 
 
 @dataclass(frozen=True)
 class Shard:
+    """One tar of a corpus, as its manifest lists it."""
+
     name: str
     split: str
     count: int
@@ -40,34 +60,24 @@ class Shard:
         return folder / f"{self.name}.json"
 
     @classmethod
-    def from_json(cls, content: dict[str, Any]) -> "Shard":
+    def from_json(cls, content: Mapping[str, Any]) -> "Shard":
         return cls(**{name: content[name] for name in cls.__dataclass_fields__})
 
     def read(self, folder: Path, index: int) -> Sample:
         return self.read_from(self.tar(folder), self.sidecar(folder), index)
 
     def read_from(self, tar: Path, sidecar: Path, index: int) -> Sample:
-        """Read one sample, by seeking to the offset that the sidecar gives."""
+        """Read one sample from these copies of the shard's two files."""
         try:
-            offsets, checksums = _places(sidecar, self.sha256, self.count)
+            offsets, checksums = _read_sidecar(sidecar, self.sha256, self.count)
         except (InvarError, TypeError, ValueError):
             raise CorruptDataError(f"{self.name}.json is damaged") from None
-        with tar.open("rb") as handle:
-            handle.seek(offsets[index])
-            content = handle.read(offsets[index + 1] - offsets[index])
-        key, files = "", {}
-        with (
-            suppress(tarfile.TarError),
-            tarfile.open(fileobj=io.BytesIO(content), mode="r:") as members,
-        ):
-            for member in members:
-                key, _, name = member.name.partition(".")
-                files[name.lower()] = content[member.offset_data : member.offset_data + member.size]
-        sample = Sample(key, files)
-        # A JPEG with a few wrong bytes still decodes.
-        if not files or (checksums is not None and checksums[index] != sample.checksum):
-            raise CorruptDataError(f"{self.name}-{index:05d} in {self.name}.tar is damaged")
-        return sample
+        start, end = offsets[index : index + 2].tolist()
+        # The buffer holds the whole sample, so that its headers and files cost one read.
+        with tar.open("rb", buffering=min(max(end - start, 512), MAX_BUFFER_BYTES)) as file:
+            key, spans = _read_headers(file, start, end)
+            location = SampleLocation(key or f"{self.name}-{index:05d}", spans, checksums[index])
+            return read_sample(file, location, f"{self.name}.tar")
 
     def damage(self, folder: Path, *, hash_it: bool) -> str | None:
         """What is wrong with this shard on disk, or None."""
@@ -89,13 +99,23 @@ def write_shard(
     folder: Path, name: str, split: str, samples: Iterable[Sample], stats: dict[str, Any]
 ) -> Shard:
     """Write the tar, whole or not at all, then its sidecar. `stats` is read after `samples`."""
-    path, sidecar = folder / f"{name}.tar", folder / f"{name}.json"
+    path = folder / f"{name}.tar"
+    sidecar = folder / f"{name}.json"
     with _sole_writer(folder, name):
         sidecar.unlink(missing_ok=True)
-        places = _write_tar(path, samples)
-        shard = Shard(name, split, len(places["crc32"]), path.stat().st_size, sha256(path), stats)
-        write_text(sidecar, json.dumps(SIDECAR.stamp(asdict(shard) | places)))
-    return shard
+        offsets, checksums = _write_tar(path, samples)
+        content = Sidecar(
+            name=name,
+            split=split,
+            count=len(checksums),
+            bytes=path.stat().st_size,
+            sha256=sha256(path),
+            stats=stats,
+            offsets=offsets,
+            crc32=checksums,
+        )
+        write_text(sidecar, json.dumps(SIDECAR.stamp(content)))
+    return Shard.from_json(content)
 
 
 def discard_unfinished(folder: Path, name: str) -> None:
@@ -110,9 +130,10 @@ def _sole_writer(folder: Path, name: str) -> AbstractContextManager[None]:
     return sole_writer(folder / LOCKS / name, folder / f"{name}.tar")
 
 
-def _write_tar(path: Path, samples: Iterable[Sample]) -> dict[str, list[int]]:
+def _write_tar(path: Path, samples: Iterable[Sample]) -> tuple[list[int], list[int]]:
     """Returns where each sample starts and the last one ends, and each sample's checksum."""
-    offsets, checksums = [0], []
+    offsets = [0]
+    checksums = []
     with atomic(path) as partial, tarfile.open(partial, "w", format=tarfile.USTAR_FORMAT) as tar:
         for sample in samples:
             for suffix, content in sample.files.items():
@@ -121,16 +142,32 @@ def _write_tar(path: Path, samples: Iterable[Sample]) -> dict[str, list[int]]:
                 tar.addfile(member, io.BytesIO(content))
             offsets.append(tar.offset)
             checksums.append(sample.checksum)
-    return {"offsets": offsets, "crc32": checksums}
+    return offsets, checksums
+
+
+def _read_headers(file: IO[bytes], start: int, end: int) -> tuple[str, dict[str, list[int]]]:
+    """Find the key and the files' spans of the sample between these offsets."""
+    key = ""
+    spans = {}
+    file.seek(start)
+    with suppress(tarfile.TarError), tarfile.open(fileobj=file, mode="r:") as tar:
+        while (member := tar.next()) and member.offset_data + member.size <= end:
+            key, _, name = member.name.partition(".")
+            spans[name.lower()] = [member.offset_data, member.size]
+            if tar.offset >= end:
+                break
+    return key, spans
 
 
 @lru_cache(maxsize=256)
-def _places(sidecar: Path, sha256: str, count: int) -> tuple[np.ndarray, np.ndarray | None]:
+def _read_sidecar(sidecar: Path, sha256: str, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the offsets and the checksums, if the sidecar is that of this shard."""
     content = SIDECAR.read(sidecar)
-    if content["sha256"] != sha256 or len(content["offsets"]) != count + 1:
+    offsets = np.array(content["offsets"], np.int64)
+    checksums = np.array(content["crc32"], np.int64)
+    if content["sha256"] != sha256 or len(offsets) != count + 1 or len(checksums) != count:
         raise ValueError
-    checksums = np.array(content["crc32"], np.int64) if "crc32" in content else None
-    return np.array(content["offsets"], np.int64), checksums
+    return offsets, checksums
 
 
 def _sidecar_differs(shard: Shard, folder: Path) -> bool:

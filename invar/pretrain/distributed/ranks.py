@@ -1,4 +1,4 @@
-"""Lets ranks agree, through the CPU, so that no GPU has to wait for it."""
+"""Communication between ranks. Objects travel through the CPU, so that no GPU waits for them."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -12,11 +12,13 @@ from invar._utils.progress import track
 from invar.errors import InvarError, first_line
 
 T = TypeVar("T")
-PATIENCE = timedelta(hours=3)  # for the main rank to validate, or for others to scan shards
+TIMEOUT = timedelta(hours=3)  # for the main rank to validate, or for others to scan shards
 THREADS = 4
 
 
 class Ranks:
+    """The processes of a run. Every method is collective, so every rank must call it."""
+
     def __init__(self) -> None:
         started = distributed.is_available() and distributed.is_initialized()
         self.count = distributed.get_world_size() if started else 1
@@ -25,7 +27,7 @@ class Ranks:
         self._group: Any = None
         if self.count > 1:
             try:
-                self._group = distributed.new_group(backend="gloo", timeout=PATIENCE)
+                self._group = distributed.new_group(backend="gloo", timeout=TIMEOUT)
             except RuntimeError as error:
                 raise InvarError(
                     f"The ranks cannot reach each other over Gloo ({first_line(error)}). Set "
@@ -36,14 +38,14 @@ class Ranks:
         """Every rank's items, in the order of the ranks. It is quick when none has any."""
         if self.count == 1:
             return items
-        anyone = torch.tensor(len(items))
-        distributed.all_reduce(anyone, group=self._group)
+        total = torch.tensor(len(items))
+        distributed.all_reduce(total, group=self._group)
         lists: list[list[T]] = [[] for _ in range(self.count)]
-        if anyone:
+        if total:
             distributed.all_gather_object(lists, items, group=self._group)
-        return [item for each in lists for item in each]
+        return [item for rank_items in lists for item in rank_items]
 
-    def together(self, action: Callable[[], list[T]]) -> list[T]:
+    def on_all(self, action: Callable[[], list[T]]) -> list[T]:
         """Gather what `action` gives on each rank. If it fails on any, it fails on all."""
         outcome: list[Any]
         try:
@@ -58,27 +60,36 @@ class Ranks:
 
     def on_main(self, action: Callable[[], T]) -> T:
         """Run `action` on the main rank. Every rank gets its result, or its error."""
-        return self.together(lambda: [action()] if self.is_main else [])[0]
+        return self.on_all(lambda: [action()] if self.is_main else [])[0]
 
-    def share_out(self, jobs: list[Callable[[], T]], label: str) -> list[T]:
-        """Each job runs on one rank, and every rank gets all the results."""
-        first, end = (len(jobs) * rank // self.count for rank in (self.index, self.index + 1))
+    def keep_on_main(self, action: Callable[[], T]) -> T | None:
+        """As `on_main`, for a result that cannot be pickled. The other ranks get None."""
+        results: list[T] = []
+        self.on_main(lambda: results.append(action()))
+        return results[0] if results else None
+
+    def distribute(self, jobs: list[Callable[[], T]], label: str) -> list[T]:
+        """Run each job on one rank. Every rank gets all of the results."""
+        own = jobs[
+            len(jobs) * self.index // self.count : len(jobs) * (self.index + 1) // self.count
+        ]
 
         def work() -> list[T]:
-            results, pool = [], ThreadPoolExecutor(THREADS)
+            results = []
+            pool = ThreadPoolExecutor(THREADS)
             try:
-                with track(label, end - first, show=self.is_main and end > first) as advance:
-                    for result in pool.map(lambda job: job(), jobs[first:end]):
+                with track(label, len(own), show=self.is_main and bool(own)) as advance:
+                    for result in pool.map(lambda job: job(), own):
                         results.append(result)
                         advance()
             finally:
                 pool.shutdown(cancel_futures=True)
             return results
 
-        return self.together(work)
+        return self.on_all(work)
 
     def sum(self, tensor: torch.Tensor) -> torch.Tensor:
-        """In place, and on the tensor's own device."""
+        """Sum over the ranks, in place and on the tensor's own device."""
         if self.count > 1:
             distributed.all_reduce(tensor)
         return tensor

@@ -1,43 +1,56 @@
-"""DeepSpeed's ZeRO, which spreads the optimiser over the ranks, and at stage 3 the student too."""
+"""DeepSpeed's ZeRO, which spreads the optimizer over the ranks, and at stage 3 the student too."""
 
 import logging
 import os
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
 import torch
 from accelerate import Accelerator, DeepSpeedPlugin
 from torch import Tensor
 
+from invar._utils import compat
 from invar.errors import InvarError, require_extras
 from invar.pretrain.distributed.engine import Engine
 
 MOMENTS = ("exp_avg", "exp_avg_sq")
-BUCKET = 20_000_000  # weights. DeepSpeed's default takes gigabytes, and is for far larger models.
+BUCKET_WEIGHTS = 20_000_000  # DeepSpeed's default takes gigabytes, and is for far larger models.
 
 
-class Zero(Engine):
-    def _accelerator(self, on_cuda: bool) -> Accelerator:
-        require_extras("deepspeed")
-        os.environ.pop("ACCELERATE_USE_CPU", None)  # under which accelerate ignores DeepSpeed
+@contextmanager
+def configure_deepspeed(on_cuda: bool) -> Iterator[None]:
+    """Import DeepSpeed and quiet it. The caller restores the environment and warning filters."""
+    require_extras("deepspeed")
+    os.environ.pop("ACCELERATE_USE_CPU", None)  # Under it, accelerate ignores DeepSpeed.
+    if not on_cuda:
+        os.environ |= {"DS_ACCELERATOR": "cpu", "ACCELERATE_TORCH_DEVICE": "cpu"}
+    from deepspeed.utils import logger
+
+    # DeepSpeed calls names that torch has deprecated, and the warning comes at every step.
+    warnings.filterwarnings("ignore", category=FutureWarning, module="torch.distributed")
+    with ExitStack() as undo:
+        undo.callback(logger.setLevel, logger.level)
+        logger.setLevel(logging.ERROR)
         if not on_cuda:
-            os.environ |= {"DS_ACCELERATOR": "cpu", "ACCELERATE_TORCH_DEVICE": "cpu"}
+            undo.enter_context(compat.no_deepspeed_shm_comm())
+        yield
+
+
+class ZeroEngine(Engine):
+    """The engine for ZeRO stages 2 and 3. Make it inside `configure_deepspeed`."""
+
+    def _make_accelerator(self, on_cuda: bool) -> Accelerator:
         import deepspeed
 
         self.deepspeed: Any = deepspeed
-        deepspeed.utils.logger.setLevel(logging.ERROR)
-        # DeepSpeed calls names that torch has deprecated, and the warning comes at every step.
-        warnings.filterwarnings("ignore", category=FutureWarning, module="torch.distributed")
         if not on_cuda:
-            # Gloo does the job of this extension, which would need a compiler.
-            deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
             deepspeed.init_distributed("gloo", auto_mpi_discovery=False)
         accelerator = Accelerator(
-            mixed_precision="no",  # DeepSpeed's bf16 would round the weights that the teacher reads
+            mixed_precision="no",  # DeepSpeed's bf16 would round the weights that the EMA reads.
             dynamo_backend="no",
-            gradient_accumulation_steps=self.passes,
+            gradient_accumulation_steps=self.micro_batches,
             deepspeed_plugin=self._plugin(),
         )
         # On the CPU, accelerate tells every rank that it is the only one.
@@ -54,20 +67,20 @@ class Zero(Engine):
             "offloading": any(offload.get("device", "none") != "none" for offload in offloads),
             "an optimizer or a scheduler": "optimizer" in settings or "scheduler" in settings,
         }
-        for what, is_there in unsupported.items():
-            if is_there:
+        for feature, is_set in unsupported.items():
+            if is_set:
                 raise InvarError(
-                    f"The DeepSpeed config has {what}, which invar does not take. Start from "
+                    f"The DeepSpeed config has {feature}, which invar does not support. Start from "
                     "launch/zero2.yaml or launch/zero3.yaml."
                 )
         # Stage 3 hooks every layer, which leaves torch.compile nothing to fuse.
         self.compile_student &= plugin.zero_stage != 3
         for bucket in ("reduce_bucket_size", "allgather_bucket_size"):
-            zero.setdefault(bucket, BUCKET)
+            zero.setdefault(bucket, BUCKET_WEIGHTS)
         settings |= {
             "train_batch_size": "auto",
-            "train_micro_batch_size_per_gpu": 1,  # only its own statistics use this
-            "gradient_accumulation_steps": self.passes,
+            "train_micro_batch_size_per_gpu": 1,  # Only DeepSpeed's statistics use this.
+            "gradient_accumulation_steps": self.micro_batches,
             "gradient_clipping": self.config.optim.clip_norm,
             "fp16": {"enabled": False},
             "bf16": {"enabled": False},
@@ -78,18 +91,16 @@ class Zero(Engine):
     def name(self) -> str:
         return f"zero{int(self.model.zero_optimization_stage())}"
 
-    def step(self) -> Tensor:
-        """accelerate has already stepped, in the last backward pass."""
+    def optimizer_step(self) -> Tensor:
+        """Return the gradient's norm. accelerate has stepped already, in the last backward pass."""
         norm = torch.as_tensor(self.model.get_global_grad_norm(), device=self.device).float()
-        return torch.where(norm < 0, torch.nan, norm)  # DeepSpeed says -1 for that
+        return torch.where(norm < 0, torch.nan, norm)  # DeepSpeed reports a NaN as -1.
 
-    @contextmanager
-    def whole_student(self) -> Iterator[None]:
-        with self.deepspeed.zero.GatheredParameters(list(self.student.parameters())):
-            yield
+    def gathered_student(self) -> AbstractContextManager[object]:
+        return self.deepspeed.zero.GatheredParameters(list(self.student.parameters()))
 
     def optimizer_state(self) -> dict[str, Tensor]:
-        self._link_every_group()
+        compat.relink_zero_optimizer_state(self.model.optimizer)
         steps = next(iter(self.optimizer.state.values()))["step"]
         read = self.deepspeed.utils.safe_get_full_optimizer_state
         state = {f"{name}/step": steps.clone() for name in self.trained}
@@ -98,20 +109,12 @@ class Zero(Engine):
         return state
 
     def restore_optimizer(self, state: dict[str, Tensor]) -> None:
-        for group in self.optimizer.param_groups:
-            group["lr"] = 0.0
-        self._rehearse()  # only a step makes DeepSpeed lay the optimiser's state out
-        self._link_every_group()
+        self.scale_learning_rates(0.0)
+        self._dry_run()  # Only a step makes DeepSpeed lay the optimizer's state out.
+        compat.relink_zero_optimizer_state(self.model.optimizer)
         write = self.deepspeed.utils.safe_set_full_optimizer_state
         for name, parameter in self.trained.items():
             for key in MOMENTS:
                 write(parameter, state[f"{name}/{key}"].to(self.device), key)
         for partition in self.optimizer.state.values():
             partition["step"].copy_(state[f"{name}/step"])
-
-    def _link_every_group(self) -> None:
-        """Stage 2 maps weights to their optimiser state when only the first group has any."""
-        optimizer = self.model.optimizer
-        if getattr(optimizer, "_hp_optimizer_states_linked", False):
-            optimizer._hp_optimizer_states_linked = False
-            optimizer._lazy_init_hp_params_optimizer_state()

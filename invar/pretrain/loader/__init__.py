@@ -1,1 +1,1 @@
-"""From what `--data` names to each step's batch."""
+"""The data loader: from what `--data` names to each step's batch."""

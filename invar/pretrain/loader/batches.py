@@ -1,7 +1,8 @@
 """A rank's share of each step's pairs, decoded in worker processes and moved to its device."""
 
 import signal
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from fractions import Fraction
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,121 +13,157 @@ from PIL import Image
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
+from invar._utils import compat
 from invar.data.shards import CorruptDataError, Sample
-from invar.data.shards.sample import square
+from invar.data.shards.sample import crop_square
 from invar.errors import InvarError
-from invar.pretrain.config import PretrainConfig
+from invar.pretrain.config import UNIFORMS_PER_CROP, PretrainConfig
 from invar.pretrain.loader.corrupt import CorruptSample
 from invar.pretrain.loader.jitter import jitter
-from invar.pretrain.loader.masks import UNKNOWN, foreground_point, part_codes, square_mask
+from invar.pretrain.loader.masks import UNKNOWN, crop_square_mask, foreground_point, part_codes
 from invar.pretrain.loader.parts import RealFrame
-from invar.pretrain.loader.sampler import Draw
+from invar.pretrain.loader.sampler import LoaderRng
 from invar.pretrain.loader.sources import DataSource
 from invar.pretrain.loader.stream import SampleStream
-from invar.pretrain.views import DRAWS_PER_CROP, Masks
 
 FOCUS_SPREAD = 0.25  # of the frame, so that the point in focus may lie anywhere in a crop
 
 
 class DecodedPair(NamedTuple):
-    """One row of a batch."""
+    """One row of a `Batch`."""
 
     teacher: np.ndarray
     student: np.ndarray
-    draws: np.ndarray
+    uniforms: np.ndarray
     key: str
     parts: np.ndarray | None
     is_real: bool
 
 
+class Masks(NamedTuple):
+    """What the simulator knows about a batch's frames."""
+
+    parts: Tensor  # (B, S, S) int16 part codes
+    is_real: Tensor  # (B,): whether the student's frame is a photograph
+
+
 class Batch(NamedTuple):
+    """One rank's pairs for one step, before they are cropped."""
+
     teacher: Tensor  # (B, S, S, 3) uint8: the clean view
-    student: Tensor  # (B, S, S, 3) uint8: a randomized one
-    draws: Tensor  # (B, views.draws) in [0, 1)
-    keys: list[str]
-    damage: list[CorruptSample]  # found while reading it
+    student: Tensor  # (B, S, S, 3) uint8: a randomized view
+    uniforms: Tensor  # (B, views.num_uniforms) in [0, 1), which decide the augmentations
     masks: Masks | None = None  # if the recipe needs them
+    keys: Sequence[str] = ()
+    corrupt: Sequence[CorruptSample] = ()  # found while reading it
 
     def to(self, device: torch.device) -> "Batch":
-        teacher, student, draws = (part.to(device, non_blocking=True) for part in self[:3])
-        masks = self.masks and Masks(*(part.to(device, non_blocking=True) for part in self.masks))
-        return self._replace(teacher=teacher, student=student, draws=draws, masks=masks)
+        return self._map(lambda tensor: tensor.to(device, non_blocking=True))
+
+    def split(self, count: int) -> Iterator["Batch"]:
+        """Cut the tensors into `count` micro-batches of nearly equal size."""
+        for index in range(count):
+            yield self._map(partial(_chunk, index=index, count=count))
+
+    def _map(self, function: Callable[[Tensor], Tensor]) -> "Batch":
+        teacher, student, uniforms = map(function, (self.teacher, self.student, self.uniforms))
+        masks = self.masks and Masks(*map(function, self.masks))
+        return Batch(teacher, student, uniforms, masks, self.keys, self.corrupt)
 
 
-class Batches(Dataset[Batch | InvarError | OSError]):
-    looks_ahead = True
+def _chunk(tensor: Tensor, index: int, count: int) -> Tensor:
+    return tensor.tensor_split(count)[index]
+
+
+class BatchDataset(Dataset[Batch | InvarError | OSError]):
+    """A dataset whose item `step` is this rank's batch for that step, or the error in reading it.
+
+    An error is returned, because one raised in a worker would arrive wrapped in a traceback.
+    """
 
     def __init__(
-        self, sources: list[DataSource], config: PretrainConfig, rank: int, ranks: int
+        self,
+        sources: list[DataSource],
+        config: PretrainConfig,
+        rank: int = 0,
+        ranks: int = 1,
+        prefetch: bool = True,
     ) -> None:
-        self.stream, self.config = SampleStream(sources, config.seed), config
-        self.places = range(
+        self.stream = SampleStream(sources, config.seed)
+        self.config = config
+        self.prefetch = prefetch
+        self.rows = range(
             config.batch_size * rank // ranks, config.batch_size * (rank + 1) // ranks
         )
 
     def __getitem__(self, step: int) -> Batch | InvarError | OSError:
-        positions = (step * self.config.batch_size + place for place in self.places)
-        self.stream.damage = []
         try:
-            pairs = list(map(self.pair, positions))
+            results = [self._read(step * self.config.batch_size + row) for row in self.rows]
         except (InvarError, OSError) as error:
-            return error  # raised in a worker, it would arrive wrapped in a traceback
-        *arrays, keys, parts, is_real = zip(*pairs, strict=True)
-        teacher, student, draws = (torch.from_numpy(np.stack(array)) for array in arrays)
+            return error
+        *arrays, keys, parts, is_real = zip(*(pair for pair, _ in results), strict=True)
+        teacher, student, uniforms = (torch.from_numpy(np.stack(array)) for array in arrays)
         masks = None
         if self.config.needs_masks:
             masks = Masks(torch.from_numpy(np.stack(parts)), torch.tensor(is_real))
-        return Batch(teacher, student, draws, list(keys), self.stream.damage, masks)
+        corrupt = [sample for _, skipped in results for sample in skipped]
+        return Batch(teacher, student, uniforms, masks, list(keys), corrupt)
 
-    def pair(self, position: int) -> DecodedPair:
-        if self.looks_ahead:
-            self.stream.fetch_ahead(position)
+    def recheck(self, locations: Iterable[Sequence[int]]) -> list[CorruptSample]:
+        """Find which of a checkpoint's corrupt samples are still so. Some may be repaired."""
+        results = (self.stream.read_at(s, part, i, _decode_all) for s, part, i in locations)
+        return [result for result in results if isinstance(result, CorruptSample)]
+
+    def _read(self, position: int) -> tuple[DecodedPair, list[CorruptSample]]:
+        if self.prefetch:
+            self.stream.prefetch(position)
         return self.stream.read(position, partial(self._decode, position=position))
 
-    def still_damaged(self, places: list[list[int]]) -> list[CorruptSample]:
-        """Of those that a checkpoint lists, for the user may have repaired some since."""
-        self.stream.damage = []
-        for source, part, number in places:
-            self.stream.read_at(source, part, number, _decode_all)
-        return self.stream.damage
-
     def _decode(self, sample: Sample, position: int) -> DecodedPair:
-        views, count = self.config.views, max(sample.draws, 1)
-        rng = np.random.default_rng([self.config.seed, Draw.AUGMENTATION, position])
-        along, draw = rng.random(), int(rng.integers(count))
-        draws, student = rng.random(views.draws, np.float32), sample.randomized(draw)
-        sees_clean = self.config.teacher.sees == "clean"
-        teacher = sample.clean() if sees_clean else sample.randomized((draw + 1) % count)
+        config = self.config
+        size = config.views.frame_size
+        rng = np.random.default_rng([config.seed, LoaderRng.AUGMENTATION, position])
+        offset = rng.random()  # of the square, along the frame's longer side
+        view = int(rng.integers(sample.num_views))
+        uniforms = rng.random(config.views.num_uniforms, np.float32)
+        student = sample.randomized(view)
+        sees_clean = config.teacher.sees == "clean"
+        teacher = sample.clean() if sees_clean else sample.randomized((view + 1) % sample.num_views)
         _check_aligned(sample, teacher, student)
-        size, anchor = views.frame_size, self.config.anchor
         parts = None
-        if self.config.needs_masks:
+        if config.needs_masks:
             parts = np.full((size, size), UNKNOWN, np.int16)
             if (codes := part_codes(sample)) is not None:
-                along = self._focus(codes, along, draws, position)
-                parts = square_mask(codes, size, along)
-        teacher_frame, student_frame = square(teacher, size, along), square(student, size, along)
-        if anchor and isinstance(sample, RealFrame) and rng.random() < anchor.jitter:
+                offset = self._focus(codes, offset, uniforms, position)
+                parts = crop_square_mask(codes, size, offset)
+        teacher_frame = crop_square(teacher, size, offset)
+        student_frame = crop_square(student, size, offset)
+        if config.anchor and isinstance(sample, RealFrame) and rng.random() < config.anchor.jitter:
             student_frame = jitter(student_frame, rng)
         is_real = parts is not None and sample.is_real
-        return DecodedPair(teacher_frame, student_frame, draws, sample.key, parts, is_real)
+        return DecodedPair(teacher_frame, student_frame, uniforms, sample.key, parts, is_real)
 
-    def _focus(self, codes: np.ndarray, along: float, draws: np.ndarray, position: int) -> float:
-        """Move the teacher's crops in `draws` onto the foreground. Returns the square's place."""
+    def _focus(
+        self, codes: np.ndarray, offset: float, uniforms: np.ndarray, position: int
+    ) -> float:
+        """Move the teacher's crops in `uniforms` to the foreground. Returns the square's offset."""
         views = self.config.views
-        rng = np.random.default_rng([self.config.seed, Draw.FOCUS, position])
-        if rng.random() >= views.focus or (point := foreground_point(codes, rng)) is None:
-            return along
+        rng = np.random.default_rng([self.config.seed, LoaderRng.FOCUS, position])
+        point = foreground_point(codes, rng) if rng.random() < views.focus else None
+        if point is None:
+            return offset
         side = min(codes.shape)
         slack = np.array(codes.shape[::-1]) - side
         start = (point - side * rng.uniform(0.2, 0.8)).clip(0, slack)
-        boxes = draws[1:][: DRAWS_PER_CROP * views.teacher.count].reshape(-1, DRAWS_PER_CROP)
+        boxes = uniforms[1:][: UNIFORMS_PER_CROP * views.teacher.count].reshape(
+            -1, UNIFORMS_PER_CROP
+        )
         boxes[:, 2:] = ((point - start) / side + FOCUS_SPREAD * (2 * boxes[:, 2:] - 1)).clip(0, 1)
         return float(start.max() / max(slack.max(), 1))
 
 
 def _decode_all(sample: Sample) -> None:
-    _check_aligned(sample, sample.clean(), *map(sample.randomized, range(max(sample.draws, 1))))
+    _check_aligned(sample, sample.clean(), *map(sample.randomized, range(sample.num_views)))
 
 
 def _check_aligned(sample: Sample, *views: Image.Image) -> None:
@@ -134,50 +171,51 @@ def _check_aligned(sample: Sample, *views: Image.Image) -> None:
         raise CorruptDataError(f"the images of {sample.key} differ in shape")
 
 
-def load(
-    batches: Batches, steps: range, workers: int, device: torch.device
+def load_batches(
+    dataset: BatchDataset, steps: range, workers: int, device: torch.device
 ) -> Generator[Batch | Exception, None, None]:
-    """Each step's batch on `device`, or the error that reading it gave."""
-    # The loader stays away from accelerate, which would shard it again.
+    """Yield each step's batch on `device`, or the error that reading it gave.
+
+    The loader is kept away from accelerate, which would shard it again.
+    """
     loader = DataLoader(
-        batches,
+        dataset,
         batch_size=None,
         sampler=steps,
         num_workers=workers,
-        collate_fn=_as_it_is,
-        generator=torch.Generator(),  # or it draws from the one that heads are made with
+        collate_fn=_no_collation,
+        generator=torch.Generator(),  # Otherwise it advances the global generator.
         pin_memory=device.type == "cuda",
-        worker_init_fn=_leave_signals_to_the_trainer,
+        worker_init_fn=_ignore_stop_signals,
     )
     for batch in _with_errors(loader):
         yield batch.to(device) if isinstance(batch, Batch) else batch
 
 
 def _with_errors(loader: DataLoader[Any]) -> Iterator[Any]:
-    batches: Any = None
-    try:
-        batches = iter(loader)
-        if loader.num_workers:
-            # torch's handler would raise in the middle of a step, where nothing can be saved.
-            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        yield from batches
-    # A worker that dies while it hands a batch over breaks the socket before torch sees it dead.
-    except (RuntimeError, OSError, EOFError) as error:
-        cause = (str(error).strip() or type(error).__name__).splitlines()[-1]
-        yield InvarError(
-            f"A loading process failed ({cause}). Lower --workers, "
-            "or make /dev/shm larger (Docker's --shm-size), and run the same command again."
-        )
-    finally:
-        # They ignore SIGTERM, so Python would wait at its exit for any that a traceback keeps.
-        if batches is not None and loader.num_workers:
-            batches._shutdown_workers()
+    with ExitStack() as stack:
+        try:
+            if loader.num_workers:
+                stack.enter_context(compat.no_worker_death_handler())
+            batches = iter(loader)
+            if loader.num_workers:
+                # They ignore SIGTERM, so Python would wait at exit for any that a traceback keeps.
+                stack.callback(compat.shut_down_workers, batches)
+            yield from batches
+        # A worker that dies during a handover breaks the socket before torch sees that it is dead.
+        except (RuntimeError, OSError, EOFError) as error:
+            cause = (str(error).strip() or type(error).__name__).splitlines()[-1]
+            yield InvarError(
+                f"A loading process failed ({cause}). Lower --workers, "
+                "or make /dev/shm larger (Docker's --shm-size), and run the same command again."
+            )
 
 
-def _as_it_is(batch: object) -> object:
+def _no_collation(batch: object) -> object:
     return batch
 
 
-def _leave_signals_to_the_trainer(_: int) -> None:
+def _ignore_stop_signals(_: int) -> None:
+    """The training process handles them, and saves before it ends its workers."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)

@@ -1,44 +1,54 @@
 """Which pairs a run trains on, and the real frames among them."""
 
 import hashlib
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
 from invar.config import Names, Positive, Share, Text, comma_separated, settings
 
-LABELS = ("robots", "tasks", "objects")
-
 
 @settings
 class DataConfig:
+    """How the corpora are mixed, and the subset of their pairs to train on."""
+
     weights: Annotated[tuple[Positive, ...], BeforeValidator(comma_separated)] = ()
-    """One for each corpus, which then gives that share of the pairs. By default, their sizes."""
+    """One weight for each corpus, which gives pairs in that proportion. By default, their sizes."""
     share: Annotated[Positive, Field(le=1)] = 1.0
-    """Of the training episodes. A smaller share is a subset of a larger one."""
+    """The share of the training episodes to keep. A smaller share is a subset of a larger one."""
     robots: Names = ()
+    """Keep only the pairs that show one of these robots. By default, all."""
     tasks: Names = ()
+    """Keep only the pairs from one of these tasks. By default, all."""
     objects: Names = ()
-    """Keep the pairs that show no other kind of object."""
+    """Keep only the pairs that show no other kinds of object than these. By default, all."""
+
+    @property
+    def filters(self) -> dict[str, tuple[str, ...]]:
+        """The allowed values of each label. An empty tuple allows any."""
+        return {"robots": self.robots, "tasks": self.tasks, "objects": self.objects}
 
     @property
     def is_subset(self) -> bool:
-        return self.share < 1 or any(getattr(self, label) for label in LABELS)
+        return self.share < 1 or any(self.filters.values())
 
-    def keeps(self, labels: dict[str, Any]) -> bool:
-        for label in LABELS:
-            wanted, found = getattr(self, label), labels[label]
-            if wanted and (found is None or not set(found) <= set(wanted)):
+    def keeps(self, labels: Mapping[str, Any]) -> bool:
+        """Whether a pair with these labels from a shard's index is in the subset."""
+        for label, allowed in self.filters.items():
+            if allowed and (labels[label] is None or not set(labels[label]) <= set(allowed)):
                 return False
-        lot = hashlib.sha256(labels["episode"].encode(errors="replace")).digest()[:6]
-        return int.from_bytes(lot) < self.share * 2**48
+        episode_hash = hashlib.sha256(labels["episode"].encode(errors="replace")).digest()[:6]
+        return int.from_bytes(episode_hash) < self.share * 2**48
 
 
 @settings
 class AnchorConfig:
+    """Unlabeled real frames, on which the student stays near the teacher."""
+
     frames: Text
-    """A folder of unlabelled real pictures. Teacher and student both see the same one."""
+    """A folder of unlabeled real pictures. The teacher and the student both see the same one."""
     share: Annotated[Positive, Field(lt=1)] = 0.1875
-    """Of each batch."""
+    """The share of each batch that the real frames take."""
     jitter: Share = 0.0
-    """The share of them that the student sees in another exposure and colour, with noise."""
+    """The share of the real frames that the student sees with color jitter and noise."""

@@ -1,4 +1,4 @@
-"""A sample's segmentation as training takes it: one number for each part, in every scene."""
+"""Part codes: a segmentation in which each link or object has the same number in every scene."""
 
 import zlib
 from contextlib import suppress
@@ -9,14 +9,14 @@ from PIL import Image
 from invar.data.shards import Sample
 from invar.data.shards.sample import FOREGROUND_ROLES
 
-IGNORED = -1  # in a real frame, where an object that was not tracked may lie
+IGNORED = -1  # In a real frame, an object that was not tracked may lie here.
 SCENERY = 0
-UNKNOWN = 1  # in a sample with no mask, all of which then counts as foreground
+UNKNOWN = 1  # A sample with no mask has this everywhere, and all of it counts as foreground.
 PART_CODES = 4096
 
 
 def part_codes(sample: Sample) -> np.ndarray | None:
-    """(H, W) int16, by a hash of each part's name, since mask ids differ between scenes."""
+    """(H, W) int16 codes, from a hash of each part's name, since mask ids differ between scenes."""
     if not sample.has_mask:
         return None
     with suppress(AttributeError, LookupError, TypeError, ValueError):  # a foreign kind of mask
@@ -33,16 +33,17 @@ def part_codes(sample: Sample) -> np.ndarray | None:
 
 
 def foreground_point(codes: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:
-    """(x, y) in pixels, on a random part. A finger is chosen as often as a forearm."""
-    if not len(parts := np.unique(codes[codes > SCENERY])):
+    """Sample a pixel (x, y) on a random part. A finger is chosen as often as a forearm."""
+    parts = np.unique(codes[codes > SCENERY])
+    if not len(parts):
         return None
     return rng.choice(np.argwhere(codes == rng.choice(parts)))[::-1] + 0.5
 
 
-def square_mask(codes: np.ndarray, size: int, along: float) -> np.ndarray:
-    """As `square` cuts a picture, with no mixing of codes."""
+def crop_square_mask(codes: np.ndarray, size: int, offset: float) -> np.ndarray:
+    """Cut the codes as `crop_square` cuts a picture, but without interpolating them."""
     side = min(codes.shape)
-    top, left = (along * (length - side) for length in codes.shape)
+    top, left = (offset * (length - side) for length in codes.shape)
     image = Image.fromarray(codes.astype(np.int32))
     box = (left, top, left + side, top + side)
     return np.asarray(image.resize((size, size), Image.Resampling.NEAREST, box), np.int16)

@@ -1,11 +1,12 @@
-"""The pieces that a source is made of. Each holds `count` samples, and reads any one by number."""
+"""The parts that a data source is made of: shards, and folders of real frames."""
 
 import hashlib
-import json
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -14,134 +15,133 @@ from invar._utils import images
 from invar._utils.files import list_files
 from invar.data.real.twin import is_twin
 from invar.data.shards import CorruptDataError, Sample, Shard, remote
-from invar.data.shards.index import index_of, read_files
+from invar.data.shards.index import TarIndex
 from invar.errors import InvarError
-from invar.pretrain.loader.config import LABELS, DataConfig
+from invar.pretrain.loader.config import DataConfig
 
 MAX_REAL_FRAMES = 1_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
-class Part:
+class SourcePart:
+    """`count` samples that are read by index. This base class is a shard that is all lost."""
+
     location: str
     count: int = 0
     sha256: str = ""
     bytes: int = 0
     damage: str | None = None  # known before any of it is read
-    lost: int = 0  # the pairs that this costs
+    lost: int = 0  # the pairs that this damage costs
 
     @property
     def planned(self) -> int:
+        """How many samples there would be without damage."""
         return self.count + self.lost
 
-    def read(self, number: int) -> Sample:
+    def read(self, index: int) -> Sample:
         raise CorruptDataError(self.damage or "")
 
-    def fetch_ahead(self) -> None:
-        """Get it from the network now, if that is where it is."""
+    def prefetch(self) -> None:
+        """Download it now, if it is remote."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class ListedShard(Part):
-    """One of ours, which its manifest and sidecar describe."""
+class CorpusShard(SourcePart):
+    """A shard of an invar corpus, whose samples are located by its sidecar."""
 
     folder: str
     shard: Shard
 
     @property
     def planned(self) -> int:
-        return self.count  # a lost pair keeps its position, so that repairs do not change the order
+        return self.count  # A lost pair keeps its position, so a repair keeps the order.
 
-    def read(self, number: int) -> Sample:
+    def read(self, index: int) -> Sample:
         if self.damage:
             raise CorruptDataError(self.damage)
         sidecar = remote.local(remote.beside(self.folder, f"{self.shard.name}.json"), self.sha256)
         tar = remote.local(self.location, self.sha256)
         try:
-            return self.shard.read_from(tar, sidecar, number)
+            return self.shard.read_from(tar, sidecar, index)
         except CorruptDataError:
             if remote.is_url(self.location):
-                remote.distrust(tar)
-                remote.distrust(sidecar)
+                remote.mark_stale(tar)
+                remote.mark_stale(sidecar)
             raise
 
-    def fetch_ahead(self) -> None:
+    def prefetch(self) -> None:
         remote.local(self.location, self.sha256, wait=False)
 
 
 @dataclass(frozen=True, kw_only=True)
-class ScannedShard(Part):
-    """Another simulator's, or one from which a subset is taken."""
+class ScannedShard(SourcePart):
+    """A tar whose samples are located by a scan: another simulator's, or a subset of ours."""
 
     version: str
     subset: DataConfig
     example: str | None  # the name of a file in it
-    pairs: int  # before the subset is taken
+    unfiltered_count: int
     labels: dict[str, set[str]] = field(compare=False)
 
     @classmethod
-    def scan(cls, location: str, subset: DataConfig, version: str | None = None) -> Part:
+    def scan(cls, location: str, subset: DataConfig) -> SourcePart:
         try:
-            version = version or remote.version_of(location)
-            with index_of(location, version).open("rb") as index:
-                tar, *pairs = map(json.loads, index)
+            version = remote.version_of(location)
+            tar, entries = TarIndex(location, version).load()
         except CorruptDataError as error:
-            return Part(location=location, damage=error.reason)
+            return SourcePart(location=location, damage=error.reason)
+        labels: list[Mapping[str, Any]] = [entry["labels"] for entry in entries]
+        damage = f"{remote.shown(location)} is cut short, damaged or not a tar"
         return cls(
             location=location,
-            count=sum(subset.keeps(pair["labels"]) for pair in pairs),
+            count=sum(map(subset.keeps, labels)),
             sha256=tar["sha256"],
             bytes=tar["bytes"],
-            damage=None
-            if tar["whole"]
-            else f"{remote.shown(location)} is cut short, damaged or no tar",
+            damage=None if tar["whole"] else damage,
             version=version,
             subset=subset,
             example=tar["example"],
-            pairs=len(pairs),
+            unfiltered_count=len(entries),
             labels={
-                label: {name for pair in pairs for name in pair["labels"][label] or ()}
-                for label in LABELS
+                kind: {name for pair in labels for name in pair[kind] or ()}
+                for kind in subset.filters
             },
         )
 
-    def read(self, number: int) -> Sample:
-        path = index_of(self.location, self.version)
-        with path.open("rb") as index:
-            index.seek(_kept_lines(path, self.subset)[number])
-            entry = json.loads(index.readline())
-        with remote.local(self.location, self.version).open("rb") as tar:
-            sample = Sample(entry["key"], read_files(tar, entry["files"]))
-        if sample.checksum != entry["crc32"]:
-            raise CorruptDataError(f"{sample.key} has changed since the run began")
-        return sample
+    def read(self, index: int) -> Sample:
+        tar_index = TarIndex(self.location, self.version)
+        return tar_index.read(_kept_offsets(tar_index, self.subset)[index])
 
-    def fetch_ahead(self) -> None:
+    def prefetch(self) -> None:
         remote.local(self.location, self.version, wait=False)
 
 
 @lru_cache(maxsize=256)
-def _kept_lines(index: Path, subset: DataConfig) -> np.ndarray:
-    lines = index.read_bytes().splitlines(keepends=True)
-    starts = np.cumsum([len(line) for line in lines[:-1]])
+def _kept_offsets(index: TarIndex, subset: DataConfig) -> np.ndarray:
+    """Where the entries of the subset's samples start in the index."""
     if not subset.is_subset:
-        return starts
-    return starts[[subset.keeps(json.loads(line)["labels"]) for line in lines[1:]]]
+        return index.offsets()
+    _, entries = index.load()
+    return index.offsets()[[subset.keeps(entry["labels"]) for entry in entries]]
 
 
 @dataclass(frozen=True)
 class RealFrame(Sample):
+    """A real picture, which serves as both views of a pair."""
+
     picture: Image.Image
 
     def clean(self) -> Image.Image:
         return self.picture
 
-    def randomized(self, draw: int = 0) -> Image.Image:
+    def randomized(self, view: int = 0) -> Image.Image:
         return self.picture
 
 
 @dataclass(frozen=True, kw_only=True)
-class RealFrames(Part):
+class RealFrames(SourcePart):
+    """A folder of real pictures."""
+
     names: list[str]
     side: int
 
@@ -164,8 +164,8 @@ class RealFrames(Part):
         digest = hashlib.sha256(os.fsencode(listing)).hexdigest()
         return cls(location=str(folder), count=len(names), sha256=digest, names=names, side=side)
 
-    def read(self, number: int) -> Sample:
-        name = self.names[number]
+    def read(self, index: int) -> Sample:
+        name = self.names[index]
         try:
             return RealFrame(name, {}, images.read_image(Path(self.location, name), self.side))
         except InvarError:

@@ -10,27 +10,29 @@ import numpy as np
 SHARDS_PER_WINDOW = 32
 
 
-class Draw(IntEnum):
-    """What a random generator is for. Each use has its own."""
+class LoaderRng(IntEnum):
+    """The loader's RNG streams. Each use of randomness has its own."""
 
-    SHARD_ORDER, SAMPLE_ORDER, AUGMENTATION, STAND_IN, FOCUS = range(5)
+    SHARD_ORDER, SAMPLE_ORDER, AUGMENTATION, REPLACEMENT, FOCUS = range(5)
 
 
-class Order:
-    """Through one source. Each epoch visits every sample once."""
+class ShuffledOrder:
+    """The order of one source's samples. Each epoch visits every sample once."""
 
     def __init__(self, counts: list[int], seed: int) -> None:
-        self.counts, self.seed, self.total = np.array(counts), seed, sum(counts)
+        self.counts = np.array(counts)
+        self.seed = seed
+        self.total = sum(counts)
 
     def __getitem__(self, position: int) -> tuple[int, int]:
-        """A shard, and a sample in it."""
+        """The shard at `position`, and the sample's index in it."""
         epoch, position = divmod(position, self.total)
         shards, starts = _epoch(self, epoch)
         first, last = self._window(starts, position)
-        start, end = starts[first], starts[last]
-        position = start + _shuffle(self.seed, epoch, first, end - start)[position - start]
-        place = int(np.searchsorted(starts, position, "right")) - 1
-        return int(shards[place]), int(position - starts[place])
+        start = starts[first]
+        position = start + _shuffle(self.seed, epoch, first, starts[last] - start)[position - start]
+        slot = int(np.searchsorted(starts, position, "right")) - 1
+        return int(shards[slot]), int(position - starts[slot])
 
     def window(self, position: int) -> tuple[list[int], int]:
         """The shards that are being read at `position`, and the position at which that ends."""
@@ -40,33 +42,33 @@ class Order:
         return shards[first:last].tolist(), epoch * self.total + int(starts[last])
 
     def _window(self, starts: np.ndarray, position: int) -> tuple[int, int]:
-        place = int(np.searchsorted(starts, position, "right")) - 1
-        first = place - place % SHARDS_PER_WINDOW
+        slot = int(np.searchsorted(starts, position, "right")) - 1
+        first = slot - slot % SHARDS_PER_WINDOW
         return first, min(first + SHARDS_PER_WINDOW, len(self.counts))
 
 
 @lru_cache(maxsize=64)
-def _epoch(order: Order, epoch: int) -> tuple[np.ndarray, np.ndarray]:
-    rng = np.random.default_rng([order.seed, Draw.SHARD_ORDER, epoch])
+def _epoch(order: ShuffledOrder, epoch: int) -> tuple[np.ndarray, np.ndarray]:
+    rng = np.random.default_rng([order.seed, LoaderRng.SHARD_ORDER, epoch])
     shards = rng.permutation(len(order.counts))
     return shards, np.append(0, order.counts[shards].cumsum())
 
 
 @lru_cache(maxsize=32)
 def _shuffle(seed: int, epoch: int, window: int, size: int) -> np.ndarray:
-    rng = np.random.default_rng([seed, Draw.SAMPLE_ORDER, epoch, window])
+    rng = np.random.default_rng([seed, LoaderRng.SAMPLE_ORDER, epoch, window])
     return rng.permutation(size).astype(np.int32)
 
 
-class Mix:
-    """Deals positions out to sources, evenly and exactly in proportion to their weights."""
+class WeightedInterleave:
+    """A deterministic mix of sources, spread evenly and exactly in proportion to their weights."""
 
     def __init__(self, weights: list[Fraction]) -> None:
         # Each source takes its share of the positions that those before it have left.
         self.shares = [weight / sum(weights[index:]) for index, weight in enumerate(weights)]
 
     def __getitem__(self, position: int) -> tuple[int, int]:
-        """A source, and how many positions it has had before this one."""
+        """The source at `position`, and how many positions it has had before this one."""
         for source, share in enumerate(self.shares[:-1]):
             taken = position * share.numerator // share.denominator
             if (position + 1) * share.numerator // share.denominator > taken:

@@ -7,28 +7,50 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 from invar._utils.cache import cache_limit
 from invar.data.real.twin import Twin
 from invar.data.shards import Shard, remote
-from invar.data.shards.locations import Listing, list_corpora
+from invar.data.shards.locations import CorpusListing, list_corpora
 from invar.errors import InvarError, suggest
 from invar.pretrain import backdrops
 from invar.pretrain.config import PretrainConfig
-from invar.pretrain.loader.config import LABELS, DataConfig
-from invar.pretrain.loader.parts import ListedShard, Part, RealFrames, ScannedShard
+from invar.pretrain.loader.config import DataConfig
+from invar.pretrain.loader.parts import CorpusShard, RealFrames, ScannedShard, SourcePart
 from invar.pretrain.loader.sampler import SHARDS_PER_WINDOW
 
-Jobs = list[Callable[[], Part]]
-RunAll = Callable[[Jobs], list[Part]]
+Jobs = list[Callable[[], SourcePart]]
+RunAll = Callable[[Jobs], list[SourcePart]]
 CACHED_WINDOWS = 3  # the one being read, and those on either side
+
+
+class SourceRecord(TypedDict):
+    """What run.json says about one `DataSource`."""
+
+    path: str
+    fingerprint: str
+    pairs: int
+
+
+class DataRecord(TypedDict):
+    """What run.json says about the `TrainingData`."""
+
+    fingerprint: str
+    pairs: int
+    corpora: list[SourceRecord]
+    real_frames: SourceRecord | None
+    photos: SourceRecord | None
+    real_episodes: list[str]
+    twins: list[str]
 
 
 @dataclass(frozen=True)
 class DataSource:
+    """One split of one corpus, or a folder of real frames, with its weight in the mix."""
+
     name: str
-    parts: list[Part]
+    parts: list[SourcePart]
     weight: Fraction = Fraction(1)
 
     @property
@@ -37,24 +59,26 @@ class DataSource:
 
     @property
     def fingerprint(self) -> str:
-        """Names the content and its order, wherever it is."""
+        """A hash of the content and its order, which does not depend on where it is stored."""
         return _digest(part.sha256 for part in self.parts)
 
     @property
     def survives_repair(self) -> bool:
         """Whether its order and its fingerprint stay as they are when a file is replaced."""
-        return all(isinstance(part, ListedShard) for part in self.parts)
+        return all(isinstance(part, CorpusShard) for part in self.parts)
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> SourceRecord:
         return {"path": self.name, "fingerprint": self.fingerprint, "pairs": self.count}
 
 
 @dataclass(frozen=True)
 class TrainingData:
+    """Everything that a run reads."""
+
     corpora: list[DataSource]
     anchor: DataSource | None
-    held_out: list[DataSource]  # the val splits of those that have one
-    whole: list[DataSource]  # the train splits, before any subset is taken
+    val_splits: list[DataSource]  # of the corpora that have one
+    train_splits: list[DataSource]  # before any subset is taken
     notes: list[str]  # for the user, on what was left out
     photos: RealFrames | None = None  # to composite over
     real_episodes: Sequence[str] = ()  # hashes of the twins' episodes that real pairs come from
@@ -64,45 +88,49 @@ class TrainingData:
     def sources(self) -> list[DataSource]:
         return [*self.corpora, self.anchor] if self.anchor else self.corpora
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> DataRecord:
+        photos = DataSource(self.photos.location, [self.photos]) if self.photos else None
         return {
-            "fingerprint": _digest(source.fingerprint for source in self.corpora + self.held_out),
+            "fingerprint": _digest(source.fingerprint for source in self.corpora + self.val_splits),
             "pairs": sum(source.count for source in self.corpora),
             "corpora": [source.describe() for source in self.corpora],
-            "real_frames": self.anchor and self.anchor.describe(),
-            "photos": self.photos and DataSource(self.photos.location, [self.photos]).describe(),
+            "real_frames": self.anchor.describe() if self.anchor else None,
+            "photos": photos.describe() if photos else None,
             "real_episodes": list(self.real_episodes),
             "twins": [twin.fingerprint for twin in self.twins],
         }
 
 
-def _one_by_one(jobs: Jobs) -> list[Part]:
+def _one_by_one(jobs: Jobs) -> list[SourcePart]:
     return [job() for job in jobs]
 
 
 def open_data(
-    words: Sequence[str | Path],
+    locations: Sequence[str | Path],
     config: PretrainConfig,
     run_all: RunAll = _one_by_one,
 ) -> TrainingData:
-    """`run_all` may share out the scanning of shards, which can take minutes."""
-    remote.forget_distrusted()
-    everything, weights = list_corpora(map(str, words)), config.data.weights
-    listings = [listing for listing in everything if not listing.is_val_only] or everything
+    """Open what `--data` names. `run_all` may spread the slow scanning of shards over ranks."""
+    remote.delete_stale()
+    all_listings = list_corpora(map(str, locations))
+    weights = config.data.weights
+    listings = [listing for listing in all_listings if not listing.is_val_only] or all_listings
     if weights and len(weights) != len(listings):
         names = ", ".join(remote.shown(listing.location) for listing in listings)
         raise InvarError(
             f"'data.weights' has {len(weights)} values. Give one for each corpus: {names}."
         )
-    corpora = [_open(listing, "train", config.data, run_all) for listing in listings]
+    corpora = [_open_split(listing, "train", config.data, run_all) for listing in listings]
     _check_labels(corpora, config.data)
     for source in corpora:
         _check_not_empty(source)
     # Validation ignores the subset, so that runs on different subsets can be compared.
-    held_out = [_open(listing, "val", DataConfig(), run_all) for listing in everything]
-    whole = corpora
+    val_splits = [_open_split(listing, "val", DataConfig(), run_all) for listing in all_listings]
+    train_splits = corpora
     if config.data.is_subset:
-        whole = [_open(listing, "train", DataConfig(), run_all) for listing in listings]
+        train_splits = [
+            _open_split(listing, "train", DataConfig(), run_all) for listing in listings
+        ]
     _check_cache(corpora)
 
     sizes = [Fraction(str(size)) for size in weights or [source.count for source in corpora]]
@@ -116,7 +144,7 @@ def open_data(
     notes = [
         f"{remote.shown(listing.location)}: by their names, {len(listing.splits['val'])} shard(s) "
         f"are for validation and {len(listing.splits['test'])} for testing."
-        for listing in everything
+        for listing in all_listings
         if listing.splits["val"] or listing.splits["test"]
     ]
     real_episodes = [
@@ -127,40 +155,50 @@ def open_data(
     ]
     twins = [Twin.open(Path(folder).expanduser()) for folder in config.validation.twins]
     return TrainingData(
-        corpora, anchor, _by_size(held_out), _by_size(whole), notes, photos, real_episodes, twins
+        corpora,
+        anchor,
+        _weighted_by_size(val_splits),
+        _weighted_by_size(train_splits),
+        notes,
+        photos,
+        real_episodes,
+        twins,
     )
 
 
 def open_photos(config: PretrainConfig) -> RealFrames | None:
-    if (compositing := config.views.compositing) and compositing.photos:
+    compositing = config.views.compositing
+    if compositing and compositing.photos:
         return RealFrames.open(compositing.photos, backdrops.SIDE, "views.compositing.photos")
     return None
 
 
-def _by_size(sources: list[DataSource]) -> list[DataSource]:
+def _weighted_by_size(sources: list[DataSource]) -> list[DataSource]:
     return [replace(source, weight=Fraction(source.count)) for source in sources if source.count]
 
 
-def _open(listing: Listing, split: str, subset: DataConfig, run_all: RunAll) -> DataSource:
+def _open_split(
+    listing: CorpusListing, split: str, subset: DataConfig, run_all: RunAll
+) -> DataSource:
     name = remote.shown(listing.location)
     if listing.corpus is None:
         tars = listing.splits[split]
         parts = run_all([partial(ScannedShard.scan, tar, subset) for tar in tars])
-        return DataSource(name, _estimate_losses(parts))
-    listed = [_listed(listing.location, shard) for shard in listing.corpus.split(split)]
+        return DataSource(name, _estimate_lost_pairs(parts))
+    listed = [_corpus_shard(listing.location, shard) for shard in listing.corpus.split(split)]
     if not subset.is_subset:
         return DataSource(name, list(listed))
     scanned = run_all([partial(ScannedShard.scan, part.location, subset) for part in listed])
     for index, (part, scan) in enumerate(zip(listed, scanned, strict=True)):
         if scan.sha256 != part.sha256:
             damage = part.damage or f"{remote.shown(part.location)} does not match its checksum"
-            scanned[index] = Part(location=part.location, damage=damage)
-    return DataSource(name, _estimate_losses(scanned))
+            scanned[index] = SourcePart(location=part.location, damage=damage)
+    return DataSource(name, _estimate_lost_pairs(scanned))
 
 
-def _listed(folder: str, shard: Shard) -> ListedShard:
+def _corpus_shard(folder: str, shard: Shard) -> CorpusShard:
     damage = None if remote.is_url(folder) else shard.damage(Path(folder), hash_it=False)
-    return ListedShard(
+    return CorpusShard(
         location=remote.beside(folder, f"{shard.name}.tar"),
         count=shard.count,
         sha256=shard.sha256,
@@ -172,17 +210,17 @@ def _listed(folder: str, shard: Shard) -> ListedShard:
     )
 
 
-def _estimate_losses(parts: list[Part]) -> list[Part]:
-    """Nothing says how many pairs a damaged shard held. Take it to be as many as the others."""
+def _estimate_lost_pairs(parts: list[SourcePart]) -> list[SourcePart]:
+    """Take a damaged shard to have held as many pairs as the others, since nothing records it."""
     usual = statistics.median_high([part.count for part in parts if not part.damage] or [0])
     return [replace(p, lost=max(1, usual - p.count)) if p.damage else p for p in parts]
 
 
 def _check_labels(corpora: list[DataSource], subset: DataConfig) -> None:
     shards = [part for source in corpora for part in source.parts if isinstance(part, ScannedShard)]
-    for label in LABELS:
+    for label, requested in subset.filters.items():
         known = set[str]().union(*(shard.labels[label] for shard in shards))
-        for name in sorted(set(getattr(subset, label)) - known):
+        for name in sorted(set(requested) - known):
             fix = suggest(name, known) if known else f"The samples' JSON names no {label}."
             raise InvarError(f"'data.{label}' has '{name}', which no training pair shows. {fix}")
 
@@ -191,7 +229,7 @@ def _check_not_empty(source: DataSource) -> None:
     if source.count:
         return
     shards = [part for part in source.parts if isinstance(part, ScannedShard)]
-    if any(shard.pairs for shard in shards):
+    if any(shard.unfiltered_count for shard in shards):
         cause = "none is in the subset that 'data' asks for. Widen it, or leave this corpus out"
     elif example := next((shard.example for shard in shards if shard.example), None):
         cause = f"its files have names like '{example}'. A pair is KEY.clean.jpg and KEY.rand0.jpg"
@@ -204,7 +242,7 @@ def _check_not_empty(source: DataSource) -> None:
 
 
 def _check_cache(corpora: list[DataSource]) -> None:
-    """In a cache that is too small, every sample would download its shard again."""
+    """Refuse a cache that is so small that every sample would download its shard again."""
     needed = 0
     for source in corpora:
         sizes = sorted(part.bytes for part in source.parts if remote.is_cached(part.location))

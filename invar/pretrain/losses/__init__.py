@@ -1,26 +1,40 @@
-"""Loss terms. Each is a file with a config and a module, and one field of `LossConfig`."""
+"""The loss terms, one in each file. base.py says how to add one."""
 
 from invar.config import settings
-from invar.pretrain.losses import cls_cosine, dino, patch_cosine, relational
-from invar.pretrain.losses.agreement import Config as AgreementConfig
-from invar.pretrain.losses.base import Term, TermConfig
-from invar.pretrain.losses.foreground import Config as ForegroundConfig
-from invar.pretrain.losses.infonce import Config as ContrastConfig
-
-__all__ = ["LossConfig", "Term"]
+from invar.pretrain.losses.agreement import AgreementLossConfig
+from invar.pretrain.losses.base import LossTermConfig
+from invar.pretrain.losses.cls_cosine import ClsDistillationLossConfig
+from invar.pretrain.losses.dino import DinoLossConfig
+from invar.pretrain.losses.foreground import ForegroundLossConfig
+from invar.pretrain.losses.infonce import InfoNCELossConfig
+from invar.pretrain.losses.patch_cosine import PatchDistillationLossConfig
+from invar.pretrain.losses.relational import RelationalLossConfig
 
 
 @settings
 class LossConfig:
-    """The loss is the weighted sum of the terms that are set."""
+    """The loss, which is the weighted sum of the terms that are set."""
 
-    foreground: ForegroundConfig | None = None
-    prototype: dino.Config | None = None
-    patch: patch_cosine.Config | None = None
-    cls: cls_cosine.Config | None = None
-    relation: relational.Config | None = None
-    contrast: ContrastConfig | None = None
-    agreement: AgreementConfig | None = None
+    foreground: ForegroundLossConfig | None = None
+    """Masked feature distillation: robots and objects keep the teacher's patch features, and all
+    scenery gets one fixed vector. It needs aligned student crops."""
+    prototype: DinoLossConfig | None = None
+    """DINO's loss, as the INVAR paper uses it: cross-entropy between the teacher's and the
+    student's distributions over prototypes."""
+    patch: PatchDistillationLossConfig | None = None
+    """Feature distillation: 1 - cosine between a student patch and the teacher's patch for the
+    same place. It needs aligned student crops."""
+    cls: ClsDistillationLossConfig | None = None
+    """Feature distillation: 1 - cosine between the student's and the teacher's CLS tokens."""
+    relation: RelationalLossConfig | None = None
+    """Relational distillation: a student patch's softmax over the teacher's patches matches that
+    of the teacher's own patch there. It needs aligned student crops."""
+    contrast: InfoNCELossConfig | None = None
+    """InfoNCE: a patch of one student window picks out its own place in the next window. It needs
+    two groups of aligned student crops."""
+    agreement: AgreementLossConfig | None = None
+    """Consistency: 1 - cosine between two student windows' centered patches for the same place. It
+    needs two groups of aligned student crops."""
 
     def __post_init__(self) -> None:
         if not self.active():
@@ -30,6 +44,7 @@ class LossConfig:
     def reads_patches(self) -> bool:
         return any(term.NEEDS_ALIGNED for term in self.active().values())
 
-    def active(self) -> dict[str, TermConfig]:
-        terms = {name: term for name, term in vars(self).items() if isinstance(term, TermConfig)}
-        return {name: term for name, term in terms.items() if term.weight > 0}
+    def active(self) -> dict[str, LossTermConfig]:
+        """The terms that are set and have a weight above 0, by name."""
+        terms = vars(self).items()
+        return {name: t for name, t in terms if isinstance(t, LossTermConfig) and t.weight > 0}

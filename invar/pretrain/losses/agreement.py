@@ -1,7 +1,11 @@
-"""Two student windows give the same feature for the same place.
+"""A consistency loss between two student windows, with no teacher target.
 
-The teacher's features hold details, such as colour, that only a clean frame shows. A policy trained
-on clean frames would come to rely on them, so this takes them out of the clean window too.
+    L = weighted mean over the places i that both windows hold of
+        1 - cos(s_i - mean(s), s'_i - mean(s'))
+
+The teacher's features hold details, such as color, that only a clean frame shows. A policy trained
+on clean frames would come to rely on them. With one clean and one randomized window, this term
+takes them out of the clean window too.
 """
 
 from itertools import pairwise
@@ -12,40 +16,45 @@ from torch import Tensor
 from torch.nn import functional
 
 from invar.config import Share, settings
-from invar.pretrain.losses.base import Matched, Step, Term, TermConfig, matched_patches
+from invar.pretrain.losses.base import (
+    AlignedPatches,
+    LossInputs,
+    LossTerm,
+    LossTermConfig,
+    aligned_patches,
+)
 
 
 @settings
-class Config(TermConfig):
+class AgreementLossConfig(LossTermConfig):
+    """The settings of `AgreementLoss`."""
+
     NEEDS_ALIGNED: ClassVar = True
     NEEDS_TWO_WINDOWS: ClassVar = True
 
     salience: Share = 0.5
-    """As for the patch term."""
+    """The share of the weight that goes to patches by their distance from the teacher's median
+    patch, which favors robots and objects over the table. 0 weighs all patches alike."""
 
-    def build(self, name: str) -> Term:
-        return Agreement(self)
-
-
-class Agreement(Term):
-    def __init__(self, config: Config) -> None:
-        super().__init__()
-        self.config = config
-
-    def forward(self, step: Step) -> Tensor:
-        windows = pairwise(matched_patches(step, self.config.salience))
-        return torch.stack([_distance(one, other) for one, other in windows]).mean()
+    def build(self, name: str) -> LossTerm:
+        return AgreementLoss(self, name)
 
 
-def _distance(one: Matched, other: Matched) -> Tensor:
-    """1 - cosine over the places that both hold, after each one's mean over them is taken out."""
-    same = (one.place[..., None] == other.place[..., None, :]).float()  # (V, B, n, m)
-    shared = same.sum(dim=3, keepdim=True)
-    count = shared.sum(dim=2, keepdim=True).clamp(min=1)
-    first, second = (
-        patches - patches.sum(dim=2, keepdim=True) / count
-        for patches in (shared * one.student, same @ other.student)
-    )
-    weight = one.weight * shared[..., 0]
-    distance = 1 - functional.cosine_similarity(first, second, dim=-1)
-    return ((weight * distance).sum(dim=2) / weight.sum(dim=2).clamp(min=1e-6)).mean()
+class AgreementLoss(LossTerm):
+    """The cosine distance between two student windows' centered features of the same places."""
+
+    config: AgreementLossConfig
+
+    def forward(self, inputs: LossInputs) -> Tensor:
+        pairs = pairwise(aligned_patches(inputs))
+        return torch.stack([self._distance(first, second) for first, second in pairs]).mean()
+
+    def _distance(self, first: AlignedPatches, second: AlignedPatches) -> Tensor:
+        same_place = first.same_place(second).float()  # (V, B, n, m)
+        is_shared = same_place.sum(dim=3, keepdim=True)
+        count = is_shared.sum(dim=2, keepdim=True).clamp(min=1)
+        shared_patches = (is_shared * first.student, same_place @ second.student)
+        left, right = (x - x.sum(dim=2, keepdim=True) / count for x in shared_patches)
+        weight = first.weights(self.config.salience) * is_shared[..., 0]
+        distance = 1 - functional.cosine_similarity(left, right, dim=-1)
+        return ((weight * distance).sum(dim=2) / weight.sum(dim=2).clamp(min=1e-6)).mean()

@@ -1,8 +1,41 @@
-"""What a loss term is, and what the patch terms share."""
+"""What a loss term is, and what it is given.
+
+To add a term, write one file in this folder, with a config and a module:
+
+    @settings
+    class NormLossConfig(LossTermConfig):
+        '''The settings of `NormLoss`.'''
+
+        power: Positive = 2.0
+        '''The exponent of the difference. `--help` shows this docstring.'''
+
+        def build(self, name: str) -> LossTerm:
+            return NormLoss(self, name)
+
+    class NormLoss(LossTerm):
+        '''Distillation of the CLS token's length: L = | |s| - |t| | ^ power.'''
+
+        config: NormLossConfig
+
+        def forward(self, inputs: LossInputs) -> Tensor:
+            student = inputs.student.cls.float().norm(dim=-1)  # (V, B)
+            teacher = inputs.teacher.cls.float().norm(dim=-1).mean(dim=0)  # (B,)
+            return ((student - teacher).abs() ** self.config.power).mean()
+
+Then import the config in `__init__.py`, and give `LossConfig` the field
+`norm: NormLossConfig | None = None`, with a docstring. `--loss.norm.weight 0.1` now turns the term
+on, and it is logged as `loss/norm`.
+
+A term on patch tokens sets `NEEDS_ALIGNED` and loops over `aligned_patches`, as patch_cosine.py
+does. A term with weights of its own overrides `make_head`, and one with running state overrides
+`end_step`, as dino.py does.
+
+Shapes: B pairs, T teacher crops and V student crops of each, N patches in a teacher's crop and n in
+a student's, D features, and K outputs of a head.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 import torch
@@ -10,72 +43,118 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from invar.config import NonNegative, settings
-from invar.pretrain.network import NetworkOutput
-from invar.pretrain.views import Windows
-
-Examples = Callable[[int], Tensor]
 
 
-@dataclass(frozen=True)
-class Step:
-    """All that a term may look at."""
+class NetworkOutput(NamedTuple):
+    """The student's or the teacher's features. They may be bf16, so call `.float()` on them."""
+
+    cls: Tensor  # (crops, B, D), over every group of crops
+    patches: list[Tensor]  # (crops, B, n, D) for each group, if any term NEEDS_ALIGNED
+    heads: dict[str, Tensor]  # (crops, B, K), by the name of the loss term
+
+
+class Windows(NamedTuple):
+    """Where one group of aligned student crops lies in the teacher's crops."""
+
+    teacher_crops: list[int]  # (V,): the teacher's crop that each lies in
+    patch_index: Tensor  # (V, B, n): indices into that crop's N patches
+    parts: Tensor | None = None  # (V, B, n, samples): the part codes within each patch
+
+
+class LossInputs(NamedTuple):
+    """All that a loss term is given, for one micro-batch. The teacher's part has no gradient."""
 
     student: NetworkOutput
     teacher: NetworkOutput
-    windows: list[Windows | None]
+    windows: list[Windows | None]  # for each group of student crops, if it is aligned
     progress: float  # through the run, from 0 to 1
 
 
-class Term(nn.Module):
-    """`forward(step)` gives a scalar: the mean over the batch of a loss for each sample."""
+@settings
+class LossTermConfig(ABC):
+    """The settings of one loss term, and what it needs of the rest of the recipe."""
 
-    def head(self, dim: int, examples: Examples | None) -> nn.Module | None:
-        """A module for both networks to apply to their CLS tokens.
+    NEEDS_ALIGNED: ClassVar = False
+    """Whether it reads patch tokens, and so needs a group of aligned student crops."""
+    NEEDS_TWO_WINDOWS: ClassVar = False
+    """Whether it compares two groups of aligned student crops with each other."""
+    NEEDS_MASKS: ClassVar = False
+    """Whether it reads `Windows.parts`, which comes from the simulator's segmentation."""
 
-        `examples(n)` gives n of the backbone's. There are none when a checkpoint has the weights.
+    weight: NonNegative = 1.0
+    """This term's weight in the total loss. 0 turns it off."""
+
+    @abstractmethod
+    def build(self, name: str) -> "LossTerm":
+        """Make the module. `name` is this term's field in `LossConfig`."""
+
+    @property
+    def num_cls_tokens(self) -> int:
+        """How many of the backbone's CLS tokens `LossTerm.make_head` needs."""
+        return 0
+
+
+class LossTerm(nn.Module):
+    """One term of the loss. `forward(inputs: LossInputs)` returns it as a scalar, unweighted.
+
+    The scalar must be a mean over the batch of a loss for each pair. The result then does not
+    depend on how ranks and micro-batches split the batch.
+    """
+
+    def __init__(self, config: LossTermConfig, name: str) -> None:
+        super().__init__()
+        self.config = config
+        self.name = name
+
+    def make_head(self, dim: int, cls_tokens: Tensor | None) -> nn.Module | None:
+        """A module for both networks to apply to their CLS tokens, which gives `heads[self.name]`.
+
+        The optimizer trains a head, and never the term's own parameters. `cls_tokens` are the
+        backbone's, to initialize it from. They are None when a checkpoint has the head's weights.
         """
         return None
 
     def end_step(self, sum_over_ranks: Callable[[Tensor], Tensor]) -> dict[str, Tensor]:
-        """Update any running state, and return figures to log. Buffers are saved in checkpoints."""
+        """Update running state after an optimizer step, and return metrics to log.
+
+        Keep such state in buffers, which checkpoints save.
+        """
         return {}
 
 
-@settings
-class TermConfig(ABC):
-    NEEDS_ALIGNED: ClassVar = False
-    NEEDS_TWO_WINDOWS: ClassVar = False
-    NEEDS_MASKS: ClassVar = False
+class AlignedPatches(NamedTuple):
+    """One group of the student's windows, beside the teacher's crops that they lie in."""
 
-    weight: NonNegative = 1.0
-
-    @abstractmethod
-    def build(self, name: str) -> Term: ...
-
-
-class Matched(NamedTuple):
     student: Tensor  # (V, B, n, D)
-    teacher: Tensor  # (V, B, N, D), the whole crop that each window lies in
-    place: Tensor  # (V, B, n): student patch i shows what teacher patch place[i] does
-    weight: Tensor  # (V, B, n), with mean 1 in each crop
+    teacher: Tensor  # (V, B, N, D)
+    patch_index: Tensor  # (V, B, n): student patch i shows what teacher patch patch_index[i] does
+    parts: Tensor | None  # as in `Windows`
 
-    def at_window(self, teacher: Tensor) -> Tensor:
-        """(V, B, N, X) -> (V, B, n, X)."""
-        return teacher.take_along_dim(self.place[..., None], dim=2)
+    def in_window(self, teacher: Tensor) -> Tensor:
+        """Select the teacher's patches that the student sees: (V, B, N, X) -> (V, B, n, X)."""
+        return teacher.take_along_dim(self.patch_index[..., None], dim=2)
+
+    def same_place(self, other: "AlignedPatches") -> Tensor:
+        """(V, B, n, m) bool: whether a patch here and a patch of `other` show the same place."""
+        return self.patch_index[..., None] == other.patch_index[..., None, :]
+
+    def weights(self, salience: float) -> Tensor:
+        """(V, B, n): a weight for each patch, with mean 1 in each crop.
+
+        A share `salience` of the weight goes to patches by their cosine distance from the teacher's
+        median patch. That median is mostly table, so robot and objects count for more.
+        """
+        median = self.teacher.median(dim=2, keepdim=True).values
+        distance = 1 - functional.cosine_similarity(self.teacher, median, dim=-1)
+        distance = distance.gather(2, self.patch_index).clamp(min=1e-4)
+        return 1 - salience + salience * distance / distance.mean(dim=2, keepdim=True)
 
 
-def matched_patches(step: Step, salience: float) -> Iterator[Matched]:
-    """Each group of aligned crops, beside the teacher's patches.
-
-    A share `salience` of the weight goes to patches by their cosine distance from the teacher's
-    median patch. That median is mostly table, so robot and objects count for more.
-    """
-    for student, windows in zip(step.student.patches, step.windows, strict=True):
-        if windows is None:
-            continue
-        teacher = torch.stack([step.teacher.patches[0][crop] for crop in windows.source]).float()
-        median = teacher.median(dim=2, keepdim=True).values
-        distance = 1 - functional.cosine_similarity(teacher, median, dim=-1)
-        distance = distance.gather(2, windows.patches).clamp(min=1e-4)
-        weight = 1 - salience + salience * distance / distance.mean(dim=2, keepdim=True)
-        yield Matched(student.float(), teacher, windows.patches, weight)
+def aligned_patches(inputs: LossInputs) -> Iterator[AlignedPatches]:
+    """Yield each group of aligned student crops beside the teacher's patches, in fp32."""
+    for student, windows in zip(inputs.student.patches, inputs.windows, strict=True):
+        if windows is not None:
+            teacher = torch.stack([inputs.teacher.patches[0][i] for i in windows.teacher_crops])
+            yield AlignedPatches(
+                student.float(), teacher.float(), windows.patch_index, windows.parts
+            )

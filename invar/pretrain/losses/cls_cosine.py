@@ -1,20 +1,27 @@
-"""Each student CLS token points the way of each teacher CLS token."""
+"""Feature distillation on the CLS token.
+
+L = mean over every student crop v and teacher crop t of 1 - cos(cls_v, cls_t)
+"""
 
 from torch import Tensor
 from torch.nn import functional
 
 from invar.config import settings
-from invar.pretrain.losses.base import Step, Term, TermConfig
+from invar.pretrain.losses.base import LossInputs, LossTerm, LossTermConfig
 
 
 @settings
-class Config(TermConfig):
-    def build(self, name: str) -> Term:
-        return ClsCosine()
+class ClsDistillationLossConfig(LossTermConfig):
+    """The settings of `ClsDistillationLoss`."""
+
+    def build(self, name: str) -> LossTerm:
+        return ClsDistillationLoss(self, name)
 
 
-class ClsCosine(Term):
-    def forward(self, step: Step) -> Tensor:
-        student = step.student.cls.float()  # (V, B, D)
-        teacher = step.teacher.cls.float()  # (T, B, D)
+class ClsDistillationLoss(LossTerm):
+    """The cosine distance between the student's and the teacher's CLS tokens."""
+
+    def forward(self, inputs: LossInputs) -> Tensor:
+        student = inputs.student.cls.float()  # (V, B, D)
+        teacher = inputs.teacher.cls.float()  # (T, B, D)
         return 1 - functional.cosine_similarity(student[:, None], teacher[None], dim=-1).mean()

@@ -1,12 +1,13 @@
 """Masked feature distillation: the foreground keeps its features, and all scenery gets one.
 
-The loss is a weighted mean of 1 - cos(student patch, target). A patch's target is the mean, over
-its pixels, of
+    L = weighted mean over the patches i of 1 - cos(s_i, target_i)
+
+A patch's target is the mean, over its pixels, of
 
     scenery:  c[scenery]
     part k:   (1 - parts) * t + parts * c[k]
 
-where t is the teacher's patch for the clean render, normalised, and each c is a fixed random unit
+where t is the teacher's patch for the clean render, normalized, and each c is a fixed random unit
 vector. The teacher's own features of plain scenery are halos and stripes, which a policy would
 learn to read and a real room does not have.
 """
@@ -20,42 +21,40 @@ from torch.nn import functional
 
 from invar.config import Share, settings
 from invar.pretrain.loader.masks import PART_CODES, SCENERY, UNKNOWN
-from invar.pretrain.losses.base import Step, Term, TermConfig
+from invar.pretrain.losses.base import LossInputs, LossTerm, LossTermConfig, aligned_patches
 
 MIN_AREA = 4  # patches, so that a sliver at a crop's edge does not take most of its loss
 
 
 @settings
-class Config(TermConfig):
+class ForegroundLossConfig(LossTermConfig):
+    """The settings of `ForegroundLoss`."""
+
     NEEDS_ALIGNED: ClassVar = True
     NEEDS_MASKS: ClassVar = True
 
     parts: Share = 0.5
-    """The share of a foreground target that says which link or object the patch shows."""
+    """The share of a foreground patch's target that is a fixed vector for its link or object. The
+    rest is the teacher's patch."""
     scenery: Share = 0.25
     """The share of each crop's weight that goes to its scenery, however much of it there is."""
 
-    def build(self, name: str) -> Term:
-        return Foreground(self)
+    def build(self, name: str) -> LossTerm:
+        return ForegroundLoss(self, name)
 
 
-class Foreground(Term):
+class ForegroundLoss(LossTerm):
     """A cosine loss on patches, with targets and weights from the simulator's segmentation."""
 
-    def __init__(self, config: Config) -> None:
-        super().__init__()
-        self.config = config
+    config: ForegroundLossConfig
 
-    def forward(self, step: Step) -> Tensor:
+    def forward(self, inputs: LossInputs) -> Tensor:
         losses = []
-        for student, windows in zip(step.student.patches, step.windows, strict=True):
-            if windows is None or windows.parts is None:
-                continue
-            teacher = torch.stack([step.teacher.patches[0][crop] for crop in windows.source])
-            teacher = teacher.float().take_along_dim(windows.patches[..., None], dim=2)
-            target = self._target(teacher, windows.parts.clamp(min=SCENERY))
-            distance = 1 - functional.cosine_similarity(student.float(), target, dim=-1)
-            losses.append((self._weights(windows.parts) * distance).sum(dim=2).mean(dim=1))
+        for group in aligned_patches(inputs):
+            assert group.parts is not None
+            target = self._target(group.in_window(group.teacher), group.parts.clamp(min=SCENERY))
+            distance = 1 - functional.cosine_similarity(group.student, target, dim=-1)
+            losses.append((self._weights(group.parts) * distance).sum(dim=2).mean(dim=1))
         return torch.cat(losses).mean()
 
     def _target(self, teacher: Tensor, parts: Tensor) -> Tensor:
@@ -71,14 +70,14 @@ class Foreground(Term):
         return codes.view_as(teacher) + teacher_share * functional.normalize(teacher, dim=-1)
 
     def _weights(self, parts: Tensor) -> Tensor:
-        """(V, B, n). Ignored pixels count for neither side."""
-        scenery = (parts == SCENERY).float().mean(dim=-1)
-        foreground = (parts > SCENERY).float().mean(dim=-1)
-        on_scenery, on_foreground = (
-            coverage / coverage.sum(dim=2, keepdim=True).clamp(min=MIN_AREA)
-            for coverage in (scenery, foreground)
-        )
-        return on_foreground.lerp(on_scenery, self.config.scenery)
+        """(V, B, n). Ignored pixels count neither as scenery nor as foreground."""
+        scenery = _area_weights(parts == SCENERY)
+        return _area_weights(parts > SCENERY).lerp(scenery, self.config.scenery)
+
+
+def _area_weights(mask: Tensor) -> Tensor:
+    coverage = mask.float().mean(dim=-1)
+    return coverage / coverage.sum(dim=2, keepdim=True).clamp(min=MIN_AREA)
 
 
 @functools.cache

@@ -1,6 +1,12 @@
-"""A patch of one student window picks out its own place in the next window, and the reverse.
+"""A dense contrastive loss, InfoNCE, between two student windows and in both directions.
 
-The teacher tells flat neighbours apart by their position in its crop, which a student cannot know.
+    L = weighted mean over the places i that both windows hold of
+        -log(exp(cos(q_i, k_i) / temperature) / sum_j exp(cos(q_i, k_j) / temperature))
+
+The queries q are one window's patches, and the keys k the other's. Van den Oord et al. 2018,
+"Representation Learning with Contrastive Predictive Coding".
+
+The teacher tells flat neighbors apart by their position in its crop, which a student cannot know.
 Here both sides learn, so they can agree on features that depend on the content alone.
 """
 
@@ -12,35 +18,47 @@ from torch import Tensor
 from torch.nn import functional
 
 from invar.config import Positive, Share, settings
-from invar.pretrain.losses.base import Matched, Step, Term, TermConfig, matched_patches
+from invar.pretrain.losses.base import (
+    AlignedPatches,
+    LossInputs,
+    LossTerm,
+    LossTermConfig,
+    aligned_patches,
+)
 
 
 @settings
-class Config(TermConfig):
+class InfoNCELossConfig(LossTermConfig):
+    """The settings of `InfoNCELoss`."""
+
     NEEDS_ALIGNED: ClassVar = True
     NEEDS_TWO_WINDOWS: ClassVar = True
 
     temperature: Positive = 0.05
+    """The temperature of the softmax over the other window's patches."""
     salience: Share = 1.0
-    """As for the patch term."""
+    """The share of the weight that goes to patches by their distance from the teacher's median
+    patch, which favors robots and objects over the table. 0 weighs all patches alike."""
 
-    def build(self, name: str) -> Term:
-        return Contrast(self)
+    def build(self, name: str) -> LossTerm:
+        return InfoNCELoss(self, name)
 
 
-class Contrast(Term):
-    def __init__(self, config: Config) -> None:
-        super().__init__()
-        self.config = config
+class InfoNCELoss(LossTerm):
+    """InfoNCE on patches. The positive is the same place in the other window."""
 
-    def forward(self, step: Step) -> Tensor:
+    config: InfoNCELossConfig
+
+    def forward(self, inputs: LossInputs) -> Tensor:
         losses = []
-        for one, other in pairwise(matched_patches(step, self.config.salience)):
-            losses += [self._search(one, other), self._search(other, one)]
+        for first, second in pairwise(aligned_patches(inputs)):
+            losses += [self._one_way(first, second), self._one_way(second, first)]
         return torch.stack(losses).mean()
 
-    def _search(self, query: Matched, target: Matched) -> Tensor:
-        queries, keys = (functional.normalize(each.student, dim=-1) for each in (query, target))
-        guess = (queries @ keys.mT / self.config.temperature).log_softmax(-1)  # (V, B, n, m)
-        weight = query.weight[..., None] * (query.place[..., None] == target.place[..., None, :])
-        return (-(weight * guess).sum(dim=(2, 3)) / weight.sum(dim=(2, 3)).clamp(min=1e-6)).mean()
+    def _one_way(self, query: AlignedPatches, key: AlignedPatches) -> Tensor:
+        queries = functional.normalize(query.student, dim=-1)
+        keys = functional.normalize(key.student, dim=-1)
+        log_probs = (queries @ keys.mT / self.config.temperature).log_softmax(-1)  # (V, B, n, m)
+        weight = query.weights(self.config.salience)[..., None] * query.same_place(key)
+        total = -(weight * log_probs).sum(dim=(2, 3))
+        return (total / weight.sum(dim=(2, 3)).clamp(min=1e-6)).mean()

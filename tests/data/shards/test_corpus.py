@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import numpy as np
@@ -6,9 +7,9 @@ import webdataset
 from PIL import Image
 
 from invar import InvarError
-from invar.data.shards import SPLITS, Corpus, Sample, write_shard
+from invar.data.shards import SPLITS, Corpus, CorruptDataError, Sample, write_shard
 from invar.data.shards.inspect import verify
-from tests.helpers import invar, refused
+from tests.helpers import cli_refuses, run_cli
 
 
 @pytest.fixture
@@ -16,9 +17,9 @@ def copy(tmp_path, corpus):
     return shutil.copytree(corpus.folder, tmp_path / "copy")
 
 
-def flip_a_byte(path):
+def flip_a_byte(path, offset=1500):
     content = bytearray(path.read_bytes())
-    content[1500] ^= 0xFF
+    content[offset] ^= 0xFF
     path.write_bytes(content)
 
 
@@ -35,7 +36,7 @@ def test_the_stock_webdataset_reader_sees_the_same_samples(corpus):
 
 
 def test_inspect_passes_a_sound_corpus_and_draws_it(copy):
-    assert "48 pairs" in invar("inspect", copy)
+    assert "48 pairs" in run_cli("inspect", copy)
     assert np.asarray(Image.open(copy / "contact-sheet.png")).std() > 30
 
 
@@ -48,7 +49,26 @@ def test_a_sample_needs_only_its_two_views(tmp_path, corpus):
         tmp_path, "train-000000", "train", views, {"rejected": {}, "cpu_seconds": 1}
     )
     Corpus(tmp_path, {}, {}, 3, [shard]).write_manifest()
-    assert "every sample decodes" in invar("inspect", tmp_path)
+    assert "every sample decodes" in run_cli("inspect", tmp_path)
+
+
+def test_a_sidecar_without_checksums_is_damaged(copy):
+    corpus = Corpus.open(copy)
+    sidecar = corpus.shards[0].sidecar(copy)
+    content = json.loads(sidecar.read_text())
+    del content["crc32"]
+    sidecar.write_text(json.dumps(content))
+    with pytest.raises(CorruptDataError, match=r"train-000000\.json is damaged"):
+        corpus.shards[0].read(copy, 0)
+
+
+@pytest.mark.parametrize("offset", [20, 1500], ids=["in a header", "in an image"])
+def test_a_wrong_byte_spoils_its_own_sample_alone(copy, offset):
+    shard = Corpus.open(copy).shards[0]
+    flip_a_byte(shard.tar(copy), json.loads(shard.sidecar(copy).read_text())["offsets"][1] + offset)
+    with pytest.raises(CorruptDataError, match=r"train-000000-00001 in train-000000\.tar"):
+        shard.read(copy, 1)
+    assert [shard.read(copy, index).key[-1] for index in (0, 2)] == ["0", "2"]
 
 
 def test_a_lost_manifest_is_named_as_the_cause(copy):
@@ -59,7 +79,7 @@ def test_a_lost_manifest_is_named_as_the_cause(copy):
 
 def test_inspect_exits_1_and_names_the_damaged_shard(copy):
     flip_a_byte(copy / "val-000000.tar")
-    assert "val-000000.tar does not match its checksum" in refused("inspect", copy)
+    assert "val-000000.tar does not match its checksum" in cli_refuses("inspect", copy)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from PIL import Image
 
 from invar import InvarError
 from invar.pretrain import pretrain
-from invar.pretrain.loader.batches import load
+from invar.pretrain.loader.batches import load_batches
 from invar.pretrain.logger import read_metrics
 from invar.pretrain.run import Run
 from tests.helpers import finish
@@ -25,7 +25,8 @@ from tests.pretrain.tools import (
 
 def scribble(folder, corpus, key):
     """A few bytes in the middle of a JPEG, which then still decodes."""
-    tar, jpeg = folder / f"{key.rpartition('-')[0]}.tar", corpus.find(key).files["clean.jpg"]
+    tar = folder / f"{key.rpartition('-')[0]}.tar"
+    jpeg = corpus.find(key).files["clean.jpg"]
     spoilt = jpeg[:-200] + bytes(4) + jpeg[-196:]
     Image.open(io.BytesIO(spoilt)).load()
     tar.write_bytes(tar.read_bytes().replace(jpeg, spoilt))
@@ -36,12 +37,15 @@ def test_a_loader_that_dies_in_the_middle_of_a_handover_is_reported(corpus, tiny
     before = set(multiprocessing.active_children())
     # A real kill meets this moment only now and then.
     with mock.patch("multiprocessing.resource_sharer.DupFd.detach", side_effect=error):
-        (problem,) = load(batches_of(tiny(), corpus.folder), range(4), 1, torch.device("cpu"))
+        (problem,) = load_batches(
+            batches_of(tiny(), corpus.folder), range(4), 1, torch.device("cpu")
+        )
     assert isinstance(problem, InvarError)
     assert f"A loading process failed ({str(error) or 'EOFError'})" in str(problem)
     assert set(multiprocessing.active_children()) <= before
 
 
+@pytest.mark.slow
 def test_a_damaged_sample_is_named_counted_once_and_replaced(tmp_path, copy, corpus, tiny, capsys):
     sound = keys_of(tiny(), copy, steps=8)
     scribble(copy, corpus, sound[5])
@@ -53,7 +57,10 @@ def test_a_damaged_sample_is_named_counted_once_and_replaced(tmp_path, copy, cor
     assert [row["damaged"] for row in read_metrics(tmp_path / "run")] == [0] + [1] * 16
 
 
-@pytest.mark.parametrize("fault", ["missing", "cut", "sidecar", "missing from the server"])
+@pytest.mark.parametrize(
+    "fault",
+    ["missing", "cut", "sidecar", pytest.param("missing from the server", marks=pytest.mark.slow)],
+)
 def test_a_damaged_shard_is_skipped_up_to_the_limit(tmp_path, copy, tiny, capsys, fault):
     tar = copy / "train-000001.tar"
     if fault == "cut":
@@ -90,7 +97,8 @@ def test_another_simulators_damage_is_counted_too(tmp_path, corpus, tiny, capsys
     cut = folder / "shard-001.tar"
     cut.write_bytes(cut.read_bytes()[: cut.stat().st_size // 3])
     (folder / "shard-002.tar").unlink()
-    jpeg, wide = next(corpus.samples("train", 1)).files["clean.jpg"], io.BytesIO()
+    jpeg = next(corpus.samples("train", 1)).files["clean.jpg"]
+    wide = io.BytesIO()
     Image.new("RGB", (90, 30)).save(wide, "JPEG")
     files = {
         "a.clean": jpeg,
@@ -116,6 +124,7 @@ def test_another_simulators_damage_is_counted_too(tmp_path, corpus, tiny, capsys
     assert 12 <= read_metrics(tmp_path / "run")[-1]["damaged"] <= 14
 
 
+@pytest.mark.slow
 def test_too_much_on_one_rank_stops_all_and_a_repair_resumes(tmp_path, copy, corpus, tiny):
     first, second = (batches_of(tiny(), copy, rank=1, ranks=2)[step].keys[0] for step in (1, 3))
     for key in (first, second):

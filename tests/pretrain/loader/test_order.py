@@ -8,15 +8,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from invar import InvarError
-from invar.pretrain.loader.batches import load
-from invar.pretrain.loader.sampler import Mix, Order
+from invar.pretrain.loader.batches import load_batches
+from invar.pretrain.loader.sampler import ShuffledOrder, WeightedInterleave
 from tests.pretrain.tools import bare_shards, batches_of, keys_of
 
 
 @given(st.lists(st.integers(0, 9), min_size=1, max_size=12).filter(any), st.integers(0, 99))
 def test_every_epoch_visits_every_sample_once_and_a_window_at_a_time(counts, seed):
     everything = [(shard, i) for shard, count in enumerate(counts) for i in range(count)]
-    order, total = Order(counts, seed), sum(counts)
+    order = ShuffledOrder(counts, seed)
+    total = sum(counts)
     with mock.patch("invar.pretrain.loader.sampler.SHARDS_PER_WINDOW", 3):
         for epoch in range(2):
             positions = range(epoch * total, (epoch + 1) * total)
@@ -30,7 +31,8 @@ def test_every_epoch_visits_every_sample_once_and_a_window_at_a_time(counts, see
 
 @given(st.lists(st.integers(1, 20), min_size=1, max_size=5))
 def test_a_mix_keeps_to_its_weights_at_every_moment_and_skips_no_place(weights):
-    mix, taken = Mix(list(map(Fraction, weights))), Counter()
+    mix = WeightedInterleave(list(map(Fraction, weights)))
+    taken = Counter()
     for position in range(2 * sum(weights)):
         source, place = mix[position]
         assert place == taken[source]
@@ -42,11 +44,12 @@ def test_a_mix_keeps_to_its_weights_at_every_moment_and_skips_no_place(weights):
 
 @pytest.mark.parametrize("counts", [[28], [1, 20, 0, 7]], ids=["one shard", "uneven shards"])
 def test_ranks_and_their_workers_are_disjoint_and_cover_the_corpus(tmp_path, corpus, tiny, counts):
-    keys, config = bare_shards(tmp_path, corpus, counts), tiny({"batch_size": 7})
+    keys = bare_shards(tmp_path, corpus, counts)
+    config = tiny({"batch_size": 7})
     seen = [
         key
         for rank in range(3)
-        for batch in load(
+        for batch in load_batches(
             batches_of(config, tmp_path, rank=rank, ranks=3), range(4), 2, torch.device("cpu")
         )
         for key in batch.keys

@@ -15,13 +15,13 @@ from PIL import Image
 
 from invar import InvarError
 from invar._utils.cache import Cache
-from invar.data.shards import CorruptDataError, remote
+from invar.data.shards import CorruptDataError
 from invar.pretrain import export, pretrain
 from invar.pretrain.loader.config import DataConfig
 from invar.pretrain.loader.parts import ScannedShard
 from invar.pretrain.loader.sources import open_data
 from invar.pretrain.logger import read_metrics
-from tests.helpers import TINY, invar
+from tests.helpers import TINY, run_cli
 from tests.pretrain.tools import Quiet, bare_shards, batches_of, keys_of, serving, write_tar
 
 
@@ -36,8 +36,9 @@ def test_shards_from_webdatasets_own_writer_train_and_export(tmp_path, corpus, t
         for sample in corpus.samples("train", 12):
             views = {"clean.png": sample.clean(), "rand0.jpg": sample.randomized()}
             writer.write({"__key__": sample.key, **views})
-    pattern, run = tmp_path / "pairs-{000..002}.tar", tmp_path / "run"
-    output = invar("pretrain", "--config", TINY, "--data", pattern, "steps=2", "--out", run)
+    pattern = tmp_path / "pairs-{000..002}.tar"
+    run = tmp_path / "run"
+    output = run_cli("pretrain", "--config", TINY, "--data", pattern, "--steps", 2, "--out", run)
     assert "on 12 pairs" in output
     assert "Nothing is validated" in output
     assert len(read_metrics(run)) == 2
@@ -61,7 +62,7 @@ def test_tars_as_people_make_them(tmp_path, tiny):
     files += [(f"{keys[0]}.json", b"not JSON"), (f"{keys[1]}.json", b'{"mask_ids": 3}')]
     random.Random(0).shuffle(files)
     batch = batches_of(tiny(), write_tar(tmp_path / "all.TAR.GZ", files, "w:gz"))[0]
-    assert (sorted(batch.keys), batch.damage) == (keys, [])
+    assert (sorted(batch.keys), batch.corrupt) == (keys, [])
     assert (batch.teacher == 90).all()
     assert {tuple(frame[0, 0].tolist()) for frame in batch.student} <= {(1, 2, 3), (90, 90, 90)}
 
@@ -88,7 +89,7 @@ def test_held_out_shards_are_found_at_any_depth_and_may_be_named_apart(tmp_path,
     for words, held_out in (([root], 10), ([root / "*/*/*.tar"], 10), ([root / "{val,train}"], 10)):
         data = open_data(words, tiny({"data.weights": "1"}))
         assert [source.count for source in data.corpora] == [3]
-        assert sum(source.count for source in data.held_out) == held_out
+        assert sum(source.count for source in data.val_splits) == held_out
     assert "2 shard(s) are for validation and 1 for testing" in open_data([root], tiny()).notes[0]
 
 
@@ -121,14 +122,14 @@ def test_nothing_is_taken_from_a_compressed_shard_that_fails_its_checksum(tmp_pa
         ("{tmp}/a-{{0..3.tar", "do not pair up"),
         ("{tmp}/a-{{0..99999999999}}.tar", "over 200000 shards"),
         ("{tmp}/single.tar", "names like '0.jpg'. A pair is KEY.clean.jpg"),
-        ("{tmp}/text.tar", "or no tar"),
+        ("{tmp}/text.tar", "or not a tar"),
         ("{tmp}/test-0.tar", "val or test in their names"),
         ("{tmp}/notes.txt", "is not a shard"),
         ("pipe:cat a.tar", "not 'pipe:'"),
         ("s3://bucket/a.tar", "https address"),
     ],
 )
-def test_what_is_no_corpus_is_refused(tmp_path, tiny, word, message):
+def test_what_is_not_a_corpus_is_refused(tmp_path, tiny, word, message):
     write_tar(tmp_path / "single.tar", [("0.jpg", b"")])
     for name in ("text.tar", "test-0.tar", "notes.txt"):
         (tmp_path / name).write_text("hello")
@@ -167,6 +168,7 @@ def test_a_corpus_on_a_server_gives_the_same_batches_and_is_fetched_once(corpus,
     assert sum("train-000001.tar" in path for path in asked) == 1
 
 
+@pytest.mark.slow
 def test_a_pattern_of_urls_trains_through_workers(tmp_path, corpus, tiny):
     bare_shards(tmp_path / "a", corpus, [5, 7])
     with serving(tmp_path) as (url, _):
@@ -191,16 +193,17 @@ def test_a_download_that_breaks_is_tried_again(corpus, tiny):
 
     with serving(corpus.folder, Flaky) as (url, _):
         batch = batches_of(tiny(), f"{url}/train-{{000000..000003}}.tar")[0]
-    assert (batch.keys, batch.damage) == (keys_of(tiny(), corpus.folder, steps=1), [])
+    assert (batch.keys, batch.corrupt) == (keys_of(tiny(), corpus.folder, steps=1), [])
 
 
-def test_a_server_that_is_down_stops_the_run_and_is_no_damage(corpus, tiny):
+def test_a_server_that_is_down_stops_the_run_and_is_not_damage(corpus, tiny):
     with serving(corpus.folder) as (url, _):
         batches = batches_of(tiny(), url)
         with pytest.raises(InvarError, match=r"no readable manifest\.json"):
             batches_of(tiny(), f"{url}/elsewhere")
     assert "cannot be fetched" in str(batches[0])
-    assert not batches.stream.damage
+    with pytest.raises(InvarError, match="cannot be fetched"):  # A corrupt sample is returned.
+        batches.stream.read_at(0, 0, 0, lambda sample: sample)
 
 
 def test_the_cache_stays_within_its_size_and_the_next_shards_come_early(
@@ -208,7 +211,7 @@ def test_the_cache_stays_within_its_size_and_the_next_shards_come_early(
 ):
     keys = bare_shards(tmp_path, corpus, [2] * 12)
     largest = max(path.stat().st_size for path in tmp_path.iterdir())
-    for module in ("order", "sources"):
+    for module in ("sampler", "sources"):
         monkeypatch.setattr(f"invar.pretrain.loader.{module}.SHARDS_PER_WINDOW", 1)
     with serving(tmp_path) as (url, _):
         url += "/shard-{000..011}.tar"
@@ -221,10 +224,8 @@ def test_the_cache_stays_within_its_size_and_the_next_shards_come_early(
         batches = batches_of(tiny({"batch_size": 1}), url)
         batches[8]
         part = batches.stream.sources[0].parts[batches.stream.orders[0][10][0]]
-        early, deadline = (
-            Cache("shards").folder / remote.cache_name(part.location, part.version),
-            time.time() + 20,
-        )
+        early = Cache("shards").path(f"{part.location} {part.version}")
+        deadline = time.time() + 20
         while not early.exists() and time.time() < deadline:
             time.sleep(0.01)
         assert tarfile.is_tarfile(early)
