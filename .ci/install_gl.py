@@ -16,7 +16,7 @@ def ensure_opengl() -> None:
         if not line or os.environ.get("MUJOCO_GL"):
             raise
         print(f"Installing headless OpenGL: {line}", flush=True)
-        as_root = "" if os.geteuid() == 0 else "sudo -n "  # never stops to ask for a password
+        as_root = "" if os.geteuid() == 0 else "sudo -n "  # -n never asks for a password.
         subprocess.run(f"{as_root}sh -c '{line}'", shell=True, stdin=subprocess.DEVNULL)
         find_backend()
 

@@ -12,7 +12,7 @@ from invar.sim.envs.task_env import TaskEnv, run_expert
 from invar.sim.robots.control import CONTROL_HZ
 from invar.sim.tasks import TASKS
 
-STILL_STEPS = 30  # longer than a success must hold
+STILL_STEPS = 30  # This is longer than a success must hold.
 
 
 def succeeds_standing_still(env: TaskEnv, seed: int) -> bool:
@@ -21,9 +21,9 @@ def succeeds_standing_still(env: TaskEnv, seed: int) -> bool:
 
 
 def main() -> None:
-    every = [f"{r}/{name}" for name, task in TASKS.items() if task.HAS_GOAL for r in task.ROBOTS]
+    names = [f"{r}/{name}" for name, task in TASKS.items() if task.HAS_GOAL for r in task.ROBOTS]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=every, metavar="ROBOT/TASK")
+    parser.add_argument("names", nargs="*", default=names, metavar="ROBOT/TASK")
     parser.add_argument("--seeds", type=int, default=50)
     parser.add_argument("--first", type=int, default=1000, help="tune on seeds below 1000")
     parser.add_argument("--split", default="train")
@@ -34,13 +34,14 @@ def main() -> None:
     print("|---|---|---|---|---|---|---|")
     for name in args.names:
         robot, task = name.split("/")
-        env, started = TaskEnv(robot, task, args.split), time.process_time()
+        env = TaskEnv(robot, task, args.split)
+        started = time.process_time()
         episodes = [run_expert(env, seed) for seed in seeds]
         cpu = (time.process_time() - started) / len(seeds)
-        wins = sum(success for _, _, success in episodes)
+        wins = sum(episode.success for episode in episodes)
         low, high = binomtest(wins, len(seeds)).proportion_ci(method="wilson")
         still = sum(succeeds_standing_still(env, seed) for seed in seeds)
-        length = sum(len(states) for states, _, _ in episodes) / len(seeds) / CONTROL_HZ
+        length = sum(len(episode.states) for episode in episodes) / len(seeds) / CONTROL_HZ
         print(
             f"| {robot} | {task} | {wins}/{len(seeds)} | {low:.0%} to {high:.0%} "
             f"| {still}/{len(seeds)} | {length:.1f} | {cpu:.2f} |",

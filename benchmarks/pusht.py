@@ -12,11 +12,12 @@ import shapely
 from invar.metrics import intervals
 from invar.report.metric_labels import Unit
 from invar.sim.envs.pusht.env import PushT
-from invar.sim.envs.pusht.tee import GOAL, OUTLINE, PUSHER_RADIUS, place
+from invar.sim.envs.pusht.tee import GOAL, OUTLINE, PUSHER_RADIUS, to_arena
 
 HZ = 10
 FIRST_SEED = 1000
-TOUCHING, NEAR = 1, 50  # px between the pusher and the block
+TOUCHING = 1  # px between the pusher and the block
+NEAR = 50
 RETREAT_CONE = np.radians(30)
 MOVING = 5  # px/s
 COLUMNS = {
@@ -35,22 +36,23 @@ def expert_states(seed: int) -> np.ndarray:
     env.reset(seed=seed)
     states = [env.physics.get_obs()]
     for action in env.expert():
-        _, _, success, out_of_time, _ = env.step(action)
+        _, _, success, truncated, _ = env.step(action)
         states.append(env.physics.get_obs())
-        if success or out_of_time:
+        if success or truncated:
             break
     return np.array(states)
 
 
 def describe(states: np.ndarray) -> dict[str, float]:
     """Retreat is the share of the pusher's path that leads straight away from a block nearby."""
-    blocks = shapely.polygons(place(OUTLINE, states[:, None, 2:]))
-    goal = shapely.Polygon(place(OUTLINE, GOAL))
+    blocks = shapely.polygons(to_arena(OUTLINE, states[:, None, 2:]))
+    goal = shapely.Polygon(to_arena(OUTLINE, GOAL))
     coverage = shapely.area(shapely.intersection(blocks, goal)).max() / goal.area
     lines = shapely.shortest_line(blocks, shapely.points(states[:, :2]))[:-1]
     away = np.diff(shapely.get_coordinates(lines).reshape(-1, 2, 2), axis=1)[:, 0]
     steps = np.diff(states[:, :2], axis=0)
-    distance, length = np.linalg.norm(away, axis=1), np.linalg.norm(steps, axis=1)
+    distance = np.linalg.norm(away, axis=1)
+    length = np.linalg.norm(steps, axis=1)
     touching, near = (distance < PUSHER_RADIUS + gap for gap in (TOUCHING, NEAR))
     retreating = near & ((away * steps).sum(axis=1) > np.cos(RETREAT_CONE) * distance * length)
     moving = HZ * length > MOVING
@@ -77,10 +79,11 @@ def main() -> None:
     print(f"| | Episodes | {' | '.join(title for title, _ in COLUMNS.values())} |")
     print("|---" * (2 + len(COLUMNS)) + "|")
     for name, episodes in (("People", people), ("Expert", expert)):
-        rows, labels = list(map(describe, episodes)), list(map(str, range(len(episodes))))
-        figures = {key: intervals.mean([row[key] for row in rows], labels) for key in COLUMNS}
+        rows = list(map(describe, episodes))
+        labels = list(map(str, range(len(episodes))))
+        metrics = {key: intervals.mean([row[key] for row in rows], labels) for key in COLUMNS}
         cells = (
-            unit.write(intervals.summarise(figures), key) for key, (_, unit) in COLUMNS.items()
+            unit.write(intervals.summarise(metrics), key) for key, (_, unit) in COLUMNS.items()
         )
         print(f"| {name} | {len(episodes)} | {' | '.join(cells)} |")
 

@@ -3,7 +3,7 @@
 python benchmarks/rendering.py [--picture FILE] [SCENE ...]
 
 Both sides make two colour views and a mask of each state, and encode them. Ours also samples the
-poses, draws the appearances and runs the gate. The plain loop only recolours the geoms.
+poses and the appearances, and runs the label check. The plain loop only recolours the geoms.
 """
 
 import argparse
@@ -28,38 +28,42 @@ SCENES = {
     "unitree_g1": ("scene_with_hands", ("orbit",)),
     "robotstudio_so101": ("scene", ("orbit", "wrist_cam")),
 }
-SIZE, OUR_PAIRS, PLAIN_PAIRS = 256, 48, 3
+SIZE = 256
+OUR_PAIRS = 48
+PLAIN_PAIRS = 3
 
 
-def ours(scene: Path, cameras: tuple[str, ...]) -> tuple[float, list[Sample]]:
+def time_invar(scene: Path, cameras: tuple[str, ...]) -> tuple[float, list[Sample]]:
     from invar.generate.pairs import make_samples
     from invar.generate.setup import RenderSetup
 
-    stage = RenderSetup(RenderConfig(mjcf=str(scene), cameras=cameras))
-    list(make_samples(stage, ShardPlan("train", 1, 0, 2, 2), Counter()))  # fills the caches
+    setup = RenderSetup(RenderConfig(mjcf=str(scene), cameras=cameras))
+    list(make_samples(setup, ShardPlan("train", 1, 0, 2, 2), Counter()))  # Fills the caches.
     started = time.perf_counter()
-    samples = list(make_samples(stage, ShardPlan("train", 0, 0, OUR_PAIRS, 8), Counter()))
+    samples = list(make_samples(setup, ShardPlan("train", 0, 0, OUR_PAIRS, 8), Counter()))
     return OUR_PAIRS / (time.perf_counter() - started), samples
 
 
-def plain(scene: Path, samples: list[Sample]) -> tuple[float, np.ndarray]:
-    """The same states from the same cameras. Also returns the last clean view."""
+def time_plain_loop(scene: Path, samples: list[Sample]) -> tuple[float, np.ndarray]:
+    """Time the plain loop on the same states and cameras. Also returns its last clean view."""
     import mujoco
 
     from invar.sim.render.camera import Viewpoint
 
     model = mujoco.MjModel.from_xml_path(str(scene))
-    data, rng, colours = mujoco.MjData(model), np.random.default_rng(0), model.geom_rgba.copy()
+    data = mujoco.MjData(model)
+    rng = np.random.default_rng(0)
+    colors = model.geom_rgba.copy()
     with mujoco.Renderer(model, SIZE, SIZE) as renderer:
         renderer.update_scene(data)
-        renderer.render()  # the first frame compiles shaders
+        renderer.render()  # The first frame compiles shaders.
         started = time.perf_counter()
         for record in (sample.record for sample in samples):
             data.qpos[:] = record["state"]["qpos"]
             mujoco.mj_forward(model, data)
             camera = Viewpoint(record["camera"]["name"], orbit=record["camera"]["orbit"])
             views = []
-            for rgb in (colours[:, :3], rng.random((model.ngeom, 3))):
+            for rgb in (colors[:, :3], rng.random((model.ngeom, 3))):
                 model.geom_rgba[:, :3] = rgb
                 renderer.update_scene(data, camera.resolve(model))
                 views.append(renderer.render())
@@ -85,11 +89,11 @@ def main() -> None:
     for name in args.scenes:
         entry, cameras = SCENES[name]
         scene = mujoco_menagerie.get(name).xml(entry)
-        our_rate, samples = ours(scene, cameras)
+        our_rate, samples = time_invar(scene, cameras)
         # The plain loop has no fisheye, and squeezes a wide sensor's picture into the square.
         pinhole = [s for s in samples if not s.record["camera"]["fisheye"]]
         shown = next(s for s in pinhole if "_cam" not in s.record["camera"]["name"])
-        plain_rate, view = plain(scene, [*pinhole[1:PLAIN_PAIRS], shown])
+        plain_rate, view = time_plain_loop(scene, [*pinhole[1:PLAIN_PAIRS], shown])
         print(
             f"| {name} | {our_rate:.1f} | {plain_rate:.2f} | {our_rate / plain_rate:.0f} |",
             flush=True,

@@ -25,7 +25,7 @@ HALF_WIDTH = 2.0  # m
 
 
 def color(rng: np.random.Generator) -> np.ndarray:
-    """Most things indoors are black, white, grey or wooden."""
+    """Sample a colour. Most things indoors are black, white, grey or wooden."""
     match rng.choice(["neutral", "wood", "vivid"], p=[0.58, 0.12, 0.3]):
         case "neutral":
             return (rng.beta(0.55, 0.55) + rng.normal(0, 0.02, 3)).clip(0.03, 1)
@@ -91,80 +91,88 @@ class Room:
         self.surfaces: list[np.ndarray] = []
         self.add("BOX", [HALF_WIDTH, HALF_WIDTH, 0.01], [0, 0, 0])
         for angle in np.arange(4) * np.pi / 2:
-            self.wall(Rotation.from_rotvec([0, 0, angle]))
+            self.add_wall(Rotation.from_rotvec([0, 0, angle]))
         for _ in range(5):
-            self.furniture()
+            self.add_furniture()
         for _ in range(8):
-            self.stand(np.append(rng.uniform(-1.7, 1.7, 2), 0), rng.uniform(0.2, 0.5))
+            self.add_stand(np.append(rng.uniform(-1.7, 1.7, 2), 0), rng.uniform(0.2, 0.5))
 
-    def add(self, shape: str, size: Any, centre: Any, turn: Any = None, look: Any = None) -> None:
+    def add(
+        self, shape: str, size: Any, center: Any, rotation: Any = None, finish: Any = None
+    ) -> None:
         self.spec.worldbody.add_geom(
             type=getattr(self.shapes, f"mjGEOM_{shape}"),
             size=size,
-            pos=centre,
-            quat=np.roll((turn or Rotation.identity()).as_quat(), 1),
-            **(look or self.look()),
+            pos=center,
+            quat=np.roll((rotation or Rotation.identity()).as_quat(), 1),
+            **(finish or self.sample_finish()),
         )
 
-    def look(self, textured: float = 0.3) -> dict[str, Any]:
+    def sample_finish(self, textured: float = 0.3) -> dict[str, Any]:
         if self.rng.random() < textured:
             return {"material": f"{self.rng.integers(TEXTURES)}"}
         return {"material": self.rng.choice(["glossy", "matt"]), "rgba": [*color(self.rng), 1]}
 
-    def wall(self, turn: Rotation) -> None:
+    def add_wall(self, rotation: Rotation) -> None:
         rng = self.rng
         paint = {"material": "matt", "rgba": [*(0.6 + 0.4 * color(rng)), 1]}
-        self.add("BOX", [HALF_WIDTH, 0.01, 1.6], turn.apply([0, HALF_WIDTH, 1.6]), turn, paint)
+        self.add(
+            "BOX", [HALF_WIDTH, 0.01, 1.6], rotation.apply([0, HALF_WIDTH, 1.6]), rotation, paint
+        )
         for _ in range(rng.integers(3, 10)):
             size = np.exp(rng.uniform(np.log(0.04), np.log(0.6), 3)) * [1, 0.2, 1]
-            centre = turn.apply([rng.uniform(-1.8, 1.8), HALF_WIDTH, rng.uniform(0.3, 2)])
-            self.add("BOX", size, centre, turn)
-            self.add("BOX", size * [0.88, 1.1, 0.88], centre, turn, self.look(0.5))
+            center = rotation.apply([rng.uniform(-1.8, 1.8), HALF_WIDTH, rng.uniform(0.3, 2)])
+            self.add("BOX", size, center, rotation)
+            self.add("BOX", size * [0.88, 1.1, 0.88], center, rotation, self.sample_finish(0.5))
 
-    def furniture(self) -> None:
+    def add_furniture(self) -> None:
         rng = self.rng
         half = np.array([rng.uniform(0.35, 0.8), rng.uniform(0.2, 0.5), 0.015])
         place = np.append(rng.uniform(-1.4, 1.4, 2), 0)
-        turn = Rotation.from_rotvec([0, 0, rng.uniform(0, np.pi)])
+        rotation = Rotation.from_rotvec([0, 0, rng.uniform(0, np.pi)])
         heights = rng.uniform(0.4, 0.8) + 0.4 * np.arange(rng.choice([1, 1, 3]))
-        look = self.look()
+        finish = self.sample_finish()
         for corner in ([-1, -1, 0], [-1, 1, 0], [1, -1, 0], [1, 1, 0]):
-            centre = place + turn.apply(half * corner) + [0, 0, heights[-1] / 2]
-            self.add("BOX", [0.02, 0.02, heights[-1] / 2], centre, turn, look)
+            center = place + rotation.apply(half * corner) + [0, 0, heights[-1] / 2]
+            self.add("BOX", [0.02, 0.02, heights[-1] / 2], center, rotation, finish)
         for height in heights:
-            centre = place + np.array([0, 0, height])
-            self.add("BOX", half, centre, turn, look)
-            self.surfaces.append(centre)
+            center = place + np.array([0, 0, height])
+            self.add("BOX", half, center, rotation, finish)
+            self.surfaces.append(center)
             for _ in range(rng.integers(6, 20)):
-                foot = centre + turn.apply(half * [*rng.uniform(-1, 1, 2), 1])
-                (self.thing if rng.random() < 0.85 else self.stand)(foot, rng.uniform(0.025, 0.09))
+                foot = center + rotation.apply(half * [*rng.uniform(-1, 1, 2), 1])
+                (self.add_object if rng.random() < 0.85 else self.add_stand)(
+                    foot, rng.uniform(0.025, 0.09)
+                )
 
-    def thing(self, foot: np.ndarray, scale: float) -> None:
+    def add_object(self, foot: np.ndarray, scale: float) -> None:
         """A few solids stuck together, mostly of one finish: a bottle, a tool or a toy."""
         rng = self.rng
-        look = self.look()
+        finish = self.sample_finish()
         yaw = Rotation.from_rotvec([0, 0, rng.uniform(0, np.pi)])
-        centre = foot + np.array([0, 0, 0.6 * scale])
+        center = foot + np.array([0, 0, 0.6 * scale])
         for part in range(rng.integers(1, 6)):
             size = scale * np.exp(rng.normal(-0.3 if part else 0, 0.5, 3)) * (0.7 if part else 1)
-            turn = Rotation.from_quat(rng.normal(size=4)) if part and rng.random() < 0.4 else yaw
+            rotation = (
+                Rotation.from_quat(rng.normal(size=4)) if part and rng.random() < 0.4 else yaw
+            )
             shape = rng.choice(["BOX", "CYLINDER", "ELLIPSOID", "CAPSULE"])
             size[0] *= 1 if shape in ("BOX", "ELLIPSOID") else 0.6
-            self.add(shape, size, centre, turn, look if rng.random() < 0.7 else None)
-            centre = centre + scale * rng.normal([0, 0, 0.4], 0.5)
+            self.add(shape, size, center, rotation, finish if rng.random() < 0.7 else None)
+            center = center + scale * rng.normal([0, 0, 0.4], 0.5)
 
-    def stand(self, foot: np.ndarray, scale: float) -> None:
+    def add_stand(self, foot: np.ndarray, scale: float) -> None:
         """A chain of rods with something at its end: a cable, a lamp, a tripod or a chair."""
         rng = self.rng
-        look = self.look(0)
+        finish = self.sample_finish(0)
         radius = scale * np.exp(rng.uniform(np.log(0.02), np.log(0.15)))
-        turn = Rotation.identity()
+        rotation = Rotation.identity()
         for _ in range(rng.integers(2, 7)):
-            step = turn.apply([0, 0, scale])
-            self.add("CAPSULE", [radius, scale / 2, 0], foot + step / 2, turn, look)
+            step = rotation.apply([0, 0, scale])
+            self.add("CAPSULE", [radius, scale / 2, 0], foot + step / 2, rotation, finish)
             foot = foot + step
-            turn = turn * Rotation.from_rotvec(rng.normal(0, 0.6, 3))
-        self.thing(foot, 0.4 * scale)
+            rotation = rotation * Rotation.from_rotvec(rng.normal(0, 0.6, 3))
+        self.add_object(foot, 0.4 * scale)
 
 
 def views(rng: np.random.Generator) -> list[np.ndarray]:
@@ -192,7 +200,7 @@ def views(rng: np.random.Generator) -> list[np.ndarray]:
             depth = np.log(renderer.render())
             renderer.disable_depth_rendering()
             if np.quantile(depth, 0.2) < np.log(0.35):
-                continue  # something stands right in front of the camera
+                continue  # Something stands right in front of the camera.
             # Darken what lies behind its surroundings, as ambient occlusion does.
             behind = (depth - ndimage.gaussian_filter(depth, 5)).clip(0, 0.1)
             pictures.append((pixels * (1 - 3.5 * behind[..., None])).astype(np.uint8))
@@ -200,7 +208,7 @@ def views(rng: np.random.Generator) -> list[np.ndarray]:
 
 
 def save(rooms: np.ndarray) -> None:
-    """(ROOMS, VIEWS, SIDE, SIDE, 3) as one grid. Its cells fall on JPEG's blocks."""
+    """Save (ROOMS, VIEWS, SIDE, SIDE, 3) as one grid, whose cells fall on JPEG's blocks."""
     grid = rearrange(rooms, "(rows rooms) views h w c -> (rows h) (rooms views w) c", rooms=4)
     Image.fromarray(grid).save(OUT, quality=80, optimize=True)
 

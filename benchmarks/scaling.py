@@ -15,7 +15,7 @@ PAPER_PAIRS = 6_300_000
 
 
 def render(config: str, out: Path, **fields: int) -> Cost:
-    flags = [f"--{name}={value}" for name, value in fields.items()]
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in fields.items()]
     return invar(
         "render", "--config", config, "--holdout-limit=2", *flags, "--out", out, quiet=True
     )
@@ -27,12 +27,12 @@ def main() -> None:
     config = parser.parse_args().config
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(scratch)
-        render(config, out / "warm", pairs=10)  # fills the cache of decimated meshes
-        for pairs in (20, 200):  # a new scene for every pair, where a leak would show soonest
+        render(config, out / "warm", pairs=10)  # This fills the cache of decimated meshes.
+        for pairs in (20, 200):  # With a new scene for every pair, a leak shows soonest.
             cost = render(config, out / f"{pairs}", pairs=pairs, pairs_per_episode=1, workers=1)
             print(f"{pairs} pairs, each of a new scene: {cost.peak_gb:.2f} GB at most", flush=True)
 
-        for pairs in (804, 2404):  # start-up is included, and weighs more on the short job
+        for pairs in (804, 2404):  # Start-up is included, and weighs more on the short job.
             seconds = {}
             for workers in (2, 1):
                 corpus = out / f"{pairs}-on-{workers}"

@@ -18,7 +18,8 @@ from invar.sim.robots import menagerie
 
 BUTTONS = {"green": (0.322, -0.085), "blue": (0.328, 0.094)}
 REST = np.array([0, -1.7, 1.45, 0.85, 0, -0.1])
-EPISODES, STEPS = 60, 120
+EPISODES = 60
+STEPS = 120
 # A joint makes a button an object, which stays in front of a plate.
 BUTTON = """<body name="{0}_button" pos="{1} {2} 0"><joint type="slide"/>
       <geom class="collar" size=".045 .006" pos="0 0 .006"/>
@@ -58,22 +59,22 @@ def white_arm() -> str:
 
 
 def press(model: mujoco.MjModel, rng: np.random.Generator) -> np.ndarray:
-    """(STEPS, nq): from rest to one button, to the other, and back."""
+    """A trajectory (STEPS, nq) from rest to one button, to the other, and back."""
     data = mujoco.MjData(model)
 
-    def reach(target: np.ndarray) -> np.ndarray:
-        def miss(angles: np.ndarray) -> np.ndarray:
+    def solve_ik(target: np.ndarray) -> np.ndarray:
+        def residual(angles: np.ndarray) -> np.ndarray:
             data.qpos[:6] = [*angles, *REST[4:]]
             mujoco.mj_kinematics(model, data)
             pitch = angles[1:].sum() - 0.9
             return np.append(data.site("gripperframe").xpos - target, 0.01 * pitch)
 
-        return np.append(least_squares(miss, np.zeros(4)).x, REST[4:])
+        return np.append(least_squares(residual, np.zeros(4)).x, REST[4:])
 
     poses = [REST, REST]
     for x, y in rng.permutation(list(BUTTONS.values())):
         for back, height in ((0.1, 0.12), (0.02, 0.08), (0, 0.042), (0.08, 0.12)):
-            poses.append(reach(np.array([x - back, y, height]) + rng.normal(0, 0.008, 3)))
+            poses.append(solve_ik(np.array([x - back, y, height]) + rng.normal(0, 0.008, 3)))
     poses += [REST, REST]
     path = PchipInterpolator(np.linspace(0, 1, len(poses)), poses)(np.linspace(0, 1, STEPS))
     return np.pad(path + rng.normal(0, 0.02, 6), ((0, 0), (0, model.nq - 6)))
@@ -84,7 +85,8 @@ def write(folder: Path) -> None:
     buttons = "\n    ".join(BUTTON.format(name, *place) for name, place in BUTTONS.items())
     (folder / "arm.xml").write_text(white_arm())
     (folder / "scene.xml").write_text(SCENE.format(buttons=buttons))
-    model, rng = mujoco.MjModel.from_xml_path(str(folder / "scene.xml")), np.random.default_rng(0)
+    model = mujoco.MjModel.from_xml_path(str(folder / "scene.xml"))
+    rng = np.random.default_rng(0)
     np.save(folder / "states.npy", [press(model, rng) for _ in range(EPISODES)])
 
 

@@ -8,13 +8,13 @@ from invar.generate.config import RenderConfig
 from invar.sim.render.camera import ORBIT
 from invar.sim.render.camera_model import CameraModel, read_calibration
 
-WIDER_AT_MOST = 1.02
+MAX_ASPECT_EXCESS = 1.02
 
 
 def match_cameras(
     config: RenderConfig, path: Path, names: Collection[str]
 ) -> dict[str, CameraModel]:
-    """For each of the cameras that are rendered. A lone one in the file needs no name."""
+    """The calibration of each rendered camera, by name. A file's only camera may be unnamed."""
     cameras = read_calibration(path)
     first = next(iter(cameras.values()))
     if len(cameras) == 1 and (len(names) == 1 or first.plate is None):
@@ -22,17 +22,17 @@ def match_cameras(
     if missing := sorted(set(names) - set(cameras)):
         raise InvarError(
             f"{path} has nothing for the camera '{missing[0]}'. Render only what it was fitted "
-            f"for, with --cameras. The file has: {', '.join(cameras) or 'one, unnamed'}. The scene "
+            f"for, with --camera. The file has: {', '.join(cameras) or 'one, unnamed'}. The scene "
             f"has: {', '.join(sorted(names))}."
         )
     for name in names:
         plate = cameras[name].plate
         if plate and name == ORBIT:
             raise InvarError(
-                f"A plate suits a fixed camera, and '{ORBIT}' moves. Add a camera to the scene "
-                "where the real one stands, or calibrate with --no-plate."
+                f"A background plate suits a fixed camera, and '{ORBIT}' moves. Add a camera to "
+                "the scene where the real one stands, or calibrate with --no-plate."
             )
-        if plate and config.width / config.height > WIDER_AT_MOST * plate.width / plate.height:
+        if plate and config.width / config.height > MAX_ASPECT_EXCESS * plate.width / plate.height:
             raise InvarError(
                 f"The frames are wider than the plate in {path}. Render with --height "
                 f"{config.height} --width {round(config.height * plate.width / plate.height)}."

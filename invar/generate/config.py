@@ -11,81 +11,103 @@ PATH_FIELDS = ("mjcf", "states", "meshes", "textures", "backgrounds", "calibrati
 
 @settings
 class MixEntry:
+    """One robot of a mix, and the tasks that it does."""
+
     robot: str
+    """The robot's name: builtin, aloha, allegro, g1 or so101."""
     tasks: Annotated[Names, Field(min_length=1)] = ("play",)
+    """The tasks that this robot does. They share its episodes equally."""
     weight: Positive = 1.0
-    """Its share of the episodes is this over the sum of the weights. Its tasks share it equally."""
+    """This robot's share of the episodes is its weight over the sum of the mix's weights."""
 
 
 @settings
 class RenderConfig:
+    """The settings of `invar render`, which makes a corpus of clean and randomized pairs."""
+
     # Files may move: the corpus remembers a hash of each instead.
     MAY_CHANGE: ClassVar = ("workers", "worker_timeout", "job", "jobs", *PATH_FIELDS)
 
     pairs: Annotated[Count, Field(ge=3, le=100_000_000)] = 3000
-    """States to render, over all three splits."""
+    """The number of states to render, over all three splits."""
     seed: Whole = 0
+    """The seed of the episodes, the viewpoints and the appearances."""
 
     mix: Annotated[tuple[MixEntry, ...], Field(min_length=1)] = (MixEntry(robot="builtin"),)
+    """The robots and tasks that states come from. By default, the built-in arm at play."""
     meshes: Text | None = None
     """A folder of OBJ and STL files, to scatter among the built-in objects."""
     mjcf: Text | None = None
-    """A scene to render in place of the mix."""
+    """An MJCF scene to render in place of the mix."""
     states: Text | None = None
-    """Recorded qpos for that scene. Without it, poses are sampled."""
+    """A file of recorded qpos for the `mjcf` scene. Without it, poses are sampled."""
     pose_spread: Share = 0.25
     """How far a sampled hinge strays from its keyframe, as a share of its range or a half turn."""
 
     state_jitter: Annotated[NonNegative, Field(le=1)] = 0.0
-    """Above 0, poses are sampled around `states`, with this deviation (rad), and repeat none."""
+    """Above 0, poses are sampled around `states`, with this standard deviation in radians, and
+    repeat none of them. Slides and free bodies move by 0.25 m for each radian.
+    """
 
     twin: Text | None = None
     """A twin whose real frames are paired with their renders, in place of the mix."""
     twin_episodes: Names = ()
-    """Those to take. By default the first, which hold about half of the frames."""
+    """The twin's episodes to pair. By default the first, which hold about half of its frames."""
 
     height: Pixels = 256
+    """The frames' height in pixels, from 16 to 2048. A camera keeps its vertical field of view."""
     width: Pixels = 256
+    """The frames' width in pixels, from 16 to 2048."""
     cameras: Names = ()
-    """Names or patterns. By default all the scene's, or "orbit", a free camera, if it has none."""
+    """Names or patterns of the cameras to render from. By default all of the scene's, or "orbit", a
+    free camera, if it has none.
+    """
     fisheye_share: Share = 0.15
     """The share of the pairs that are seen through a fisheye lens, both views alike."""
     mesh_tolerance: NonNegative = 0.0015
-    """How far a drawn mesh may stray from its file (m). 0 draws every triangle."""
+    """About how far a decimated mesh may stray from its file, in metres. 0 keeps every triangle."""
 
     draws: Annotated[Count, Field(le=16)] = 1
-    """Randomized views of each state."""
+    """The number of randomized views of each state, up to 16."""
     fixed: Names = ()
-    """Appearance factors that stay as in the clean view."""
+    """Appearance factors that stay as in the clean view: any of lights, materials, table,
+    background, sensor and clutter.
+    """
     protect: Names = ()
-    """Names or patterns of geoms and bodies that keep their colour."""
+    """Names or patterns of the geoms, bodies and kinds of object that keep their colour."""
     own_colors: Share = 0.0
-    """The share of the train split's randomized views in which the foreground is not repainted."""
+    """The share of the train split's randomized views in which the robot and the objects keep their
+    own colours.
+    """
     textures: Text | None = None
-    """A folder of photographs of surfaces."""
+    """A folder of photographs of surfaces, to use as textures."""
     backgrounds: Text | None = None
-    """A folder of photographs or panoramas of places."""
+    """A folder of photographs or panoramas of places, to use as backgrounds."""
     photo_share: Share = 0.5
-    """The share of textures and backgrounds that come from those folders."""
+    """The share of pictures that come from the `textures` and `backgrounds` folders, if given."""
     calibration: Text | None = None
     """A file from `invar calibrate camera`: the real camera's grade, noise and background."""
 
     holdout_share: Annotated[Positive, Field(le=1 / 3)] = 0.07
-    """The share of the pairs that val gets, and test too."""
+    """The share of the pairs that go to the val split. The test split gets as many."""
     holdout_limit: Count = 2000
-    """The most pairs that either gets."""
+    """The most pairs that the val split gets, and likewise the test split."""
     pairs_per_episode: Annotated[Count, Field(le=1000)] = 8
+    """The pairs taken from each episode. A small split takes fewer, to have at least 32 episodes.
+    """
     pairs_per_shard: Annotated[Count, Field(le=10_000)] = 1000
+    """The pairs in each shard. A shard is the unit of work, so keep more shards than workers."""
     jpeg_quality: Annotated[Count, Field(le=100)] = 92
+    """The JPEG quality of the stored views, up to 100."""
 
     workers: Annotated[Count, Field(le=512)] | None = None
-    """Processes. By default, one for each core."""
+    """The number of render processes. By default, one for each core."""
     worker_timeout: Positive = 300
     """Seconds without a pair after which a worker is replaced."""
     jobs: Annotated[Count, Field(le=100_000)] = 1
-    """Independent commands that share the shards of one corpus."""
+    """The number of independent commands that share the shards of one corpus."""
     job: Whole = 0
-    """Which of those this is, from 0."""
+    """Which of the `jobs` commands this one is, counting from 0."""
 
     def __post_init__(self) -> None:
         if self.states and not self.mjcf:

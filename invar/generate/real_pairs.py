@@ -1,79 +1,56 @@
 """A corpus of real pairs: each of a twin's frames stands in for a randomized view of its render."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from invar._utils.folders import OutputFolder, check_same
-from invar._utils.progress import console, track
+from invar._utils.folders import check_same
+from invar._utils.progress import console
 from invar.config import dump
 from invar.data.real.twin import Twin
 from invar.data.shards import Corpus, Shard
-from invar.data.shards.manifest import FORMAT, MANIFEST
 from invar.errors import InvarError
 from invar.generate.config import RenderConfig
+from invar.generate.plan import ShardPlan, plan_split
+from invar.generate.resume import CorpusWriter
 from invar.sim.twin_scene import DescribeScene
 from invar.sim.workers import WorkerPool
 
 MIN_FRAMES = 2
 
-
-@dataclass(frozen=True)
-class RealShard:
-    """A job for a render worker: the frames of one shard, each as its camera and row."""
-
-    twin: Twin
-    frames: list[tuple[str, int]]
-    config: RenderConfig
-    folder: Path
-    name: str
-
-    def __call__(self) -> Shard:
-        from invar.generate.real_shards import write_real_shard
-
-        return write_real_shard(self)
+Frames = list[tuple[str, int]]  # Each frame's camera, and its row in the twin's states.
 
 
-def render_real_pairs(config: RenderConfig, out: Path) -> Corpus:
-    """All go to the train split: the twin's other episodes are the test."""
+def render_real_pairs(config: RenderConfig, writer: CorpusWriter, pool: WorkerPool) -> Corpus:
+    """Pair the twin's frames. All go to the train split, since its other episodes are the test."""
     assert config.twin
     twin = Twin.open(Path(config.twin).expanduser())
     episodes = list(config.twin_episodes) or twin.first_episodes()
     episode_hashes = {twin.episode_hash(name) for name in episodes}
     frames = _choose_frames(twin, episodes, config.pairs)
-    hashes = sorted(episode_hashes | {twin.frame_hashes[frame] for frame in frames})
-    output = OutputFolder(out, MANIFEST, FORMAT, "corpus")
-    output.check_free()
-    with WorkerPool(config.workers) as pool, output.lock():
-        (scene,) = pool.run([DescribeScene(twin.scene, twin.qpos, twin.cameras)])
-        if scene.untracked_objects:
-            console.print(f"Warning: {untracked_warning(scene.untracked_objects)}")
-        inputs = {
-            "twin": twin.fingerprint,
-            "scene": scene.hash,
-            "episodes": episodes,
-            "real_episodes": hashes,
-        }
-        corpus = Corpus(out, dump(config), {"inputs": inputs}, len(frames), [])
-        if (out / MANIFEST).exists():
-            stored = Corpus.read(out)
-            check_same(out, _identity(stored), _identity(corpus))
-            whole = [shard for shard in stored.shards if not shard.damage(out, hash_it=True)]
-            corpus = replace(corpus, shards=whole)
-        corpus.write_manifest()
-        step = config.pairs_per_shard
-        jobs = [
-            RealShard(twin, frames[first : first + step], config, out, f"train-{index:06d}")
-            for index, first in enumerate(range(0, len(frames), step))
-        ]
-        missing = [job for job in jobs if job.name not in {shard.name for shard in corpus.shards}]
-        with track("Pairing", len(frames), corpus.count("train")) as advance:
-            for first in range(0, len(missing), pool.count):
-                written = pool.run(missing[first : first + pool.count])
-                shards = sorted([*corpus.shards, *written], key=lambda shard: shard.name)
-                corpus = replace(corpus, shards=shards)
-                corpus.write_manifest()
-                advance(sum(shard.count for shard in written))
-    return corpus
+    (scene,) = pool.run([DescribeScene(twin.scene, twin.qpos, twin.cameras)])
+    if scene.untracked_objects:
+        console.print(f"Warning: {untracked_warning(scene.untracked_objects)}")
+    inputs = {
+        "twin": twin.fingerprint,
+        "scene": scene.hash,
+        "episodes": episodes,
+        "real_episodes": sorted(episode_hashes | {twin.frame_hashes[frame] for frame in frames}),
+    }
+    corpus = Corpus(writer.out, dump(config), {"inputs": inputs}, len(frames), [])
+
+    def resume(stored: Corpus) -> Corpus:
+        check_same(writer.out, _identity(stored), _identity(corpus))
+        return replace(corpus, shards=stored.shards)
+
+    writer.start(corpus, resume)
+    plans = plan_split(config, "train", len(frames))
+    jobs: dict[ShardPlan, Callable[[], Shard]] = {}
+    for plan in plans:
+        shard_frames = frames[plan.first_pair : plan.first_pair + plan.count]
+        jobs[plan] = partial(_pair_shard, config, writer.out, plan, twin, shard_frames)
+    return writer.complete(pool, plans, jobs, "Pairing")
 
 
 def untracked_warning(objects: list[str]) -> str:
@@ -83,17 +60,25 @@ def untracked_warning(objects: list[str]) -> str:
     )
 
 
-def _choose_frames(twin: Twin, episodes: list[str], limit: int) -> list[tuple[str, int]]:
-    """At most `limit`, evenly spaced through the cameras' frames."""
-    every = [
+def _pair_shard(
+    config: RenderConfig, out: Path, plan: ShardPlan, twin: Twin, frames: Frames
+) -> Shard:
+    from invar.generate import real_shards  # Only the workers may import MuJoCo.
+
+    return real_shards.pair_shard(config, out, plan, twin, frames)
+
+
+def _choose_frames(twin: Twin, episodes: list[str], limit: int) -> Frames:
+    """Choose at most `limit` frames, evenly spaced through all of the cameras' frames."""
+    frames = [
         (camera, row)
         for camera, paths in twin.frames.items()
         for row in twin.rows(camera, episodes, len(paths))
     ]
-    if len(every) < MIN_FRAMES:
-        raise InvarError(f"Those episodes of {twin.folder} hold {len(every)} frame(s). Give more.")
-    count = min(limit, len(every))
-    return [every[index * len(every) // count] for index in range(count)]
+    if len(frames) < MIN_FRAMES:
+        raise InvarError(f"Those episodes of {twin.folder} hold {len(frames)} frame(s). Give more.")
+    count = min(limit, len(frames))
+    return [frames[index * len(frames) // count] for index in range(count)]
 
 
 def _identity(corpus: Corpus) -> dict[str, object]:

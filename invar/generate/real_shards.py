@@ -1,79 +1,71 @@
 """What a worker does for real pairs: a twin's frames in, a shard out."""
 
-import time
+from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
 
 import numpy as np
 
-from invar.data.shards import RenderedPair, Sample, Shard, write_shard
-from invar.generate.pairs import describe_parts
+from invar.data.real.twin import Twin
+from invar.data.shards import RenderedPair, Shard
+from invar.generate.config import RenderConfig
+from invar.generate.plan import ShardPlan
+from invar.generate.real_pairs import Frames
+from invar.generate.records import PairRecord, describe_shot, write_timed_shard
 from invar.sim import mjcf
-from invar.sim.randomization import DomainRandomizer
-from invar.sim.randomization.factor import CameraShot
-from invar.sim.randomization.texture_bank import TextureBank
+from invar.sim.randomization import CameraShot, DomainRandomizer, TextureBank
 from invar.sim.render.camera import Viewpoint
 from invar.sim.render.renderer import Renderer, downsample_mask
 from invar.sim.scene import Scene
 from invar.sim.tool_frames import untracked_objects
 
-if TYPE_CHECKING:
-    from invar.generate.real_pairs import RealShard
+
+def pair_shard(
+    config: RenderConfig, out: Path, plan: ShardPlan, twin: Twin, frames: Frames
+) -> Shard:
+    samples = (
+        pair.encode(plan.key(index), config.jpeg_quality)
+        for index, pair in enumerate(_pair_frames(config, twin, frames))
+    )
+    return write_timed_shard(out, plan, samples, Counter())
 
 
-def write_real_shard(job: "RealShard") -> Shard:
-    stats: dict[str, Any] = {"rejected": {}}
-
-    def samples() -> Iterator[Sample]:
-        started = time.process_time()
-        for index, pair in enumerate(_pairs(job)):
-            yield pair.encode(f"{job.name}-{index:05d}", job.config.jpeg_quality)
-        stats["cpu_seconds"] = round(time.process_time() - started, 2)
-
-    return write_shard(job.folder, job.name, "train", samples(), stats)
-
-
-def _pairs(job: "RealShard") -> Iterator[RenderedPair]:
-    twin = job.twin
+def _pair_frames(config: RenderConfig, twin: Twin, frames: Frames) -> Iterator[RenderedPair]:
     scene = mjcf.load_scene(twin.scene)
-    robot = scene.model.names.split(b"\0")[0].decode(errors="replace")
-    studio = DomainRandomizer(TextureBank(None, None, protect=job.config.protect))
+    bank = TextureBank(protect=config.protect)
+    randomizer = DomainRandomizer(bank)
     ignored = _ignored_parts(scene, twin.qpos)
-    for camera, frames in groupby(job.frames, key=lambda frame: frame[0]):
+    for camera, camera_frames in groupby(frames, key=lambda frame: frame[0]):
         height, width = twin.frame_size(camera)
-        scale = job.config.height / min(height, width)
+        scale = config.height / min(height, width)
         size = round(scale * height), round(scale * width)
-        with Renderer(scene, *size, job.config.mesh_tolerance) as renderer:
-            for _, row in frames:
-                shot = CameraShot(
-                    renderer, mjcf.posed(scene.model, twin.qpos[row]), Viewpoint(camera)
-                )
-                parts = describe_parts(shot, studio.supplies)
-                for part in ignored.intersection(parts):
-                    parts[part]["ignored"] = True
-                record = {
-                    "robot": robot,
+        with Renderer(scene, *size, config.mesh_tolerance) as renderer:
+            for _, row in camera_frames:
+                qpos = twin.qpos[row]
+                shot = CameraShot(renderer, mjcf.posed(scene.model, qpos), Viewpoint(camera))
+                record: PairRecord = {
+                    "robot": scene.name,
                     "task": "real",
                     "split": "train",
                     "twin": twin.fingerprint,
                     "episode": f"real-{twin.episodes[row]}",
-                    "step": row,
-                    "scene_hash": scene.hash,
-                    "camera": vars(shot.viewpoint) | shot.camera,
-                    "state": {"qpos": twin.qpos[row].tolist()},
-                    "action": None,
-                    "mask_ids": parts,
+                    **describe_shot(shot, bank, row, qpos, None),
                 }
+                for part in ignored & shot.parts:
+                    record["mask_ids"][part]["ignored"] = True
+                clean = randomizer.render(shot, {}).image
                 real = twin.read(camera, [row], size)[0]
-                yield RenderedPair(
-                    studio.render(shot, {}).image, [real], downsample_mask(shot.mask), record
-                )
+                yield RenderedPair(clean, [real], downsample_mask(shot.mask), dict(record))
 
 
 def _ignored_parts(scene: Scene, states: np.ndarray) -> set[int]:
-    """An untracked object is not where it is rendered, and any of the scenery may really be it."""
-    if not (untracked := untracked_objects(scene, states)):
+    """The mask ids that have no label.
+
+    An untracked object is not where it is rendered, and may really be in front of any scenery.
+    """
+    untracked = untracked_objects(scene, states)
+    if not untracked:
         return set()
     geoms = np.isin(scene.model.geom_bodyid, untracked)
     return {*scene.geom_part[geoms].tolist(), *scene.ids("scenery")}

@@ -1,63 +1,57 @@
-"""`invar render`: plan the shards, have workers render the missing ones, keep the manifest."""
+"""`invar render`: check the inputs, plan the shards, and have workers render the missing ones."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
-from invar._utils.folders import LOCK, check_free, check_same
-from invar._utils.progress import console, track
+from invar._utils.folders import check_same
+from invar._utils.progress import console
 from invar.config import dump, essentials, parse
 from invar.data.shards import Corpus, Shard
-from invar.data.shards.manifest import MANIFEST, check_manifest_kept
-from invar.data.shards.shard import SIDECAR, discard_unfinished
-from invar.errors import InvarError
+from invar.data.shards.manifest import check_manifest_kept
 from invar.generate.config import PATH_FIELDS, RenderConfig
 from invar.generate.plan import ShardPlan, plan_shards, share_of_job
 from invar.generate.real_pairs import render_real_pairs
-from invar.generate.workers import Pool
-from invar.sim.render.gl import GLBackend, find_backend
+from invar.generate.resume import CorpusWriter
+from invar.sim.workers import WorkerPool
 from invar.version import __version__
 
 
 def render_corpus(config: RenderConfig, out: Path) -> Corpus:
     """Render whatever is missing or damaged of this job's shards. Other jobs may run meanwhile."""
     check_manifest_kept(out)
-    if config.twin:
-        return render_real_pairs(config, out)
-    check_free(out, MANIFEST, "corpus")
-    backend = find_backend()
-    console.print(f"Rendering with {backend.name}: {backend.renderer}")
-    plans = plan_shards(config)
-    mine = share_of_job(plans, config)
-    with Pool(config, backend, out) as pool:
-        _start_or_resume(out, config, pool.check(len(mine)), backend)
-        missing = [plan for plan in mine if not _is_whole(out, plan)]
-        total = sum(plan.count for plan in mine)
-        try:
-            with track("Rendering", total, total - sum(plan.count for plan in missing)) as advance:
-                pool.render(missing, advance)
-        finally:
-            pool.stop()
-            for plan in missing:
-                discard_unfinished(out, plan.name)
-            corpus = _gather(out, plans)
-    return corpus
+    writer = CorpusWriter(out)
+    with WorkerPool(config.workers, config.worker_timeout) as pool:
+        if config.twin:
+            return render_real_pairs(config, writer, pool)
+        console.print(f"Rendering with {pool.backend.name}: {pool.backend.renderer}")
+        plans = plan_shards(config)
+        jobs: dict[ShardPlan, Callable[[], Shard]] = {
+            plan: partial(_render_shard, config, out, plan) for plan in share_of_job(plans, config)
+        }
+        pool.start(len(jobs))  # The other workers start up while one checks the inputs.
+        (inputs,) = pool.run([partial(_check_inputs, config)])
+        _start_or_resume(writer, config, inputs, pool.backend.renderer)
+        return writer.complete(pool, plans, jobs, "Rendering")
 
 
-@contextmanager
-def _manifest_lock(out: Path) -> Iterator[None]:
-    out.mkdir(parents=True, exist_ok=True)
-    with FileLock(out / LOCK):
-        yield
+def _check_inputs(config: RenderConfig) -> dict[str, Any]:
+    from invar.generate import pairs  # Only the workers may import MuJoCo.
+
+    return pairs.check_inputs(config)
+
+
+def _render_shard(config: RenderConfig, out: Path, plan: ShardPlan) -> Shard:
+    from invar.generate import pairs
+
+    return pairs.render_shard(config, out, plan)
 
 
 def _start_or_resume(
-    out: Path, config: RenderConfig, inputs: dict[str, Any], backend: GLBackend
+    writer: CorpusWriter, config: RenderConfig, inputs: dict[str, Any], gl_renderer: str
 ) -> None:
     if inputs.get("cut_by_time"):
         console.print(
@@ -69,54 +63,22 @@ def _start_or_resume(
     made_with = {
         "invar": __version__,
         "mujoco": metadata.version("mujoco"),
-        "gl_renderer": backend.renderer,
+        "gl_renderer": gl_renderer,
     }
-    # Absolute, so that samples can be drawn again from any folder.
+    # Paths are stored absolute, so that samples can be rendered again from any folder.
     paths = {name: getattr(config, name) for name in PATH_FIELDS}
     paths = {name: str(Path(path).expanduser().absolute()) for name, path in paths.items() if path}
-    with _manifest_lock(out):
-        if (out / MANIFEST).exists():
-            corpus = Corpus.read(out)
-            stored = essentials(parse(RenderConfig, corpus.config)) | corpus.source["inputs"]
-            check_same(out, stored, essentials(config) | inputs)
-            _note_other_versions(corpus, made_with)
-            corpus = replace(corpus, config=corpus.config | paths)
-        else:
-            corpus = Corpus(
-                out,
-                dump(config) | paths,
-                {"inputs": inputs, "made_with": [made_with]},
-                config.pairs,
-                [],
+
+    def resume(stored: Corpus) -> Corpus:
+        stored_settings = essentials(parse(RenderConfig, stored.config)) | stored.source["inputs"]
+        check_same(writer.out, stored_settings, essentials(config) | inputs)
+        if made_with not in stored.source["made_with"]:
+            stored.source["made_with"].append(made_with)
+            console.print(
+                "This corpus was started with other versions or another OpenGL renderer, so its "
+                "new shards may look a little different. The manifest lists both."
             )
-        corpus.write_manifest()
+        return replace(stored, config=stored.config | paths)
 
-
-def _note_other_versions(corpus: Corpus, made_with: dict[str, str]) -> None:
-    if made_with not in corpus.source["made_with"]:
-        corpus.source["made_with"].append(made_with)
-        console.print(
-            "This corpus was started with other versions or another OpenGL renderer, so its new "
-            "shards may look a little different. The manifest lists both."
-        )
-
-
-def _gather(out: Path, plans: list[ShardPlan]) -> Corpus:
-    """List every job's finished shards in the manifest."""
-    with _manifest_lock(out):
-        shards = [shard for plan in plans if (shard := _read_sidecar(out, plan))]
-        corpus = replace(Corpus.read(out), shards=shards)
-        corpus.write_manifest()
-    return corpus
-
-
-def _read_sidecar(folder: Path, plan: ShardPlan) -> Shard | None:
-    try:
-        return Shard.from_json(SIDECAR.read(folder / f"{plan.name}.json"))
-    except (FileNotFoundError, InvarError):
-        return None
-
-
-def _is_whole(folder: Path, plan: ShardPlan) -> bool:
-    shard = _read_sidecar(folder, plan)
-    return shard is not None and not shard.damage(folder, hash_it=True)
+    source = {"inputs": inputs, "made_with": [made_with]}
+    writer.start(Corpus(writer.out, dump(config) | paths, source, config.pairs, []), resume)

@@ -1,8 +1,9 @@
-"""Drawing a corpus's samples again from their records, and filming their episodes.
+"""Rendering a corpus's samples again from their records, and their episodes as video.
 
 Activate an OpenGL backend before using this.
 """
 
+from collections.abc import Mapping
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -15,8 +16,9 @@ from invar.data.real.video import video_writer
 from invar.data.shards import SPLITS, Corpus, RenderedPair, Sample
 from invar.errors import InvarError
 from invar.generate.config import RenderConfig
-from invar.generate.setup import RenderSetup, pose
+from invar.generate.setup import RenderSetup
 from invar.generate.sources import EpisodeId
+from invar.sim import mjcf
 from invar.sim.randomization.factor import CameraShot
 from invar.sim.render.camera import Viewpoint
 from invar.sim.render.renderer import downsample_mask
@@ -28,58 +30,61 @@ MIN_VIDEO_S = 4
 
 
 def open_stage(corpus: Corpus) -> RenderSetup:
+    """The setup that made a corpus, after a check that its input files have not changed."""
     if corpus.config.get("twin"):
         raise InvarError(f"{corpus.folder} holds real frames, which cannot be drawn again.")
-    stage = RenderSetup(parse(RenderConfig, corpus.config))
-    for name, value in stage.identity().items():
+    setup = RenderSetup(parse(RenderConfig, corpus.config))
+    for name, value in setup.identity().items():
         if corpus.source["inputs"].get(name) != value:
             raise InvarError(f"The {name} that {corpus.folder} was made from changed. Restore it.")
-    return stage
+    return setup
 
 
-def redraw(stage: RenderSetup, sample: Sample) -> Sample:
-    """From the record alone: no physics is run, and nothing is drawn at random."""
+def rerender_sample(setup: RenderSetup, sample: Sample) -> Sample:
+    """Render a sample from its record alone, with no physics and no random sampling."""
     record = sample.record
-    scene = _same_scene(stage.source.scene(_from(record, EpisodeId)), sample)
-    with stage.source.renderer(scene) as renderer:
-        shot = CameraShot(
-            renderer, pose(scene, record["state"]["qpos"]), _from(record["camera"], Viewpoint)
-        )
-        clean, *randomized = (view.image for view in stage.studio.views(shot, record["appearance"]))
+    scene = _same_scene(setup.source.scene(_from_record(record, EpisodeId)), sample)
+    data = mjcf.posed(scene.model, record["state"]["qpos"])
+    with setup.source.renderer(scene) as renderer:
+        shot = CameraShot(renderer, data, _from_record(record["camera"], Viewpoint))
+        views = setup.randomizer.render_views(shot, record["appearance"])
+    clean, *randomized = (view.image for view in views)
     pair = RenderedPair(clean, randomized, downsample_mask(shot.mask), record)
-    return pair.encode(sample.key, stage.config.jpeg_quality)
+    return pair.encode(sample.key, setup.config.jpeg_quality)
 
 
-def count_identical(stage: RenderSetup, corpus: Corpus, limit: int) -> tuple[int, int]:
-    """Redraw up to `limit` samples of each split: how many match byte for byte, of how many."""
-    count, same = sum(min(limit, corpus.count(split)) for split in SPLITS), 0
-    with track("Redrawing", count) as advance:
+def count_identical(setup: RenderSetup, corpus: Corpus, limit: int) -> tuple[int, int]:
+    """Rerender up to `limit` samples of each split. Returns how many match, and how many ran."""
+    count = sum(min(limit, corpus.count(split)) for split in SPLITS)
+    identical = 0
+    with track("Rendering", count) as advance:
         for split in SPLITS:
             for sample in corpus.samples(split, limit):
-                same += redraw(stage, sample).files == sample.files
+                identical += rerender_sample(setup, sample).files == sample.files
                 advance()
-    return same, count
+    return identical, count
 
 
-def film(stage: RenderSetup, sample: Sample, path: Path) -> None:
-    """The sample's episode from its camera, clean beside its first appearance, as H.264."""
+def film(setup: RenderSetup, sample: Sample, path: Path) -> None:
+    """Write the sample's episode from its camera as H.264: clean, beside its first appearance."""
     record = sample.record
-    episode = stage.source.episode(_from(record, EpisodeId))
-    scene, viewpoint = _same_scene(episode.scene, sample), _from(record["camera"], Viewpoint)
+    episode = setup.source.episode(_from_record(record, EpisodeId))
+    scene = _same_scene(episode.scene, sample)
+    viewpoint = _from_record(record["camera"], Viewpoint)
     states = episode.states[:MAX_VIDEO_FRAMES]
     with (
-        video_writer(path, min(CONTROL_HZ, max(1, len(states) // MIN_VIDEO_S))) as add,
-        stage.source.renderer(scene) as renderer,
+        video_writer(path, min(CONTROL_HZ, max(1, len(states) // MIN_VIDEO_S))) as add_frame,
+        setup.source.renderer(scene) as renderer,
         track("Filming", len(states)) as advance,
     ):
         for qpos in states:
-            shot = CameraShot(renderer, pose(scene, qpos), viewpoint)
-            views = stage.studio.views(shot, record["appearance"][:1])
-            add(np.hstack([view.image for view in views]))
+            shot = CameraShot(renderer, mjcf.posed(scene.model, qpos), viewpoint)
+            views = setup.randomizer.render_views(shot, record["appearance"][:1])
+            add_frame(np.hstack([view.image for view in views]))
             advance()
 
 
-def _from(record: dict[str, Any], cls: Any) -> Any:
+def _from_record(record: Mapping[str, Any], cls: Any) -> Any:
     return cls(**{field.name: record[field.name] for field in fields(cls)})
 
 

@@ -1,6 +1,5 @@
-"""What a config's files and names stand for, opened and checked."""
+"""The files and names of a render config, opened and checked."""
 
-from collections.abc import Callable
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -23,9 +22,12 @@ from invar.sim.randomization import DomainRandomizer, photos
 from invar.sim.randomization.texture_bank import TextureBank, kind_of, matching
 from invar.sim.render import camera
 from invar.sim.scene import Scene
+from invar.sim.workers import heartbeat
 
 
 class RenderSetup:
+    """What a worker renders with: a source of states, a domain randomizer and the cameras."""
+
     def __init__(self, config: RenderConfig) -> None:
         self.config = config
         self.photos = {
@@ -33,52 +35,49 @@ class RenderSetup:
             for field in ("textures", "backgrounds")
             if (folder := getattr(config, field))
         }
-        libraries = self.photos.get("textures"), self.photos.get("backgrounds")
-        self.studio = DomainRandomizer(
-            TextureBank(*libraries, config.photo_share, config.protect), config.fixed
-        )
+        bank = TextureBank(**self.photos, photo_share=config.photo_share, protect=config.protect)
+        self.randomizer = DomainRandomizer(bank, config.fixed)
         self.source = open_source(config)
         self.calibration = Path(config.calibration).expanduser() if config.calibration else None
         if self.calibration:
             names = {name for scene in self.source.examples() for name in self._cameras(scene)}
-            self.studio.calibrated = match_cameras(config, self.calibration, names)
+            self.randomizer.calibrated = match_cameras(config, self.calibration, names)
 
     def identity(self) -> dict[str, Any]:
         """Hashes of the files that the config names."""
-        hashes = self.source.identity() | {name: one.hash for name, one in self.photos.items()}
+        hashes = self.source.identity()
+        hashes |= {field: folder.hash for field, folder in self.photos.items()}
         if self.calibration:
             hashes["calibration"] = sha256(self.calibration)[:16]
-            # So that the OOD probe can refuse to hold out a frame that is in a plate.
-            models = self.studio.calibrated.values()
-            hashes["plate_sources"] = {k: v for one in models for k, v in one.plate_sources.items()}
+            # With these, the OOD probe can refuse to hold out a frame that is in a plate.
+            hashes["plate_sources"] = {}
+            for model in self.randomizer.calibrated.values():
+                hashes["plate_sources"] |= model.plate_sources
         return hashes
 
-    def check(self, alive: Callable[[], None]) -> None:
+    def check(self) -> None:
         """Try every file and name now, so that none can stop a long job half-way."""
         config = self.config
-        readers: list[tuple[AssetFolder, Callable[[Path], object]]]
-        readers = [(library, photos.read_photo) for library in self.photos.values()]
+        for folder in self.photos.values():
+            for name in folder.names:
+                photos.read_photo(folder.folder / name)
+                heartbeat()
         if config.meshes:
-            readers.append(
-                (AssetFolder(config.meshes, meshes.SUFFIXES, "meshes"), meshes.read_mesh)
-            )
-        for library, read in readers:
-            for name in library.names:
-                read(library.folder / name)
-                alive()
+            folder = AssetFolder(config.meshes, meshes.SUFFIXES, "meshes")
+            for name in folder.names:
+                meshes.read_mesh(folder.folder / name)
+                heartbeat()
         scenes = self.source.examples()
         cameras = {name for scene in scenes for name in self._cameras(scene)}
         for pattern in config.cameras:
             if not any(fnmatchcase(name, pattern) for name in cameras):
-                every = {name for scene in scenes for name in camera.names(scene.model)}
-                raise InvarError(
-                    f"There is no camera '{pattern}'. {suggest(pattern, {*every, camera.ORBIT})}"
-                )
+                choices = {camera.ORBIT}.union(*(camera.names(scene.model) for scene in scenes))
+                raise InvarError(f"There is no camera '{pattern}'. {suggest(pattern, choices)}")
         for pattern in config.protect:
             if not any(matching(scene, pattern) for scene in scenes):
-                self._refuse_unknown(pattern, scenes)
+                self._report_unknown(pattern, scenes)
 
-    def _refuse_unknown(self, pattern: str, scenes: list[Scene]) -> None:
+    def _report_unknown(self, pattern: str, scenes: list[Scene]) -> None:
         names = {kind_of(scene.parts[part].name) for scene in scenes for part in scene.geom_part}
         problem = f"no geom or body '{pattern}' to protect"
         if self.config.mjcf:
@@ -88,22 +87,23 @@ class RenderSetup:
         if not any(fnmatchcase(kind, pattern) for kind in kinds):
             console.print(f"The first scenes have {problem}. {suggest(pattern, names | kinds)}")
 
-    def draw_viewpoint(
+    def sample_viewpoint(
         self, rng: np.random.Generator, scene: Scene, data: mujoco.MjData
     ) -> camera.Viewpoint:
         name = str(rng.choice(self._cameras(scene)))
         is_free = name not in camera.names(scene.model)
         orbit = camera.sample_orbit(rng, *scene.bounds(data)) if is_free else None
         share = self.config.fisheye_share
-        if name in self.studio.calibrated and self.studio.calibrated[name].plate:
-            share = int(share)  # a plate was seen through one lens
+        if name in self.randomizer.calibrated and self.randomizer.calibrated[name].plate:
+            share = int(share)  # A plate was photographed through one lens.
         return camera.Viewpoint(name, bool(rng.random() < share), orbit)
 
     def _cameras(self, scene: Scene) -> list[str]:
-        own, patterns = camera.names(scene.model), self.config.cameras
+        in_scene = camera.names(scene.model)
+        patterns = self.config.cameras
         if not patterns:
-            return own or [camera.ORBIT]
-        names = [*own, camera.ORBIT]
+            return in_scene or [camera.ORBIT]
+        names = [*in_scene, camera.ORBIT]
         if chosen := [name for name in names if any(fnmatchcase(name, p) for p in patterns)]:
             return chosen
         raise InvarError(
@@ -113,5 +113,5 @@ class RenderSetup:
 
 
 def pose(scene: Scene, qpos: Any) -> mujoco.MjData:
-    """A state, ready to be drawn."""
+    """Another name for `mjcf.posed`."""
     return mjcf.posed(scene.model, qpos)

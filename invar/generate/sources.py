@@ -22,9 +22,9 @@ from invar.sim.objects import meshes
 from invar.sim.render.renderer import Renderer
 from invar.sim.scene import Scene
 
-STRETCHES = 30  # that a recording with few episodes is cut into
+SEGMENTS = 30  # A recording with few episodes is cut into this many.
 MIN_RECORDED_EPISODES = 3
-ENOUGH_HELD_OUT = 5  # episodes, for an interval over them to mean something
+ENOUGH_HELD_OUT = 5  # A bootstrap interval over fewer episodes means little.
 
 
 @dataclass(frozen=True)
@@ -36,13 +36,11 @@ class EpisodeId:
     split: str
     episode_seed: int
 
-    @property
-    def episode(self) -> str:
-        return f"{self.task}-{self.episode_seed}"
-
 
 @dataclass(frozen=True)
 class Episode:
+    """A scene and its states, with the expert's actions and outcome if an expert made them."""
+
     scene: Scene
     states: np.ndarray  # (steps, nq)
     actions: np.ndarray | None = None  # (steps, nu)
@@ -50,21 +48,23 @@ class Episode:
 
 
 class StateSource(Protocol):
+    """Supplies the episodes that are rendered."""
+
     def choose(self, rng: np.random.Generator, split: str, number: int) -> EpisodeId:
-        """`number` counts up through the episodes of a split."""
+        """Pick an episode. `number` counts up through the episodes of a split."""
 
-    def episode(self, origin: EpisodeId) -> Episode: ...
+    def episode(self, episode_id: EpisodeId) -> Episode: ...
 
-    def scene(self, origin: EpisodeId) -> Scene:
+    def scene(self, episode_id: EpisodeId) -> Scene:
         """The episode's scene, without simulating it."""
 
     def renderer(self, scene: Scene) -> AbstractContextManager[Renderer]: ...
 
     def examples(self) -> list[Scene]:
-        """A scene of each kind that it makes."""
+        """One scene of each kind that this source makes."""
 
     def identity(self) -> dict[str, Any]:
-        """What the config's file names stood for, so that resuming can notice a change."""
+        """Hashes of the files that the config names, so that resuming can notice a change."""
 
 
 def open_source(config: RenderConfig) -> StateSource:
@@ -77,8 +77,8 @@ def open_source(config: RenderConfig) -> StateSource:
     return kind(config, path, Path(config.states))
 
 
-def _seed(rng: np.random.Generator) -> int:
-    return int(rng.integers(2**53))  # any JSON reader keeps this many bits
+def _sample_seed(rng: np.random.Generator) -> int:
+    return int(rng.integers(2**53))  # Any JSON reader keeps this many bits.
 
 
 def _renderer(scene: Scene, config: RenderConfig) -> Renderer:
@@ -86,67 +86,70 @@ def _renderer(scene: Scene, config: RenderConfig) -> Renderer:
 
 
 class TaskRollouts:
+    """Episodes of the scripted experts, for the robots and tasks of the config's mix."""
+
     def __init__(self, config: RenderConfig) -> None:
         self.config = config
-        self.library = (
-            AssetFolder(config.meshes, meshes.SUFFIXES, "meshes") if config.meshes else None
-        )
-        self.pairs = [(entry.robot, task) for entry in config.mix for task in entry.tasks]
+        folder = config.meshes
+        self.mesh_folder = AssetFolder(folder, meshes.SUFFIXES, "meshes") if folder else None
+        self.robot_tasks = [(entry.robot, task) for entry in config.mix for task in entry.tasks]
         weights = [entry.weight / len(entry.tasks) for entry in config.mix for _ in entry.tasks]
-        self.chances = np.divide(weights, sum(weights))
+        self.probabilities = np.divide(weights, sum(weights))
 
-    def _env(self, origin: EpisodeId) -> TaskEnv:
-        own = meshes.mesh_kinds(self.library, origin.split) if self.library else []
-        return TaskEnv(origin.robot, origin.task, origin.split, meshes=own)
+    def _env(self, episode_id: EpisodeId) -> TaskEnv:
+        kinds = meshes.mesh_kinds(self.mesh_folder, episode_id.split) if self.mesh_folder else []
+        return TaskEnv(episode_id.robot, episode_id.task, episode_id.split, meshes=kinds)
 
     def choose(self, rng: np.random.Generator, split: str, number: int) -> EpisodeId:
-        return EpisodeId(
-            *self.pairs[rng.choice(len(self.pairs), p=self.chances)], split, _seed(rng)
-        )
+        robot, task = self.robot_tasks[rng.choice(len(self.robot_tasks), p=self.probabilities)]
+        return EpisodeId(robot, task, split, _sample_seed(rng))
 
-    def episode(self, origin: EpisodeId) -> Episode:
-        env = self._env(origin)
-        states, actions, success = run_expert(env, origin.episode_seed)
+    def episode(self, episode_id: EpisodeId) -> Episode:
+        env = self._env(episode_id)
+        states, actions, success = run_expert(env, episode_id.episode_seed)
         return Episode(env.scene, states, actions, success if env.task.HAS_GOAL else None)
 
-    def scene(self, origin: EpisodeId) -> Scene:
-        env = self._env(origin)
-        env.reset(seed=origin.episode_seed)
+    def scene(self, episode_id: EpisodeId) -> Scene:
+        env = self._env(episode_id)
+        env.reset(seed=episode_id.episode_seed)
         return env.scene
 
     def renderer(self, scene: Scene) -> AbstractContextManager[Renderer]:
         return _renderer(scene, self.config)
 
     def examples(self) -> list[Scene]:
-        return [self.scene(EpisodeId(robot, task, "train", 0)) for robot, task in self.pairs]
+        return [self.scene(EpisodeId(robot, task, "train", 0)) for robot, task in self.robot_tasks]
 
     def identity(self) -> dict[str, Any]:
-        return {"meshes": self.library.hash} if self.library else {}
+        return {"meshes": self.mesh_folder.hash} if self.mesh_folder else {}
 
 
 class SampledPoses:
+    """Random poses of a user's scene, around its keyframes."""
+
     def __init__(self, config: RenderConfig, path: Path) -> None:
-        self.config, self._scene = config, mjcf.load_scene(path)
-        self.name = self._scene.model.names.split(b"\0")[0].decode(errors="replace")
+        self.config = config
+        self._scene = mjcf.load_scene(path)
 
     def choose(self, rng: np.random.Generator, split: str, number: int) -> EpisodeId:
-        return EpisodeId(self.name, "poses", split, _seed(rng))
+        return EpisodeId(self._scene.name, "poses", split, _sample_seed(rng))
 
-    def episode(self, origin: EpisodeId) -> Episode:
-        rng, config = np.random.default_rng(origin.episode_seed), self.config
+    def episode(self, episode_id: EpisodeId) -> Episode:
+        rng = np.random.default_rng(episode_id.episode_seed)
+        config = self.config
         count = config.pairs_per_episode
         poses = [mjcf.sample_pose(rng, self._scene, config.pose_spread) for _ in range(count)]
         return Episode(self._scene, np.array(poses))
 
-    def scene(self, origin: EpisodeId) -> Scene:
+    def scene(self, episode_id: EpisodeId) -> Scene:
         return self._scene
 
     @cached_property
-    def _kept_renderer(self) -> Renderer:
+    def _shared_renderer(self) -> Renderer:
         return _renderer(self._scene, self.config)
 
     def renderer(self, scene: Scene) -> AbstractContextManager[Renderer]:
-        return nullcontext(self._kept_renderer)
+        return nullcontext(self._shared_renderer)
 
     def examples(self) -> list[Scene]:
         return [self._scene]
@@ -156,35 +159,35 @@ class SampledPoses:
 
 
 class RecordedStates(SampledPoses):
-    """An origin's `episode_seed` is the number of a recorded episode."""
+    """A user's recorded episodes. The `episode_seed` of each is its index in the recording."""
 
     def __init__(self, config: RenderConfig, path: Path, states: Path) -> None:
         super().__init__(config, path)
         episodes = _read_episodes(self._scene, states)
-        every_state = np.concatenate(episodes)
-        if len(every_state) < len(SPLITS):
+        all_states = np.concatenate(episodes)
+        if len(all_states) < len(SPLITS):
             raise InvarError(f"{states} has too few states: train, val and test need one each.")
         lengths = np.array([len(episode) for episode in episodes])
-        self.hash = hashlib.sha256(every_state.tobytes() + lengths.tobytes()).hexdigest()[:16]
+        self.hash = hashlib.sha256(all_states.tobytes() + lengths.tobytes()).hexdigest()[:16]
         self.cut_by_time = len(episodes) < MIN_RECORDED_EPISODES
         if self.cut_by_time:
-            episodes = np.array_split(every_state, min(STRETCHES, len(every_state)))
+            episodes = np.array_split(all_states, min(SEGMENTS, len(all_states)))
         self.episodes = episodes
         # The last ones are held out, so that a recording cut by time has only two seams.
         count = len(episodes)
         share = count * split_sizes(config)["val"] // config.pairs
-        held = max(1, share, min(ENOUGH_HELD_OUT, count // 5))
-        # Shuffled, since a small corpus stops before it has visited them all.
-        numbers = np.split(np.arange(count), [-2 * held, -held])
+        held_out = max(1, share, min(ENOUGH_HELD_OUT, count // 5))
+        # Each split is shuffled, since a small corpus stops before it has visited them all.
+        numbers = np.split(np.arange(count), [-2 * held_out, -held_out])
         shuffled = map(np.random.default_rng(config.seed).permutation, numbers)
         self.numbers = dict(zip(SPLITS, shuffled, strict=True))
 
     def choose(self, rng: np.random.Generator, split: str, number: int) -> EpisodeId:
         numbers = self.numbers[split]
-        return EpisodeId(self.name, "recorded", split, int(numbers[number % len(numbers)]))
+        return EpisodeId(self._scene.name, "recorded", split, int(numbers[number % len(numbers)]))
 
-    def episode(self, origin: EpisodeId) -> Episode:
-        return Episode(self._scene, self.episodes[origin.episode_seed])
+    def episode(self, episode_id: EpisodeId) -> Episode:
+        return Episode(self._scene, self.episodes[episode_id.episode_seed])
 
     def identity(self) -> dict[str, Any]:
         return super().identity() | {
@@ -202,8 +205,8 @@ class JitteredStates(SampledPoses):
         recorded = np.concatenate(_read_episodes(self._scene, states))
         self.poses = NearbyPoses(self._scene.model, recorded, config.state_jitter)
 
-    def episode(self, origin: EpisodeId) -> Episode:
-        rng = np.random.default_rng(origin.episode_seed)
+    def episode(self, episode_id: EpisodeId) -> Episode:
+        rng = np.random.default_rng(episode_id.episode_seed)
         poses = [self.poses.sample(rng) for _ in range(self.config.pairs_per_episode)]
         return Episode(self._scene, np.array(poses))
 

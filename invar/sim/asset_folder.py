@@ -11,11 +11,13 @@ from invar._utils.files import list_files
 from invar.errors import InvarError
 
 MAX_FILES = 100_000
-HELD_BACK = 0.1  # of the families, for val and again for test
+HELD_OUT_SHARE = 0.1  # The share of the families that val gets, and likewise test.
 MIN_FAMILIES = 5
 
 
 class AssetFolder:
+    """A folder's files, by split. Similar files form a family, which stays within one split."""
+
     def __init__(self, folder: str, suffixes: tuple[str, ...], field: str) -> None:
         self.folder = Path(folder).expanduser()
         if not self.folder.is_dir():
@@ -30,7 +32,7 @@ class AssetFolder:
 
     @cached_property
     def hash(self) -> str:
-        """Of the files' names and contents."""
+        """A hash of the files' names and contents."""
         digest = hashlib.sha256()
         for name in self.names:
             with (self.folder / name).open("rb") as file:
@@ -39,7 +41,11 @@ class AssetFolder:
 
 
 def _families(names: list[str]) -> dict[str, str]:
-    """By first word, so that wood_01 and Wood12 go together; else by folder; else one by one."""
+    """Each file's family.
+
+    Files group by first word, so that wood_01 and Wood12 go together. If that gives too few
+    families they group by folder, and failing that each file is its own family.
+    """
     by_word = {name: re.split(r"[\d_ -]", Path(name).stem.lower())[0] for name in names}
     by_folder = {name: name.partition("/")[0] for name in names}
     for family in (by_word, by_folder):
@@ -50,12 +56,16 @@ def _families(names: list[str]) -> dict[str, str]:
 
 
 def _divide(names: list[str]) -> dict[str, list[str]]:
-    """Whole families are held back."""
+    """Assign whole families to the splits."""
     family = _families(names)
     order = sorted(
         set(family.values()), key=lambda name: hashlib.sha256(os.fsencode(name)).digest()
     )
-    held = max(1, round(HELD_BACK * len(order)))
-    groups = {"val": order[:held], "test": order[held : 2 * held], "train": order[2 * held :]}
+    held_out = max(1, round(HELD_OUT_SHARE * len(order)))
+    groups = {
+        "val": order[:held_out],
+        "test": order[held_out : 2 * held_out],
+        "train": order[2 * held_out :],
+    }
     split_of = {name: split for split, members in groups.items() for name in members}
     return {split: [n for n in names if split_of[family[n]] == split] for split in groups}

@@ -27,6 +27,7 @@ def load_spec(path: Path) -> mujoco.MjSpec:
 
 @contextmanager
 def compiling(name: str) -> Iterator[None]:
+    """Turn MuJoCo's errors about the model file `name` into an `InvarError`."""
     try:
         yield
     except (ValueError, mujoco.FatalError) as error:
@@ -60,7 +61,7 @@ def rest_state(model: mujoco.MjModel, keyframe: int = 0) -> mujoco.MjData:
 
 
 def posed(model: mujoco.MjModel, qpos: np.ndarray) -> mujoco.MjData:
-    """A state, ready to be drawn."""
+    """The model at `qpos`, with its kinematics computed so that it can be rendered."""
     data = rest_state(model)
     data.qpos[:] = qpos
     mujoco.mj_fwdKinematics(model, data)
@@ -71,8 +72,9 @@ def sample_pose(rng: np.random.Generator, scene: Scene, spread: float) -> np.nda
     """A qpos near one of the keyframes, in which nothing has been pushed into anything else."""
     model = scene.model
     data = rest_state(model, int(rng.integers(max(model.nkey, 1))))
-    rest, allowed = data.qpos.copy(), _penetration(model, data) + PENETRATION_M
-    # Ever nearer to the rest pose, which is allowed, so that a crowded scene still gives one.
+    rest = data.qpos.copy()
+    allowed = _penetration(model, data) + PENETRATION_M
+    # Each try stays nearer to the rest pose, so that a crowded scene still gives a pose.
     for shrink in np.linspace(1, 0, POSE_TRIES) ** 0.5:
         data.qpos[:] = _perturb(rng, model, rest, spread * shrink)
         if _penetration(model, data) <= allowed:
@@ -89,61 +91,62 @@ def _perturb(
     rng: np.random.Generator, model: mujoco.MjModel, rest: np.ndarray, spread: float
 ) -> np.ndarray:
     qpos = rest.copy()
-    for joint, (kind, at) in enumerate(zip(model.jnt_type, model.jnt_qposadr, strict=True)):
-        limited, (low, high) = model.jnt_limited[joint], model.jnt_range[joint]
-        if kind == Joint.mjJNT_FREE:  # slide and turn on whatever it stands on
-            qpos[at : at + 2] += spread * 0.4 * model.stat.extent * rng.uniform(-1, 1, 2)
+    for joint, (kind, start) in enumerate(zip(model.jnt_type, model.jnt_qposadr, strict=True)):
+        limited = model.jnt_limited[joint]
+        (low, high) = model.jnt_range[joint]
+        if kind == Joint.mjJNT_FREE:  # It slides and turns on whatever it stands on.
+            qpos[start : start + 2] += spread * 0.4 * model.stat.extent * rng.uniform(-1, 1, 2)
             half_yaw = spread * 2 * np.pi * rng.uniform(-1, 1)
             turn = np.array([np.cos(half_yaw), 0, 0, np.sin(half_yaw)])
-            mujoco.mju_mulQuat(qpos[at + 3 : at + 7], turn, rest[at + 3 : at + 7])
+            mujoco.mju_mulQuat(qpos[start + 3 : start + 7], turn, rest[start + 3 : start + 7])
         elif kind == Joint.mjJNT_BALL:
             swing = rng.uniform(-1, 1, 3) * spread * (high if limited else np.pi)
-            mujoco.mju_quatIntegrate(qpos[at : at + 4], swing, 1)
+            mujoco.mju_quatIntegrate(qpos[start : start + 4], swing, 1)
         else:
             # Slides are mostly fingers and drawers, which use more of their travel.
             span = np.pi if kind == Joint.mjJNT_HINGE else 0.5 * model.stat.extent
             if limited:
                 span = min(span, high - low) if kind == Joint.mjJNT_HINGE else 2 * (high - low)
-            ends = qpos[at] + spread * span * np.array([-1, 1])
-            qpos[at] = rng.uniform(*(ends.clip(low, high) if limited else ends))
+            ends = qpos[start] + spread * span * np.array([-1, 1])
+            qpos[start] = rng.uniform(*(ends.clip(low, high) if limited else ends))
     couple_joints(model, qpos)
     return qpos
 
 
 def couple_joints(model: mujoco.MjModel, qpos: np.ndarray) -> None:
-    """Hold joint equalities, such as the two fingers of a gripper."""
+    """Enforce the joint equalities in place, such as that between a gripper's two fingers."""
     for index in np.flatnonzero((model.eq_type == mujoco.mjtEq.mjEQ_JOINT) & model.eq_active0):
-        follower, leader = model.eq_obj1id[index], model.eq_obj2id[index]
-        at, source = model.jnt_qposadr[[follower, leader]]
+        follower = model.eq_obj1id[index]
+        leader = model.eq_obj2id[index]
+        start, source = model.jnt_qposadr[[follower, leader]]
         moved = qpos[source] - model.qpos0[source] if leader >= 0 else 0
-        qpos[at] = model.qpos0[at] + np.polyval(model.eq_data[index, 4::-1], moved)
+        qpos[start] = model.qpos0[start] + np.polyval(model.eq_data[index, 4::-1], moved)
 
 
 def joint_columns(model: mujoco.MjModel) -> dict[str, int]:
-    """Where qpos holds each named hinge and slide."""
+    """The index in qpos of each named hinge and slide."""
     scalar = (model.jnt_type == Joint.mjJNT_HINGE) | (model.jnt_type == Joint.mjJNT_SLIDE)
     joints = [model.joint(index) for index in np.flatnonzero(scalar)]
     return {joint.name: int(joint.qposadr[0]) for joint in joints if joint.name}
 
 
 def implausible(model: mujoco.MjModel, states: np.ndarray) -> Iterator[str]:
-    """Signs that `states` (steps, nq) are in other units, or in another order."""
-    for joint, (kind, at) in enumerate(
-        zip(model.jnt_type.tolist(), model.jnt_qposadr, strict=True)
-    ):
+    """Describe each sign that `states` (steps, nq) are in other units, or in another order."""
+    for joint, kind in enumerate(model.jnt_type.tolist()):
+        start = model.jnt_qposadr[joint]
         name = model.joint(joint).name or f"joint {joint}"
         if kind in (Joint.mjJNT_FREE, Joint.mjJNT_BALL):
-            at += 3 * (kind == Joint.mjJNT_FREE)
-            if np.abs(np.linalg.norm(states[:, at : at + 4], axis=1) - 1).max() > 0.1:
+            start += 3 * (kind == Joint.mjJNT_FREE)
+            if np.abs(np.linalg.norm(states[:, start : start + 4], axis=1) - 1).max() > 0.1:
                 yield (
-                    f"columns {at} to {at + 3} ({name}) are no unit quaternion. Check that they "
-                    "hold w, x, y, z"
+                    f"columns {start} to {start + 3} ({name}) are no unit quaternion. Check "
+                    "that they hold w, x, y, z"
                 )
         elif model.jnt_limited[joint]:
             low, high = model.jnt_range[joint]
-            worst = states[np.abs(states[:, at] - (low + high) / 2).argmax(), at]
+            worst = states[np.abs(states[:, start] - (low + high) / 2).argmax(), start]
             if not low - (high - low) <= worst <= high + (high - low):
                 yield (
-                    f"column {at} ({name}) reaches {worst:g}, far outside its range of {low:g} to "
-                    f"{high:g}. Check that the units are radians and metres"
+                    f"column {start} ({name}) reaches {worst:g}, far outside its range of "
+                    f"{low:g} to {high:g}. Check that the units are radians and metres"
                 )

@@ -6,8 +6,8 @@ from scipy.spatial.transform import Rotation
 
 from invar.sim.mjcf import Joint, couple_joints
 
-METRES_PER_RADIAN = 0.25  # how far a slide or a free body moves, beside a hinge
-INDEPENDENT_SHARE = 0.25  # of a free body's move; the rest it shares with all the others
+METERS_PER_RADIAN = 0.25  # How far slides and free bodies move, for each radian of jitter.
+INDEPENDENT_SHARE = 0.25  # The size of a free body's own move, relative to the shared move.
 
 
 class NearbyPoses:
@@ -22,36 +22,36 @@ class NearbyPoses:
     def sample(self, rng: np.random.Generator) -> np.ndarray:
         model = self.model
         qpos = self.states[rng.integers(len(self.states))].copy()
-        for joint, (kind, at) in enumerate(zip(model.jnt_type, model.jnt_qposadr, strict=True)):
+        for joint, (kind, start) in enumerate(zip(model.jnt_type, model.jnt_qposadr, strict=True)):
             if kind == Joint.mjJNT_BALL:
-                mujoco.mju_quatIntegrate(qpos[at : at + 4], rng.normal(0, self.jitter, 3), 1)
+                mujoco.mju_quatIntegrate(qpos[start : start + 4], rng.normal(0, self.jitter, 3), 1)
             elif kind != Joint.mjJNT_FREE:
-                scale = self.jitter * (1 if kind == Joint.mjJNT_HINGE else METRES_PER_RADIAN)
+                scale = self.jitter * (1 if kind == Joint.mjJNT_HINGE else METERS_PER_RADIAN)
                 # A joint that stood still in the recording stays still.
-                moved = qpos[at] + rng.normal(0, min(scale, self.recorded_std[at]))
+                moved = qpos[start] + rng.normal(0, min(scale, self.recorded_std[start]))
                 if model.jnt_limited[joint]:
                     low, high = model.jnt_range[joint]
-                    moved = np.clip(moved, min(low, qpos[at]), max(high, qpos[at]))
-                qpos[at] = moved
+                    moved = np.clip(moved, min(low, qpos[start]), max(high, qpos[start]))
+                qpos[start] = moved
         self._move_free_bodies(rng, qpos)
         couple_joints(model, qpos)
         return qpos
 
     def _move_free_bodies(self, rng: np.random.Generator, qpos: np.ndarray) -> None:
-        """They slide and turn mostly together, so that few end up inside one another."""
+        """Slide and turn the free bodies mostly together, so that few end up inside one another."""
         starts = self.model.jnt_qposadr[self.model.jnt_type == Joint.mjJNT_FREE]
         if not len(starts):
             return
-        centre = np.mean([qpos[at : at + 3] for at in starts], axis=0)
+        center = np.mean([qpos[start : start + 3] for start in starts], axis=0)
         shared_turn, shared_slide = self._planar_move(rng, 1)
-        for at in starts:
+        for start in starts:
             turn, slide = self._planar_move(rng, INDEPENDENT_SHARE)
-            position = qpos[at : at + 3]
-            position[:] = centre + shared_turn.apply(position - centre) + shared_slide + slide
+            position = qpos[start : start + 3]
+            position[:] = center + shared_turn.apply(position - center) + shared_slide + slide
             xyzw = (turn * shared_turn).as_quat()
-            quaternion = qpos[at + 3 : at + 7]
+            quaternion = qpos[start + 3 : start + 7]
             mujoco.mju_mulQuat(quaternion, np.roll(xyzw, 1), quaternion.copy())
 
     def _planar_move(self, rng: np.random.Generator, share: float) -> tuple[Rotation, np.ndarray]:
         x, y, yaw = rng.normal(0, share * self.jitter, 3)
-        return Rotation.from_rotvec([0, 0, yaw]), METRES_PER_RADIAN * np.array([x, y, 0])
+        return Rotation.from_rotvec([0, 0, yaw]), METERS_PER_RADIAN * np.array([x, y, 0])

@@ -9,18 +9,27 @@ import mujoco
 import numpy as np
 
 SKY = 0
-# What is drawn but is no geom, such as cloth and tendons, gets one mask id for each kind.
-DEFORMABLE, OTHER = 1, 2
+# What is rendered but is not a geom, such as cloth and tendons, gets one mask id for each kind.
+DEFORMABLE = 1
+OTHER = 2
 
-FURNITURE_RADIUS = 1.0  # m. A body this large, such as a table on a free joint, is no object.
+FURNITURE_RADIUS = 1.0  # m. A body this large, such as a table on a free joint, is not an object.
 
-# Blank textures in every model, which each appearance draw fills: name -> (count, pixels).
+
+@dataclass(frozen=True)
+class TextureSlots:
+    """A group of blank square textures, which every model has and each appearance fills."""
+
+    count: int
+    size: int  # px
+
+
 TEXTURE_SLOTS = {
-    "robot": (2, 64),
-    "object": (6, 64),
-    "scenery": (2, 256),
-    "floor": (1, 128),
-    "clutter": (2, 64),
+    "robot": TextureSlots(2, 64),
+    "object": TextureSlots(6, 64),
+    "scenery": TextureSlots(2, 256),
+    "floor": TextureSlots(1, 128),
+    "clutter": TextureSlots(2, 64),
 }
 
 
@@ -33,13 +42,18 @@ class ScenePart:
 
 
 class Scene:
+    """A compiled model, divided into the parts that masks show, each with its role.
+
+    `fixtures` names bodies that cannot move, but count as objects.
+    """
+
     def __init__(self, spec: mujoco.MjSpec, fixtures: Collection[str] = ()) -> None:
-        """`fixtures` names bodies that cannot move, but count as objects."""
-        for name, (count, size) in TEXTURE_SLOTS.items():
+        for name, slots in TEXTURE_SLOTS.items():
+            size = slots.size
             # Only planes have a natural 2-D mapping. A cube map wraps any other shape.
             kinds = mujoco.mjtTexture
             kind = kinds.mjTEXTURE_2D if name == "floor" else kinds.mjTEXTURE_CUBE
-            for index in range(count):
+            for index in range(slots.count):
                 texture = spec.add_texture(
                     name=f"invar/{name}{index}", type=kind, width=size, height=size, nchannel=3
                 )
@@ -47,6 +61,7 @@ class Scene:
         spec.add_material(name="invar/painted")
         self.model = model = spec.compile()
         self.hash = _hash(model)
+        self.name = model.names.split(b"\0")[0].decode(errors="replace")
 
         self.parts = [
             ScenePart("sky", "scenery"),
@@ -68,6 +83,7 @@ class Scene:
         self.is_foreground = np.array([part.role != "scenery" for part in self.parts])
 
     def ids(self, *roles: str) -> list[int]:
+        """The mask ids of the parts that have any of these roles."""
         return [id_ for id_, part in enumerate(self.parts) if part.role in roles]
 
     def geoms(self, *roles: str) -> np.ndarray:
@@ -77,11 +93,11 @@ class Scene:
         """The centre and radius (m) of a sphere around the robot and the objects."""
         geoms = self.geoms("robot", "object")
         points = data.geom_xpos[geoms]
-        centre = (points.min(axis=0) + points.max(axis=0)) / 2
-        reach = np.linalg.norm(points - centre, axis=1) + self.model.geom_rbound[geoms]
-        return centre, float(reach.max())
+        center = (points.min(axis=0) + points.max(axis=0)) / 2
+        reach = np.linalg.norm(points - center, axis=1) + self.model.geom_rbound[geoms]
+        return center, float(reach.max())
 
-    def centre(self, data: mujoco.MjData) -> np.ndarray:
+    def center(self, data: mujoco.MjData) -> np.ndarray:
         """The middle of the scene. It follows a mobile robot's base, and nothing else."""
         model = self.model
         bases = (model.body_parentid == 0) & (np.array(self.body_roles) == "robot")
@@ -91,16 +107,18 @@ class Scene:
     @cached_property
     def distant_floors(self) -> np.ndarray:
         """Mask ids of the planes that no robot or object stands on, as the model is written."""
-        model, data = self.model, mujoco.MjData(self.model)
+        model = self.model
+        data = mujoco.MjData(self.model)
         mujoco.mj_kinematics(model, data)
-        heights, foreground = data.geom_xpos[:, 2], self.geoms("robot", "object")
+        heights = data.geom_xpos[:, 2]
+        foreground = self.geoms("robot", "object")
         lowest = (heights - model.geom_rbound)[foreground].min()
         planes = model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE
         return self.geom_part[planes & (heights < lowest - 0.1)]
 
 
 def _hash(model: mujoco.MjModel) -> str:
-    """Covers shape, kinematics and looks. The saved model would also cover its files' paths."""
+    """Hash the shape, kinematics and appearance. A saved model would also hold its files' paths."""
     digest = hashlib.sha256()
     prefixes = ("body_", "jnt_", "geom_", "cam_", "light_", "mat_", "key_")
     names = [name for name in dir(model) if name.startswith(prefixes)]
@@ -110,11 +128,11 @@ def _hash(model: mujoco.MjModel) -> str:
 
 
 def _body_roles(model: mujoco.MjModel) -> list[str]:
-    """A tree with an actuator is a robot, with its base. Whatever else can move is an object."""
+    """Each body's role. An actuated tree and its base are a robot, and other movers are objects."""
     data = mujoco.MjData(model)
     mujoco.mj_fwdPosition(model, data)
     driven = data.moment_colind[: data.moment_rownnz.sum()]
-    if not len(driven):  # a model made only for posing has no actuators
+    if not len(driven):  # A model made only for posing has no actuators.
         driven = model.jnt_dofadr[model.jnt_type != mujoco.mjtJoint.mjJNT_FREE]
     robot = np.isin(model.body_treeid, model.dof_treeid[driven])
     for base in set(model.body_parentid[robot]) - {0}:

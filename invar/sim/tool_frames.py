@@ -23,7 +23,7 @@ class ToolFrame:
 
 
 def find_tools(scene: Scene, names: Sequence[str] = ()) -> list[ToolFrame]:
-    """Those named. By default the end of each arm, or every object of a scene with no robot."""
+    """The named tools. By default, the end of each arm, or every object if there is no robot."""
     model = scene.model
     if names:
         return [_named(model, name) for name in names]
@@ -77,5 +77,5 @@ def _arm_ends(scene: Scene) -> list[int]:
         ]
         return [end for limb in limbs for end in ends(limb, joints_above)] or [body]
 
-    every_end = [end for root in children[0] for end in ends(root, 0)]
-    return [body for body in every_end if scene.body_roles[body] == "robot"]
+    all_ends = [end for root in children[0] for end in ends(root, 0)]
+    return [body for body in all_ends if scene.body_roles[body] == "robot"]

@@ -1,4 +1,4 @@
-"""A job for a worker: compile a twin's scene, and check it against the states and cameras."""
+"""Worker jobs that compile a scene. Each imports MuJoCo only when it is called."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,13 +14,13 @@ class SceneInfo(NamedTuple):
 
     hash: str
     tools: list[str]
-    mounted_cameras: list[str]  # those that ride on a moving body
+    mounted_cameras: list[str]  # These ride on a moving body.
     untracked_objects: list[str]
 
 
 @dataclass(frozen=True)
 class DescribeScene:
-    """MuJoCo is imported when this is called, so that only the worker loads it."""
+    """A job that checks a twin's scene against its states and cameras, and describes it."""
 
     scene: Path
     qpos: np.ndarray
@@ -59,7 +59,7 @@ class DescribeScene:
 
 @dataclass(frozen=True)
 class HashScene:
-    """A job that names a scene's content, wherever its files are."""
+    """A job that hashes a scene's content, wherever its files are."""
 
     scene: Path
 

@@ -1,4 +1,4 @@
-"""The gate, the mix, and drawing a sample again, all in this process."""
+"""The label check, the mix, and rendering a sample again, all in this process."""
 
 from collections import Counter
 
@@ -11,11 +11,11 @@ from invar.data.shards import Corpus
 from invar.generate import RenderConfig
 from invar.generate.pairs import make_samples
 from invar.generate.plan import ShardPlan, plan_shards, share_of_job
-from invar.generate.rerender import redraw
+from invar.generate.rerender import rerender_sample
 from invar.generate.setup import RenderSetup
 from invar.sim import randomization
 from invar.sim.randomization.factor import Factor
-from tests.helpers import TINY, WEDGE, invar, real_data
+from tests.helpers import TINY, WEDGE, real_data, run_cli
 
 PLAN = ShardPlan("train", 0, 0, count=8, pairs_per_episode=4)
 
@@ -24,53 +24,53 @@ def config(**overrides):
     return load(RenderConfig, "render", str(TINY), overrides)
 
 
-def samples(stage, plan=PLAN):
+def samples(setup, plan=PLAN):
     rejected = Counter()
-    return list(make_samples(stage, plan, rejected)), rejected
+    return list(make_samples(setup, plan, rejected)), rejected
 
 
 class Faulty(Factor):
     """Spoils half of the views."""
 
-    def draw(self, rng, split, earlier):
+    def sample(self, rng, split, earlier):
         return {"spoil": bool(rng.random() < 0.5)}
 
 
 class Nudge(Faulty):
-    def stage(self, shot, drawn):
+    def apply_to_scene(self, shot, params):
         objects = shot.renderer.scene.geoms("object")
-        for id_, geom in shot.renderer.drawn_geoms():
-            geom.pos[0] += 0.004 * (drawn["spoil"] and id_ in objects)
+        for id_, geom in shot.renderer.model_geoms():
+            geom.pos[0] += 0.004 * (params["spoil"] and id_ in objects)
 
 
 class Cover(Faulty):
-    def stage(self, shot, drawn):
-        if drawn["spoil"]:
+    def apply_to_scene(self, shot, params):
+        if params["spoil"]:
             shot.renderer.add(6, np.full(3, 0.05), shot.data.site("tool").xpos, np.eye(3).ravel())
 
 
 class Blackout(Faulty):
-    def develop(self, image, drawn):
-        return image * (not drawn["spoil"])
+    def apply_to_image(self, image, params):
+        return image * (not params["spoil"])
 
 
 class Glare(Faulty):
-    def develop(self, image, drawn):
-        return np.full_like(image, 255) if drawn["spoil"] else image
+    def apply_to_image(self, image, params):
+        return np.full_like(image, 255) if params["spoil"] else image
 
 
 @pytest.mark.parametrize(
     ("fault", "reason"),
     [(Nudge, "misaligned"), (Cover, "misaligned"), (Blackout, "black"), (Glare, "blown out")],
 )
-def test_the_gate_rejects_and_counts_what_a_faulty_factor_spoils(monkeypatch, fault, reason):
+def test_the_label_check_rejects_and_counts_what_a_faulty_factor_spoils(monkeypatch, fault, reason):
     monkeypatch.setitem(randomization.FACTORS, "fault", fault)
     written, rejected = samples(RenderSetup(config(cameras="[overhead]")))
     assert not any(sample.record["appearance"][0]["fault"]["spoil"] for sample in written)
     assert list(rejected) == [reason]
 
 
-def test_sound_pairs_pass_the_gate():
+def test_sound_pairs_pass_the_label_check():
     assert not samples(RenderSetup(config(fisheye_share=0.5, draws=2)))[1]
 
 
@@ -91,7 +91,8 @@ def test_states_and_clean_views_are_bit_identical_across_appearance_seeds(monkey
 
 def test_the_mix_follows_its_weights():
     mix = "[{robot: aloha, tasks: [play, handover], weight: 3}, {robot: builtin}]"
-    source, rng = RenderSetup(config(mix=mix)).source, np.random.default_rng(0)
+    source = RenderSetup(config(mix=mix)).source
+    rng = np.random.default_rng(0)
     origins = [source.choose(rng, "train", number) for number in range(4000)]
     shares = {k: n / 4000 for k, n in Counter((o.robot, o.task) for o in origins).items()}
     expected = {("aloha", "play"): 0.375, ("aloha", "handover"): 0.375, ("builtin", "play"): 0.25}
@@ -106,7 +107,7 @@ def test_jobs_share_out_every_shard_once(jobs):
     assert sum(plan.count for plan in plans) == 48
 
 
-def test_a_sample_with_everything_in_it_is_drawn_again_byte_for_byte(tmp_path):
+def test_a_sample_with_everything_in_it_is_rendered_again_byte_for_byte(tmp_path):
     for name in ("wedge", "ramp", "chock"):
         (tmp_path / f"{name}.obj").write_text(WEDGE)
     everything = config(
@@ -130,13 +131,14 @@ def test_a_sample_with_everything_in_it_is_drawn_again_byte_for_byte(tmp_path):
         assert expected in records
     assert sum(f'"{name}_' in records for name in ("wedge", "ramp", "chock")) == 1
     fresh = RenderSetup(everything)
-    assert [redraw(fresh, sample) for sample in reversed(written)] == written[::-1]
+    assert [rerender_sample(fresh, sample) for sample in reversed(written)] == written[::-1]
 
 
 def test_inspect_reports_films_and_redraws(tmp_path, corpus_path):
-    video, key = tmp_path / "an épisode.mp4", "val-000000-00003"
+    video = tmp_path / "an épisode.mp4"
+    key = "val-000000-00003"
     flags = "--video", video, "--key", key, "--redraw", 2, "--sheet", tmp_path / "sheet.jpg"
-    output = invar("inspect", corpus_path, *flags)
+    output = run_cli("inspect", corpus_path, *flags)
     for expected in ("builtin 48", "core-hours", "kB a pair", "passed the gate", "6 of 6"):
         assert expected in output
     sample = Corpus.open(corpus_path).find(key)

@@ -10,12 +10,44 @@ import pytest
 from invar import InvarError
 from invar.config import load
 from invar.data.shards import SPLITS, Corpus
-from invar.generate import RenderConfig, render_corpus
-from tests.helpers import BIN, ROOT, TINY, finish, invar, real_data, refused, start, tars, wait_for
+from invar.generate import RenderConfig, pairs, render, render_corpus
+from invar.sim.workers import WorkerPool
+from tests.helpers import (
+    BIN,
+    ROOT,
+    TINY,
+    cli_refuses,
+    finish,
+    invar,
+    real_data,
+    refused,
+    run_cli,
+    start,
+    tars,
+    wait_for,
+)
 
 
 def tiny(**overrides):
     return load(RenderConfig, "render", str(TINY), overrides)
+
+
+class InProcessPool(WorkerPool):
+    """Runs jobs in this process, for the tests that are not about workers."""
+
+    def start(self, count):
+        pass
+
+    def run(self, jobs, advance=None):
+        return [job() for job in jobs]
+
+    def __exit__(self, *_):
+        pairs.worker_setup.cache_clear()
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    monkeypatch.setattr(render, "WorkerPool", InProcessPool)
 
 
 def records(corpus, split):
@@ -58,7 +90,7 @@ def test_ctrl_c_then_a_kill_then_other_workers_give_the_same_bytes(tmp_path, cor
     process = start("render", *arguments)
     wait_for((tmp_path / ".train-000002.tar.partial").exists, process)
     process.kill()
-    finish(process, -signal.SIGKILL)  # returns only once no worker holds the output open
+    finish(process, -signal.SIGKILL)  # It returns only once no worker holds the output open.
 
     invar(ROOT / "data_gen/render_pairs.py", *arguments[:4], "--workers", 3, program="python")
     assert tars(tmp_path) == tars(corpus.folder)
@@ -67,7 +99,7 @@ def test_ctrl_c_then_a_kill_then_other_workers_give_the_same_bytes(tmp_path, cor
 
 @pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP], ids=["dies", "hangs"])
 def test_a_worker_that_fails_is_replaced(tmp_path, corpus, fault):
-    flags = "--workers", 2, "--worker-timeout", 12
+    flags = "--workers", 2, "--worker-timeout", 8
     process = start("render", "--config", TINY, "--out", tmp_path, *flags)
     wait_for((tmp_path / ".train-000002.tar.partial").exists, process)
     for child in psutil.Process(process.pid).children():
@@ -77,14 +109,14 @@ def test_a_worker_that_fails_is_replaced(tmp_path, corpus, fault):
     assert tars(tmp_path) == tars(corpus.folder)
 
 
-def test_a_write_that_finds_no_room_stops_cleanly_and_then_resumes(tmp_path, corpus):
+def test_a_write_that_finds_no_room_stops_cleanly_and_then_resumes(tmp_path, corpus, in_process):
     def limit():  # smaller than a full shard
         resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 
-    arguments = "render", "--config", TINY, "--out", tmp_path
+    arguments = "render", "--config", TINY, "--out", tmp_path, "--workers", 1
     assert "run the same command again" in refused(*arguments, preexec_fn=limit)
     assert not list(tmp_path.glob(".*.partial"))
-    invar(*arguments)
+    run_cli(*arguments)
     assert tars(tmp_path) == tars(corpus.folder)
 
 
@@ -111,12 +143,25 @@ def test_running_again_repairs_damage_and_refuses_other_settings(tmp_path, corpu
     copy = shutil.copytree(corpus.folder, tmp_path / "copy")
     (copy / "val-000000.tar").write_bytes(b"damaged")
     with pytest.raises(InvarError, match="seed was 0 and is now 1"):
-        render_corpus(tiny(seed=1), copy)
-    render_corpus(tiny(), copy)
+        render_corpus(tiny(seed=1, workers=1), copy)
+    render_corpus(tiny(workers=1), copy)
     assert tars(copy) == tars(corpus.folder)
 
 
-def test_a_users_scene_is_posed_and_its_blind_camera_is_counted(tmp_path, user_scene):
+def test_real_pairs_resume_and_repair_as_rendered_ones_do(tmp_path, twin_path, in_process):
+    config = tiny(twin=str(twin_path), pairs=5, pairs_per_shard=2)
+    first = render_corpus(config, tmp_path)
+    expected = tars(tmp_path)
+    kept = (tmp_path / "train-000000.tar").stat().st_mtime_ns
+    (tmp_path / "train-000001.tar").write_bytes(b"damaged")
+    assert render_corpus(config, tmp_path).fingerprint == first.fingerprint
+    assert tars(tmp_path) == expected
+    assert (tmp_path / "train-000000.tar").stat().st_mtime_ns == kept
+    with pytest.raises(InvarError, match="pairs was 5 and is now 4"):
+        render_corpus(tiny(twin=str(twin_path), pairs=4, pairs_per_shard=2), tmp_path)
+
+
+def test_a_users_scene_is_posed_and_its_blind_camera_is_counted(tmp_path, user_scene, in_process):
     corpus = render_corpus(tiny(mjcf=str(user_scene), pairs=12, width=128, draws=2), tmp_path / "c")
     samples = list(corpus.samples("train", 99))
     roles = {p["name"]: p["role"] for s in samples for p in s.record["mask_ids"].values()}
@@ -134,7 +179,9 @@ def test_a_users_scene_is_posed_and_its_blind_camera_is_counted(tmp_path, user_s
 
 
 @pytest.mark.parametrize("shape", [(60, 8), (6, 10, 8)], ids=["one-recording", "episodes"])
-def test_recorded_states_are_drawn_as_given_and_never_shared_by_splits(tmp_path, user_scene, shape):
+def test_recorded_states_are_rendered_as_given_and_never_shared_by_splits(
+    tmp_path, user_scene, shape, in_process
+):
     np.save(tmp_path / "states.npy", recording(60).reshape(shape))
     config = tiny(mjcf=str(user_scene), states=str(tmp_path / "states.npy"), pairs=24)
     corpus = render_corpus(config, tmp_path / "corpus")
@@ -143,7 +190,7 @@ def test_recorded_states_are_drawn_as_given_and_never_shared_by_splits(tmp_path,
     assert max(train) < min(val) <= max(val) < min(test)
 
 
-def test_aloha_renders_from_its_own_cameras(tmp_path):
+def test_aloha_renders_from_its_own_cameras(tmp_path, in_process):
     scene = real_data("MENAGERIE_ROOT", "aloha/scene.xml")
     corpus = render_corpus(tiny(mjcf=str(scene), pairs=8), tmp_path)
     parts = {p["name"]: p["role"] for r in records(corpus, "train") for p in r["mask_ids"].values()}
@@ -169,7 +216,7 @@ def test_aloha_renders_from_its_own_cameras(tmp_path):
     ],
 )
 def test_bad_input_is_refused_before_anything_is_written(
-    tmp_path, user_scene, old, new, flags, message
+    tmp_path, user_scene, in_process, old, new, flags, message
 ):
     user_scene.write_text(user_scene.read_text().replace(old, new))
     if "states" in flags:
@@ -180,7 +227,8 @@ def test_bad_input_is_refused_before_anything_is_written(
     assert not (tmp_path / "corpus").exists()
 
 
-def test_no_opengl_is_explained(tmp_path):
-    output = refused("render", "--config", TINY, "--out", tmp_path, env={"MUJOCO_GL": "disable"})
+def test_no_opengl_is_explained(tmp_path, monkeypatch):
+    monkeypatch.setenv("MUJOCO_GL", "disable")
+    output = cli_refuses("render", "--config", TINY, "--out", tmp_path)
     assert "No OpenGL context" in output
     assert "Unset it" in output

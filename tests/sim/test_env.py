@@ -17,7 +17,7 @@ from invar.sim.robots import ROBOTS
 from invar.sim.tasks import TASKS
 from tests import helpers
 
-EVERY = [(robot, name) for name, task in TASKS.items() for robot in task.ROBOTS]
+ROBOT_TASKS = [(robot, name) for name, task in TASKS.items() for robot in task.ROBOTS]
 
 
 def make(robot, task, **options):
@@ -31,7 +31,7 @@ def kinds_in(env, seeds):
     for seed in range(seeds):
         env.reset(seed=seed)
         found |= {part.name.rpartition("_")[0] for part in env.scene.parts if part.role == "object"}
-    return found - {""}  # parts without a number are no kind
+    return found - {""}  # A part without a number has no kind.
 
 
 @pytest.mark.filterwarnings("ignore:.*WARN")  # advice on unbounded and unnormalised spaces
@@ -46,7 +46,7 @@ def test_a_robot_is_a_gymnasium_environment_with_outside_and_wrist_cameras(robot
     env.close()
 
 
-@pytest.mark.parametrize(("robot", "task"), EVERY)
+@pytest.mark.parametrize(("robot", "task"), ROBOT_TASKS)
 def test_an_expert_acts_through_its_controls_alone(robot, task):
     env = make(robot, task)
     states, actions, success = run_expert(env, seed=2)
@@ -105,9 +105,10 @@ def test_misuse_is_explained():
         make("builtin", "play").step(np.zeros(7))
 
 
-def test_a_missing_menagerie_model_is_explained(tmp_path):
+def test_a_missing_menagerie_model_is_explained(tmp_path, monkeypatch):
+    monkeypatch.setenv("MENAGERIE_ROOT", str(tmp_path))
     flags = "--config", helpers.TINY, "--out", tmp_path / "out", "--mix", "[{robot: aloha}]"
-    output = helpers.refused("render", *flags, env={"MENAGERIE_ROOT": str(tmp_path)})
+    output = helpers.cli_refuses("render", *flags, "--workers", 1)
     assert "set MENAGERIE_ROOT" in output
 
 

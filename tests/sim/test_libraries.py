@@ -116,16 +116,17 @@ def test_decimated_aloha_has_a_tenth_of_the_faces_and_the_same_outline(tmp_path,
     monkeypatch.setenv("INVAR_CACHE", str(tmp_path / "invar"))
     scene = mjcf.load_scene(real_data("MENAGERIE_ROOT", "aloha/scene.xml"))
     vertices = scene.model.mesh_vert.copy()
-    first = decimate.for_drawing(scene.model, 0.001)
+    first = decimate.decimate_model(scene.model, 0.001)
     assert first.mesh_facenum.sum() < scene.model.mesh_facenum.sum() / 10
     np.testing.assert_array_equal(scene.model.mesh_vert, vertices)  # physics keeps the original
 
     next((tmp_path / "invar/meshes").iterdir()).write_bytes(b"PK\x03\x04 damaged")
     np.testing.assert_array_equal(
-        decimate.for_drawing(scene.model, 0.001).mesh_vert, first.mesh_vert
+        decimate.decimate_model(scene.model, 0.001).mesh_vert, first.mesh_vert
     )
 
-    data, outlines = mjcf.rest_state(scene.model), []
+    data = mjcf.rest_state(scene.model)
+    outlines = []
     mujoco.mj_forward(scene.model, data)
     for tolerance in (0, 0.001):
         with Renderer(scene, 128, 128, tolerance) as renderer:

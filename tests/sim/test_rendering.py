@@ -34,15 +34,15 @@ def shot():
         yield CameraShot(renderer, data, Viewpoint("front"))
 
 
-def draw(seed, only=randomization.FACTORS):
+def sample_appearance(seed, only=randomization.FACTORS):
     fixed = set(randomization.FACTORS) - set(only)
-    return randomization.DomainRandomizer(TextureBank(), fixed).draw(
+    return randomization.DomainRandomizer(TextureBank(), fixed).sample(
         np.random.default_rng(seed), "train"
     )
 
 
-def render(shot, drawn, **supplies):
-    return randomization.DomainRandomizer(TextureBank(**supplies)).render(shot, drawn).image
+def render(shot, appearance, **bank):
+    return randomization.DomainRandomizer(TextureBank(**bank)).render(shot, appearance).image
 
 
 def inside(shot, ids):
@@ -50,11 +50,12 @@ def inside(shot, ids):
     return np.isin(shot.mask, ids).reshape(96, 2, 96, 2).all((1, 3))
 
 
-def test_a_view_comes_back_from_its_record_whatever_was_drawn_between(shot):
-    record = json.loads(json.dumps(draw(0)))
-    clean, first = render(shot, {}), render(shot, draw(0))
+def test_a_view_comes_back_from_its_record_whatever_was_rendered_between(shot):
+    record = json.loads(json.dumps(sample_appearance(0)))
+    clean = render(shot, {})
+    first = render(shot, sample_appearance(0))
     for seed in range(1, 40):  # hundreds of texture uploads
-        assert not np.array_equal(render(shot, draw(seed)), first)
+        assert not np.array_equal(render(shot, sample_appearance(seed)), first)
     np.testing.assert_array_equal(render(shot, record), first)
     np.testing.assert_array_equal(render(shot, {}), clean)
 
@@ -71,7 +72,7 @@ def test_a_view_comes_back_from_its_record_whatever_was_drawn_between(shot):
 )
 def test_each_factor_changes_only_its_own_pixels(shot, factor, changes, keeps):
     clean = render(shot, {}).astype(int)
-    change = np.abs(render(shot, draw(3, [factor])) - clean).max(axis=-1)
+    change = np.abs(render(shot, sample_appearance(3, [factor])) - clean).max(axis=-1)
 
     ids = shot.renderer.scene.ids
     assert all(change[inside(shot, ids(role))].mean() > 3 for role in changes)
@@ -85,39 +86,40 @@ def test_a_flat_mesh_with_its_own_texture_coordinates_is_painted_like_a_box():
     xml = f"""<mujoco><asset>
     <mesh name="slab" vertex="{corners}" texcoord="{"0 0 1 1 " * 4}"/></asset>
     <worldbody><camera name="above" pos="0 0 .8"/><geom {{}}/></worldbody></mujoco>"""
-    drawn = draw(3, ["table"])
-    checker = {"texture": {**drawn["table"]["scenery"][0]["texture"], "family": "checker"}}
-    drawn["table"]["scenery"][0] |= checker
-    looks = []
+    appearance = sample_appearance(3, ["table"])
+    checker = {"texture": {**appearance["table"]["scenery"][0]["texture"], "family": "checker"}}
+    appearance["table"]["scenery"][0] |= checker
+    statistics = []
     for geom in ('type="box" size=".5 .4 .01"', 'type="mesh" mesh="slab"'):
         scene = Scene(mujoco.MjSpec.from_string(xml.format(geom)))
         data = mujoco.MjData(scene.model)
         mujoco.mj_forward(scene.model, data)
         with Renderer(scene, 96, 96) as renderer:
-            image = render(CameraShot(renderer, data, Viewpoint("above")), drawn).astype(float)
-        looks.append(
+            image = render(CameraShot(renderer, data, Viewpoint("above")), appearance).astype(float)
+        statistics.append(
             [
                 image.mean(),
                 image.std(axis=(0, 1)).mean(),
                 np.abs(np.diff(image, axis=0)).mean() + np.abs(np.diff(image, axis=1)).mean(),
             ]
         )
-    assert looks[0][1] > 5
-    np.testing.assert_allclose(*looks, rtol=0.25)
+    assert statistics[0][1] > 5
+    np.testing.assert_allclose(*statistics, rtol=0.25)
 
 
-def test_drawing_goes_on_after_another_context_has_been_used(shot):
-    before = render(shot, draw(0))
+def test_rendering_goes_on_after_another_context_has_been_used(shot):
+    before = render(shot, sample_appearance(0))
     with mujoco.Renderer(shot.renderer.scene.model, 32, 32) as theirs:
         theirs.render()
-        np.testing.assert_array_equal(render(shot, draw(0)), before)
+        np.testing.assert_array_equal(render(shot, sample_appearance(0)), before)
 
 
 def test_a_protected_body_keeps_its_colour_while_the_rest_change(shot):
     scene = shot.renderer.scene
     kept, *others = sorted(shot.parts & set(scene.ids("object")))
-    drawn, pattern = draw(3, ["materials", "table"]), kind_of(scene.parts[kept].name)
-    changed = (render(shot, drawn, protect=(pattern,)) != render(shot, {})).any(axis=-1)
+    appearance = sample_appearance(3, ["materials", "table"])
+    pattern = kind_of(scene.parts[kept].name)
+    changed = (render(shot, appearance, protect=(pattern,)) != render(shot, {})).any(axis=-1)
     assert inside(shot, [kept]).sum() > 10
     assert not changed[inside(shot, [kept])].any()
     assert changed[inside(shot, others)].mean() > 0.9
@@ -127,31 +129,34 @@ def test_a_protected_body_keeps_its_colour_while_the_rest_change(shot):
     "viewpoint", [Viewpoint("front"), Viewpoint("wrist"), Viewpoint("left", True)]
 )
 def test_clutter_appears_and_never_covers_the_robot_or_an_object(shot, viewpoint):
-    shot, studio = (
-        CameraShot(shot.renderer, shot.data, viewpoint),
-        randomization.DomainRandomizer(TextureBank()),
-    )
-    masks = [studio.render(shot, draw(seed, ["clutter"])).mask for seed in range(25)]
+    shot = CameraShot(shot.renderer, shot.data, viewpoint)
+    randomizer = randomization.DomainRandomizer(TextureBank())
+    masks = [
+        randomizer.render(shot, sample_appearance(seed, ["clutter"])).mask for seed in range(25)
+    ]
     assert all(np.array_equal(mask[shot.foreground], shot.mask[shot.foreground]) for mask in masks)
     assert np.mean([(mask != shot.mask).mean() for mask in masks]) > 0.004
 
 
 def test_an_object_that_falls_off_the_table_changes_neither_lights_nor_background(shot):
-    scene, drawn = shot.renderer.scene, draw(1, ["lights", "background"])
-    drawn["lights"]["spot"] = drawn["background"]["covers_floor"] = True
+    scene = shot.renderer.scene
+    appearance = sample_appearance(1, ["lights", "background"])
+    appearance["lights"]["spot"] = appearance["background"]["covers_floor"] = True
     views = []
     for place in ((0, 0, -0.1), (-2, 2, -0.7)):  # under the table, and far off on the floor
         shot.data.qpos[-7:-4] = place
         mujoco.mj_forward(scene.model, shot.data)
-        views.append(render(CameraShot(shot.renderer, shot.data, Viewpoint("overhead")), drawn))
+        views.append(
+            render(CameraShot(shot.renderer, shot.data, Viewpoint("overhead")), appearance)
+        )
     assert np.mean(views[0] != views[1]) < 0.01
 
 
 def test_the_sensor_is_noisier_in_dim_light():
-    drawn = draw(0)["sensor"] | {"auto_exposure": 1, "target_brightness": 0.5}
+    appearance = sample_appearance(0)["sensor"] | {"auto_exposure": 1, "target_brightness": 0.5}
     dim, bright = (
-        randomization.FACTORS["sensor"](TextureBank()).develop(
-            np.full((64, 64, 3), level, np.uint8), drawn
+        randomization.FACTORS["sensor"](TextureBank()).apply_to_image(
+            np.full((64, 64, 3), level, np.uint8), appearance
         )[..., 1]
         for level in (40, 128)
     )
@@ -196,8 +201,10 @@ def test_a_texture_family_gives_varied_patterns(family):
 
 
 def test_sampled_poses_keep_to_their_limits_and_out_of_each_other(user_scene):
-    scene, rng = mjcf.load_scene(user_scene), np.random.default_rng(0)
-    data, swings = mujoco.MjData(scene.model), []
+    scene = mjcf.load_scene(user_scene)
+    rng = np.random.default_rng(0)
+    data = mujoco.MjData(scene.model)
+    swings = []
     for _ in range(100):
         data.qpos[:] = mjcf.sample_pose(rng, scene, spread=1)
         mujoco.mj_forward(scene.model, data)
@@ -209,6 +216,7 @@ def test_sampled_poses_keep_to_their_limits_and_out_of_each_other(user_scene):
 
 def test_without_any_opengl_the_error_gives_the_line_to_run(monkeypatch):
     monkeypatch.delenv("MUJOCO_GL")
+    monkeypatch.setattr(gl, "_probe", gl._probe.__wrapped__)
     monkeypatch.setattr(gl, "_PROBE", "raise OSError('no libEGL')")
     monkeypatch.setattr(gl, "INSTALL_LINES", {"sh": "install mesa"})
     with pytest.raises(InvarError, match=r"no libEGL.*sudo sh -c 'install mesa'"):
@@ -217,7 +225,7 @@ def test_without_any_opengl_the_error_gives_the_line_to_run(monkeypatch):
 
 def test_workers_spread_over_the_visible_gpus_unless_the_user_chose_one(monkeypatch):
     monkeypatch.setattr(os, "environ", {"CUDA_VISIBLE_DEVICES": "2,5,7", "PATH": os.defpath})
-    monkeypatch.setattr(gl, "_probe", lambda name: (name == "egl", "NVIDIA H100"))
+    monkeypatch.setattr(gl, "_probe", lambda name: "NVIDIA H100")
     backend = gl.find_backend()
     assert backend.gpus == 3
     backend.activate(2)

@@ -1,4 +1,4 @@
-"""What every environment has, whichever engine moves it: a MuJoCo scene to draw, and an expert."""
+"""The interface of every environment, whichever engine moves it: a MuJoCo scene and an expert."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -13,13 +13,16 @@ from invar.sim.render.camera import Viewpoint
 from invar.sim.render.renderer import Renderer, downsample_color
 from invar.sim.scene import Scene
 
-SIDES = range(16, 2049)  # of a frame, in pixels
+FRAME_SIDES = range(16, 2049)  # px
 
 Observation = dict[str, np.ndarray]
 
 
 class SimEnv(gymnasium.Env[Observation, np.ndarray], ABC):
-    """Observations hold the robot's own "qpos" and "qvel", and never an object's."""
+    """A Gymnasium environment with a scene to render and a scripted expert.
+
+    Observations hold the robot's own "qpos" and "qvel", and never an object's.
+    """
 
     scene: Scene
     data: mujoco.MjData
@@ -30,18 +33,20 @@ class SimEnv(gymnasium.Env[Observation, np.ndarray], ABC):
     fixed_view: list[float]
     """A `Viewpoint.orbit` that holds the workspace."""
     own_cameras: list[str]
-    """Those on the robot."""
+    """The names of the cameras that are mounted on the robot."""
     arm_controls: list[int]
-    """The controls that carry the hand about, as against those that close it."""
+    """The indices of the controls that move the arm, without those of the gripper."""
     is_lost = False
     """Whether the episode can no longer succeed."""
 
     def __init__(self, render_mode: str | None, camera: str, size: tuple[int, int]) -> None:
         if render_mode not in (None, "rgb_array"):
             raise InvarError(f"render_mode must be 'rgb_array' or None, not {render_mode!r}.")
-        if np.shape(size) != (2,) or not all(side in SIDES for side in size):
+        if np.shape(size) != (2,) or not all(side in FRAME_SIDES for side in size):
             raise InvarError(f"size must be (height, width), from 16 to 2048, not {size!r}.")
-        self.render_mode, self.camera, self.size = render_mode, camera, size
+        self.render_mode = render_mode
+        self.camera = camera
+        self.size = size
         self._renderer: Renderer | None = None
 
     @abstractmethod
@@ -58,8 +63,8 @@ class SimEnv(gymnasium.Env[Observation, np.ndarray], ABC):
             return None
         self._check_reset()
         self._renderer = self._renderer or Renderer(self.scene, *self.size)
-        self._renderer.look(self.data, self.viewpoint(self.camera))
-        return downsample_color(self._renderer.colour()).copy()
+        self._renderer.set_state(self.data, self.viewpoint(self.camera))
+        return downsample_color(self._renderer.color()).copy()
 
     def close(self) -> None:
         if self._renderer:

@@ -5,7 +5,8 @@ from invar.sim.envs.base import SimEnv
 from invar.sim.envs.task_env import TaskEnv
 from invar.sim.tasks import TASKS
 
-PUSHER, PUSHT = "pusher", "pusht"
+PUSHER = "pusher"
+PUSHT = "pusht"
 
 
 def robots_for(task: str) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
 """A robot at a task, as a Gymnasium environment."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
@@ -12,19 +12,20 @@ from invar.sim.envs.base import Observation, SimEnv
 from invar.sim.objects.household import KINDS, Kind
 from invar.sim.render import camera as cameras
 from invar.sim.robots import ROBOTS
-from invar.sim.robots.control import CONTROL_HZ, Motion, go_home, pilots, servo
+from invar.sim.robots.control import CONTROL_HZ, Motion, arm_controllers, go_home, servo
 from invar.sim.tasks import TASKS
 from invar.sim.tasks.bodies import is_falling
 from invar.sim.tasks.tabletop import Tabletop
 
 SETTLE_S = 0.4
-HOLD_S = 1.0  # a touch or a bounce is no success
+HOLD_S = 1.0  # The goal must hold for this long, so that a touch or a bounce does not count.
 
 
 class TaskEnv(SimEnv):
-    """Actions are the robot's position controls, at 20 Hz. The reward is 1 on success.
+    """A robot at a tabletop task.
 
-    Each reset builds a new scene, so `scene` and `data` are new objects after it.
+    Actions are the robot's position controls, at 20 Hz, and the reward is 1 on success. Each reset
+    builds a new scene, so `scene` and `data` are new objects after it.
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": CONTROL_HZ}  # noqa: RUF012
@@ -47,13 +48,19 @@ class TaskEnv(SimEnv):
             if name not in choices:
                 raise InvarError(f"There is no {kind} '{name}'. {suggest(name, choices)}")
         if robot not in TASKS[task].ROBOTS:
-            able = [name for name in TASKS if robot in TASKS[name].ROBOTS]
-            raise InvarError(f"'{robot}' cannot do '{task}'. Its tasks are: {', '.join(able)}.")
+            its_tasks = [name for name in TASKS if robot in TASKS[name].ROBOTS]
+            raise InvarError(
+                f"'{robot}' cannot do '{task}'. Its tasks are: {', '.join(its_tasks)}."
+            )
         super().__init__(render_mode, camera, size)
-        self.robot, self.task_type = ROBOTS[robot], TASKS[task]
-        self.split, self.meshes = split, meshes
-        model, scale = self.robot.model, self.robot.view_scale
-        self.workspace, self.table = self.robot.workspace, self.robot.table
+        self.robot = ROBOTS[robot]
+        self.task_type = TASKS[task]
+        self.split = split
+        self.meshes = meshes
+        model = self.robot.model
+        scale = self.robot.view_scale
+        self.workspace = self.robot.workspace
+        self.table = self.robot.table
         self.fixed_view = [0, 0, 0.05 * scale, 0.7 * scale, self.robot.facing + 180, -45]
         self.own_cameras = cameras.names(model)
         self.arm_controls = [servo(model, joint) for arm in self.robot.arms for joint in arm.home]
@@ -76,7 +83,9 @@ class TaskEnv(SimEnv):
         self.data = mujoco.MjData(self.scene.model)
         go_home(self.robot, self.scene.model, self.data)
         self._simulate(SETTLE_S)
-        self._steps, self._solved_for, self.is_lost = 0, 0, False
+        self._steps = 0
+        self._solved_steps = 0
+        self.is_lost = False
         return self._observe(), {"success": False}
 
     def step(self, action: np.ndarray) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
@@ -86,21 +95,21 @@ class TaskEnv(SimEnv):
         self._steps += 1
         self.is_lost |= any(is_falling(self.data, body) for body in self.task.carried)
         solved = self.task.solved(self.data) and not self.is_lost
-        self._solved_for = self._solved_for + 1 if solved else 0
-        success = self._solved_for >= HOLD_S * CONTROL_HZ
-        out_of_time = self._steps >= self.task.SECONDS * CONTROL_HZ
-        return self._observe(), float(success), success, out_of_time, {"success": success}
+        self._solved_steps = self._solved_steps + 1 if solved else 0
+        success = self._solved_steps >= HOLD_S * CONTROL_HZ
+        truncated = self._steps >= self.task.SECONDS * CONTROL_HZ
+        return self._observe(), float(success), success, truncated, {"success": success}
 
     def expert(self) -> Motion:
         self._check_reset()
-        arms = pilots(self.robot, self.data)
+        arms = arm_controllers(self.robot, self.data)
         yield from self.task.expert(self.np_random, self.data, arms)
         yield from arms[0].wait(1.5 * HOLD_S if self.task.HAS_GOAL else 0)
 
     def _simulate(self, seconds: float) -> None:
         model = self.scene.model
         mujoco.mj_step(model, self.data, round(seconds / model.opt.timestep))
-        mujoco.mj_fwdKinematics(model, self.data)  # or positions would lag qpos by one step
+        mujoco.mj_fwdKinematics(model, self.data)  # Otherwise positions lag qpos by one step.
 
     def _observe(self) -> Observation:
         model = self.robot.model
@@ -110,14 +119,23 @@ class TaskEnv(SimEnv):
         }
 
 
-def run_expert(env: SimEnv, seed: int) -> tuple[np.ndarray, np.ndarray, bool]:
-    """One episode: each step's qpos, the action taken from it, and whether the task was done."""
+class ExpertEpisode(NamedTuple):
+    """Each step's qpos, the action taken from it, and whether the task was done."""
+
+    states: np.ndarray
+    actions: np.ndarray
+    success: bool
+
+
+def run_expert(env: SimEnv, seed: int) -> ExpertEpisode:
     env.reset(seed=seed)
-    states, actions, success = [], [], False
+    states = []
+    actions = []
+    success = False
     for action in env.expert():
         states.append(env.data.qpos.copy())
         actions.append(action)
-        _, _, success, out_of_time, _ = env.step(action)
-        if success or out_of_time:
+        _, _, success, truncated, _ = env.step(action)
+        if success or truncated:
             break
-    return np.array(states), np.array(actions), success
+    return ExpertEpisode(np.array(states), np.array(actions), success)

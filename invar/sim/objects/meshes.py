@@ -13,13 +13,13 @@ from invar.sim.objects.shapes import Primitive
 
 SUFFIXES = (".obj", ".stl")
 MAX_MESH_BYTES = 50_000_000
-LENGTH_CM = 10  # files do not state their units, so each is scaled to about this
-THINNEST = 0.005  # of its length
+LENGTH_CM = 10  # Files do not state their units, so each is scaled to about this length.
+THINNEST = 0.005  # as a share of its length
 
 
 @dataclass(frozen=True)
 class MeshKind:
-    """Like a function in `objects`. It collides as its convex hull."""
+    """A mesh file as a kind of object, as in `household`. It collides as its convex hull."""
 
     folder: Path
     name: str
@@ -31,21 +31,21 @@ class MeshKind:
     def __call__(self, shape: Primitive) -> None:
         vertices, faces = read_mesh(self.folder / self.name)
         name = f"{shape.body.name}/mesh"
-        # One scale for every instance and axis, so that its decimation is cached once.
+        # Every instance and axis has the same scale, so that the decimation is cached once.
         shape.spec.add_mesh(
             name=name, uservert=0.01 * shape.size * vertices.ravel(), userface=faces.ravel()
         )
         shape.body.add_geom(
             type=mujoco.mjtGeom.mjGEOM_MESH,
             meshname=name,
-            rgba=shape.colours[0],
+            rgba=shape.colors[0],
             density=400,
             condim=4,
         )
 
 
-def mesh_kinds(library: AssetFolder, split: str) -> list[MeshKind]:
-    return [MeshKind(library.folder, name) for name in library.splits[split]]
+def mesh_kinds(assets: AssetFolder, split: str) -> list[MeshKind]:
+    return [MeshKind(assets.folder, name) for name in assets.splits[split]]
 
 
 @lru_cache(maxsize=64)
@@ -59,7 +59,8 @@ def read_mesh(path: Path) -> tuple[np.ndarray, np.ndarray]:
         rotation = np.empty(9)
         mujoco.mju_quat2Mat(rotation, model.mesh_quat[0])
         vertices = model.mesh_vert @ rotation.reshape(3, 3).T
-        low, high = vertices.min(axis=0), vertices.max(axis=0)
+        low = vertices.min(axis=0)
+        high = vertices.max(axis=0)
         if np.min(high - low) < THINNEST * np.max(high - low):
             raise ValueError("it is too thin to simulate")
     except (ValueError, mujoco.FatalError) as error:

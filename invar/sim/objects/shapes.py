@@ -15,37 +15,44 @@ WALL_PANELS = 10
 
 
 class Primitive:
-    """Adds pieces to one body, stretched by this instance's own proportions."""
+    """Builds one object by adding primitive shapes to its body, with random proportions.
+
+    A piece with `trim` gets the object's second colour.
+    """
 
     def __init__(
         self,
         spec: mujoco.MjSpec,
         body: mujoco.MjsBody,
         rng: np.random.Generator,
-        colours: Any,
+        colors: Any,
         size: float = 1,
     ) -> None:
-        self.spec, self.body, self.rng, self.colours = spec, body, rng, colours
+        self.spec = spec
+        self.body = body
+        self.rng = rng
+        self.colors = colors
         self.size = size
-        self.wide, self.tall = 0.01 * size * rng.uniform(0.9, 1.25) * rng.uniform(0.85, 1.15, 2)
-        self.scale = np.array([self.wide, self.wide, self.tall])
+        wide, tall = 0.01 * size * rng.uniform(0.9, 1.25) * rng.uniform(0.85, 1.15, 2)
+        self.scale = np.array([wide, wide, tall])  # m for each cm, along x, y and z
 
-    def box(self, size: Point, centre: Point, trim: bool = False) -> None:
-        self._add(trim, type=Geom.mjGEOM_BOX, size=self.scale * size / 2, pos=self.scale * centre)
+    def box(self, size: Point, center: Point, trim: bool = False) -> None:
+        self._add(trim, type=Geom.mjGEOM_BOX, size=self.scale * size / 2, pos=self.scale * center)
 
-    def ball(self, size: Point, centre: Point, trim: bool = False) -> None:
+    def ball(self, size: Point, center: Point, trim: bool = False) -> None:
         kind = Geom.mjGEOM_ELLIPSOID
-        self._add(trim, type=kind, size=self.scale * size / 2, pos=self.scale * centre)
+        self._add(trim, type=kind, size=self.scale * size / 2, pos=self.scale * center)
 
     def rod(self, radius: float, *path: Point, trim: bool = False) -> None:
-        """Rounded, through each point of `path`."""
+        """Add a chain of capsules through the points of `path`."""
         for start, end in pairwise(path):
-            self._round(Geom.mjGEOM_CAPSULE, radius, start, end, trim)
+            self._add_between(Geom.mjGEOM_CAPSULE, radius, start, end, trim)
 
     def cylinder(self, radius: float, start: Point, end: Point, trim: bool = False) -> None:
-        self._round(Geom.mjGEOM_CYLINDER, radius, start, end, trim)
+        self._add_between(Geom.mjGEOM_CYLINDER, radius, start, end, trim)
 
     def drum(self, radius: float, bottom: float, top: float, trim: bool = False) -> None:
+        """Add an upright cylinder on the object's axis."""
         self.cylinder(radius, (0, 0, bottom), (0, 0, top), trim)
 
     def cone(
@@ -55,31 +62,33 @@ class Primitive:
         self._add(trim, type=Geom.mjGEOM_MESH, meshname=self._lathe(profile))
 
     def vessel(self, *profile: tuple[float, float]) -> None:
-        """Open at the top, through (radius, height) points. Flat panels collide in its place."""
+        """Add an open vessel through (radius, height) points. Flat panels collide in its place."""
         inside = [(radius - WALL_CM, max(z, WALL_CM)) for radius, z in reversed(profile)]
         mesh = self._lathe([(0, 0), *profile, *inside, (0, WALL_CM)])
         self._add(False, type=Geom.mjGEOM_MESH, meshname=mesh, contype=0, conaffinity=0, density=0)
         self.drum(profile[0][0] - WALL_CM / 2, 0, WALL_CM * 0.9)
         ring = np.array([(radius - WALL_CM / 2, z) for radius, z in profile]) * self.scale[1:]
         for low, high in pairwise(ring):
-            (radius, z), (out, up) = (low + high) / 2, high - low
+            (radius, z) = (low + high) / 2
+            (out, up) = high - low
             size = (
                 radius * np.tan(np.pi / WALL_PANELS),
-                self.wide * WALL_CM / 2,
+                self.scale[0] * WALL_CM / 2,
                 np.hypot(out, up) / 2,
             )
             for angle in np.arange(WALL_PANELS) * 2 * np.pi / WALL_PANELS:
-                cos, sin = np.cos(angle), np.sin(angle)
+                cos = np.cos(angle)
+                sin = np.sin(angle)
                 axes = (-sin, cos, 0, -up * cos, -up * sin, out)
                 pos = (radius * cos, radius * sin, z)
                 self._add(False, type=Geom.mjGEOM_BOX, size=size, pos=pos, xyaxes=axes, group=3)
 
-    def _round(self, kind: Any, radius: float, start: Point, end: Point, trim: bool) -> None:
+    def _add_between(self, kind: Any, radius: float, start: Point, end: Point, trim: bool) -> None:
         ends = (*self.scale * start, *self.scale * end)
-        self._add(trim, type=kind, size=(radius * self.wide, 0, 0), fromto=ends)
+        self._add(trim, type=kind, size=(radius * self.scale[0], 0, 0), fromto=ends)
 
     def _add(self, trim: bool, **geom: Any) -> None:
-        self.body.add_geom(**{"density": 400, "condim": 4, **geom}, rgba=self.colours[int(trim)])
+        self.body.add_geom(**{"density": 400, "condim": 4, **geom}, rgba=self.colors[int(trim)])
 
     def _lathe(self, profile: Sequence[tuple[float, float]]) -> str:
         """Spin a profile, which starts and ends on the axis, into a mesh. Returns its name."""
@@ -88,7 +97,8 @@ class Primitive:
         faces = []
         for ring in range(len(profile) - 1):
             for side in range(SIDES):
-                here, beside = ring * SIDES + side, ring * SIDES + (side + 1) % SIDES
+                here = ring * SIDES + side
+                beside = ring * SIDES + (side + 1) % SIDES
                 if profile[ring][0]:
                     faces += [here, beside, beside + SIDES]
                 if profile[ring + 1][0]:

@@ -1,4 +1,4 @@
-"""Appearance: factors that are drawn at random, recorded, and applied to one view."""
+"""Domain randomization: an appearance is sampled, recorded as JSON, and applied to a view."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -8,14 +8,14 @@ import numpy as np
 from invar.errors import InvarError, suggest
 from invar.sim.randomization import background, clutter, lights, materials, sensor, table
 from invar.sim.randomization.factor import CameraShot, Factor
-from invar.sim.randomization.sampling import FactorParams
+from invar.sim.randomization.sampling import Appearance
 from invar.sim.randomization.texture_bank import TextureBank
 from invar.sim.render.camera_model import CameraModel
 from invar.sim.render.renderer import downsample_color
 from invar.sim.scene import OTHER
 
-# In order: a factor's draw may read the draws before it. Add new ones last, since a factor's
-# place picks its random stream.
+# A factor may read what those before it sampled. Add new ones last, since a factor's position
+# picks its random stream.
 FACTORS: dict[str, type[Factor]] = {
     "lights": lights.Lights,
     "materials": materials.Materials,
@@ -25,66 +25,70 @@ FACTORS: dict[str, type[Factor]] = {
     "clutter": clutter.Clutter,
 }
 
-Appearance = dict[str, FactorParams]  # plain JSON, and enough to draw the view again
-
 
 class RenderedView(NamedTuple):
+    """One view of a shot, and the mask of what it really shows."""
+
     image: np.ndarray  # (H, W, 3) uint8
-    mask: np.ndarray  # of what was really drawn, at the size that it was drawn
+    mask: np.ndarray  # (2H, 2W), still supersampled
 
 
 class DomainRandomizer:
-    def __init__(self, supplies: TextureBank, fixed: Collection[str] = ()) -> None:
+    """Samples appearances, and renders shots in them. The `fixed` factors are left clean."""
+
+    def __init__(self, bank: TextureBank, fixed: Collection[str] = ()) -> None:
         for name in fixed:
             if name not in FACTORS:
                 raise InvarError(f"There is no factor '{name}' to fix. {suggest(name, FACTORS)}")
-        self.supplies, self.fixed = supplies, fixed
-        self.calibrated: dict[str, CameraModel] = {}  # by camera
-        self.factors = {name: factor(supplies) for name, factor in FACTORS.items()}
+        self.bank = bank
+        self.fixed = fixed
+        self.calibrated: dict[str, CameraModel] = {}  # by the camera's name
+        self.factors = {name: factor(bank) for name, factor in FACTORS.items()}
 
-    def draw(self, rng: np.random.Generator, split: str) -> Appearance:
-        """Draw every factor that is not fixed, from the families that belong to `split`."""
+    def sample(self, rng: np.random.Generator, split: str) -> Appearance:
+        """Sample every factor that is not fixed, from the families that belong to `split`."""
         appearance: Appearance = {}
-        # A stream each, so that fixing one factor leaves the others as they were.
-        for (name, factor), stream in zip(
-            self.factors.items(), rng.spawn(len(FACTORS)), strict=True
-        ):
+        # Each factor has its own stream, so that fixing one leaves the others as they were.
+        streams = rng.spawn(len(FACTORS))
+        for (name, factor), stream in zip(self.factors.items(), streams, strict=True):
             if name not in self.fixed:
-                appearance[name] = factor.draw(stream, split, appearance)
+                appearance[name] = factor.sample(stream, split, appearance)
         return appearance
 
-    def views(self, shot: CameraShot, appearances: list[Appearance]) -> list[RenderedView]:
-        """The clean view, and then one for each appearance."""
+    draw = sample
+    supplies = property(lambda self: self.bank)
+
+    def render_views(self, shot: CameraShot, appearances: list[Appearance]) -> list[RenderedView]:
+        """Render the clean view, and then one view for each appearance."""
         return [self.render(shot, appearance) for appearance in [{}, *appearances]]
 
     def render(self, shot: CameraShot, appearance: Appearance) -> RenderedView:
-        """An empty appearance gives the clean view."""
-        factors = [(f, appearance[name]) for name, f in self.factors.items() if name in appearance]
-        shot.renderer.look(shot.data, shot.viewpoint)
-        for factor, drawn in factors:
-            factor.stage(shot, drawn)
-        image, mask = shot.renderer.colour(), shot.renderer.mask() if factors else shot.mask
-        for factor, drawn in factors:
-            image = factor.composite(image, mask, shot, drawn)
-        image = downsample_color(image)
-        if camera := self.calibrated.get(shot.viewpoint.name):
-            image = self._as_calibrated(camera, image, mask, shot, appearance)
-        for factor, drawn in factors:
-            image = factor.develop(image, drawn)
+        """Render a shot in an appearance. An empty one gives the clean view."""
+        active = {name: factor for name, factor in self.factors.items() if name in appearance}
+        shot.renderer.set_state(shot.data, shot.viewpoint)
+        for name, factor in active.items():
+            factor.apply_to_scene(shot, appearance[name])
+        image = shot.renderer.color()
+        mask = shot.renderer.mask() if active else shot.mask
+        for name, factor in active.items():
+            image = factor.apply_to_render(image, mask, shot, appearance[name])
+        view = RenderedView(downsample_color(image), mask)
+        image = self._apply_calibration(view, shot, appearance)
+        for name, factor in active.items():
+            image = factor.apply_to_image(image, appearance[name])
         return RenderedView(image, mask)
 
-    def _as_calibrated(
-        self,
-        camera: CameraModel,
-        image: np.ndarray,
-        mask: np.ndarray,
-        shot: CameraShot,
-        drawn: Appearance,
+    def _apply_calibration(
+        self, view: RenderedView, shot: CameraShot, appearance: Appearance
     ) -> np.ndarray:
-        """The real camera's plate and noise stand in for the factors that were not drawn."""
-        image, scene = camera.grade(image), shot.renderer.scene
-        if not {"background", "table"} & set(drawn):
+        """Grade as the real camera does. Its plate and noise stand in for the absent factors."""
+        camera = self.calibrated.get(shot.viewpoint.name)
+        if not camera:
+            return view.image
+        image = camera.grade(view.image)
+        if not {"background", "table"} & set(appearance):
+            scene = shot.renderer.scene
             kept = scene.is_foreground.copy()
-            kept[[OTHER, *scene.geom_part[self.supplies.protected(scene)]]] = True  # and clutter
-            image = camera.over_plate(image, kept.take(mask))
-        return image if "sensor" in drawn else camera.add_noise(image)
+            kept[[OTHER, *self.bank.protected_parts(scene)]] = True  # Clutter has the id OTHER.
+            image = camera.over_plate(image, kept.take(view.mask))
+        return image if "sensor" in appearance else camera.add_noise(image)

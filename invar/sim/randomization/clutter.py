@@ -1,4 +1,4 @@
-"""Things lying about that only the randomized view has. They never cover robot or objects."""
+"""Distractor objects that only the randomized view has. They never cover robot or objects."""
 
 from collections.abc import Iterator
 
@@ -6,13 +6,13 @@ import mujoco
 import numpy as np
 
 from invar.sim.randomization.factor import CameraShot, Factor
-from invar.sim.randomization.sampling import FactorParams, uniform
-from invar.sim.randomization.surface import Job, draw_palette, paint
+from invar.sim.randomization.sampling import Appearance, FactorParams, uniform
+from invar.sim.randomization.surface import SurfaceAssignment, paint, sample_palette
 from invar.sim.render import camera
 from invar.sim.render.renderer import SUPERSAMPLE
 
-MOST_PIECES = 12
-CELL = 8  # the foreground is avoided in squares of this many drawn pixels
+MAX_PIECES = 12
+CELL = 8  # The foreground is avoided in squares of this many supersampled pixels.
 SHAPES = {
     "box": mujoco.mjtGeom.mjGEOM_BOX,
     "cylinder": mujoco.mjtGeom.mjGEOM_CYLINDER,
@@ -22,10 +22,10 @@ _VISIBLE_GROUPS = np.array([1, 1, 1, 0, 0, 0], np.uint8)
 
 
 class Clutter(Factor):
-    def draw(
-        self, rng: np.random.Generator, split: str, earlier: dict[str, FactorParams]
-    ) -> FactorParams:
-        palette = draw_palette(rng, self.supplies, split, "clutter", textured=0.7, plain=3)
+    """Stands random primitive shapes on the scenery, placed by where they appear in the frame."""
+
+    def sample(self, rng: np.random.Generator, split: str, earlier: Appearance) -> FactorParams:
+        palette = sample_palette(rng, self.bank, split, "clutter", textured=0.7, plain=3)
         pieces = [
             {
                 "shape": str(rng.choice(list(SHAPES))),
@@ -34,47 +34,57 @@ class Clutter(Factor):
                 "yaw": uniform(rng, 0, np.pi),
                 "surface": int(rng.integers(len(palette))),
             }
-            for _ in range(rng.integers(MOST_PIECES + 1))
+            for _ in range(rng.integers(MAX_PIECES + 1))
         ]
         return {"palette": palette, "pieces": pieces}
 
-    def stage(self, shot: CameraShot, drawn: FactorParams) -> None:
+    def apply_to_scene(self, shot: CameraShot, params: FactorParams) -> None:
         if shot.camera["projection"] != "orthographic":
             scene = shot.renderer.scene
             kept = scene.is_foreground.copy()
-            kept[scene.geom_part[self.supplies.protected(scene)]] = True
-            jobs = list(_place(shot, drawn["pieces"], _rays_through(shot, kept.take(shot.mask))))
-            paint(shot, self.supplies, "clutter", drawn["palette"], jobs)
+            kept[self.bank.protected_parts(scene)] = True
+            keep_clear = _rays_through(shot, kept.take(shot.mask))
+            assignments = list(_place(shot, params["pieces"], keep_clear))
+            paint(shot, self.bank, "clutter", params["palette"], assignments)
 
 
-def _place(shot: CameraShot, pieces: list[FactorParams], keep_clear: np.ndarray) -> Iterator[Job]:
+def _place(
+    shot: CameraShot, pieces: list[FactorParams], keep_clear: np.ndarray
+) -> Iterator[SurfaceAssignment]:
     """Stand each piece on the scenery under its pixel, unless it could cross a `keep_clear` ray."""
-    renderer, eye = shot.renderer, np.array(shot.camera["position"])
-    scene, hit = renderer.scene, np.zeros(1, np.int32)
+    renderer = shot.renderer
+    origin = np.array(shot.camera["position"])
+    scene = renderer.scene
+    hit = np.zeros(1, np.int32)
     margin = CELL / SUPERSAMPLE / shot.camera["focal"]
     for piece in pieces:
         x, y = np.multiply(piece["at"], (renderer.width, renderer.height))[:, None]
         (ray,) = camera.rays(shot.camera, x, y)
         # A camera often sits inside the mesh of its own housing, so start beyond that.
-        start = eye + 0.05 * scene.model.stat.extent * ray
+        start = origin + 0.05 * scene.model.stat.extent * ray
         along = mujoco.mj_ray(scene.model, shot.data, start, ray, _VISIBLE_GROUPS, True, -1, hit)
         if along < 0 or scene.is_foreground[scene.geom_part[hit[0]]]:
             continue
         foot = start + along * ray
-        size = np.linalg.norm(foot - eye) * np.array(piece["size"])
+        size = np.linalg.norm(foot - origin) * np.array(piece["size"])
         if piece["shape"] == "cylinder":
             size[1] = size[0]
-        centre = foot + np.array([0, 0, size[2]])
-        distance = np.linalg.norm(centre - eye)
+        center = foot + np.array([0, 0, size[2]])
+        distance = np.linalg.norm(center - origin)
         reach = np.arcsin(np.minimum(1, np.linalg.norm(size) / distance)) + margin
-        if (keep_clear @ (centre - eye) / distance).max(initial=-1) < np.cos(reach):
-            yield stand(shot, piece, size, foot)
+        if (keep_clear @ (center - origin) / distance).max(initial=-1) < np.cos(reach):
+            yield add_piece(shot, piece, size, foot)
 
 
-def stand(shot: CameraShot, piece: FactorParams, size: np.ndarray, foot: np.ndarray) -> Job:
-    cos, sin = np.cos(piece["yaw"]), np.sin(piece["yaw"])
-    rotation, centre = np.array([cos, -sin, 0, sin, cos, 0, 0, 0, 1]), foot + size * (0, 0, 1)
-    return shot.renderer.add(SHAPES[piece["shape"]], size, centre, rotation), piece["surface"]
+def add_piece(
+    shot: CameraShot, piece: FactorParams, size: np.ndarray, foot: np.ndarray
+) -> SurfaceAssignment:
+    """Add a piece of clutter to this view, with its underside at `foot`."""
+    cos = np.cos(piece["yaw"])
+    sin = np.sin(piece["yaw"])
+    rotation = np.array([cos, -sin, 0, sin, cos, 0, 0, 0, 1])
+    center = foot + size * (0, 0, 1)
+    return shot.renderer.add(SHAPES[piece["shape"]], size, center, rotation), piece["surface"]
 
 
 def _rays_through(shot: CameraShot, pixels: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 import mujoco
 import numpy as np
 
-from invar.sim.randomization.sampling import FactorParams
+from invar.sim.randomization.sampling import Appearance, FactorParams
 from invar.sim.randomization.texture_bank import TextureBank
 from invar.sim.render.camera import Viewpoint
 from invar.sim.render.renderer import Renderer, downsample_mask
@@ -15,34 +15,40 @@ class CameraShot:
     """One state from one viewpoint. The clean view and every randomized one share it."""
 
     def __init__(self, renderer: Renderer, data: mujoco.MjData, viewpoint: Viewpoint) -> None:
-        self.renderer, self.data, self.viewpoint = renderer, data, viewpoint
-        self.camera = renderer.look(data, viewpoint)
-        self.mask = renderer.mask()  # at the size that is drawn
+        self.renderer = renderer
+        self.data = data
+        self.viewpoint = viewpoint
+        self.camera = renderer.set_state(data, viewpoint)
+        self.mask = renderer.mask()  # (2H, 2W), still supersampled
         self.parts = set(np.flatnonzero(np.bincount(downsample_mask(self.mask).ravel())).tolist())
         self.foreground = renderer.scene.is_foreground.take(self.mask)
 
 
 class Factor(ABC):
-    """Draws a record, and applies it at one or more of three moments."""
+    """One axis of domain randomization, such as the lights.
 
-    def __init__(self, supplies: TextureBank) -> None:
-        self.supplies = supplies
+    It samples JSON parameters, and applies them at one or more of three points in rendering.
+    """
+
+    def __init__(self, bank: TextureBank) -> None:
+        self.bank = bank
 
     @abstractmethod
-    def draw(
-        self, rng: np.random.Generator, split: str, earlier: dict[str, FactorParams]
-    ) -> FactorParams:
-        """It is not shown the scene, so that no draw can give away the task or its outcome."""
+    def sample(self, rng: np.random.Generator, split: str, earlier: Appearance) -> FactorParams:
+        """Sample this factor's parameters, given those of the `earlier` factors.
 
-    def stage(self, shot: CameraShot, drawn: FactorParams) -> None:  # noqa: B027
-        """Change the list of things to draw."""
+        The scene is withheld, so that appearance cannot give away the task or its outcome.
+        """
 
-    def composite(
-        self, image: np.ndarray, mask: np.ndarray, shot: CameraShot, drawn: FactorParams
+    def apply_to_scene(self, shot: CameraShot, params: FactorParams) -> None:  # noqa: B027
+        """Change MuJoCo's list of geoms and lights, before it is rendered."""
+
+    def apply_to_render(
+        self, image: np.ndarray, mask: np.ndarray, shot: CameraShot, params: FactorParams
     ) -> np.ndarray:
-        """Change the image at the size that it was drawn. `mask` is of what was staged."""
+        """Change the supersampled render, whose parts `mask` gives."""
         return image
 
-    def develop(self, image: np.ndarray, drawn: FactorParams) -> np.ndarray:
+    def apply_to_image(self, image: np.ndarray, params: FactorParams) -> np.ndarray:
         """Change the image at its final size."""
         return image

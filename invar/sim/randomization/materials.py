@@ -3,25 +3,25 @@
 import numpy as np
 
 from invar.sim.randomization.factor import CameraShot, Factor
-from invar.sim.randomization.sampling import FactorParams, seed
-from invar.sim.randomization.surface import draw_palette, in_sight, paint, swatches
+from invar.sim.randomization.sampling import Appearance, FactorParams, seed
+from invar.sim.randomization.surface import assign_visible, group_by_finish, paint, sample_palette
 
 
 class Materials(Factor):
-    def draw(
-        self, rng: np.random.Generator, split: str, earlier: dict[str, FactorParams]
-    ) -> FactorParams:
+    """Repaints the robot and the objects, each from its own palette of surfaces."""
+
+    def sample(self, rng: np.random.Generator, split: str, earlier: Appearance) -> FactorParams:
         return {
-            "robot": draw_palette(rng, self.supplies, split, "robot", textured=0.5, plain=1),
-            "object": draw_palette(rng, self.supplies, split, "object", textured=0.7, plain=3),
+            "robot": sample_palette(rng, self.bank, split, "robot", textured=0.5, plain=1),
+            "object": sample_palette(rng, self.bank, split, "object", textured=0.7, plain=3),
             "assignment_seed": seed(rng),
         }
 
-    def stage(self, shot: CameraShot, drawn: FactorParams) -> None:
+    def apply_to_scene(self, shot: CameraShot, params: FactorParams) -> None:
         scene = shot.renderer.scene
-        rng = np.random.default_rng(drawn["assignment_seed"])
+        rng = np.random.default_rng(params["assignment_seed"])
         for role in ("robot", "object"):
-            geoms = swatches(scene, self.supplies.paintable(scene, role))
-            picks = rng.integers(len(drawn[role]), size=len(geoms)).tolist()
-            jobs = in_sight(shot, {geom: picks[number] for geom, number in geoms.items()})
-            paint(shot, self.supplies, role, drawn[role], jobs)
+            geoms = group_by_finish(scene, self.bank.paintable(scene, role))
+            picks = rng.integers(len(params[role]), size=len(geoms)).tolist()
+            choices = {geom: picks[number] for geom, number in geoms.items()}
+            paint(shot, self.bank, role, params[role], assign_visible(shot, choices))

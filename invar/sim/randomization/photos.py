@@ -8,13 +8,14 @@ from PIL import Image
 
 from invar._utils.images import read_image
 
-KEPT_SIDE = 512  # of the short side, in memory
+KEPT_SIDE = 512  # px, of the short side of a photograph that is kept in memory
 KEPT_ASPECT = 4
 
 
 def crop_photo(path: Path, seed: int, size: int, tile: bool) -> np.ndarray:
-    """(size, size, 3) uint8: a random square, which a texture also turns and repeats."""
-    rng, photo = np.random.default_rng(seed), read_photo(path)
+    """A random square crop, (size, size, 3) uint8. With `tile`, it is also turned and repeated."""
+    rng = np.random.default_rng(seed)
+    photo = read_photo(path)
     side = rng.uniform(0.5, 1) * min(photo.size)
     left, top = (rng.random() * (length - side) for length in photo.size)
     piece = -(-size // (int(rng.integers(1, 4)) if tile else 1))

@@ -4,15 +4,15 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from invar.sim.randomization.factor import Factor
-from invar.sim.randomization.sampling import FactorParams, seed, uniform
+from invar.sim.randomization.sampling import Appearance, FactorParams, seed, uniform
 
 EXPOSURE_LIMITS = (0.7, 3.5)
 
 
 class Sensor(Factor):
-    def draw(
-        self, rng: np.random.Generator, split: str, earlier: dict[str, FactorParams]
-    ) -> FactorParams:
+    """Simulates a camera's auto-exposure, white balance, blur, shot noise and read noise."""
+
+    def sample(self, rng: np.random.Generator, split: str, earlier: Appearance) -> FactorParams:
         return {
             "target_brightness": uniform(rng, 0.3, 0.58),
             "auto_exposure": uniform(rng, 0.5, 1),  # 1 reaches the target
@@ -26,13 +26,13 @@ class Sensor(Factor):
             "seed": seed(rng),
         }
 
-    def develop(self, image: np.ndarray, drawn: FactorParams) -> np.ndarray:
+    def apply_to_image(self, image: np.ndarray, params: FactorParams) -> np.ndarray:
         # A camera makes up for dim light with gain, and gain brings noise.
-        shortfall = 255 * drawn["target_brightness"] / max(image.mean(), 1)
-        exposure = float(np.clip(shortfall ** drawn["auto_exposure"], *EXPOSURE_LIMITS))
-        gain, offset = (np.array(drawn[name], np.float32) for name in ("gain", "offset"))
+        shortfall = 255 * params["target_brightness"] / max(image.mean(), 1)
+        exposure = float(np.clip(shortfall ** params["auto_exposure"], *EXPOSURE_LIMITS))
+        gain, offset = (np.array(params[name], np.float32) for name in ("gain", "offset"))
         signal = (image * (exposure * gain / 255) + offset).clip(0, 1)
-        signal = gaussian_filter(signal, drawn["blur"], axes=(0, 1), truncate=3)
-        variance = exposure * drawn["shot_noise"] * signal + exposure**2 * drawn["read_noise"]
-        noise = np.random.default_rng(drawn["seed"]).standard_normal(signal.shape, np.float32)
+        signal = gaussian_filter(signal, params["blur"], axes=(0, 1), truncate=3)
+        variance = exposure * params["shot_noise"] * signal + exposure**2 * params["read_noise"]
+        noise = np.random.default_rng(params["seed"]).standard_normal(signal.shape, np.float32)
         return np.rint((signal + np.sqrt(variance) * noise).clip(0, 1) * 255).astype(np.uint8)

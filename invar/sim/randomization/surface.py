@@ -6,38 +6,39 @@ import mujoco
 import numpy as np
 
 from invar.sim.randomization.factor import CameraShot
-from invar.sim.randomization.sampling import FactorParams, colour, uniform
+from invar.sim.randomization.sampling import FactorParams, color, uniform
 from invar.sim.randomization.texture_bank import TextureBank
 from invar.sim.scene import TEXTURE_SLOTS, Scene
 
 THINNEST = 1e-4  # m
-Job = tuple[mujoco.MjvGeom, int]  # something to draw, and its surface in a palette
+SurfaceAssignment = tuple[mujoco.MjvGeom, int]  # A geom, and the index of its surface in a palette.
 
 
-def draw_palette(
+def sample_palette(
     rng: np.random.Generator,
-    supplies: TextureBank,
+    bank: TextureBank,
     split: str,
     slots: str,
     textured: float,
     plain: int = 0,
 ) -> list[FactorParams]:
-    """A surface for each texture slot, patterned with chance `textured`, and `plain` more."""
-    chances = [textured] * TEXTURE_SLOTS[slots][0] + [0.0] * plain
+    """Sample a surface for each texture slot, and `plain` more that have no texture.
+
+    Each slot's surface has a texture with the probability `textured`.
+    """
+    probabilities = [textured] * TEXTURE_SLOTS[slots].count + [0.0] * plain
     return [
         {
-            "texture": supplies.draw_picture(rng, split, "textures")
-            if rng.random() < chance
-            else None,
-            "colour": colour(rng),
+            "texture": bank.sample_picture(rng, split, "textures") if rng.random() < p else None,
+            "colour": color(rng),
             "specular": uniform(rng, 0, 0.6),
             "shininess": uniform(rng, 0.1, 0.9),
         }
-        for chance in chances
+        for p in probabilities
     ]
 
 
-def swatches(scene: Scene, geoms: np.ndarray) -> dict[int, int]:
+def group_by_finish(scene: Scene, geoms: np.ndarray) -> dict[int, int]:
     """Number the geoms so that those of one body and one finish are painted alike."""
     model = scene.model
     numbers: dict[tuple[int, int, bytes], int] = {}
@@ -50,37 +51,42 @@ def swatches(scene: Scene, geoms: np.ndarray) -> dict[int, int]:
     }
 
 
-def in_sight(shot: CameraShot, choices: Mapping[int, int]) -> list[Job]:
-    """Those geoms of `choices` whose part shows, so that no texture is made in vain."""
+def assign_visible(shot: CameraShot, choices: Mapping[int, int]) -> list[SurfaceAssignment]:
+    """Pair each geom of `choices` with its surface. Hidden parts are left out, to save textures."""
     part = shot.renderer.scene.geom_part
-    drawn = shot.renderer.drawn_geoms()
+    geoms = shot.renderer.model_geoms()
     return [
-        (geom, choices[id_]) for id_, geom in drawn if id_ in choices and part[id_] in shot.parts
+        (geom, choices[id_]) for id_, geom in geoms if id_ in choices and part[id_] in shot.parts
     ]
 
 
 def paint(
     shot: CameraShot,
-    supplies: TextureBank,
+    bank: TextureBank,
     slots: str,
     palette: list[FactorParams],
-    jobs: list[Job],
+    assignments: list[SurfaceAssignment],
 ) -> None:
-    renderer, size = shot.renderer, TEXTURE_SLOTS[slots][1]
+    renderer = shot.renderer
+    size = TEXTURE_SLOTS[slots].size
     textures = {
-        index: renderer.upload(f"{slots}{index}", supplies.make_picture(texture, size))
-        for index in {index for _, index in jobs}
+        index: renderer.upload(f"{slots}{index}", bank.make_picture(texture, size))
+        for index in {index for _, index in assignments}
         if (texture := palette[index]["texture"])
     }
     material = renderer.scene.model.material("invar/painted").id
-    for geom, index in jobs:
+    for geom, index in assignments:
         surface = palette[index]
         geom.texid = textures.get(index, -1)
         geom.matid = material if surface["texture"] else -1
         geom.rgba[:3] = 1 if surface["texture"] else surface["colour"]
-        geom.texcoord = False  # a mesh's own coordinates cannot address a cube map
-        geom.texuniform, geom.texrepeat[:] = slots == "floor", 1
+        geom.texcoord = False  # A mesh's own coordinates cannot address a cube map.
+        geom.texuniform = slots == "floor"
+        geom.texrepeat[:] = 1
         if geom.type == mujoco.mjtGeom.mjGEOM_MESH:
             # A mesh's size only scales its cube map. Unscaled, a flat one would show rays.
-            geom.texuniform, geom.size[:] = True, 1 / np.maximum(geom.size, THINNEST)
-        geom.specular, geom.shininess, geom.emission = surface["specular"], surface["shininess"], 0
+            geom.texuniform = True
+            geom.size[:] = 1 / np.maximum(geom.size, THINNEST)
+        geom.specular = surface["specular"]
+        geom.shininess = surface["shininess"]
+        geom.emission = 0

@@ -1,4 +1,4 @@
-"""What factors draw from: the texture families, and whatever the user adds or protects."""
+"""Where textures come from, and which geoms they must leave alone."""
 
 import re
 from dataclasses import dataclass
@@ -15,31 +15,37 @@ from invar.sim.scene import Scene
 
 @dataclass(frozen=True)
 class TextureBank:
+    """Procedural textures, the user's photographs, and the patterns of protected geoms."""
+
     textures: AssetFolder | None = None
     backgrounds: AssetFolder | None = None
     photo_share: float = 0.5
     protect: tuple[str, ...] = ()  # patterns for the names of geoms and bodies
 
-    def draw_picture(self, rng: np.random.Generator, split: str, use: str) -> FactorParams:
-        """`use` is "textures" or "backgrounds"."""
-        library = getattr(self, use)
-        if library and rng.random() < self.photo_share:
-            names = library.splits[split]
+    def sample_picture(self, rng: np.random.Generator, split: str, use: str) -> FactorParams:
+        """Choose a photograph or a procedural texture. `use` is "textures" or "backgrounds"."""
+        photos = getattr(self, use)
+        if photos and rng.random() < self.photo_share:
+            names = photos.splits[split]
             return {"photo": names[rng.integers(len(names))], "from": use, "seed": seed(rng)}
         return {"family": str(rng.choice(list(textures.FAMILIES[split]))), "seed": seed(rng)}
 
-    def make_picture(self, drawn: FactorParams, size: int) -> np.ndarray:
-        """(size, size, 3) uint8."""
-        if "photo" not in drawn:
-            return textures.make_texture(drawn, size)
-        path = getattr(self, drawn["from"]).folder / drawn["photo"]
-        return crop_photo(path, drawn["seed"], size, tile=drawn["from"] == "textures")
+    def make_picture(self, params: FactorParams, size: int) -> np.ndarray:
+        """The pixels, (size, size, 3) uint8, of what `sample_picture` chose."""
+        if "photo" not in params:
+            return textures.make_texture(params, size)
+        path = getattr(self, params["from"]).folder / params["photo"]
+        return crop_photo(path, params["seed"], size, tile=params["from"] == "textures")
 
     def paintable(self, scene: Scene, role: str) -> np.ndarray:
         """The geoms of a role that are not protected."""
-        return np.setdiff1d(scene.geoms(role), self.protected(scene))
+        return np.setdiff1d(scene.geoms(role), self._protected_geoms(scene))
 
-    def protected(self, scene: Scene) -> list[int]:
+    def protected_parts(self, scene: Scene) -> list[int]:
+        """The mask ids of the protected geoms."""
+        return scene.geom_part[self._protected_geoms(scene)].tolist()
+
+    def _protected_geoms(self, scene: Scene) -> list[int]:
         return [geom for pattern in self.protect for geom in matching(scene, pattern)]
 
 
@@ -58,4 +64,5 @@ def matching(scene: Scene, pattern: str) -> list[int]:
 
 
 def kind_of(body: str) -> str:
+    """A body's name without its number, such as "can" for "can_2"."""
     return re.sub(r"_\d+$", "", body)

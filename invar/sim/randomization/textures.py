@@ -5,20 +5,21 @@ from collections.abc import Callable
 import numpy as np
 from PIL import Image, ImageDraw
 
-from invar.sim.randomization.sampling import FactorParams, colour
+from invar.sim.randomization.sampling import FactorParams, color
 
 Rng = np.random.Generator
 Pattern = Callable[[Rng, int], np.ndarray]  # -> (size, size) in [0, 1], coloured afterwards
 
 
-def make_texture(drawn: FactorParams, size: int) -> np.ndarray:
-    """(size, size, 3) uint8."""
-    rng = np.random.default_rng(drawn["seed"])
-    colours = np.array([colour(rng) for _ in range(rng.integers(2, 6))])
-    colours += rng.uniform(0, 0.6) * (colours.mean(axis=0) - colours)  # not all are high contrast
-    pattern = _PATTERNS[drawn["family"]](rng, size)
-    stops, levels = np.linspace(0, 1, len(colours)), np.linspace(0, 1, 256)
-    ramp = np.stack([np.interp(levels, stops, channel) for channel in colours.T], axis=-1)
+def make_texture(params: FactorParams, size: int) -> np.ndarray:
+    """A procedural texture, (size, size, 3) uint8, from its family and its seed."""
+    rng = np.random.default_rng(params["seed"])
+    colors = np.array([color(rng) for _ in range(rng.integers(2, 6))])
+    colors += rng.uniform(0, 0.6) * (colors.mean(axis=0) - colors)  # This varies the contrast.
+    pattern = _PATTERNS[params["family"]](rng, size)
+    stops = np.linspace(0, 1, len(colors))
+    levels = np.linspace(0, 1, 256)
+    ramp = np.stack([np.interp(levels, stops, channel) for channel in colors.T], axis=-1)
     pixels = ramp.astype(np.float32).take((pattern.clip(0, 1) * 255).astype(np.uint8), axis=0)
     wear = 1 + rng.uniform(0, 0.4) * (_fractal(rng, size, 8) - 0.5)
     return (pixels * (255 * wear)[..., None]).clip(0, 255).astype(np.uint8)
@@ -28,7 +29,8 @@ def _axes(rng: Rng, size: int, low: float, high: float) -> tuple[np.ndarray, np.
     """Coordinates that cross between `low` and `high` cells, at a random angle."""
     y, x = np.mgrid[:size, :size].astype(np.float32) * (rng.uniform(low, high) / size)
     angle = rng.uniform(0, np.pi) if rng.random() < 0.6 else 0.0
-    cos, sin = float(np.cos(angle)), float(np.sin(angle))
+    cos = float(np.cos(angle))
+    sin = float(np.sin(angle))
     return x * cos + y * sin, y * cos - x * sin
 
 
@@ -91,10 +93,13 @@ def collage(rng: Rng, size: int) -> np.ndarray:
     pen = ImageDraw.Draw(image)
     count = rng.integers(30, 160)
     radii = np.sort(0.02 * size / rng.uniform(0.05, 1, count))[::-1]
-    for radius, (x, y, wide, tall, kind, shade) in zip(radii, rng.random((count, 6)), strict=True):
-        x, y, wide, tall = x * size, y * size, radius * (0.2 + wide), radius * (0.2 + tall)
+    for radius, uniforms in zip(radii, rng.random((count, 6)), strict=True):
+        x, y = uniforms[:2] * size
+        half_width, half_height = radius * (0.2 + uniforms[2:4])
+        kind, shade = uniforms[4:]
         shape = pen.rectangle if kind < 0.6 else pen.ellipse
-        shape((x - wide, y - tall, x + wide, y + tall), fill=int(shade * 255))
+        box = (x - half_width, y - half_height, x + half_width, y + half_height)
+        shape(box, fill=int(shade * 255))
     return np.asarray(image) / 255
 
 
@@ -126,8 +131,9 @@ def zigzag(rng: Rng, size: int) -> np.ndarray:
 
 def mosaic(rng: Rng, size: int) -> np.ndarray:
     x, y = _axes(rng, size, 4, 18)
-    nearest, shade = np.full(x.shape, np.inf), np.zeros(x.shape)
-    sites = rng.random((32, 32, 3))  # in each cell: a point and its shade
+    nearest = np.full(x.shape, np.inf)
+    shade = np.zeros(x.shape)
+    sites = rng.random((32, 32, 3))  # Each cell has a point and its shade.
     for column in (np.floor(x) - 1, np.floor(x), np.floor(x) + 1):
         for row in (np.floor(y) - 1, np.floor(y), np.floor(y) + 1):
             site = sites[column.astype(int) % 32, row.astype(int) % 32]
@@ -145,8 +151,8 @@ def plaid(rng: Rng, size: int) -> np.ndarray:
 
 def ripples(rng: Rng, size: int) -> np.ndarray:
     x, y = _axes(rng, size, 5, 16)
-    centres = rng.random((3, 2)) * [np.ptp(x), np.ptp(y)] + [x.min(), y.min()]
-    distance = np.min([np.hypot(x - across, y - down) for across, down in centres], axis=0)
+    centers = rng.random((3, 2)) * [np.ptp(x), np.ptp(y)] + [x.min(), y.min()]
+    distance = np.min([np.hypot(x - across, y - down) for across, down in centers], axis=0)
     return 0.5 + 0.5 * np.sin(2 * np.pi * distance)
 
 

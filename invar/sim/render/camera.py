@@ -1,7 +1,7 @@
 """Viewpoints: one of the model's cameras, or a free one that looks at the robot."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TypedDict
 
 import mujoco
 import numpy as np
@@ -12,9 +12,20 @@ from invar.sim.render import lens
 ORBIT = "orbit"
 
 
+class CameraParams(TypedDict):
+    """A camera's extrinsics (m, in the world's frame) and intrinsics (pixels)."""
+
+    position: list[float]
+    forward: list[float]
+    up: list[float]
+    projection: str  # pinhole, orthographic or fisheye
+    focal: float
+    principal: list[float]
+
+
 @dataclass(frozen=True)
 class Viewpoint:
-    """Plain JSON, and enough to place the camera again."""
+    """A choice of camera and lens. It is plain JSON, and enough to place the camera again."""
 
     name: str
     fisheye: bool = False
@@ -38,9 +49,9 @@ def names(model: mujoco.MjModel) -> list[str]:
     return [model.camera(index).name or f"camera {index}" for index in range(model.ncam)]
 
 
-def sample_orbit(rng: np.random.Generator, centre: np.ndarray, radius: float) -> list[float]:
-    """From a random side, above the horizon, towards a sphere that mostly fills the frame."""
-    target = centre + radius * rng.uniform(-0.2, 0.2, 3)
+def sample_orbit(rng: np.random.Generator, center: np.ndarray, radius: float) -> list[float]:
+    """Sample a free camera above the horizon, whose frame the given sphere mostly fills."""
+    target = center + radius * rng.uniform(-0.2, 0.2, 3)
     distance = radius * rng.uniform(1.3, 2.3)
     return [*target.tolist(), distance, rng.uniform(0, 360), rng.uniform(-65, -10)]
 
@@ -51,39 +62,41 @@ def look_at(position: np.ndarray, target: np.ndarray) -> list[float]:
     return [*right, *np.cross(right, target - position)]
 
 
-def describe(view: mujoco.MjvScene, height: int, width: int) -> dict[str, Any]:
-    """The pose (m, world frame) and the intrinsics (pixels) that `view` is drawn with."""
-    eye = mujoco.mjv_averageCamera(*view.camera)
-    pixels_per_unit = height / (eye.frustum_top - eye.frustum_bottom)
+def describe(mjv_scene: mujoco.MjvScene, height: int, width: int) -> CameraParams:
+    """The parameters of the camera that `mjv_scene` is rendered with."""
+    gl_camera = mujoco.mjv_averageCamera(*mjv_scene.camera)
+    pixels_per_unit = height / (gl_camera.frustum_top - gl_camera.frustum_bottom)
     return {
-        "position": eye.pos.tolist(),
-        "forward": eye.forward.tolist(),
-        "up": eye.up.tolist(),
-        "projection": "orthographic" if eye.orthographic else "pinhole",
-        "focal": pixels_per_unit * (1 if eye.orthographic else eye.frustum_near),
+        "position": gl_camera.pos.tolist(),
+        "forward": gl_camera.forward.tolist(),
+        "up": gl_camera.up.tolist(),
+        "projection": "orthographic" if gl_camera.orthographic else "pinhole",
+        "focal": pixels_per_unit * (1 if gl_camera.orthographic else gl_camera.frustum_near),
         "principal": [
-            width / 2 - eye.frustum_center * pixels_per_unit,
-            eye.frustum_top * pixels_per_unit,
+            width / 2 - gl_camera.frustum_center * pixels_per_unit,
+            gl_camera.frustum_top * pixels_per_unit,
         ],
     }
 
 
-def project(described: dict[str, Any], points: np.ndarray) -> np.ndarray:
-    """(N, 3) in the world -> (N, 2): pixels x and y, with no fisheye. NaN behind the camera."""
-    forward = np.array(described["forward"])
-    up = np.array(described["up"])
-    offsets = points - described["position"]
+def project(params: CameraParams, points: np.ndarray) -> np.ndarray:
+    """Project world points (N, 3) to pixels (N, 2), with no fisheye. NaN is behind the camera."""
+    forward = np.array(params["forward"])
+    up = np.array(params["up"])
+    offsets = points - params["position"]
     lateral = np.stack([offsets @ np.cross(forward, up), -offsets @ up], axis=1)
     depth = offsets @ forward
-    if described["projection"] == "pinhole":
+    if params["projection"] == "pinhole":
         lateral /= np.where(depth > 0, depth, np.nan)[:, None]
-    return described["principal"] + described["focal"] * lateral
+    return params["principal"] + params["focal"] * lateral
 
 
-def rays(described: dict[str, Any], x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """(N, 3): unit vectors in the world through the pixels (x, y)."""
-    (left, top), fisheye = described["principal"], described["projection"] == "fisheye"
-    across, down = lens.tangents(x - left, y - top, described["focal"], fisheye)
-    forward, up = np.array(described["forward"]), np.array(described["up"])
+def rays(params: CameraParams, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Unit vectors (N, 3) in the world's frame, through the pixels (x, y)."""
+    left, top = params["principal"]
+    fisheye = params["projection"] == "fisheye"
+    across, down = lens.tangents(x - left, y - top, params["focal"], fisheye)
+    forward = np.array(params["forward"])
+    up = np.array(params["up"])
     directions = forward + np.outer(across, np.cross(forward, up)) - np.outer(down, up)
     return directions / np.linalg.norm(directions, axis=1, keepdims=True)

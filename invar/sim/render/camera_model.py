@@ -5,7 +5,7 @@ import io
 import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import NotRequired, TypedDict
 
 import numpy as np
 from PIL import Image, ImageFilter, ImageOps
@@ -14,29 +14,52 @@ from invar._utils.files import Format
 from invar._utils.images import read_image
 from invar.errors import InvarError, first_line
 
-FORMAT = Format("camera-calibration", 1, ("cameras",))
 MAX_BYTES = 100_000_000
 PLATE_SIDE = 1024
 SOFTENING_PX = 0.5
 
 
+class CameraModelRecord(TypedDict):
+    """A `CameraModel` as it is stored."""
+
+    real_camera: NotRequired[str]
+    gain: list[float]
+    offset: list[float]
+    shot_noise: float
+    read_noise: float
+    pixels: int
+    plate_sources: dict[str, list[int]]
+    plate: str | None  # a PNG, in base64
+
+
+class CameraCalibration(TypedDict):
+    """The file that `invar calibrate camera` writes."""
+
+    warnings: list[str]
+    inputs: dict[str, str | None]
+    cameras: dict[str, CameraModelRecord]
+
+
+FORMAT = Format[CameraCalibration]("camera-calibration", 1, ("cameras",))
+
+
 @dataclass(frozen=True, eq=False)
 class CameraModel:
-    """Values are shares of white."""
+    """A real camera's colour grade, noise and background plate. White is 1."""
 
     gain: np.ndarray  # (3,)
     offset: np.ndarray
-    shot_noise: float  # the variance is shot_noise * mean + read_noise
+    shot_noise: float  # The variance is shot_noise * mean + read_noise.
     read_noise: float
-    pixels: int  # in the frames that the noise was measured on
+    pixels: int  # The size of the frames that the noise was measured on.
     plate: Image.Image | None = None
     plate_sources: dict[str, list[int]] = field(default_factory=dict)
 
     def grade(self, image: np.ndarray) -> np.ndarray:
-        return _bytes(image / 255 * self.gain + self.offset)
+        return _to_uint8(image / 255 * self.gain + self.offset)
 
     def over_plate(self, image: np.ndarray, kept: np.ndarray) -> np.ndarray:
-        """`kept` is a bool mask, of any size, of what stays in front of the plate."""
+        """Composite an image over the plate. `kept` is a bool mask, of any size, of what stays."""
         if self.plate is None:
             return image
         size = image.shape[1], image.shape[0]
@@ -46,13 +69,15 @@ class CameraModel:
         return np.asarray(Image.composite(Image.fromarray(image), plate, soft))
 
     def add_noise(self, image: np.ndarray) -> np.ndarray:
-        """A smaller frame has less, as a real one has when it is shrunk to that size."""
-        signal, shrink = image / 255, min(1, image[..., 0].size / self.pixels)
+        """Add sensor noise. A smaller frame gets less, as a real one has once it is shrunk."""
+        signal = image / 255
+        shrink = min(1, image[..., 0].size / self.pixels)
         variance = shrink * (self.shot_noise * signal + self.read_noise)
-        rng = np.random.default_rng(zlib.crc32(image.tobytes()))  # so that it can be drawn again
-        return _bytes(signal + np.sqrt(variance) * rng.standard_normal(image.shape))
+        # The image seeds its own noise, so that it can be rendered again.
+        rng = np.random.default_rng(zlib.crc32(image.tobytes()))
+        return _to_uint8(signal + np.sqrt(variance) * rng.standard_normal(image.shape))
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> CameraModelRecord:
         return {
             "gain": self.gain.round(4).tolist(),
             "offset": self.offset.round(4).tolist(),
@@ -60,17 +85,19 @@ class CameraModel:
             "read_noise": float(f"{self.read_noise:.4g}"),
             "pixels": self.pixels,
             "plate_sources": self.plate_sources,
-            "plate": self.plate and _encode(self.plate),
+            "plate": _encode(self.plate) if self.plate else None,
         }
 
 
 def read_calibration(path: Path) -> dict[str, CameraModel]:
-    """By the name of the simulated camera, which is empty if it was not known."""
+    """A file's cameras, by the name of the simulated camera. An unknown name is empty."""
     fix = "Give --calibration a file from `invar calibrate camera`."
     if not path.is_file() or path.stat().st_size > MAX_BYTES:
-        raise InvarError(f"{path.absolute()} is no file, or is over {MAX_BYTES // 10**6} MB. {fix}")
+        limit = f"{MAX_BYTES // 10**6} MB"
+        raise InvarError(f"{path.absolute()} is not a file, or is over {limit}. {fix}")
     try:
-        cameras = {name: _parse(one, path) for name, one in FORMAT.read(path)["cameras"].items()}
+        entries = FORMAT.read(path)["cameras"]
+        cameras = {name: _parse(entry, path) for name, entry in entries.items()}
         if not cameras:
             raise ValueError("it has no camera")
     except (AttributeError, KeyError, TypeError, ValueError) as error:
@@ -79,19 +106,22 @@ def read_calibration(path: Path) -> dict[str, CameraModel]:
     return cameras
 
 
-def _parse(entry: dict[str, Any], path: Path) -> CameraModel:
-    gain, offset = (np.array(entry[name], float) for name in ("gain", "offset"))
+def _parse(entry: CameraModelRecord, path: Path) -> CameraModel:
+    gain = np.array(entry["gain"], float)
+    offset = np.array(entry["offset"], float)
     noise = np.array([entry["shot_noise"], entry["read_noise"]], float)
     if gain.shape != (3,) or offset.shape != (3,) or not np.isfinite([gain, offset]).all():
         raise ValueError("gain and offset must be three numbers each")
-    if not (((noise >= 0) & (noise <= 1)).all() and (pixels := int(entry["pixels"])) > 0):
+    pixels = int(entry["pixels"])
+    if pixels <= 0 or not ((noise >= 0) & (noise <= 1)).all():
         raise ValueError("the noise must be from 0 to 1, and pixels above 0")
-    shot, read = noise.tolist()
-    if not entry.get("plate"):
-        return CameraModel(gain, offset, shot, read, pixels)
-    plate = read_image(path, PLATE_SIDE, io.BytesIO(base64.b64decode(entry["plate"])))
+    shot_noise, read_noise = noise.tolist()
+    encoded = entry.get("plate")
+    if not encoded:
+        return CameraModel(gain, offset, shot_noise, read_noise, pixels)
+    plate = read_image(path, PLATE_SIDE, io.BytesIO(base64.b64decode(encoded)))
     sources = {name: [int(a), int(b)] for name, (a, b) in entry["plate_sources"].items()}
-    return CameraModel(gain, offset, shot, read, pixels, plate, sources)
+    return CameraModel(gain, offset, shot_noise, read_noise, pixels, plate, sources)
 
 
 def _encode(picture: Image.Image) -> str:
@@ -100,5 +130,5 @@ def _encode(picture: Image.Image) -> str:
     return base64.b64encode(buffer.getvalue()).decode()
 
 
-def _bytes(values: np.ndarray) -> np.ndarray:
+def _to_uint8(values: np.ndarray) -> np.ndarray:
     return np.rint(255 * values.clip(0, 1)).astype(np.uint8)

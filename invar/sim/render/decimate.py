@@ -1,4 +1,4 @@
-"""Lighter meshes to draw. Software rendering is bound by triangles, and CAD models have many.
+"""Mesh decimation. Software rendering is bound by triangles, and CAD models have many.
 
 Only a copy of the model is changed, so mass and contact stay as they were.
 """
@@ -15,8 +15,8 @@ from scipy.spatial import KDTree
 
 from invar._utils.cache import Cache
 
-FEWEST_FACES = 150
-WORTH_TRYING = 400  # faces
+MIN_FACES = 150
+HEAVY_FACES = 400  # A mesh with no more faces than this is left alone.
 ERROR_SAMPLES = 20_000
 ERROR_QUANTILE = 0.99
 CACHE_VERSION = 1
@@ -24,32 +24,28 @@ CACHE_VERSION = 1
 Mesh = tuple[np.ndarray, np.ndarray]  # vertices (V, 3), faces (F, 3)
 
 
-def for_drawing(model: mujoco.MjModel, tolerance: float) -> mujoco.MjModel:
+def decimate_model(model: mujoco.MjModel, tolerance: float) -> mujoco.MjModel:
     """A model whose visible meshes stray about `tolerance` (m) at most from the original's."""
     visible = (model.geom_type == mujoco.mjtGeom.mjGEOM_MESH) & (model.geom_group < 3)
     has_texture = np.append((model.mat_texid >= 0).any(axis=1), False)[model.geom_matid]
     # Decimating would tear the coordinates that a texture is mapped by.
     mapped = {m for m in model.geom_dataid[visible & has_texture] if model.mesh_texcoordnum[m]}
     heavy = [
-        m for m in set(model.geom_dataid[visible]) - mapped if model.mesh_facenum[m] > WORTH_TRYING
+        m for m in set(model.geom_dataid[visible]) - mapped if model.mesh_facenum[m] > HEAVY_FACES
     ]
     if not (heavy and tolerance):
         return model
     light = copy.copy(model)
-    light.mesh_graphadr[:] = -1  # convex hulls are never drawn
+    light.mesh_graphadr[:] = -1  # Convex hulls are never rendered.
     for mesh in heavy:
         vertices = light.mesh_vert[light.mesh_vertadr[mesh] :][: light.mesh_vertnum[mesh]]
         span = slice(light.mesh_faceadr[mesh], light.mesh_faceadr[mesh] + light.mesh_facenum[mesh])
-        fewer_vertices, faces = _cached((vertices, light.mesh_face[span]), tolerance)
-        if (
-            len(faces) < light.mesh_facenum[mesh]
-            and len(fewer_vertices) <= light.mesh_normalnum[mesh]
-        ):
-            count = len(fewer_vertices)
+        fewer_vertices, faces = _simplify_cached((vertices, light.mesh_face[span]), tolerance)
+        count = len(fewer_vertices)
+        if len(faces) < light.mesh_facenum[mesh] and count <= light.mesh_normalnum[mesh]:
             vertices[:count] = fewer_vertices
-            light.mesh_normal[light.mesh_normaladr[mesh] :][:count] = _normals(
-                fewer_vertices, faces
-            )
+            normals = light.mesh_normal[light.mesh_normaladr[mesh] :]
+            normals[:count] = _normals(fewer_vertices, faces)
             light.mesh_face[span][: len(faces)] = light.mesh_facenormal[span][: len(faces)] = faces
             light.mesh_facenum[mesh] = len(faces)
     return light
@@ -58,11 +54,13 @@ def for_drawing(model: mujoco.MjModel, tolerance: float) -> mujoco.MjModel:
 def simplify(mesh: Mesh, tolerance: float) -> Mesh:
     """Merge nearby vertices, then collapse as many edges as leaves the surface in place."""
     # Edge collapse alone stalls on the screw holes and open seams of CAD models.
-    merged = vertices, faces = _merge_vertices(mesh, 2 * tolerance)
+    merged = _merge_vertices(mesh, 2 * tolerance)
+    vertices, faces = merged
     if not len(faces):
         return mesh
-    size = np.ptp(vertices, axis=0).max()  # the library's thresholds suit a mesh of about unit size
-    surface, count = _Surface(merged), FEWEST_FACES
+    size = np.ptp(vertices, axis=0).max()  # The library's thresholds suit a mesh of unit size.
+    surface = _Surface(merged)
+    count = MIN_FACES
     while count < 0.8 * len(faces):
         points, triangles = fast_simplification.simplify(vertices / size, faces, target_count=count)
         candidate = points * size, triangles
@@ -73,13 +71,13 @@ def simplify(mesh: Mesh, tolerance: float) -> Mesh:
 
 
 def _merge_vertices(mesh: Mesh, cell: float) -> Mesh:
-    """One vertex for each cube of side `cell`, at the mean of those in it."""
+    """Vertex clustering: each cube of side `cell` keeps one vertex, at the mean of those in it."""
     _, owner = np.unique(np.floor(mesh[0] / cell), axis=0, return_inverse=True)
     owner = owner.ravel()
     sums = np.stack([np.bincount(owner, axis) for axis in mesh[0].T], axis=1)
     faces = owner[mesh[1]]
     faces = faces[(faces != np.roll(faces, 1, axis=1)).all(axis=1)]
-    # Start each at its lowest corner. Repeats then go, but both sides of a thin wall stay.
+    # Starting each face at its lowest index removes repeats, but keeps both sides of a thin wall.
     faces = np.take_along_axis(faces, (faces.argmin(axis=1)[:, None] + np.arange(3)) % 3, axis=1)
     return sums / np.bincount(owner)[:, None], np.unique(faces, axis=0)
 
@@ -88,7 +86,8 @@ class _Surface:
     """Points spread evenly over a mesh, each with its face's normal."""
 
     def __init__(self, mesh: Mesh) -> None:
-        rng, corners = np.random.default_rng(0), mesh[0][mesh[1]].astype(np.float64)
+        rng = np.random.default_rng(0)
+        corners = mesh[0][mesh[1]].astype(np.float64)
         normals = _face_normals(corners)
         areas = np.linalg.norm(normals, axis=1)
         faces = rng.choice(len(areas), ERROR_SAMPLES, p=areas / areas.sum())
@@ -99,7 +98,7 @@ class _Surface:
         self.tree = KDTree(self.points)
 
     def distance(self, other: "_Surface") -> float:
-        """Both ways, so that a lost part counts as well as a bulge."""
+        """A symmetric distance, so that a lost part counts as well as a bulge."""
         return max(self._distance_to(other), other._distance_to(self))
 
     def _distance_to(self, other: "_Surface") -> float:
@@ -109,7 +108,7 @@ class _Surface:
 
 
 def _face_normals(corners: np.ndarray) -> np.ndarray:
-    """Each as long as twice its face's area."""
+    """The faces' normals, each as long as twice its face's area."""
     return np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
 
 
@@ -119,7 +118,7 @@ def _normals(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
     return normals / np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-20)
 
 
-def _cached(mesh: Mesh, tolerance: float) -> Mesh:
+def _simplify_cached(mesh: Mesh, tolerance: float) -> Mesh:
     settings = f"{CACHE_VERSION} {tolerance} {fast_simplification.__version__}".encode()
     key = settings + mesh[0].tobytes() + mesh[1].tobytes()
     cache = Cache("meshes", evict=False)

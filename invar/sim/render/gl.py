@@ -4,7 +4,8 @@ import os
 import shutil
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 
 from invar.errors import InvarError
 
@@ -28,16 +29,25 @@ INSTALL_LINES = {
 
 @dataclass(frozen=True)
 class GLBackend:
+    """An OpenGL backend that is known to work on this machine."""
+
     name: str  # a value of MUJOCO_GL
     renderer: str  # GL_RENDERER, which shows when EGL has fallen back to software
-    gpus: int = 0  # that EGL can spread workers over
+    gpus: int = 0  # How many GPUs EGL can spread the workers over.
 
     @property
     def is_software(self) -> bool:
         return any(word in self.renderer.lower() for word in ("llvmpipe", "softpipe", "swrast"))
 
     def activate(self, gpu: int = 0) -> None:
-        """Call before the first render. `gpu` counts among CUDA_VISIBLE_DEVICES, as in MuJoCo."""
+        """Choose this backend for the rest of the process. Call it before the first render.
+
+        The environment is left changed on purpose. MuJoCo reads these variables when it is imported
+        and when the first context is made, which must wait for the first render, since a process
+        that is forked after that hangs. PyOpenGL cannot change platform afterwards.
+
+        `gpu` counts among CUDA_VISIBLE_DEVICES, as in MuJoCo.
+        """
         os.environ["MUJOCO_GL"] = self.name
         if self.gpus > 1:
             os.environ.setdefault("MUJOCO_EGL_DEVICE_ID", str(gpu))
@@ -49,12 +59,13 @@ def find_backend() -> GLBackend:
     by_platform = {"linux": ["egl", "osmesa", "glfw"], "darwin": ["cgl", "glfw"]}
     failures = []
     for name in [chosen] if chosen else by_platform.get(sys.platform, ["glfw"]):
-        works, detail = _probe(name)
-        if works:
-            backend = GLBackend(name, detail)
+        try:
+            backend = GLBackend(name, _probe(name))
+        except InvarError as error:
+            failures.append(f"{name}: {error}")
+        else:
             on_gpu = name == "egl" and not backend.is_software
-            return GLBackend(name, detail, count_gpus()) if on_gpu else backend
-        failures.append(f"{name}: {detail}")
+            return replace(backend, gpus=count_gpus()) if on_gpu else backend
     if chosen:
         fix = f"MUJOCO_GL is set to '{chosen}'. Unset it, and invar picks a backend that works."
     elif line := install_line():
@@ -68,7 +79,8 @@ def count_gpus() -> int:
     """The NVIDIA GPUs that this process may use."""
     if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
         return sum(name.strip() not in ("", "-1") for name in visible.split(","))
-    if not (tool := shutil.which("nvidia-smi")):
+    tool = shutil.which("nvidia-smi")
+    if not tool:
         return 0
     listing = subprocess.run([tool, "-L"], capture_output=True, text=True).stdout
     return sum(line.startswith("GPU ") for line in listing.splitlines())
@@ -79,7 +91,9 @@ def install_line() -> str | None:
     return next((line for tool, line in INSTALL_LINES.items() if shutil.which(tool)), None)
 
 
-def _probe(name: str) -> tuple[bool, str]:
+@cache
+def _probe(name: str) -> str:
+    """The backend's GL_RENDERER. A failure raises, so that only successes are remembered."""
     try:
         child = subprocess.run(
             [sys.executable, "-c", _PROBE],
@@ -89,8 +103,8 @@ def _probe(name: str) -> tuple[bool, str]:
             timeout=PROBE_TIMEOUT_S,
         )
     except subprocess.TimeoutExpired:
-        return False, f"no answer in {PROBE_TIMEOUT_S} s"
+        raise InvarError(f"no answer in {PROBE_TIMEOUT_S} s") from None
     if child.returncode == 0:
-        return True, child.stdout.strip().splitlines()[-1]
+        return child.stdout.strip().splitlines()[-1]
     lines = child.stderr.strip().splitlines() or [f"exit code {child.returncode}"]
-    return False, lines[-1][:100].rstrip(".")
+    raise InvarError(lines[-1][:100].rstrip("."))

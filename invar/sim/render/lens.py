@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-WIDENING = 1.25  # its field of view over that of the pinhole camera that it replaces
+WIDENING = 1.25  # The fisheye's field of view, relative to the pinhole camera's that it replaces.
 # Past this angle, the pinhole render that it samples has too few pixels in the middle.
 MAX_ANGLE = np.radians(62)
 
@@ -15,7 +15,7 @@ def fisheye_focal(pinhole_focal: float, height: int, width: int) -> int:
 
 
 def tangents(x: np.ndarray, y: np.ndarray, focal: float, fisheye: bool) -> np.ndarray:
-    """(2, ...): where pixels (x, y), from the principal point, cross the plane at depth 1."""
+    """Where pixels (x, y), from the principal point, cross the plane at depth 1: (2, ...)."""
     angle = np.maximum(np.hypot(x, y) / focal, 1e-9)
     return np.stack([x, y]) / focal * (np.tan(angle) / angle if fisheye else 1)
 
@@ -26,5 +26,6 @@ def fisheye_map(focal: int, height: int, width: int) -> tuple[np.ndarray, float]
     y, x = np.mgrid[:height, :width] + 0.5
     across, down = tangents(x - width / 2, y - height / 2, focal, fisheye=True)
     pinhole = min((width - 1) / 2 / across.max(), (height - 1) / 2 / down.max())
-    rows, columns = (down * pinhole + height / 2), (across * pinhole + width / 2)
+    rows = down * pinhole + height / 2
+    columns = across * pinhole + width / 2
     return rows.astype(np.int32) * width + columns.astype(np.int32), pinhole

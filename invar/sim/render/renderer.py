@@ -1,8 +1,8 @@
-"""Draws a state clean, randomized, and as a mask.
+"""Renders a state in colour, and as a mask.
 
-Appearance is applied to MuJoCo's list of things to draw, and never to the state, so it cannot
-disturb the physics. Edges are smoothed by drawing at twice the size: in software that costs half
-as much as multisampling, and it cannot invent mask ids.
+Appearance is applied to MuJoCo's `MjvScene`, and never to the state, so it cannot disturb the
+physics. Edges are smoothed by supersampling at twice the size: in software that costs half as
+much as multisampling, and it cannot invent mask ids.
 """
 
 import functools
@@ -16,11 +16,11 @@ import numpy as np
 from PIL import Image
 
 from invar.sim.render import camera, lens
-from invar.sim.render.decimate import for_drawing
+from invar.sim.render.decimate import decimate_model
 from invar.sim.scene import DEFORMABLE, OTHER, SKY, Scene
 
 SUPERSAMPLE = 2
-# px a side. Several lights share that area, since each fills a map of its own.
+# This is the side in pixels. Several lights share its area, since each fills a map of its own.
 MAX_SHADOW_MAP = 1024
 MAX_EXTRA_GEOMS = 1000  # clutter, tendon segments, cloth and skins
 _Flag = mujoco.mjtRndFlag
@@ -30,7 +30,7 @@ _DEFORMABLES = (int(mujoco.mjtObj.mjOBJ_FLEX), int(mujoco.mjtObj.mjOBJ_SKIN))
 
 @functools.cache
 def _gl_context() -> Any:
-    """One for the process. Drawing goes to MuJoCo's own buffer, so its size does not matter."""
+    """The process's one context. MuJoCo renders to its own buffer, so the size does not matter."""
     # MuJoCo reads MUJOCO_GL on import, which a user's program may do before a backend is chosen.
     if (name := os.environ.get("MUJOCO_GL")) in ("egl", "osmesa"):
         return importlib.import_module(f"mujoco.{name}").GLContext(16, 16)
@@ -38,31 +38,32 @@ def _gl_context() -> Any:
 
 
 class Renderer:
+    """An offscreen renderer of one scene. Call `set_state`, and then `color` or `mask`."""
+
     def __init__(
         self, scene: Scene, height: int, width: int, mesh_tolerance: float = 0.0015
     ) -> None:
-        self.scene, self.height, self.width = scene, height, width
+        self.scene = scene
+        self.height = height
+        self.width = width
         model = scene.model
         self._rect = mujoco.MjrRect(0, 0, width * SUPERSAMPLE, height * SUPERSAMPLE)
-        model.vis.global_.offwidth, model.vis.global_.offheight = (
-            self._rect.width,
-            self._rect.height,
-        )
+        model.vis.global_.offwidth = self._rect.width
+        model.vis.global_.offheight = self._rect.height
         model.vis.quality.offsamples = 0
         shadow_map = int(MAX_SHADOW_MAP / max(1, model.light_castshadow.sum()) ** 0.5)
         model.vis.quality.shadowsize = min(model.vis.quality.shadowsize, shadow_map)
         # Nothing lies under a floor, and it would only stripe itself with its own shadow.
         model.geom_castshadow[model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE] = False
         _gl_context().make_current()
-        self._context = mujoco.MjrContext(
-            for_drawing(model, mesh_tolerance), mujoco.mjtFontScale.mjFONTSCALE_50
-        )
+        decimated = decimate_model(model, mesh_tolerance)
+        self._context = mujoco.MjrContext(decimated, mujoco.mjtFontScale.mjFONTSCALE_50)
         self._options = mujoco.MjvOption()
-        self._options.sitegroup[:] = 0  # sites are markers, which no real camera sees
+        self._options.sitegroup[:] = 0  # Sites are markers, which no real camera sees.
         self._options.flags[mujoco.mjtVisFlag.mjVIS_RANGEFINDER] = False
-        self.view = mujoco.MjvScene(model, maxgeom=model.ngeom + MAX_EXTRA_GEOMS)
+        self.mjv_scene = mujoco.MjvScene(model, maxgeom=model.ngeom + MAX_EXTRA_GEOMS)
         self._warp: np.ndarray | None = None
-        self._entries = self.view.geoms  # MuJoCo would build this tuple again on every access
+        self._entries = self.mjv_scene.geoms  # MuJoCo builds this tuple again on each access.
 
     def __enter__(self) -> Self:
         return self
@@ -74,53 +75,59 @@ class Renderer:
         _gl_context().make_current()
         self._context.free()
 
-    def look(self, data: mujoco.MjData, viewpoint: camera.Viewpoint) -> dict[str, Any]:
-        """Set up the clean view of a state, undoing any appearance. Describes the camera."""
-        _gl_context().make_current()  # the user's program may have drawn with a context of its own
+    def set_state(self, data: mujoco.MjData, viewpoint: camera.Viewpoint) -> camera.CameraParams:
+        """Set up the clean view of a state, undoing any appearance. Returns the camera's
+        parameters.
+        """
+        _gl_context().make_current()  # The user's program may have made another context current.
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
-        model, view = self.scene.model, self.view
-        everything = mujoco.mjtCatBit.mjCAT_STATIC | mujoco.mjtCatBit.mjCAT_DYNAMIC
-        eye = viewpoint.resolve(model)
-        mujoco.mjv_updateScene(model, data, self._options, None, eye, everything, view)
-        view.flags[_Flag.mjRND_REFLECTION] = False  # it draws the whole scene again
-        view.flags[_Flag.mjRND_SKYBOX] = True
-        for eye in view.camera:
-            eye.frustum_width = 0  # square pixels, whatever the shape of the camera's sensor
-        described = camera.describe(view, self.height, self.width)
+        model = self.scene.model
+        mjv_scene = self.mjv_scene
+        categories = mujoco.mjtCatBit.mjCAT_STATIC | mujoco.mjtCatBit.mjCAT_DYNAMIC
+        mjv_camera = viewpoint.resolve(model)
+        mujoco.mjv_updateScene(model, data, self._options, None, mjv_camera, categories, mjv_scene)
+        mjv_scene.flags[_Flag.mjRND_REFLECTION] = False  # It would render the whole scene again.
+        mjv_scene.flags[_Flag.mjRND_SKYBOX] = True
+        for gl_camera in mjv_scene.camera:
+            gl_camera.frustum_width = 0  # Pixels are square, whatever the sensor's shape.
+        params = camera.describe(mjv_scene, self.height, self.width)
         self._warp = None
-        if viewpoint.fisheye and described["projection"] == "pinhole":
-            described |= self._fit_fisheye(described["focal"])
-        return described
+        if viewpoint.fisheye and params["projection"] == "pinhole":
+            self._use_fisheye(params)
+        return params
 
-    def _fit_fisheye(self, pinhole_focal: float) -> dict[str, Any]:
-        focal = lens.fisheye_focal(pinhole_focal, self.height, self.width)
-        self._warp, wider = lens.fisheye_map(
-            SUPERSAMPLE * focal, self._rect.height, self._rect.width
-        )
-        for eye in self.view.camera:
-            top = eye.frustum_near * self._rect.height / 2 / wider
-            eye.frustum_center, eye.frustum_bottom, eye.frustum_top = 0, -top, top
-        return {
-            "projection": "fisheye",
-            "focal": focal,
-            "principal": [self.width / 2, self.height / 2],
-        }
+    def _use_fisheye(self, params: camera.CameraParams) -> None:
+        """Widen the frustum to what the fisheye samples, and update `params` to that lens."""
+        focal = lens.fisheye_focal(params["focal"], self.height, self.width)
+        height = self._rect.height
+        self._warp, pinhole_focal = lens.fisheye_map(SUPERSAMPLE * focal, height, self._rect.width)
+        for gl_camera in self.mjv_scene.camera:
+            gl_camera.frustum_center = 0
+            gl_camera.frustum_top = gl_camera.frustum_near * height / 2 / pinhole_focal
+            gl_camera.frustum_bottom = -gl_camera.frustum_top
+        params["projection"] = "fisheye"
+        params["focal"] = focal
+        params["principal"] = [self.width / 2, self.height / 2]
 
     def add(
         self, kind: Any, size: np.ndarray, position: np.ndarray, rotation: np.ndarray
     ) -> mujoco.MjvGeom:
         """Add a shape, of half-sides `size`, to this view alone. The mask shows it as scenery."""
-        geom = self._entries[self.view.ngeom]
+        geom = self._entries[self.mjv_scene.ngeom]
         mujoco.mjv_initGeom(geom, kind, size, position, rotation, np.ones(4, np.float32))
         geom.size[:] = size
-        geom.objtype, geom.objid, geom.segid = mujoco.mjtObj.mjOBJ_UNKNOWN, -1, self.view.ngeom
-        geom.category, geom.castshadow, geom.texcoord = mujoco.mjtCatBit.mjCAT_STATIC, True, False
-        self.view.ngeom += 1
+        geom.objtype = mujoco.mjtObj.mjOBJ_UNKNOWN
+        geom.objid = -1
+        geom.segid = self.mjv_scene.ngeom
+        geom.category = mujoco.mjtCatBit.mjCAT_STATIC
+        geom.castshadow = True
+        geom.texcoord = False
+        self.mjv_scene.ngeom += 1
         return geom
 
-    def drawn_geoms(self) -> Iterable[tuple[int, mujoco.MjvGeom]]:
-        """Each visible geom of the model: its id, and its entry in the list to draw."""
-        entries = self._entries[: self.view.ngeom]
+    def model_geoms(self) -> Iterable[tuple[int, mujoco.MjvGeom]]:
+        """Each visible geom of the model: its id, and its entry in `mjv_scene`."""
+        entries = self._entries[: self.mjv_scene.ngeom]
         return ((geom.objid, geom) for geom in entries if geom.objtype == _GEOM)
 
     def upload(self, slot: str, pixels: np.ndarray) -> int:
@@ -131,24 +138,28 @@ class Renderer:
         mujoco.mjr_uploadTexture(model, self._context, index)
         return index
 
-    def colour(self) -> np.ndarray:
-        """(H, W, 3) uint8, still at twice the size."""
+    def color(self) -> np.ndarray:
+        """Render the colour image, (2H, 2W, 3) uint8."""
         pixels = np.empty((self._rect.height, self._rect.width, 3), np.uint8)
-        mujoco.mjr_render(self._rect, self.view, self._context)
+        mujoco.mjr_render(self._rect, self.mjv_scene, self._context)
         mujoco.mjr_readPixels(pixels, None, self._rect, self._context)
         if self._warp is None:
             return pixels[::-1]
         # The lens is symmetric, so it may be applied while the rows are still upside down.
         return pixels.reshape(-1, 3).take(self._warp, axis=0)[::-1]
 
+    look = set_state
+    colour = color
+    view = property(lambda self: self.mjv_scene)
+
     def mask(self) -> np.ndarray:
-        """(H, W) uint16 indices into `scene.parts`, still at twice the size."""
+        """Render the mask, (2H, 2W) uint16, of indices into `scene.parts`."""
         id_flags = [int(_Flag.mjRND_SEGMENT), int(_Flag.mjRND_IDCOLOR)]
-        self.view.flags[id_flags] = True
-        pixels = self.colour()
-        self.view.flags[id_flags] = False
-        parts = np.full(self.view.ngeom + 1, SKY, np.uint16)
-        for geom in self._entries[: self.view.ngeom]:
+        self.mjv_scene.flags[id_flags] = True
+        pixels = self.color()
+        self.mjv_scene.flags[id_flags] = False
+        parts = np.full(self.mjv_scene.ngeom + 1, SKY, np.uint16)
+        for geom in self._entries[: self.mjv_scene.ngeom]:
             if geom.objtype == _GEOM:
                 parts[geom.segid + 1] = self.scene.geom_part[geom.objid]
             else:

@@ -7,7 +7,7 @@ from mink import SO3
 from invar.sim.robots import menagerie
 from invar.sim.robots.robot import Arm, Robot
 
-HAND = "hand/"  # how the names of its bodies start
+HAND = "hand/"  # The prefix of the names of the hand's bodies.
 HOME = (0, 0.4, 0, -1.62, 0, 1.12, 0)
 FINGER_STIFFNESS = 3.0  # N m/rad
 FINGER_TORQUE = 0.7  # N m, as in the real hand
@@ -16,7 +16,7 @@ FINGER_TORQUE = 0.7  # N m, as in the real hand
 WRIST = np.array([-0.009, 0, -0.095])
 PINCH = np.array([0.099, 0.012, 0.01])  # where the fingertips meet the thumb
 PINCH_SLANT = np.radians(25)  # from the palm's normal, at which they reach equally far
-BRACKET_BEND = np.radians(45)  # keeps the arm above the hand when it reaches down
+BRACKET_BEND = np.radians(45)  # This keeps the arm above the hand when it reaches down.
 BRACKET_LENGTH = 0.04
 LENS = np.array([-0.12, 0, -0.125])  # in the tool's frame
 
@@ -47,31 +47,35 @@ POSES = {
 
 
 def build() -> mujoco.MjSpec:
-    spec, hand = menagerie.load("kuka_iiwa_14", "iiwa14"), _build_hand()
+    spec = menagerie.load("kuka_iiwa_14", "iiwa14")
+    hand = _build_hand()
     spec.body("base").pos = (-0.58, 0, 0)
     for joint in spec.joints:
-        # The motors' inertia. Without it the contact solver takes the wrist to be far lighter
-        # than its servos make it, and whatever the hand holds chatters out of it.
+        # This is the motors' inertia. Without it the contact solver takes the wrist to be far
+        # lighter than its servos make it, and whatever the hand holds chatters out of it.
         joint.armature = 2
     # Attaching warns of options that differ.
-    spec.option.cone, spec.option.impratio = hand.option.cone, hand.option.impratio
+    spec.option.cone = hand.option.cone
+    spec.option.impratio = hand.option.impratio
     hand.option.integrator = spec.option.integrator
     spec.attach(hand, prefix=HAND, site="attachment_site")
 
     palm = spec.body(f"{HAND}palm")
     tool = SO3.from_y_radians(np.pi / 2 - PINCH_SLANT) @ SO3.from_z_radians(-np.pi / 2)
     palm.add_site(name="tool", pos=PINCH, quat=tool.wxyz, group=4)
-    # Beside the first finger, where it sees into the gap between the fingers and the thumb.
+    # The camera sits beside the first finger, and sees into the gap between fingers and thumb.
     lens = tool @ SO3.from_rpy_radians(np.radians(145), 0, -np.pi / 2)
     palm.add_camera(name="wrist", pos=PINCH + tool @ LENS, quat=lens.wxyz, fovy=75)
     return spec
 
 
 def _build_hand() -> mujoco.MjSpec:
-    """On its bracket, in the frame of the arm's flange."""
+    """The hand on its bracket, in the frame of the arm's flange."""
     hand = menagerie.load("wonik_allegro", "right_hand")
-    palm, bend = hand.body("palm"), SO3.from_rpy_radians(0, -BRACKET_BEND, np.pi / 2)
-    palm.pos, palm.quat = (0, 0, BRACKET_LENGTH) - bend @ WRIST, bend.wxyz
+    palm = hand.body("palm")
+    bend = SO3.from_rpy_radians(0, -BRACKET_BEND, np.pi / 2)
+    palm.pos = (0, 0, BRACKET_LENGTH) - bend @ WRIST
+    palm.quat = bend.wxyz
     palm.add_geom(
         type=mujoco.mjtGeom.mjGEOM_CAPSULE,
         fromto=(*bend.inverse() @ -palm.pos, *WRIST),
@@ -84,10 +88,11 @@ def _build_hand() -> mujoco.MjSpec:
         actuator.set_to_position(kp=FINGER_STIFFNESS)
         actuator.forcerange = (-FINGER_TORQUE, FINGER_TORQUE)
     for joint in hand.joints:
-        joint.armature = 0.003  # the geared motors, without which light fingers sink into things
+        joint.armature = 0.003  # Without the geared motors' inertia, fingers sink into things.
     for finger in FINGERS:
         for geom in hand.body(f"{finger}_tip").geoms:
-            geom.friction, geom.condim = (1.5, 0.01, 0.001), 4  # rubber
+            geom.friction = (1.5, 0.01, 0.001)  # rubber
+            geom.condim = 4
     return hand
 
 

@@ -19,10 +19,10 @@ HOME = {
 
 def build() -> mujoco.MjSpec:
     spec = menagerie.load("aloha", "aloha")
-    for camera in list(spec.worldbody.cameras):  # the views of people standing far off
+    for camera in list(spec.worldbody.cameras):  # These stand far off, where people would.
         spec.delete(camera)
     for side in HEADINGS:
-        spec.body(f"{side}/base_link").pos[1:] = 0  # on the table, which here has no frame
+        spec.body(f"{side}/base_link").pos[1:] = 0  # It stands on the table, which has no frame.
         spec.body(f"{side}/gripper_link").add_site(
             name=f"{side}/tool", pos=(0.135, 0, -0.003), quat=(1, 0, 1, 0)
         )

@@ -9,8 +9,11 @@ from invar.sim.render.camera import look_at
 from invar.sim.robots.robot import Arm, Robot
 
 Geom = mujoco.mjtGeom
-SHELL, MOTOR, ACCENT = (0.85, 0.86, 0.88, 1), (0.2, 0.21, 0.24, 1), (0.9, 0.45, 0.12, 1)
-Y, Z = (0, 1, 0), (0, 0, 1)
+SHELL = (0.85, 0.86, 0.88, 1)
+MOTOR = (0.2, 0.21, 0.24, 1)
+ACCENT = (0.9, 0.45, 0.12, 1)
+Y = (0, 1, 0)
+Z = (0, 0, 1)
 FINGER_TRAVEL = 0.045
 
 # name, distance from the joint before (m), axis, limit (rad), radius (m), stiffness
@@ -28,19 +31,20 @@ def build() -> mujoco.MjSpec:
     spec = mujoco.MjSpec()
     spec.compiler.degree = False
     # The arm touches the table and the objects, but not itself.
-    spec.default.geom.contype, spec.default.geom.conaffinity = 2, 1
+    spec.default.geom.contype = 2
+    spec.default.geom.conaffinity = 1
     body = spec.worldbody.add_body(name="base", pos=(-0.38, 0, 0))
     body.add_geom(type=Geom.mjGEOM_BOX, size=(0.075, 0.075, 0.006), pos=(0, 0, 0.006), rgba=MOTOR)
     for name, length, axis, limit, radius, stiffness in JOINTS:
-        _rod(body, (0, 0, 0.012), (0, 0, length - 0.01), 0.85 * radius, SHELL)
+        _add_rod(body, (0, 0, 0.012), (0, 0, length - 0.01), 0.85 * radius, SHELL)
         body = body.add_body(name=name, pos=(0, 0, length), gravcomp=1)
         body.add_joint(name=name, axis=axis, range=(-limit, limit), armature=0.1, damping=1)
         half = np.multiply(axis, 1.1 * radius if axis == Y else 0.012)
-        _rod(body, -half, half, radius, MOTOR)
+        _add_rod(body, -half, half, radius, MOTOR)
         if axis == Y:
-            _rod(body, -1.12 * half, 1.12 * half, 0.6 * radius, ACCENT)
-        _servo(spec, name, stiffness, (-limit, limit))
-    spec.joint("elbow").range[0] = 0.3  # straighter than this, IK shakes at the edge of its reach
+            _add_rod(body, -1.12 * half, 1.12 * half, 0.6 * radius, ACCENT)
+        _add_servo(spec, name, stiffness, (-limit, limit))
+    spec.joint("elbow").range[0] = 0.3  # Any straighter, IK shakes at the edge of its reach.
     _add_gripper(spec, body)
     return spec
 
@@ -78,14 +82,16 @@ def _add_gripper(spec: mujoco.MjSpec, hand: mujoco.MjsBody) -> None:
         type=mujoco.mjtEq.mjEQ_JOINT, name1="left_finger", name2="right_finger"
     )
     coupling.data[:5] = (0, 1, 0, 0, 0)
-    _servo(spec, "left_finger", 600, (0, FINGER_TRAVEL))
+    _add_servo(spec, "left_finger", 600, (0, FINGER_TRAVEL))
 
 
-def _rod(body: mujoco.MjsBody, start: Any, end: Any, radius: float, rgba: Any) -> None:
+def _add_rod(body: mujoco.MjsBody, start: Any, end: Any, radius: float, rgba: Any) -> None:
     body.add_geom(type=Geom.mjGEOM_CYLINDER, fromto=(*start, *end), size=(radius, 0, 0), rgba=rgba)
 
 
-def _servo(spec: mujoco.MjSpec, joint: str, stiffness: float, limits: tuple[float, float]) -> None:
+def _add_servo(
+    spec: mujoco.MjSpec, joint: str, stiffness: float, limits: tuple[float, float]
+) -> None:
     actuator = spec.add_actuator(
         name=joint, target=joint, trntype=mujoco.mjtTrn.mjTRN_JOINT, ctrlrange=limits
     )

@@ -20,14 +20,14 @@ MIN_MOVE_S = 0.35
 UP = np.array([0, 0, 1.0])
 
 Motion = Iterator[np.ndarray]
+Controllers = list["IKController"]  # One for each of the robot's arms.
 
 
 def servo(model: mujoco.MjModel, joint: str) -> int:
     """The actuator that drives `joint`."""
     on_a_joint = model.actuator_trntype == mujoco.mjtTrn.mjTRN_JOINT
-    return int(
-        np.flatnonzero(on_a_joint & (model.actuator_trnid[:, 0] == model.joint(joint).id))[0]
-    )
+    drives_it = on_a_joint & (model.actuator_trnid[:, 0] == model.joint(joint).id)
+    return int(np.flatnonzero(drives_it)[0])
 
 
 def go_home(robot: Robot, model: mujoco.MjModel, data: mujoco.MjData) -> None:
@@ -39,30 +39,39 @@ def go_home(robot: Robot, model: mujoco.MjModel, data: mujoco.MjData) -> None:
             data.actuator(actuator).ctrl[:] = control
 
 
-def pilots(robot: Robot, data: mujoco.MjData) -> list["IKController"]:
-    """One for each arm. They write into one control vector, so that they can move together."""
+def arm_controllers(robot: Robot, data: mujoco.MjData) -> Controllers:
+    """A controller for each arm. They share one control vector, so that they can move together."""
     controls = data.ctrl.copy()
     return [IKController(robot, arm, data, controls) for arm in robot.arms]
 
 
 def together(*motions: Motion) -> Motion:
+    """Run several motions at once, until the longest ends."""
     for steps in zip_longest(*motions):
         yield next(controls for controls in reversed(steps) if controls is not None)
 
 
 class IKController:
+    """Moves one arm's tool through task space, by differential inverse kinematics."""
+
     def __init__(self, robot: Robot, arm: Arm, data: mujoco.MjData, controls: np.ndarray) -> None:
-        self.robot, self.arm, self.data, self._controls = robot, arm, data, controls
-        self.index, model = robot.arms.index(arm), robot.model
+        self.robot = robot
+        self.arm = arm
+        self.data = data
+        self._controls = controls
+        self.index = robot.arms.index(arm)
+        model = robot.model
         # IK keeps its own copy of the state: solving on the live one would disturb a grasp.
-        self._plan = mink.Configuration(model, data.qpos[: model.nq].copy())
-        self._reach = mink.FrameTask(arm.tool, "site", 1.0, arm.orientation_cost, lm_damping=0.1)
-        self._posture = mink.PostureTask(model, cost=arm.orientation_cost / 30)
-        self._posture.set_target_from_configuration(self._plan)
+        self._ik_state = mink.Configuration(model, data.qpos[: model.nq].copy())
+        self._tool_task = mink.FrameTask(
+            arm.tool, "site", 1.0, arm.orientation_cost, lm_damping=0.1
+        )
+        self._posture_task = mink.PostureTask(model, cost=arm.orientation_cost / 30)
+        self._posture_task.set_target_from_configuration(self._ik_state)
         self._limits = [mink.ConfigurationLimit(model)]
         self._servos = [servo(model, joint) for joint in arm.home]
         self._joints = [model.joint(joint).qposadr[0] for joint in arm.home]
-        self.pose = self._plan.get_transform_frame_to_world(arm.tool, "site")  # as commanded
+        self.pose = self._ik_state.get_transform_frame_to_world(arm.tool, "site")  # as commanded
 
     def down(self, yaw: float = 0, tilt: float = 0) -> mink.SO3:
         """The tool pointing down, turned by `yaw` from its heading and raised by `tilt` (rad)."""
@@ -71,22 +80,24 @@ class IKController:
     def move(
         self, position: np.ndarray, rotation: mink.SO3 | None = None, speed: float = 1
     ) -> Motion:
-        """Take the tool in a straight line to `position` (m), at a share `speed` of the usual."""
+        """Take the tool in a straight line to `position` (m), at `speed` times the usual speed."""
         start = self.pose
         rotation = start.rotation() if rotation is None else rotation
-        shift, turn = position - start.translation(), rotation.minus(start.rotation())
+        shift = position - start.translation()
+        turn = rotation.minus(start.rotation())
         seconds = max(
             np.linalg.norm(shift) / HAND_SPEED, np.linalg.norm(turn) / TURN_SPEED, MIN_MOVE_S
         )
         for time in np.linspace(0, 1, round(float(seconds) / speed * CONTROL_HZ) + 1)[1:]:
-            share = (1 - np.cos(np.pi * time)) / 2  # gently at both ends
-            self._solve(start.rotation().plus(share * turn), start.translation() + share * shift)
+            share = (1 - np.cos(np.pi * time)) / 2  # The move eases in and out.
+            self._solve_ik(start.rotation().plus(share * turn), start.translation() + share * shift)
             yield self._controls.copy()
 
     def hand(self, pose: str, seconds: float = 0.3) -> Motion:
         """Go to one of the arm's `hand_poses`."""
         goal = {self.robot.model.actuator(k).id: v for k, v in self.arm.hand_poses[pose].items()}
-        actuators, steps = list(goal), round(seconds * CONTROL_HZ)
+        actuators = list(goal)
+        steps = round(seconds * CONTROL_HZ)
         for controls in np.linspace(self._controls[actuators], list(goal.values()), steps + 1)[1:]:
             self._controls[actuators] = controls
             yield self._controls.copy()
@@ -95,11 +106,12 @@ class IKController:
         for _ in range(round(seconds * CONTROL_HZ)):
             yield self._controls.copy()
 
-    def _solve(self, rotation: mink.SO3, position: np.ndarray) -> None:
+    def _solve_ik(self, rotation: mink.SO3, position: np.ndarray) -> None:
         self.pose = mink.SE3.from_rotation_and_translation(rotation, position)
-        self._reach.set_target(self.pose)
-        tasks, dt = [self._reach, self._posture], 1 / CONTROL_HZ
+        self._tool_task.set_target(self.pose)
+        tasks = [self._tool_task, self._posture_task]
+        dt = 1 / CONTROL_HZ
         for _ in range(2):
-            velocity = mink.solve_ik(self._plan, tasks, dt, "daqp", 1e-4, limits=self._limits)
-            self._plan.integrate_inplace(velocity, dt)
-        self._controls[self._servos] = self._plan.q[self._joints]
+            velocity = mink.solve_ik(self._ik_state, tasks, dt, "daqp", 1e-4, limits=self._limits)
+            self._ik_state.integrate_inplace(velocity, dt)
+        self._controls[self._servos] = self._ik_state.q[self._joints]

@@ -8,7 +8,7 @@ from invar.sim.robots import menagerie
 from invar.sim.robots.robot import Arm, Robot
 
 SIDES = {"left": 1, "right": -1}
-PELVIS = (-0.31, 0, 0.072)  # which puts its soles on the floor
+PELVIS = (-0.31, 0, 0.072)  # This puts its soles on the floor.
 STOOP = 0.15  # rad
 GRASP_ANGLE = 0.85  # from the straight fingers towards the palm's normal (rad)
 
@@ -24,8 +24,8 @@ HOME = {
     "wrist_yaw": -1.1,
 }
 # Beyond these, IK presses the arm into the trunk, or whips it through a singular pose.
-LEAST = {"shoulder_roll": 0.25, "shoulder_yaw": -0.9, "elbow": -0.7, "wrist_pitch": -0.9}
-MOST = {"shoulder_roll": 1.2, "shoulder_yaw": 0.6, "elbow": 1.1, "wrist_pitch": 0.9}
+LOWER_LIMITS = {"shoulder_roll": 0.25, "shoulder_yaw": -0.9, "elbow": -0.7, "wrist_pitch": -0.9}
+UPPER_LIMITS = {"shoulder_roll": 1.2, "shoulder_yaw": 0.6, "elbow": 1.1, "wrist_pitch": 0.9}
 FINGER_STIFFNESS = 4  # N m/rad. The model's own is an arm's, and shoots objects out of the hand.
 FINGERS = ("thumb_1", "thumb_2", "index_0", "index_1", "middle_0", "middle_1")
 HAND_POSES = {
@@ -43,21 +43,23 @@ def build() -> mujoco.MjSpec:
     torso.add_camera(name="head", pos=(0.08, 0, 0.42), xyaxes=gaze, fovy=75)
     for side, sign in SIDES.items():
         _equip_hand(spec.body(f"{side}_wrist_yaw_link"), side, sign)
-        least, most = _angles(side, LEAST), _angles(side, MOST)
-        for joint in least:
-            spec.joint(joint).range = sorted((least[joint], most[joint]))
+        lower = _angles(side, LOWER_LIMITS)
+        upper = _angles(side, UPPER_LIMITS)
+        for joint in lower:
+            spec.joint(joint).range = sorted((lower[joint], upper[joint]))
     for actuator in spec.actuators:
         if "hand" in actuator.name:
             actuator.set_to_position(kp=FINGER_STIFFNESS, dampratio=1, inheritrange=True)
     for geom in spec.geoms:
-        if geom.contype:  # it touches the table and the objects, but not itself
+        if geom.contype:  # The robot touches the table and the objects, but not itself.
             geom.contype = 2
     _freeze_all_but_arms(spec)
     return spec
 
 
 def _equip_hand(hand: mujoco.MjsBody, side: str, sign: int) -> None:
-    cos, sin = np.cos(GRASP_ANGLE), sign * np.sin(GRASP_ANGLE)
+    cos = np.cos(GRASP_ANGLE)
+    sin = sign * np.sin(GRASP_ANGLE)
     grasp = np.array([0.14, -0.076 * sign, 0])
     hand.add_site(name=f"{side}_tool", pos=grasp, xyaxes=(0, 0, 1, -sin, -cos, 0))
     lens = np.array([0.07, 0, 0.085])

@@ -7,7 +7,7 @@ from invar.errors import InvarError, first_line
 
 
 def published(name: str, entry: str) -> mujoco.MjSpec:
-    """One named XML of a model. Its default would be a whole scene, with a floor and lights."""
+    """Load one named XML of a model, unchanged. The default would add a floor and lights."""
     try:
         return mujoco_menagerie.get(name).spec(entry)
     except (mujoco_menagerie.MenagerieError, OSError, ValueError) as error:
@@ -18,10 +18,10 @@ def published(name: str, entry: str) -> mujoco.MjSpec:
 
 
 def load(name: str, entry: str) -> mujoco.MjSpec:
-    """That model, ready to be put at a table."""
+    """Load a model as `published` does, and prepare it to stand at a table."""
     spec = published(name, entry)
-    for key in list(spec.keys):  # they would not fit once objects are added
+    for key in list(spec.keys):  # Keyframes would not fit once objects are added.
         spec.delete(key)
-    for body in spec.bodies[1:]:  # as real arms do, or they would sag away from their goals
+    for body in spec.bodies[1:]:  # Real arms compensate gravity too, or they would sag.
         body.gravcomp = 1
     return spec

@@ -9,25 +9,29 @@ import mujoco
 
 @dataclass(frozen=True, kw_only=True)
 class Arm:
+    """One arm of a robot: its joints, its tool frame and its hand."""
+
     home: dict[str, float]
-    """Its joints at rest (rad). Each is driven by a position actuator."""
+    """The arm's joints, and their angles at rest (rad). Each has a position actuator."""
     tool: str
-    """A site where it holds things: z points out of the hand, and the fingers close along y."""
+    """The site where it holds things: z points out of the hand, and the fingers close along y."""
     hand_poses: dict[str, dict[str, float]]
     """Controls by actuator, for "open", "closed" and any other pose."""
     heading: float = 0.0
     """The direction in which it reaches over the table, from the x axis (rad)."""
     orientation_cost: float = 0.3
-    """The miss in position that IK takes to be as bad as a radian (m). Lower for a stiff wrist."""
+    """IK's weight on orientation error, in metres for each radian. Lower it for a stiff wrist."""
     has_fixed_jaw: bool = False
     """Whether only one side of the gripper moves as it opens."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Robot:
+    """A robot's model, its arms, and how the table and cameras are laid out around it."""
+
     name: str
     build: Callable[[], mujoco.MjSpec]
-    """The robot and its own cameras, with the table top at z = 0 and the workspace about (0, 0)."""
+    """Makes the robot and its cameras, with the table top at z = 0 and the workspace at (0, 0)."""
     arms: tuple[Arm, ...]
     workspace: tuple[float, float]
     """Half the sides, along x and y, of the area that it can reach (m)."""
@@ -42,7 +46,7 @@ class Robot:
 
     @cached_property
     def spec(self) -> mujoco.MjSpec:
-        """Built once. Copy it before adding to it."""
+        """The robot's spec, which is built once. Copy it before adding to it."""
         return self.build()
 
     @cached_property

@@ -12,7 +12,7 @@ def build() -> mujoco.MjSpec:
     spec = menagerie.load("robotstudio_so101", "so101")
     spec.body("base").pos = (-0.235, 0, 0)
     spec.actuator("gripper").forcerange = (-GRIP_TORQUE, GRIP_TORQUE)
-    # Far enough from the fixed jaw for that to come down beside an object.
+    # The tool is far enough from the fixed jaw for the jaw to come down beside an object.
     spec.body("gripper").add_site(name="tool", pos=(0.013, 0, -0.098), quat=(0, 1, -1, 0))
     return spec
 
@@ -31,7 +31,7 @@ ROBOT = Robot(
             },
             tool="tool",
             hand_poses={"open": {"gripper": 0.65}, "closed": {"gripper": -0.15}},
-            heading=0.35,  # which leaves the wrist a quarter turn each way
+            heading=0.35,  # This leaves the wrist a quarter turn each way.
             # It can point straight down only within 8 cm of the table.
             orientation_cost=0.03,
             has_fixed_jaw=True,

@@ -1,4 +1,4 @@
-"""What experts and success tests ask about a body."""
+"""Queries on a body's contacts and pose, for experts and success tests."""
 
 import mujoco
 import numpy as np
@@ -32,10 +32,11 @@ def rests_on(data: mujoco.MjData, name: str, support: str) -> bool:
 def extent(data: mujoco.MjData, name: str) -> np.ndarray:
     """How far a body reaches from its origin along its own x, y and z (m)."""
     body = data.body(name)
-    geoms, frame = data.model.geom_bodyid == body.id, body.xmat.reshape(3, 3)
+    geoms = data.model.geom_bodyid == body.id
+    frame = body.xmat.reshape(3, 3)
     turns = frame.T @ data.geom_xmat[geoms].reshape(-1, 3, 3)
-    centres, halves = data.model.geom_aabb[geoms].reshape(-1, 2, 3, 1).swapaxes(0, 1)
-    reach = (turns @ centres + np.abs(turns) @ halves)[..., 0]
+    centers, halves = data.model.geom_aabb[geoms].reshape(-1, 2, 3, 1).swapaxes(0, 1)
+    reach = (turns @ centers + np.abs(turns) @ halves)[..., 0]
     return ((data.geom_xpos[geoms] - body.xpos) @ frame + reach).max(axis=0)
 
 

@@ -5,7 +5,7 @@ import mujoco
 import numpy as np
 
 from invar.sim.objects.shapes import Primitive
-from invar.sim.robots.control import UP, IKController, Motion, together
+from invar.sim.robots.control import UP, Controllers, IKController, Motion, together
 from invar.sim.tasks.bodies import at_rest, touching
 from invar.sim.tasks.tabletop import Tabletop
 from invar.sim.tasks.task import Task
@@ -13,12 +13,13 @@ from invar.sim.tasks.task import Task
 SIDES = (-1, 1)  # of the table along x, in the order of the arms
 BOTTLE_ROOM = 0.06  # the radius kept free for the hand (m)
 CARRY_HEIGHT = 0.15  # of a bottle's base (m)
-NECK_DEPTH = 0.0125  # below the cap's centre (m): a learner that stops a little short still grips
-TILT = 0.8  # leaning back, both hands fit over the bin at once (rad)
+NECK_DEPTH = 0.0125  # m below the cap's centre, so that a policy that stops short still grips
+TILT = 0.8  # rad. Leaning back, both hands fit over the bin at once.
 
 
 def bottle(shape: Primitive) -> None:
-    radius, shoulder = shape.rng.uniform(2.1, 2.7), shape.rng.uniform(7.5, 10.5)
+    radius = shape.rng.uniform(2.1, 2.7)
+    shoulder = shape.rng.uniform(7.5, 10.5)
     shape.drum(radius, 0, shoulder)
     shape.drum(radius + 0.05, 0.3 * shoulder, 0.7 * shoulder, trim=True)
     shape.cone((radius, 1.1), shoulder, 12.5)
@@ -33,22 +34,25 @@ def open_bin(shape: Primitive) -> None:
 
 
 class Bottles(Task):
+    """Succeeds once both bottles rest in the upright bin, and neither touches the robot."""
+
     ROBOTS = ("aloha",)
     FOR_TRANSFER = True
 
     def __init__(self, table: Tabletop) -> None:
         rng = table.rng
-        centre = rng.uniform(-1, 1, 2) * (0.04, 0.15)
-        self.bin = table.add(open_bin, centre, yaw=rng.uniform(-0.4, 0.4))
+        center = rng.uniform(-1, 1, 2) * (0.04, 0.15)
+        self.bin = table.add(open_bin, center, yaw=rng.uniform(-0.4, 0.4))
         floor, wall, *_ = table.spec.body(self.bin).geoms
-        self._half_floor, self._rim = floor.size[:2].copy(), 2 * wall.size[2]
+        self._half_floor = floor.size[:2].copy()
+        self._rim = 2 * wall.size[2]
         radius = float(np.linalg.norm(self._half_floor))
-        table.reserve(centre, radius)
+        table.reserve(center, radius)
 
         self.bottles = []
         for side in SIDES:
-            place = centre
-            while np.linalg.norm(place - centre) < radius + BOTTLE_ROOM:
+            place = center
+            while np.linalg.norm(place - center) < radius + BOTTLE_ROOM:
                 place = np.array([side * rng.uniform(0.08, 0.22), rng.uniform(-0.22, 0.22)])
             self.bottles.append(table.add(bottle, table.reserve(place, BOTTLE_ROOM)))
         self.carried = self.bottles
@@ -64,23 +68,23 @@ class Bottles(Task):
             for name in self.bottles
         )
 
-    def expert(
-        self, rng: np.random.Generator, data: mujoco.MjData, arms: list[IKController]
-    ) -> Motion:
+    def expert(self, rng: np.random.Generator, data: mujoco.MjData, arms: Controllers) -> Motion:
         hands = list(zip(arms, self.bottles, SIDES, strict=True))
         yield from together(*(_pick(data, arm, name) for arm, name, _ in hands))
         yield from together(*(self._place(data, *hand) for hand in hands))
 
     def _inside(self, data: mujoco.MjData, name: str) -> bool:
-        """Its weight is over the bin's floor, and one of its ends is below the rim."""
-        body, frame = data.body(name), data.body(self.bin)
+        """Whether a bottle's centre of mass is over the bin's floor, with an end below the rim."""
+        body = data.body(name)
+        frame = data.body(self.bin)
         points = np.array([body.xipos, body.xpos, _cap(data, name)])
-        centre, *ends = (points - frame.xpos) @ frame.xmat.reshape(3, 3)
-        over_floor = (abs(centre[:2]) < self._half_floor).all()
+        center, *ends = (points - frame.xpos) @ frame.xmat.reshape(3, 3)
+        over_floor = (abs(center[:2]) < self._half_floor).all()
         return bool(over_floor and any(0 < end[2] < self._rim for end in ends))
 
     def _place(self, data: mujoco.MjData, arm: IKController, name: str, side: int) -> Motion:
-        frame, height = data.body(self.bin), _neck(data, name)[2] - data.body(name).xpos[2]
+        frame = data.body(self.bin)
+        height = _neck(data, name)[2] - data.body(name).xpos[2]
         spot = frame.xpos + side * self._half_floor[0] / 2 * frame.xmat[::3] + height * UP
         yield from arm.move(spot + CARRY_HEIGHT * UP, _facing(data, arm, spot), speed=0.7)
         yield from arm.move(spot + 0.012 * UP, speed=0.6)

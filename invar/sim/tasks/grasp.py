@@ -9,7 +9,7 @@ from invar.sim.objects import household
 from invar.sim.objects.household import KINDS, Kind
 from invar.sim.objects.shapes import Primitive
 from invar.sim.robots.allegro import HAND
-from invar.sim.robots.control import IKController, Motion
+from invar.sim.robots.control import Controllers, Motion
 from invar.sim.tasks.bodies import touching, yaw_of
 from invar.sim.tasks.tabletop import TABLE_HEIGHT, Tabletop
 from invar.sim.tasks.task import Task
@@ -60,7 +60,7 @@ def pear(shape: Primitive) -> None:
 
 
 TOO_WIDE = (household.plate, household.pan, household.tray, household.book)
-# Their heading cannot be seen, so a policy could not copy an expert that turned to match it.
+# These kinds' heading cannot be seen, so a policy could not copy an expert that matched it.
 ROUND = (
     *(household.can, household.apple, household.jar, household.funnel, household.candle),
     *(household.flowerpot, household.spool, household.mushroom, bottle, pear),
@@ -68,6 +68,8 @@ ROUND = (
 
 
 class Grasp(Task):
+    """Succeeds once the hand alone holds the object, with its lowest point 10 cm up."""
+
     ROBOTS = ("allegro",)
     SECONDS = 10
     TARGETS: ClassVar[dict[str, tuple[Kind, ...]]] = {
@@ -83,10 +85,10 @@ class Grasp(Task):
     def solved(self, data: mujoco.MjData) -> bool:
         return in_hand(touching(data, self.target)) and _bottom(data, self.target) >= LIFT
 
-    def expert(
-        self, rng: np.random.Generator, data: mujoco.MjData, arms: list[IKController]
-    ) -> Motion:
-        (arm,), target, top = arms, data.body(self.target), _top(data, self.target)
+    def expert(self, rng: np.random.Generator, data: mujoco.MjData, arms: Controllers) -> Motion:
+        (arm,) = arms
+        target = data.body(self.target)
+        top = _top(data, self.target)
         # Objects are longest along their x, so the fingers close across it.
         yaw = (yaw_of(target) + np.pi / 2) % np.pi - np.pi / 2
         x, y, z = target.xipos
@@ -100,6 +102,8 @@ class Grasp(Task):
 
 
 class GraspUnseen(Grasp):
+    """The grasp task, with objects that are in no split of the pretraining data."""
+
     FOR_TRANSFER = True
     TARGETS = dict.fromkeys(KINDS, (bottle, duck, shoe, drill, camera, pear))
 
@@ -114,8 +118,9 @@ def _geoms(model: mujoco.MjModel, body: str) -> np.ndarray:
 
 
 def _bottom(data: mujoco.MjData, body: str) -> float:
-    """The height of its lowest point (m)."""
-    model, floor = data.model, data.model.geom("floor").id
+    """The height of a body's lowest point above the table (m)."""
+    model = data.model
+    floor = data.model.geom("floor").id
     gaps = [mujoco.mj_geomDistance(model, data, floor, g, 10, None) for g in _geoms(model, body)]
     return float(min(gaps) - TABLE_HEIGHT)
 
@@ -123,6 +128,6 @@ def _bottom(data: mujoco.MjData, body: str) -> float:
 def _top(data: mujoco.MjData, body: str) -> float:
     """The height of the highest corner of the boxes around its pieces (m)."""
     geoms = _geoms(data.model, body)
-    centres, halves = np.hsplit(data.model.geom_aabb[geoms], 2)
+    centers, halves = np.hsplit(data.model.geom_aabb[geoms], 2)
     up = data.geom_xmat[geoms, 6:]  # in each piece's own frame
-    return float(max(data.geom_xpos[geoms, 2] + (up * centres + abs(up) * halves).sum(axis=1)))
+    return float(max(data.geom_xpos[geoms, 2] + (up * centers + abs(up) * halves).sum(axis=1)))

@@ -5,12 +5,12 @@ import mujoco
 import numpy as np
 
 from invar.sim.objects import household
-from invar.sim.robots.control import UP, IKController, Motion, together
+from invar.sim.robots.control import UP, Controllers, IKController, Motion, together
 from invar.sim.tasks.bodies import touching
 from invar.sim.tasks.tabletop import Tabletop
 from invar.sim.tasks.task import Task
 
-# The kinds with room for two hands -> which of their pieces both take hold of
+# These kinds have room for two hands. The number is the piece that both take hold of.
 HANDLES: dict[household.Kind, int] = {
     household.hammer: 0,
     household.screwdriver: 0,
@@ -24,12 +24,14 @@ HANDLES: dict[household.Kind, int] = {
 SIDES = ("left", "right")
 CLEAR_HEIGHT = 0.05  # of the object's base (m)
 GRIP_OFFSET = 0.02  # of each hand from the middle of the handle (m)
-GRIP_DEPTH = 0.005  # the fingertips meet first, so they must pass the widest part (m)
-PICK_TILT = 0.55  # much more, and the wrist nears its singularity (rad)
-PASS_TILT = 0.7  # leaning back, the wrist cameras clear each other (rad)
+GRIP_DEPTH = 0.005  # m. The fingertips meet first, so they must pass the widest part.
+PICK_TILT = 0.55  # rad. With much more, the wrist nears its singularity.
+PASS_TILT = 0.7  # rad. Leaning back, the wrist cameras clear each other.
 
 
 class Handover(Task):
+    """Succeeds once the object has passed from hand to hand without touching anything else."""
+
     ROBOTS = ("aloha",)
 
     def __init__(self, table: Tabletop) -> None:
@@ -47,7 +49,7 @@ class Handover(Task):
 
     def solved(self, data: mujoco.MjData) -> bool:
         touched = touching(data, self.object)
-        if touched - self._robot:  # putting it down for the other hand is no handover
+        if touched - self._robot:  # Putting it down for the other hand is not a handover.
             self._given = False
         elif touched >= _fingers(self.giver):
             self._given = True
@@ -55,10 +57,9 @@ class Handover(Task):
         clear = data.body(self.object).xpos[2] > CLEAR_HEIGHT
         return bool(self._given and touched >= _fingers(self.receiver) and alone and clear)
 
-    def expert(
-        self, rng: np.random.Generator, data: mujoco.MjData, arms: list[IKController]
-    ) -> Motion:
-        giver, receiver = arms[self.giver], arms[self.receiver]
+    def expert(self, rng: np.random.Generator, data: mujoco.MjData, arms: Controllers) -> Motion:
+        giver = arms[self.giver]
+        receiver = arms[self.receiver]
         meeting = rng.uniform((-0.03, -0.03, 0.2), (0.03, 0.03, 0.25))
         yield from self._pick(data, giver)
         ready = receiver.down(tilt=PASS_TILT)
@@ -82,7 +83,7 @@ class Handover(Task):
 
     def _pick(self, data: mujoco.MjData, arm: IKController) -> Motion:
         point, yaw = self._grip(data, arm)
-        point[2] = max(point[2], 0.011)  # or the fingertips would strike the table
+        point[2] = max(point[2], 0.011)  # Any lower, the fingertips would strike the table.
         rotation = arm.down(yaw, PICK_TILT)
         yield from arm.move(point + 0.12 * UP - 0.02 * rotation.apply(UP), rotation, speed=0.55)
         yield from _close_on(arm, point, rotation)
@@ -101,6 +102,5 @@ def _close_on(arm: IKController, point: np.ndarray, rotation: mink.SO3) -> Motio
 
 
 def _back_off(arm: IKController, distance: float) -> Motion:
-    yield from arm.move(
-        arm.pose.translation() - distance * arm.pose.rotation().apply(UP), speed=0.7
-    )
+    forward = arm.pose.rotation().apply(UP)
+    yield from arm.move(arm.pose.translation() - distance * forward, speed=0.7)

@@ -5,7 +5,7 @@ import mujoco
 import numpy as np
 
 from invar.sim.objects.shapes import WALL_PANELS, Primitive
-from invar.sim.robots.control import UP, IKController, Motion, together
+from invar.sim.robots.control import UP, Controllers, IKController, Motion, together
 from invar.sim.tasks.bodies import at_rest, touching
 from invar.sim.tasks.tabletop import Tabletop
 from invar.sim.tasks.task import Task
@@ -20,11 +20,14 @@ def mug(shape: Primitive) -> None:
     shape.vessel((3.8, 0), (3.8, 8))
     path = (3.9, 0, 6.6), (6, 0, 6.4), (6.6, 0, 4.4), (5.8, 0, 2.4), (3.9, 0, 1.8)
     shape.rod(0.45, *path, trim=True)
-    for geom in shape.body.geoms:  # hard, or fingertips sink through the thin wall and snag
-        geom.solref, geom.solimp[:2] = (0.01, 1), (0.99, 0.999)
+    for geom in shape.body.geoms:  # Softer contacts let fingertips sink through the thin wall.
+        geom.solref = (0.01, 1)
+        geom.solimp[:2] = (0.99, 0.999)
 
 
 class Mug(Task):
+    """Succeeds once the mug stands upright and still on the table, and has been let go."""
+
     ROBOTS = ("aloha",)
     FOR_TRANSFER = True
 
@@ -35,9 +38,10 @@ class Mug(Task):
         self.carried = [self.mug]
         body = table.spec.body(self.mug)
         panel = next(geom for geom in body.geoms if geom.type == mujoco.mjtGeom.mjGEOM_BOX)
-        self._radius, self._height = panel.pos[0], 2 * panel.pos[2]
+        self._radius = panel.pos[0]
+        self._height = 2 * panel.pos[2]
 
-        # On one of its flat panels, with the handle low on either side, as if it had rolled there.
+        # It lies on a flat panel, with the handle low on either side, as if it had rolled there.
         roll = rng.choice((-2, 2)) * 2 * np.pi / WALL_PANELS
         lying = mink.SO3.from_rpy_radians(0, np.pi / 2, rng.uniform(0, 2 * np.pi))
         body.quat = (lying @ mink.SO3.from_z_radians(roll)).wxyz
@@ -57,13 +61,13 @@ class Mug(Task):
         released = "table" in touched and not touched & self._robot
         return bool(upright) and released and at_rest(data, self.mug)
 
-    def expert(
-        self, rng: np.random.Generator, data: mujoco.MjData, arms: list[IKController]
-    ) -> Motion:
+    def expert(self, rng: np.random.Generator, data: mujoco.MjData, arms: Controllers) -> Motion:
         """Pinch the wall across from the handle, one finger inside, and swing the mug upright."""
-        body, arm = data.body(self.mug), arms[self._arm]
+        body = data.body(self.mug)
+        arm = arms[self._arm]
         grasp = _pose(data, self.mug) @ self._pinch(body.xmat[7] > 0)
-        point, inwards = grasp.translation(), grasp.rotation().apply(UP)
+        point = grasp.translation()
+        inwards = grasp.rotation().apply(UP)
         yield from arm.move(point - 0.06 * inwards + 0.1 * UP, grasp.rotation(), speed=0.55)
         yield from arm.move(point - 0.05 * inwards)
         yield from arm.move(point, speed=0.6)
@@ -89,7 +93,8 @@ class Mug(Task):
 
     def _stand(self, data: mujoco.MjData, arm: IKController, place: np.ndarray) -> Motion:
         """Turn the held mug upright by the shortest way, and take its base to `place`."""
-        held, turn = _pose(data, self.mug), np.empty(4)
+        held = _pose(data, self.mug)
+        turn = np.empty(4)
         mujoco.mju_quatZ2Vec(turn, held.rotation().apply(UP))
         upright = mink.SO3(turn).inverse() @ held.rotation()
         goal = mink.SE3.from_rotation_and_translation(upright, place) @ held.inverse() @ arm.pose

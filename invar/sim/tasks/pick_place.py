@@ -6,7 +6,7 @@ import numpy as np
 from invar.sim.objects import household
 from invar.sim.objects.household import KINDS, Kind
 from invar.sim.objects.shapes import Primitive
-from invar.sim.robots.control import IKController, Motion
+from invar.sim.robots.control import Controllers, Motion
 from invar.sim.tasks.bodies import extent, rests_on, yaw_of
 from invar.sim.tasks.reach import across, nearest, spread
 from invar.sim.tasks.skills import HAND_ROOM, pick, put
@@ -17,7 +17,7 @@ from invar.sim.tasks.task import Task
 TARGET_ROOM = 0.11  # a radius
 TARGET_FLOOR = 0.006
 DENSITY = 1200  # kg/m^3. Contacts are as soft as a body is light, and fingers would sink in.
-INNER_SHARE = 0.7  # of the target's sides: the object's centre must be within it
+INNER_SHARE = 0.7  # The object's centre must be within this share of the target's sides.
 
 # The scale at which each kind fits between the fingers. Those left out are too wide or long, or
 # roll, or catch on a finger as it withdraws.
@@ -56,17 +56,25 @@ def dish(shape: Primitive) -> None:
         shape.box((0.4, 13, 1.6), (7.7 * sign, 0, 0.8), trim=True)
 
 
+def add_graspable(table: Tabletop, kind: Kind, place: np.ndarray) -> str:
+    """Add an object at the size and density that suit a parallel gripper."""
+    name = table.add(kind, place, scale=GRASPABLE[kind])
+    for geom in table.spec.body(name).geoms:
+        geom.density = DENSITY
+    return name
+
+
 class PickPlace(Task):
+    """Succeeds once the object rests well within the target, and touches nothing else."""
+
     ROBOTS = ("builtin", "aloha", "so101")
 
     def __init__(self, table: Tabletop) -> None:
         kinds = [kind for kind in KINDS[table.split] if kind in GRASPABLE]
         kind = kinds[table.rng.integers(len(kinds))]
         start, goal = spread(table, HAND_ROOM, TARGET_ROOM)
-        self.item = table.add(kind, start, scale=GRASPABLE[kind])
+        self.item = add_graspable(table, kind, start)
         self.carried = [self.item]
-        for geom in table.spec.body(self.item).geoms:
-            geom.density = DENSITY
         self.target = table.add((mat, trivet, dish)[table.rng.integers(3)], goal)
         table.scatter(int(table.rng.integers(1, 4)))
 
@@ -76,10 +84,9 @@ class PickPlace(Task):
         inside = np.abs(offset[:2]) < INNER_SHARE * extent(data, self.target)[:2]
         return bool(inside.all()) and rests_on(data, self.item, self.target)
 
-    def expert(
-        self, rng: np.random.Generator, data: mujoco.MjData, arms: list[IKController]
-    ) -> Motion:
-        arm, target = nearest(arms, data.body(self.item).xipos), data.body(self.target)
+    def expert(self, rng: np.random.Generator, data: mujoco.MjData, arms: Controllers) -> Motion:
+        arm = nearest(arms, data.body(self.item).xipos)
+        target = data.body(self.target)
         yield from pick(arm, self.item)
         place = np.append(target.xpos[:2], TARGET_FLOOR * arm.robot.object_scale)
         yield from put(arm, self.item, place, across(arm, place, yaw_of(target)))

@@ -8,7 +8,7 @@ import mujoco
 import numpy as np
 
 from invar.sim.robots import ROBOTS
-from invar.sim.robots.control import IKController, Motion, together
+from invar.sim.robots.control import Controllers, IKController, Motion, together
 from invar.sim.tasks.bodies import yaw_of
 from invar.sim.tasks.reach import above, across, nearest, shoulders, side
 from invar.sim.tasks.tabletop import Tabletop
@@ -18,6 +18,8 @@ MOVES = 3
 
 
 class Play(Task):
+    """Random motions among scattered objects, which give pretraining varied states."""
+
     ROBOTS = tuple(ROBOTS)
     SECONDS = 30
     HAS_GOAL = False
@@ -28,49 +30,49 @@ class Play(Task):
     def solved(self, data: mujoco.MjData) -> bool:
         return False
 
-    def expert(
-        self, rng: np.random.Generator, data: mujoco.MjData, arms: list[IKController]
-    ) -> Motion:
+    def expert(self, rng: np.random.Generator, data: mujoco.MjData, arms: Controllers) -> Motion:
         for turn in rng.integers(len(arms)) + np.arange(MOVES):
             arm = arms[turn % len(arms)]
             on_table = [body for body in map(data.body, self.objects) if body.xipos[2] > 0]
-            own = [body for body in on_table if nearest(arms, body.xipos) is arm]
-            move = (_hover, _shove, _carry)[rng.choice(3, p=(0.25, 0.25, 0.5))] if own else _hover
-            targets = own or on_table or [data.body("table")]
+            reachable = [body for body in on_table if nearest(arms, body.xipos) is arm]
+            move = _hover
+            if reachable:
+                move = (_hover, _shove, _carry)[rng.choice(3, p=(0.25, 0.25, 0.5))]
+            targets = reachable or on_table or [data.body("table")]
             target = targets[rng.integers(len(targets))]
             watching = [_watch(rng, other, target) for other in arms if other is not arm]
             yield from together(move(rng, arm, target), *watching)
 
 
-def _anywhere(rng: np.random.Generator, arm: IKController, height: float) -> np.ndarray:
-    centre, half = side(arm.robot, arm.index)
-    return np.append(rng.uniform(centre - half, centre + half), height)
+def _sample_position(rng: np.random.Generator, arm: IKController, height: float) -> np.ndarray:
+    center, half = side(arm.robot, arm.index)
+    return np.append(rng.uniform(center - half, center + half), height)
 
 
-def _within_reach(arm: IKController, point: np.ndarray) -> np.ndarray:
-    centre, half = side(arm.robot, arm.index)
-    return np.append(point[:2].clip(centre - 1.2 * half, centre + 1.2 * half), max(point[2], 0.018))
+def _clip_to_reach(arm: IKController, point: np.ndarray) -> np.ndarray:
+    center, half = side(arm.robot, arm.index)
+    return np.append(point[:2].clip(center - 1.2 * half, center + 1.2 * half), max(point[2], 0.018))
 
 
 def _leaning(arm: IKController, yaw: float, towards: np.ndarray, tilt: float) -> mink.SO3:
-    """Pointing down, then raised by `tilt` (rad) in the horizontal direction `towards`."""
+    """The downward rotation, raised by `tilt` (rad) in the horizontal direction `towards`."""
     bearing = np.arctan2(towards[1], towards[0])
     return mink.SO3.exp(tilt * np.array([np.sin(bearing), -np.cos(bearing), 0])) @ arm.down(yaw)
 
 
 def _watch(rng: np.random.Generator, arm: IKController, target: mujoco.MjData) -> Motion:
-    centre, _ = side(arm.robot, arm.index)
-    for speed in (1, 0.3):  # out of the way at once, then at leisure
-        position = _anywhere(rng, arm, rng.uniform(0.17, 0.24) * arm.robot.object_scale)
-        position[:2] = np.where(centre, 1.6 * centre, 0.6 * position[:2])
+    center, _ = side(arm.robot, arm.index)
+    for speed in (1, 0.3):  # It gets out of the way at once, and then drifts.
+        position = _sample_position(rng, arm, rng.uniform(0.17, 0.24) * arm.robot.object_scale)
+        position[:2] = np.where(center, 1.6 * center, 0.6 * position[:2])
         towards = target.xipos - position
         rotation = _leaning(arm, rng.uniform(-0.5, 0.5), towards, rng.uniform(0.2, 0.6))
         yield from arm.move(position, rotation, speed)
 
 
-def _hover(rng: np.random.Generator, arm: IKController, _: mujoco.MjData) -> Motion:
+def _hover(rng: np.random.Generator, arm: IKController, target: mujoco.MjData) -> Motion:
     for _ in range(2):
-        position = _anywhere(rng, arm, rng.uniform(0.16, 0.3) * arm.robot.object_scale)
+        position = _sample_position(rng, arm, rng.uniform(0.16, 0.3) * arm.robot.object_scale)
         outwards = position[:2] - shoulders(arm.robot)[arm.index]
         rotation = _leaning(arm, rng.uniform(-1, 1), outwards, rng.uniform(-0.2, 0.8))
         yield from arm.move(position, rotation)
@@ -78,19 +80,22 @@ def _hover(rng: np.random.Generator, arm: IKController, _: mujoco.MjData) -> Mot
 
 
 def _shove(rng: np.random.Generator, arm: IKController, target: mujoco.MjData) -> Motion:
-    robot, heading, rotation = arm.robot, rng.uniform(0, 2 * np.pi), arm.down(rng.uniform(-1, 1))
+    robot = arm.robot
+    heading = rng.uniform(0, 2 * np.pi)
+    rotation = arm.down(rng.uniform(-1, 1))
     along = np.array([np.cos(heading), np.sin(heading), 0]) * robot.object_scale
-    start = _within_reach(arm, target.xipos - 0.09 * along)
-    end = _within_reach(arm, target.xipos + 0.03 * along)
+    start = _clip_to_reach(arm, target.xipos - 0.09 * along)
+    end = _clip_to_reach(arm, target.xipos + 0.03 * along)
     yield from arm.hand("closed")
     for position in (above(robot, start), start, end, above(robot, end)):
         yield from arm.move(position, rotation)
 
 
 def _carry(rng: np.random.Generator, arm: IKController, target: mujoco.MjData) -> Motion:
-    robot, grasp = arm.robot, _within_reach(arm, target.xipos)
+    robot = arm.robot
+    grasp = _clip_to_reach(arm, target.xipos)
     rotation = across(arm, grasp, yaw_of(target))
-    release = _anywhere(rng, arm, grasp[2] + 0.03 * robot.object_scale)
+    release = _sample_position(rng, arm, grasp[2] + 0.03 * robot.object_scale)
     yield from arm.hand("open")
     for position in (above(robot, grasp), grasp):
         yield from arm.move(position, rotation)

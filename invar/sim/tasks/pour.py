@@ -6,7 +6,7 @@ from mink import SO3
 
 from invar.sim.objects.household import COLOURS
 from invar.sim.objects.shapes import Primitive
-from invar.sim.robots.control import UP, IKController, Motion
+from invar.sim.robots.control import UP, Controllers, Motion
 from invar.sim.tasks.bodies import touching
 from invar.sim.tasks.grasp import in_hand
 from invar.sim.tasks.tabletop import Tabletop
@@ -35,6 +35,8 @@ def bowl(shape: Primitive) -> None:
 
 
 class Pour(Task):
+    """Succeeds once most of the beads are in the upright bowl, with the cup still in the hand."""
+
     ROBOTS = ("allegro",)
     FOR_TRANSFER = True
 
@@ -42,12 +44,13 @@ class Pour(Task):
         rng = table.rng
         cup_at = bowl_at = np.zeros(2)
         while np.linalg.norm(cup_at - bowl_at) < APART:
-            cup_at, bowl_at = rng.uniform(*CUP_AREA), rng.uniform(*BOWL_AREA)
+            cup_at = rng.uniform(*CUP_AREA)
+            bowl_at = rng.uniform(*BOWL_AREA)
         self.cup = table.add(cup, table.reserve(cup_at, 0.12))
         self.bowl = table.add(bowl, table.reserve(bowl_at, 0.12))
-        colour = rng.choice(COLOURS)
-        self.beads = [_add_bead(table, cup_at, n, colour) for n in range(rng.integers(6, 9))]
-        table.reserve(cup_at - 0.12 * _towards(APPROACH)[:2], 0.12)  # the hand's way in
+        color = rng.choice(COLOURS)
+        self.beads = [_add_bead(table, cup_at, n, color) for n in range(rng.integers(6, 9))]
+        table.reserve(cup_at - 0.12 * _direction(APPROACH)[:2], 0.12)  # This is the hand's way in.
         table.scatter(int(rng.integers(1, 4)))
 
     def solved(self, data: mujoco.MjData) -> bool:
@@ -57,11 +60,12 @@ class Pour(Task):
         standing = data.body(self.bowl).xmat[8] > 0.95 and "table" in touching(data, self.bowl)
         return held and bool(standing and poured.mean() >= POURED_SHARE)
 
-    def expert(
-        self, rng: np.random.Generator, data: mujoco.MjData, arms: list[IKController]
-    ) -> Motion:
-        (arm,), held, forward = arms, data.body(self.cup), _towards(APPROACH)
-        upright, (radius, height) = arm.down(APPROACH, SIDE_TILT), _size(data, self.cup)
+    def expert(self, rng: np.random.Generator, data: mujoco.MjData, arms: Controllers) -> Motion:
+        (arm,) = arms
+        held = data.body(self.cup)
+        forward = _direction(APPROACH)
+        upright = arm.down(APPROACH, SIDE_TILT)
+        (radius, height) = _rim(data, self.cup)
         grip = held.xpos + 0.01 * forward + max(0.55 * height, LOWEST_GRIP) * UP
         yield from arm.move(held.xpos - 0.11 * forward + (height + 0.09) * UP, upright, speed=0.5)
         yield from arm.move(grip, speed=0.5)
@@ -71,28 +75,29 @@ class Pour(Task):
 
         # Tip the cup over the fingers: over the thumb, the wrist would swing down onto the table.
         # It has shifted in the hand, so steer by its lip and its axis as they are now.
-        outwards, axis = np.cross(forward, UP), held.xmat[2::3]
+        outwards = np.cross(forward, UP)
+        axis = held.xmat[2::3]
         lip = held.xpos + height * axis + radius * outwards - data.site(arm.arm.tool).xpos
         lean = np.arctan2(axis @ outwards, axis @ UP)
-        aim = data.body(self.bowl).xpos + _size(data, self.bowl)[1] * UP - 0.025 * outwards
+        aim = data.body(self.bowl).xpos + _rim(data, self.bowl)[1] * UP - 0.025 * outwards
         for angle, above, speed in POURING:
             turn = SO3.exp((angle - lean) * forward)
             yield from arm.move(aim + above * UP - turn @ lip, turn @ upright, speed)
         yield from arm.wait(1)
 
 
-def _towards(heading: float) -> np.ndarray:
+def _direction(heading: float) -> np.ndarray:
     return np.array([np.cos(heading), np.sin(heading), 0])
 
 
-def _add_bead(table: Tabletop, place: np.ndarray, number: int, colour: np.ndarray) -> str:
-    """The beads start in a spiral, from which they drop to the bottom of the cup."""
-    position = np.append(place, 0.02 + 0.007 * number) + 0.011 * _towards(2.2 * number)
+def _add_bead(table: Tabletop, place: np.ndarray, number: int, color: np.ndarray) -> str:
+    """Add a bead. They start in a spiral, from which they drop to the bottom of the cup."""
+    position = np.append(place, 0.02 + 0.007 * number) + 0.011 * _direction(2.2 * number)
     body = table.spec.worldbody.add_body(name=f"bead_{number}", pos=position)
     body.add_freejoint()
-    # Stiffer than other things, or a falling bead would pass through a thin wall.
+    # Its contacts are stiff, or a falling bead would pass through a thin wall.
     body.add_geom(
-        size=(BEAD_RADIUS, 0, 0), rgba=colour, solref=(0.01, 1), friction=(0.4, 0, 0), priority=1
+        size=(BEAD_RADIUS, 0, 0), rgba=color, solref=(0.01, 1), friction=(0.4, 0, 0), priority=1
     )
     return body.name
 
@@ -106,13 +111,14 @@ def _outline(data: mujoco.MjData, vessel: str) -> np.ndarray:
     return geom.pos + vertices @ SO3(geom.quat).as_matrix().T
 
 
-def _size(data: mujoco.MjData, vessel: str) -> tuple[float, float]:
-    """The radius and the height of its rim (m)."""
+def _rim(data: mujoco.MjData, vessel: str) -> tuple[float, float]:
+    """The radius and the height of a vessel's rim (m)."""
     radius, _, height = _outline(data, vessel).max(axis=0)
     return radius, height
 
 
 def _inside(data: mujoco.MjData, vessel: str, points: np.ndarray) -> np.ndarray:
-    body, (radius, height) = data.body(vessel), _size(data, vessel)
+    body = data.body(vessel)
+    (radius, height) = _rim(data, vessel)
     x, y, z = ((points - body.xpos) @ body.xmat.reshape(3, 3)).T
     return (np.hypot(x, y) < radius) & (z > 0) & (z < height)

@@ -8,7 +8,7 @@ import mujoco
 import numpy as np
 
 from invar.sim.robots import Robot
-from invar.sim.robots.control import IKController
+from invar.sim.robots.control import Controllers, IKController
 from invar.sim.tasks.tabletop import Tabletop
 
 CLEAR_HEIGHT = 0.2  # m, with objects of the usual size
@@ -36,27 +36,30 @@ def side(robot: Robot, index: int) -> tuple[np.ndarray, np.ndarray]:
 def spread(table: Tabletop, *radii: float) -> np.ndarray:
     """Reserve circles that do not overlap, all on one arm's side. Returns their centres."""
     robot = table.robot
-    centre, half = side(robot, int(table.rng.integers(len(robot.arms))))
+    center, half = side(robot, int(table.rng.integers(len(robot.arms))))
     sizes = robot.object_scale * np.array(radii)
     while True:
-        places = table.rng.uniform(centre - half, centre + half, (len(sizes), 2))
+        places = table.rng.uniform(center - half, center + half, (len(sizes), 2))
         circles = list(zip(places, sizes, strict=True))
         if all(np.linalg.norm(a - b) > r + s for (a, r), (b, s) in combinations(circles, 2)):
             return np.array([table.reserve(*circle) for circle in circles])
 
 
-def nearest(arms: list[IKController], point: np.ndarray) -> IKController:
+def nearest(arms: Controllers, point: np.ndarray) -> IKController:
+    """The arm whose shoulder is nearest to `point`."""
     return arms[np.linalg.norm(shoulders(arms[0].robot) - point[:2], axis=1).argmin()]
 
 
 def above(robot: Robot, point: np.ndarray) -> np.ndarray:
+    """The point over `point` at which a hand clears the objects."""
     return np.append(point[:2], CLEAR_HEIGHT * robot.object_scale)
 
 
 def across(arm: IKController, point: np.ndarray, yaw: float, period: float = np.pi) -> mink.SO3:
-    """Pointing down, to close across a line at `yaw`, or any `period` from it (rad).
+    """The downward rotation that closes the fingers across a line at `yaw` (rad).
 
-    Of those, it is the one that turns the wrist least when the arm has swung round to `point`.
+    Yaws a `period` apart are equivalent. This picks the one that turns the wrist least, once the
+    arm has swung round to `point`.
     """
     shoulder = complex(*shoulders(arm.robot)[arm.index])
     swing = float(np.angle(1 - complex(*point[:2]) / shoulder).clip(-MAX_SWING, MAX_SWING))

@@ -9,14 +9,16 @@ from invar.sim.tasks.reach import above, across
 
 # Lengths here are in m, with objects of the usual size.
 HAND_ROOM = 0.08  # the radius to keep free around something to be picked up
-GRASP_DEPTH, LOWEST_GRASP = 0.035, 0.018
-SETTLE_S = 0.2  # servos lag behind their commands
-HELD_WITHIN = 0.1  # an object further than this from the hand has been dropped
+GRASP_DEPTH = 0.035
+LOWEST_GRASP = 0.018
+SETTLE_S = 0.2  # Servos lag behind their commands.
+HELD_WITHIN = 0.1  # An object further than this from the hand has been dropped.
 
 
 def pick(arm: IKController, name: str) -> Motion:
     """Take an upright object from above, across its narrow side, and lift it clear."""
-    body, scale = arm.data.body(name), arm.robot.object_scale
+    body = arm.data.body(name)
+    scale = arm.robot.object_scale
     top = extent(arm.data, name)[2]
     height = max(body.xipos[2], top - GRASP_DEPTH * scale, LOWEST_GRASP * scale)
     grasp = np.append(body.xipos[:2], height)
@@ -52,6 +54,6 @@ def put(arm: IKController, name: str, place: np.ndarray, rotation: mink.SO3) -> 
     yield from lower(arm, name, place, rotation)
     yield from arm.hand("open", 0.5)
     body = arm.data.body(name)
-    if arm.arm.has_fixed_jaw:  # which still touches the object, and would tip it as it rose
+    if arm.arm.has_fixed_jaw:  # That jaw still touches the object, and would tip it as it rose.
         yield from arm.move(np.append(body.xipos[:2], arm.pose.translation()[2]))
     yield from arm.move(above(arm.robot, body.xipos), speed=0.6)

@@ -5,7 +5,7 @@ import numpy as np
 
 from invar.sim.objects.household import COLOURS
 from invar.sim.objects.shapes import Primitive
-from invar.sim.robots.control import IKController, Motion
+from invar.sim.robots.control import Controllers, IKController, Motion
 from invar.sim.tasks.bodies import at_rest, extent, touching
 from invar.sim.tasks.reach import across, nearest, spread
 from invar.sim.tasks.skills import lift, lower, pick
@@ -13,11 +13,15 @@ from invar.sim.tasks.tabletop import Tabletop
 from invar.sim.tasks.task import Task
 
 # Lengths here are in m, with objects of the usual size.
-SQUARE_HALF, TAPE_HALF = 0.06, 0.005
-SQUARE_ROOM, PILE_ROOM, BRUSH_ROOM = 0.09, 0.1, 0.08  # radii
+SQUARE_HALF = 0.06
+TAPE_HALF = 0.005
+SQUARE_ROOM = 0.09  # radii
+PILE_ROOM = 0.1
+BRUSH_ROOM = 0.08
 PILE_RADII = (0.024, 0.03)
-PILE_AHEAD = 0.06  # of the middle of its room, so that the arm can reach behind it
-RUN_UP, STOP_SHORT = 0.035, 0.015
+PILE_AHEAD = 0.06  # The pile is this far off its room's middle, so the arm can reach behind it.
+RUN_UP = 0.035
+STOP_SHORT = 0.015
 LANE = 0.1  # free to each side of the stroke
 STROKES = 2
 
@@ -33,11 +37,14 @@ def chip(shape: Primitive) -> None:
 
 
 class Sweep(Task):
+    """Succeeds once every chip rests on the table within the square."""
+
     ROBOTS = ("builtin", "aloha", "so101")
     SECONDS = 20
 
     def __init__(self, table: Tabletop) -> None:
-        rng, scale = table.rng, table.robot.object_scale
+        rng = table.rng
+        scale = table.robot.object_scale
         self.goal, start, rack = spread(table, SQUARE_ROOM, PILE_ROOM, BRUSH_ROOM)
         pile = start + PILE_AHEAD * scale * (self.goal - start) / np.linalg.norm(self.goal - start)
         for place in np.linspace(start, self.goal, 4):
@@ -57,9 +64,7 @@ class Sweep(Task):
             for name in self.chips
         )
 
-    def expert(
-        self, rng: np.random.Generator, data: mujoco.MjData, arms: list[IKController]
-    ) -> Motion:
+    def expert(self, rng: np.random.Generator, data: mujoco.MjData, arms: Controllers) -> Motion:
         arm = nearest(arms, self.goal)
         yield from pick(arm, self.brush)
         for _ in range(STROKES):
@@ -86,16 +91,16 @@ class Sweep(Task):
         yield from lift(arm, end - RUN_UP * scale * forward)
 
 
-def _add_tape(table: Tabletop, centre: np.ndarray, half: float, tape_half: float) -> None:
-    square = table.spec.worldbody.add_body(name="tape", pos=(*centre, 0))
+def _add_tape(table: Tabletop, center: np.ndarray, half: float, tape_half: float) -> None:
+    square = table.spec.worldbody.add_body(name="tape", pos=(*center, 0))
     table.fixtures.append(square.name)
-    colour = table.rng.choice(COLOURS)
+    color = table.rng.choice(COLOURS)
     for edge in np.array([(1, 0), (-1, 0), (0, 1), (0, -1)]):
         square.add_geom(
             type=mujoco.mjtGeom.mjGEOM_BOX,
             size=(*(tape_half + half * (edge == 0)), 0.0004),
             pos=(*half * edge, 0),
-            rgba=colour,
+            rgba=color,
             contype=0,
             conaffinity=0,
         )

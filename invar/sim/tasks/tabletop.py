@@ -14,7 +14,7 @@ from invar.sim.scene import Scene
 Geom = mujoco.mjtGeom
 TABLE_HEIGHT = 0.72
 FOOTPRINT = 0.068  # the radius that an object of the usual size keeps free (m)
-MESH_SHARE = 0.5  # of scattered objects, when the user has given meshes
+MESH_SHARE = 0.5  # This share of the scattered objects are the user's meshes, if any are given.
 
 # name -> azimuth from the robot's front and elevation (degrees), and distance (m)
 CAMERAS = {
@@ -31,21 +31,28 @@ class Tabletop:
     def __init__(
         self, rng: np.random.Generator, robot: Robot, split: str, meshes: Sequence[Kind] = ()
     ) -> None:
-        self.rng, self.robot, self.split, self.meshes = rng, robot, split, meshes
+        self.rng = rng
+        self.robot = robot
+        self.split = split
+        self.meshes = meshes
         self.spec = spec = robot.spec.copy()
-        self._taken: list[tuple[np.ndarray, float]] = []
+        self._reserved: list[tuple[np.ndarray, float]] = []
         self._count = 0
-        self.fixtures: list[str] = []  # bodies that matter to the task, but cannot move
+        self.fixtures: list[str] = []  # These bodies matter to the task, but cannot move.
         spec.option.timestep = 0.005
         spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
-        # Set here because attaching a model drops its own, and grasps slip without them.
-        spec.option.cone, spec.option.impratio = mujoco.mjtCone.mjCONE_ELLIPTIC, 10
+        # Attaching a model drops its own values of these, and grasps slip without them.
+        spec.option.cone = mujoco.mjtCone.mjCONE_ELLIPTIC
+        spec.option.impratio = 10
         # Clip planes and shadows scale with the extent, which would otherwise follow the objects.
-        spec.stat.extent, spec.stat.center = robot.view_scale, (0, 0, 0.1)
+        spec.stat.extent = robot.view_scale
+        spec.stat.center = (0, 0, 0.1)
         spec.visual.map.shadowclip = 0.8
-        spec.visual.quality.numslices, spec.visual.quality.numstacks = 20, 8
+        spec.visual.quality.numslices = 20
+        spec.visual.quality.numstacks = 8
         spec.visual.quality.numquads = 2
-        spec.default.geom.contype, spec.default.geom.conaffinity = 1, 1
+        spec.default.geom.contype = 1
+        spec.default.geom.conaffinity = 1
         add_room(spec, robot.table)
         _add_cameras(spec, rng, robot)
 
@@ -59,19 +66,19 @@ class Tabletop:
         )
         self._count += 1
         body.add_freejoint()
-        colours = self.rng.choice(COLOURS, 2, replace=False)
-        kind(Primitive(self.spec, body, self.rng, colours, scale * self.robot.object_scale))
+        colors = self.rng.choice(COLOURS, 2, replace=False)
+        kind(Primitive(self.spec, body, self.rng, colors, scale * self.robot.object_scale))
         return body.name
 
     def reserve(self, place: np.ndarray, radius: float) -> np.ndarray:
         """Keep a circle free of whatever is placed later."""
-        self._taken.append((place, radius))
+        self._reserved.append((place, radius))
         return place
 
     def free_place(self, radius: float) -> np.ndarray | None:
         """Reserve a circle somewhere in the workspace, if there is room."""
         for place in self.rng.uniform(-1, 1, (60, 2)) * self.robot.workspace:
-            if all(np.linalg.norm(place - at) > radius + other for at, other in self._taken):
+            if all(np.linalg.norm(place - at) > radius + other for at, other in self._reserved):
                 return self.reserve(place, radius)
         return None
 
@@ -79,9 +86,10 @@ class Tabletop:
         """Add up to `count` objects of this split's kinds, wherever there is room."""
         names = []
         for _ in range(count):
-            own = self.meshes and self.rng.random() < MESH_SHARE
-            kinds = self.meshes if own else KINDS[self.split]
-            if (place := self.free_place(FOOTPRINT * self.robot.object_scale)) is not None:
+            use_mesh = self.meshes and self.rng.random() < MESH_SHARE
+            kinds = self.meshes if use_mesh else KINDS[self.split]
+            place = self.free_place(FOOTPRINT * self.robot.object_scale)
+            if place is not None:
                 names.append(self.add(kinds[int(self.rng.integers(len(kinds)))], place))
         return names
 
@@ -90,8 +98,8 @@ class Tabletop:
 
 
 def add_room(spec: mujoco.MjSpec, table_top: tuple[float, ...]) -> None:
-    """Sky, light, floor and table. `table_top` is its least and greatest x, then y."""
-    world = spec.worldbody
+    """Add the sky, light, floor and table. `table_top` is its least and greatest x, then y."""
+    worldbody = spec.worldbody
     spec.add_texture(
         name="sky",
         type=mujoco.mjtTexture.mjTEXTURE_SKYBOX,
@@ -101,16 +109,17 @@ def add_room(spec: mujoco.MjSpec, table_top: tuple[float, ...]) -> None:
         width=32,
         height=192,
     )
-    spec.visual.headlight.ambient, spec.visual.headlight.diffuse = (0.3,) * 3, (0.35,) * 3
+    spec.visual.headlight.ambient = (0.3,) * 3
+    spec.visual.headlight.diffuse = (0.35,) * 3
     spec.visual.headlight.specular = (0,) * 3
-    world.add_light(
+    worldbody.add_light(
         type=mujoco.mjtLightType.mjLIGHT_DIRECTIONAL,
         pos=(0.5, -0.4, 1.6),
         dir=(-0.5, 0.4, -1.6),
         diffuse=(0.5,) * 3,
         specular=(0.1,) * 3,
     )
-    world.add_geom(
+    worldbody.add_geom(
         name="floor",
         type=Geom.mjGEOM_PLANE,
         size=(2.5, 2.5, 0.5),
@@ -119,7 +128,8 @@ def add_room(spec: mujoco.MjSpec, table_top: tuple[float, ...]) -> None:
     )
     limits = np.reshape(table_top, (2, 2))
     half = np.ptp(limits, axis=1) / 2
-    table, box = world.add_body(name="table", pos=(*limits.mean(axis=1), 0)), Geom.mjGEOM_BOX
+    table = worldbody.add_body(name="table", pos=(*limits.mean(axis=1), 0))
+    box = Geom.mjGEOM_BOX
     table.add_geom(type=box, size=(*half, 0.02), pos=(0, 0, -0.02), rgba=(0.7, 0.62, 0.5, 1))
     for x, y in (half - 0.04) * np.array([(1, 1), (1, -1), (-1, 1), (-1, -1)]):
         ends = (x, y, -TABLE_HEIGHT, x, y, -0.04)

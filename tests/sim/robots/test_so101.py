@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from invar.sim.envs.task_env import TaskEnv
-from invar.sim.robots.control import pilots
+from invar.sim.robots.control import arm_controllers
 from invar.sim.tasks.play import across
 from tests.helpers import real_data
 
@@ -15,7 +15,8 @@ def test_five_joints_reach_each_corner_pointing_down_at_any_yaw(corner):
     env = TaskEnv("so101", "play")
     env.reset(seed=0)
     env.data.qpos[env.robot.model.nq :: 7] += 1  # off the table, out of the way
-    (arm,), tool = pilots(env.robot, env.data), env.data.site("tool")
+    (arm,) = arm_controllers(env.robot, env.data)
+    tool = env.data.site("tool")
     point = np.append(np.multiply(corner, env.robot.workspace), 0.015)
     for yaw in np.linspace(0, np.pi, 6):
         rotation = across(arm, point, yaw)

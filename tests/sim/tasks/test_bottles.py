@@ -5,7 +5,8 @@ from invar.sim.envs.task_env import TaskEnv, run_expert
 from invar.sim.tasks.tabletop import Tabletop
 from tests.helpers import real_data
 
-GRIPPERS, OPEN = [6, 13], 0.037
+GRIPPERS = [6, 13]
+OPEN = 0.037
 
 
 @pytest.fixture
@@ -16,7 +17,8 @@ def env():
 
 def put(env, name, position, quat=(1, 0, 0, 0)):
     joint = env.data.joint(env.scene.model.body(name).jntadr[0])
-    joint.qpos[:], joint.qvel[:] = (*position, *quat), 0
+    joint.qpos[:] = (*position, *quat)
+    joint.qvel[:] = 0
     mujoco.mj_forward(env.scene.model, env.data)
 
 
@@ -26,7 +28,7 @@ def succeeds_from_here(env):
 
 @pytest.mark.parametrize("seed", [0, 1])
 def test_the_expert_succeeds(env, seed):
-    assert run_expert(env, seed)[2]
+    assert run_expert(env, seed).success
 
 
 def test_standing_still_fails(env):
@@ -60,7 +62,8 @@ def test_a_bottle_held_in_the_bin_does_not_count(env):
 def test_only_a_bottle_within_the_walls_counts(env, where, success, monkeypatch):
     monkeypatch.setattr(Tabletop, "scatter", lambda table, count: [])
     env.reset(seed=0)
-    task, (length, width) = env.task, env.task._half_floor
+    task = env.task
+    (length, width) = env.task._half_floor
     put(env, task.bin, (0, 0, 0))
     put(env, task.bottles[0], (-length / 2, 0, 0.012))
     poses = {

@@ -3,7 +3,7 @@ import pytest
 
 from invar.sim.envs.task_env import TaskEnv, run_expert
 from invar.sim.objects.household import KINDS
-from invar.sim.robots.control import pilots
+from invar.sim.robots.control import arm_controllers
 from invar.sim.tasks.bodies import touching
 from invar.sim.tasks.grasp import Grasp, GraspUnseen, _bottom, in_hand
 from tests.helpers import real_data
@@ -18,8 +18,8 @@ def models():
 @pytest.fixture
 def lifted():
     env = TaskEnv("allegro", "grasp")
-    assert run_expert(env, 0)[2]
-    return env, pilots(env.robot, env.data)[0]
+    assert run_expert(env, 0).success
+    return env, arm_controllers(env.robot, env.data)[0]
 
 
 def follow(env, *motions):
@@ -37,7 +37,7 @@ def test_the_expert_lifts_the_object(task, split):
     for seed in range(2):
         env.reset(seed=seed)
         assert not env.task.solved(env.data)
-        assert run_expert(env, seed)[2]
+        assert run_expert(env, seed).success
 
 
 def test_a_dropped_object_fails(lifted):

@@ -3,11 +3,12 @@ import pytest
 
 from invar.sim.envs.task_env import TaskEnv, run_expert
 from invar.sim.objects.household import KINDS
-from invar.sim.robots.control import pilots
+from invar.sim.robots.control import arm_controllers
 from invar.sim.tasks.bodies import touching
 from tests.helpers import real_data
 
-GRIPPERS, OPEN = [6, 13], 0.037
+GRIPPERS = [6, 13]
+OPEN = 0.037
 
 
 @pytest.fixture(autouse=True)
@@ -28,9 +29,10 @@ def succeeds(env, actions):
 
 @pytest.mark.parametrize("split", KINDS)
 def test_the_expert_passes_the_splits_own_objects_both_ways(split):
-    env, givers = TaskEnv("aloha", "handover", split), set()
+    env = TaskEnv("aloha", "handover", split)
+    givers = set()
     for seed in range(4):
-        assert run_expert(env, seed)[2]
+        assert run_expert(env, seed).success
         assert env.task.object.rpartition("_")[0] in [kind.__name__ for kind in KINDS[split]]
         givers.add(env.task.giver)
     assert givers == {0, 1}
@@ -57,8 +59,10 @@ def test_holding_it_in_both_hands_does_not_count(env):
 
 
 def test_passing_it_by_way_of_the_table_does_not_count(env):
-    task, arms = env.task, pilots(env.robot, env.data)
-    giver, receiver = arms[task.giver], arms[task.receiver]
+    task = env.task
+    arms = arm_controllers(env.robot, env.data)
+    giver = arms[task.giver]
+    receiver = arms[task.receiver]
     home = giver.pose
 
     def by_way_of_the_table():

@@ -5,7 +5,8 @@ import pytest
 from invar.sim.envs.task_env import TaskEnv, run_expert
 from tests.helpers import real_data
 
-GRIPPERS, OPEN = [6, 13], 0.037
+GRIPPERS = [6, 13]
+OPEN = 0.037
 
 
 @pytest.fixture
@@ -20,13 +21,14 @@ def succeeds_from_here(env):
 
 def pose_mug(env, lean, height):
     joint = env.data.joint(env.scene.model.body(env.task.mug).jntadr[0])
-    joint.qpos[2:], joint.qvel[:] = (height, np.cos(lean / 2), np.sin(lean / 2), 0, 0), 0
+    joint.qpos[2:] = (height, np.cos(lean / 2), np.sin(lean / 2), 0, 0)
+    joint.qvel[:] = 0
     mujoco.mj_forward(env.scene.model, env.data)
 
 
 @pytest.mark.parametrize("seed", [0, 1])
 def test_the_expert_succeeds(env, seed):
-    assert run_expert(env, seed)[2]
+    assert run_expert(env, seed).success
 
 
 @pytest.mark.parametrize("seed", range(4))

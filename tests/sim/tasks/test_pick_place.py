@@ -5,7 +5,7 @@ import pytest
 
 from invar.sim.envs.task_env import TaskEnv, run_expert
 from invar.sim.objects.household import KINDS
-from invar.sim.robots.control import pilots
+from invar.sim.robots.control import arm_controllers
 from invar.sim.tasks.bodies import at_rest, extent, touching
 from invar.sim.tasks.pick_place import GRASPABLE, TARGET_FLOOR
 from invar.sim.tasks.skills import lower, pick
@@ -25,7 +25,7 @@ def test_the_expert_places_an_object_of_the_split(robot, split):
         real_data("MENAGERIE_ROOT", MODELS[robot])
     env = TaskEnv(robot, "pick_place", split)
     for seed in (0, 1):
-        assert run_expert(env, seed)[2]
+        assert run_expert(env, seed).success
         assert env.task.item.rpartition("_")[0] in [kind.__name__ for kind in KINDS[split]]
 
 
@@ -36,7 +36,7 @@ def test_every_split_has_several_kinds_to_pick():
 def test_a_dropped_object_fails():
     env = TaskEnv("builtin", "pick_place")
     env.reset(seed=0)
-    (arm,) = pilots(env.robot, env.data)
+    (arm,) = arm_controllers(env.robot, env.data)
     assert not succeeds(env, pick(arm, env.task.item))
     assert env.data.body(env.task.item).xpos[2] > 0.1
     assert not succeeds(env, arm.hand("open"), arm.wait(3))
@@ -45,7 +45,8 @@ def test_a_dropped_object_fails():
 def test_the_object_must_be_let_go():
     env = TaskEnv("builtin", "pick_place")
     env.reset(seed=0)
-    (arm,), item = pilots(env.robot, env.data), env.task.item
+    (arm,) = arm_controllers(env.robot, env.data)
+    item = env.task.item
     place = np.append(env.data.body(env.task.target).xpos[:2], TARGET_FLOOR - 0.004)
     assert not succeeds(env, pick(arm, item), lower(arm, item, place, arm.down()), arm.wait(2))
     assert env.task.target in touching(env.data, item)
@@ -56,7 +57,8 @@ def test_the_object_must_be_let_go():
 def test_the_edge_of_the_target_does_not_count(share, solved):
     env = TaskEnv("builtin", "pick_place")
     env.reset(seed=0)
-    (arm,), target = pilots(env.robot, env.data), env.data.body(env.task.target)
+    (arm,) = arm_controllers(env.robot, env.data)
+    target = env.data.body(env.task.target)
     along = share * extent(env.data, env.task.target)[0] * target.xmat[::3]
     address = env.scene.model.body(env.task.item).jntadr[0]
     env.data.joint(address).qpos[:3] = target.xpos + along + (0, 0, 0.01)
@@ -67,7 +69,8 @@ def test_the_edge_of_the_target_does_not_count(share, solved):
 def test_an_object_dropped_onto_the_target_fails():
     env = TaskEnv("builtin", "pick_place")
     env.reset(seed=0)
-    (arm,), item = pilots(env.robot, env.data), env.task.item
+    (arm,) = arm_controllers(env.robot, env.data)
+    item = env.task.item
     above = env.data.body(env.task.target).xpos + np.array([0, 0, 0.12])
     assert not succeeds(env, pick(arm, item), arm.move(above), arm.hand("open"), arm.wait(4))
     assert env.task.solved(env.data)

@@ -1,3 +1,5 @@
+from functools import cache
+
 import numpy as np
 import pytest
 
@@ -10,6 +12,7 @@ from tests.helpers import real_data
 MODELS = {"aloha": "aloha", "so101": "robotstudio_so101", "g1": "unitree_g1"}
 
 
+@cache
 def play(robot, seed):
     """Each step's controls, and where its tools and objects are."""
     if robot in MODELS:
@@ -20,15 +23,15 @@ def play(robot, seed):
     for action in env.expert():
         env.step(action)
         tools = np.array([env.data.site(arm.tool).xpos for arm in env.robot.arms])
-        things = np.array([env.data.body(name).xpos for name in env.task.objects])
-        steps.append((action, tools, things))
+        objects = np.array([env.data.body(name).xpos for name in env.task.objects])
+        steps.append((action, tools, objects))
     return [np.array(series) for series in zip(*steps, strict=True)]
 
 
 @pytest.mark.parametrize("robot", ["builtin", *MODELS])
 def test_play_moves_objects(robot):
     episodes = [play(robot, seed)[2] for seed in range(3)]
-    assert sum(np.abs(things[-1] - things[0]).max() > 0.02 for things in episodes) >= 2
+    assert sum(np.abs(objects[-1] - objects[0]).max() > 0.02 for objects in episodes) >= 2
 
 
 @pytest.mark.parametrize("robot", ["aloha", "g1"])
@@ -37,8 +40,8 @@ def test_two_arms_both_move_and_keep_apart(robot):
         _, tools, _ = play(robot, seed)
         assert (np.ptp(tools, axis=0).max(axis=1) > 0.05).all()
         assert np.linalg.norm(tools[:, 0] - tools[:, 1], axis=1).min() > 0.12
-    centres = [side(ROBOTS[robot], index)[0] for index in (0, 1)]
-    assert (np.sum(centres * shoulders(ROBOTS[robot]), axis=1) > 0).all()
+    centers = [side(ROBOTS[robot], index)[0] for index in (0, 1)]
+    assert (np.sum(centers * shoulders(ROBOTS[robot]), axis=1) > 0).all()
 
 
 def test_the_arm_never_whips_round():

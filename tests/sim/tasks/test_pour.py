@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from invar.sim.envs.task_env import TaskEnv, run_expert
-from invar.sim.robots.control import pilots
+from invar.sim.robots.control import arm_controllers
 from tests.helpers import real_data
 
 
@@ -20,16 +20,25 @@ def put(env, body, position):
     mujoco.mj_forward(env.scene.model, env.data)
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_the_expert_pours_the_beads(env, seed):
+def pour(env, seed):
     env.reset(seed=seed)
     assert not env.task.solved(env.data)
-    assert run_expert(env, seed)[2]
+    assert run_expert(env, seed).success
 
 
-def test_a_dropped_cup_fails(env):
-    assert run_expert(env, 0)[2]
-    (arm,) = pilots(env.robot, env.data)
+def test_the_expert_pours_the_beads(env):
+    pour(env, 1)
+
+
+def test_one_spilled_bead_is_allowed_but_neither_two_nor_a_dropped_cup(env):
+    pour(env, 0)
+    poured = env.data.qpos.copy()
+    for bead, side, solved in zip(env.task.beads, (-1, 1), (True, False), strict=False):
+        put(env, bead, env.data.body(env.task.bowl).xpos + np.array([0.13 * side, 0, 0.01]))
+        assert env.task.solved(env.data) == solved
+
+    env.data.qpos[:] = poured
+    (arm,) = arm_controllers(env.robot, env.data)
     aside = arm.pose.translation() + np.array([0, -0.2, 0.05])
     for action in arm.move(aside, speed=0.5):
         env.step(action)
@@ -38,13 +47,6 @@ def test_a_dropped_cup_fails(env):
         for action in motion:
             env.step(action)
     assert not env.task.solved(env.data)
-
-
-def test_one_spilled_bead_is_allowed_but_not_two(env):
-    assert run_expert(env, 0)[2]
-    for bead, side, solved in zip(env.task.beads, (-1, 1), (True, False), strict=False):
-        put(env, bead, env.data.body(env.task.bowl).xpos + np.array([0.13 * side, 0, 0.01]))
-        assert env.task.solved(env.data) == solved
 
 
 def test_beads_in_the_cup_do_not_count_though_it_is_in_the_bowl(env):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from invar.sim.envs.task_env import TaskEnv, run_expert
-from invar.sim.robots.control import pilots
+from invar.sim.robots.control import arm_controllers
 from invar.sim.tasks.bodies import extent, touching
 from invar.sim.tasks.skills import lower, pick
 from tests.helpers import real_data
@@ -28,18 +28,20 @@ def test_the_expert_stacks(robot):
     if robot in MODELS:
         real_data("MENAGERIE_ROOT", MODELS[robot])
     env = TaskEnv(robot, "stack")
-    assert all(run_expert(env, seed)[2] for seed in (0, 1))
+    assert all(run_expert(env, seed).success for seed in (0, 1))
 
 
 def test_a_dropped_block_fails(env):
-    (arm,) = pilots(env.robot, env.data)
+    (arm,) = arm_controllers(env.robot, env.data)
     assert not succeeds(env, pick(arm, env.task.top))
     assert env.data.body(env.task.top).xpos[2] > 0.1
     assert not succeeds(env, arm.hand("open"), arm.wait(3))
 
 
 def test_the_block_must_be_let_go(env):
-    (arm,), top, base = pilots(env.robot, env.data), env.task.top, env.task.base
+    (arm,) = arm_controllers(env.robot, env.data)
+    top = env.task.top
+    base = env.task.base
     place = np.append(env.data.body(base).xpos[:2], extent(env.data, base)[2] - 0.004)
     assert not succeeds(env, pick(arm, top), lower(arm, top, place, arm.down()), arm.wait(2))
     assert base in touching(env.data, top)
@@ -47,7 +49,9 @@ def test_the_block_must_be_let_go(env):
 
 
 def test_a_block_against_the_side_fails(env):
-    (arm,), top, base = pilots(env.robot, env.data), env.task.top, env.data.body(env.task.base)
+    (arm,) = arm_controllers(env.robot, env.data)
+    top = env.task.top
+    base = env.data.body(env.task.base)
     apart = extent(env.data, top)[0] + extent(env.data, base.name)[0] - 0.001
     joint = env.data.joint(env.scene.model.body(top).jntadr[0])
     joint.qpos[:] = *(base.xpos + apart * base.xmat[::3]), *base.xquat

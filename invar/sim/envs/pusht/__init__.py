@@ -1,1 +1,1 @@
-"""Push-T: gym-pusht's physics, drawn by MuJoCo. Lengths are in its pixels, with y downwards."""
+"""Push-T: gym-pusht's physics, rendered by MuJoCo. Lengths are in its pixels, with y down."""

@@ -1,6 +1,5 @@
 """Push-T as one of our environments."""
 
-import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,19 +7,25 @@ import mujoco
 import numpy as np
 from gymnasium import spaces
 
+from invar._utils.processes import environment
 from invar.sim.envs.base import Observation, SimEnv
-from invar.sim.envs.pusht import drawing
-from invar.sim.envs.pusht.expert import Expert
+from invar.sim.envs.pusht.expert import PushTExpert
+from invar.sim.envs.pusht.scene import FROM_ABOVE, HALF_ARENA, TABLE, build_scene
 from invar.sim.envs.pusht.tee import ARENA, to_qpos
 
-MAX_STEPS = 300  # as gym-pusht registers it
+MAX_STEPS = 300  # This is the limit that gym-pusht registers.
 
 
 class PushT(SimEnv):
-    """An action is where the pusher should go, at 10 Hz. Success is a coverage above 0.95."""
+    """A round pusher must push a T-shaped block onto a goal.
+
+    An action is where the pusher should go, at 10 Hz. Success is a coverage above 0.95.
+    """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
-    workspace, table, fixed_view = (drawing.HALF,) * 2, drawing.TABLE, drawing.FROM_ABOVE
+    workspace = (HALF_ARENA,) * 2
+    table = TABLE
+    fixed_view = FROM_ABOVE
 
     def __init__(
         self,
@@ -29,20 +34,23 @@ class PushT(SimEnv):
         size: tuple[int, int] = (256, 256),
     ) -> None:
         super().__init__(render_mode, camera, size)
-        os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
-        from gym_pusht.envs import PushTEnv
+        with environment({"PYGAME_HIDE_SUPPORT_PROMPT": "1"}):  # pygame reads it on import.
+            from gym_pusht.envs import PushTEnv
 
         self.physics = PushTEnv(obs_type="state")
-        self.scene, self.own_cameras, self.arm_controls = drawing.build_scene(), [], [0, 1]
+        self.scene = build_scene()
+        self.own_cameras = []
+        self.arm_controls = [0, 1]
         self.action_space = spaces.Box(0, ARENA, (2,), np.float64)
-        anywhere = spaces.Box(-np.inf, np.inf, (2,), np.float64)
-        self.observation_space: Any = spaces.Dict({"qpos": anywhere, "qvel": anywhere})
+        unbounded = spaces.Box(-np.inf, np.inf, (2,), np.float64)
+        self.observation_space: Any = spaces.Dict({"qpos": unbounded, "qvel": unbounded})
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
         super().reset(seed=seed)
-        self.data, self._steps = mujoco.MjData(self.scene.model), 0
+        self.data = mujoco.MjData(self.scene.model)
+        self._steps = 0
         return self._observe(*self.physics.reset(seed=seed, options=options)), {"success": False}
 
     def step(self, action: np.ndarray) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
@@ -50,13 +58,13 @@ class PushT(SimEnv):
         state, _, success, _, info = self.physics.step(np.clip(action, 0, ARENA).astype(float))
         self._steps += 1
         outcome = {"success": bool(success), "coverage": info["coverage"]}
-        out_of_time = self._steps >= MAX_STEPS
-        return self._observe(state, info), float(success), bool(success), out_of_time, outcome
+        truncated = self._steps >= MAX_STEPS
+        return self._observe(state, info), float(success), bool(success), truncated, outcome
 
     def expert(self) -> Iterator[np.ndarray]:
         self._check_reset()
         block = self.physics.block
-        return Expert(self.physics.get_obs, block.moment / block.mass).actions()
+        return PushTExpert(self.physics.get_obs, block.moment / block.mass).actions()
 
     def _observe(self, state: np.ndarray, info: dict[str, Any]) -> Observation:
         self.data.qpos[:] = to_qpos(state)

@@ -11,102 +11,118 @@ import shapely
 
 from invar.sim.envs.pusht.tee import (
     ARENA,
-    CENTRE,
+    CENTER,
     GOAL,
     OUTLINE,
     PUSHER_RADIUS,
     cross,
-    place,
-    turn,
-    wrap,
+    rotate,
+    to_arena,
+    wrap_angle,
 )
 
-SPOT_SPACING, CORNER_MARGIN = 4, 6
-STAND_OFF = 32  # of the pusher's centre from the edge, where an approach begins
-LENGTHS = np.geomspace(1.5, 260, 36)  # of the pusher's travel
+CONTACT_SPACING = 4
+CORNER_MARGIN = 6
+STAND_OFF = 32  # An approach begins with the pusher's centre this far from the edge.
+LENGTHS = np.geomspace(1.5, 260, 36)  # px of the pusher's travel
 LARGEST_TURN = np.radians(110)  # in one push
-ANGLE_COST = 55  # px a radian: about how far the block's mass lies from its centre
-FIRST_PUSHES = 60  # those that are tried with every second one
+ANGLE_COST = 55  # px/rad, which is about the block's radius of gyration
+FIRST_PUSHES = 60  # This many first pushes are tried with every second push.
 TRAVEL_COST = 0.02  # px of error that is worth a px of pushing
 ORBIT_COST = 0.004
 
 
-class Spots(NamedTuple):
-    """Places on the outline, in the block's frame."""
+class ContactPoints(NamedTuple):
+    """Contact points on the outline, with their inward normals, in the block's frame."""
 
     point: np.ndarray  # (S, 2)
     inwards: np.ndarray  # (S, 2)
 
 
 class Push(NamedTuple):
+    """One planned push: a contact point and direction in the block's frame, and when to stop."""
+
     point: np.ndarray
     inwards: np.ndarray
-    target: np.ndarray  # the pose at which to let go
+    target: np.ndarray  # The block's pose at which to let go.
 
 
-def _spots() -> Spots:
-    points, normals = [], []
+def _contact_points() -> ContactPoints:
+    points = []
+    normals = []
     for start, end in zip(OUTLINE, np.roll(OUTLINE, -1, axis=0), strict=True):
         length = np.linalg.norm(end - start)
         along = (end - start) / length
-        count = round((length - 2 * CORNER_MARGIN) / SPOT_SPACING) // 2 * 2 + 1
+        count = round((length - 2 * CORNER_MARGIN) / CONTACT_SPACING) // 2 * 2 + 1
         for distance in np.linspace(CORNER_MARGIN, length - CORNER_MARGIN, count):
             points.append(start + distance * along)
             normals.append([-along[1], along[0]])
-    point, inwards = np.array(points), np.array(normals)
+    point = np.array(points)
+    inwards = np.array(normals)
     # In a hollow corner, the pusher would meet the other edge first.
     room = shapely.distance(shapely.Polygon(OUTLINE), shapely.points(point - STAND_OFF * inwards))
     fits = room > PUSHER_RADIUS + 5
-    return Spots(point[fits], inwards[fits])
+    return ContactPoints(point[fits], inwards[fits])
 
 
-SPOTS = _spots()
+CONTACTS = _contact_points()
 
 
-def error(pose: np.ndarray, target: np.ndarray = GOAL) -> np.ndarray:
+def pose_error(pose: np.ndarray, target: np.ndarray = GOAL) -> np.ndarray:
     """About how far the block's points are from their places (px)."""
-    shift = place(CENTRE, pose) - place(CENTRE, target)
-    angle = ANGLE_COST * wrap(pose[..., 2] - target[..., 2])
+    shift = to_arena(CENTER, pose) - to_arena(CENTER, target)
+    angle = ANGLE_COST * wrap_angle(pose[..., 2] - target[..., 2])
     return np.sqrt(np.square(shift).sum(axis=-1) + angle**2)
 
 
 def arcs(point: np.ndarray, inwards: np.ndarray, travel: np.ndarray, inertia: float) -> np.ndarray:
-    """(..., 3): where pushes leave the block, in its frame before them. `inertia` is over mass."""
-    lever = cross(point - CENTRE, inwards)
+    """The block's pose (..., 3) after each push, in its frame before that push.
+
+    `inertia` is the block's moment of inertia divided by its mass.
+    """
+    lever = cross(point - CENTER, inwards)
     slide = travel / (1 + lever**2 / inertia)
     angle = slide * lever / inertia
-    chord = turn(inwards, angle / 2) * (slide * np.sinc(angle / (2 * np.pi)))[..., None]
-    return np.concatenate([CENTRE + chord - turn(CENTRE, angle), angle[..., None]], axis=-1)
+    chord = rotate(inwards, angle / 2) * (slide * np.sinc(angle / (2 * np.pi)))[..., None]
+    return np.concatenate([CENTER + chord - rotate(CENTER, angle), angle[..., None]], axis=-1)
 
 
-def follow(pose: np.ndarray, motion: np.ndarray) -> np.ndarray:
+def compose(pose: np.ndarray, motion: np.ndarray) -> np.ndarray:
+    """The pose after `motion`, which is given in the block's own frame."""
     angle = pose[..., 2:] + motion[..., 2:]
-    return np.concatenate([place(motion[..., :2], pose), angle], axis=-1)
+    return np.concatenate([to_arena(motion[..., :2], pose), angle], axis=-1)
 
 
 class Planner:
+    """A two-step lookahead search over contact points and push lengths."""
+
     def __init__(self, inertia: float) -> None:
-        motions = arcs(SPOTS.point[:, None], SPOTS.inwards[:, None], LENGTHS, inertia)
-        self.spot, length = np.nonzero(abs(motions[..., 2]) < LARGEST_TURN)
-        self.motions, self.travel = motions[self.spot, length], LENGTHS[length]
-        self.start = (SPOTS.point - STAND_OFF * SPOTS.inwards)[self.spot]
+        motions = arcs(CONTACTS.point[:, None], CONTACTS.inwards[:, None], LENGTHS, inertia)
+        self.contact, length = np.nonzero(abs(motions[..., 2]) < LARGEST_TURN)
+        self.motions = motions[self.contact, length]
+        self.travel = LENGTHS[length]
+        self.start = (CONTACTS.point - STAND_OFF * CONTACTS.inwards)[self.contact]
 
     def choose(self, pusher: np.ndarray, pose: np.ndarray) -> Push:
-        """The first of the best two pushes. It must bring the block nearer to the goal itself."""
+        """The first push of the best sequence of two. It must make progress by itself, too."""
         after, cost = self._options(pusher, pose)
-        best_of_each = np.lexsort((cost, self.spot))[np.unique(self.spot, return_index=True)[1]]
-        first = best_of_each[np.argsort(cost[best_of_each])[:FIRST_PUSHES]]
+        _, group_starts = np.unique(self.contact, return_index=True)
+        best_per_contact = np.lexsort((cost, self.contact))[group_starts]
+        first = best_per_contact[np.argsort(cost[best_per_contact])[:FIRST_PUSHES]]
         first = np.unique(np.clip(first[:, None] + [-2, 0, 1], 0, len(cost) - 1))
-        left = error(after[first])
-        totals = [
-            min(now, self._options(place(self.start[one], after[one]), after[one])[1].min() + 1)
-            for one, now in zip(first, left, strict=True)
-        ]
-        best = first[np.argmin(totals + cost[first] - 0.85 * left)]
-        return Push(SPOTS.point[self.spot[best]], SPOTS.inwards[self.spot[best]], after[best])
+        remaining = pose_error(after[first])
+        totals = []
+        for index, error in zip(first, remaining, strict=True):
+            _, second_cost = self._options(to_arena(self.start[index], after[index]), after[index])
+            totals.append(min(error, second_cost.min() + 1))
+        best = first[np.argmin(totals + cost[first] - 0.85 * remaining)]
+        contact = self.contact[best]
+        return Push(CONTACTS.point[contact], CONTACTS.inwards[contact], after[best])
 
     def _options(self, pusher: np.ndarray, pose: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        after, start = follow(pose, self.motions), place(self.start, pose)
+        """The pose that each candidate push leads to, and its cost."""
+        after = compose(pose, self.motions)
+        start = to_arena(self.start, pose)
         outside = (abs(start - ARENA / 2) > ARENA / 2 + STAND_OFF - PUSHER_RADIUS).any(axis=-1)
         effort = TRAVEL_COST * self.travel + ORBIT_COST * np.linalg.norm(start - pusher, axis=-1)
-        return after, error(after) + effort + 1000 * outside
+        return after, pose_error(after) + effort + 1000 * outside

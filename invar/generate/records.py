@@ -1,0 +1,84 @@
+"""What rendered and real pairs share: a sample's JSON record, and the writing of a shard."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NotRequired, TypedDict
+
+import numpy as np
+
+from invar.data.shards import Sample, Shard, write_shard
+from invar.generate.plan import ShardPlan
+from invar.sim.randomization import Appearance, CameraShot, TextureBank
+from invar.sim.workers import heartbeat
+
+
+class PartRecord(TypedDict):
+    """What one id of a mask shows."""
+
+    name: str
+    role: str
+    protected: NotRequired[bool]  # Training keeps protected scenery, as it does the foreground.
+    ignored: NotRequired[bool]  # A real pair has no label for it.
+
+
+class ShotRecord(TypedDict):
+    """The state and the camera that a pair shows."""
+
+    step: int
+    scene_hash: str
+    camera: dict[str, Any]  # The fields of a `Viewpoint` and of its `CameraParams`.
+    state: dict[str, list[float]]
+    action: list[float] | None
+    mask_ids: dict[int, PartRecord]
+
+
+class PairRecord(ShotRecord):
+    """A sample's JSON record. A real pair has `twin`, and lacks the other optional keys."""
+
+    robot: str
+    task: str
+    split: str
+    episode: str
+    episode_seed: NotRequired[int]
+    success: NotRequired[bool | None]
+    appearance: NotRequired[list[Appearance]]
+    twin: NotRequired[str]
+
+
+def describe_shot(
+    shot: CameraShot, bank: TextureBank, step: int, qpos: np.ndarray, action: np.ndarray | None
+) -> ShotRecord:
+    scene = shot.renderer.scene
+    parts: dict[int, PartRecord] = {
+        id_: {"name": scene.parts[id_].name, "role": scene.parts[id_].role}
+        for id_ in sorted(shot.parts)
+    }
+    for id_ in shot.parts.intersection(bank.protected_parts(scene)):
+        parts[id_]["protected"] = True
+    return {
+        "step": step,
+        "scene_hash": scene.hash,
+        "camera": {**vars(shot.viewpoint), **shot.camera},
+        "state": {"qpos": qpos.tolist()},
+        "action": None if action is None else action.tolist(),
+        "mask_ids": parts,
+    }
+
+
+def write_timed_shard(
+    out: Path, plan: ShardPlan, samples: Iterable[Sample], rejected: Counter[str]
+) -> Shard:
+    """Write a shard, with a heartbeat for each sample. `rejected` is read after the last one."""
+    stats: dict[str, Any] = {}
+
+    def timed() -> Iterator[Sample]:
+        started = time.process_time()
+        for sample in samples:
+            yield sample
+            heartbeat(1)
+        stats["rejected"] = dict(rejected)
+        stats["cpu_seconds"] = round(time.process_time() - started, 2)
+
+    return write_shard(out, plan.name, plan.split, timed(), stats)
