@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 from invar.config import load
-from invar.data.shards import Corpus
-from invar.generate import RenderConfig
+from invar.generate import RenderConfig, rerender
 from invar.generate.pairs import make_samples
 from invar.generate.plan import ShardPlan, plan_shards, share_of_job
 from invar.generate.rerender import rerender_sample
@@ -63,6 +62,7 @@ class Glare(Faulty):
     ("fault", "reason"),
     [(Nudge, "misaligned"), (Cover, "misaligned"), (Blackout, "black"), (Glare, "blown out")],
 )
+@pytest.mark.slow
 def test_the_label_check_rejects_and_counts_what_a_faulty_factor_spoils(monkeypatch, fault, reason):
     monkeypatch.setitem(randomization.FACTORS, "fault", fault)
     written, rejected = samples(RenderSetup(config(cameras="[overhead]")))
@@ -74,6 +74,7 @@ def test_sound_pairs_pass_the_label_check():
     assert not samples(RenderSetup(config(fisheye_share=0.5, draws=2)))[1]
 
 
+@pytest.mark.slow
 def test_states_and_clean_views_are_bit_identical_across_appearance_seeds(monkeypatch):
     first, _ = samples(RenderSetup(config()))
     usual = ShardPlan.rng
@@ -107,6 +108,7 @@ def test_jobs_share_out_every_shard_once(jobs):
     assert sum(plan.count for plan in plans) == 48
 
 
+@pytest.mark.slow
 def test_a_sample_with_everything_in_it_is_rendered_again_byte_for_byte(tmp_path):
     for name in ("wedge", "ramp", "chock"):
         (tmp_path / f"{name}.obj").write_text(WEDGE)
@@ -134,14 +136,16 @@ def test_a_sample_with_everything_in_it_is_rendered_again_byte_for_byte(tmp_path
     assert [rerender_sample(fresh, sample) for sample in reversed(written)] == written[::-1]
 
 
-def test_inspect_reports_films_and_redraws(tmp_path, corpus_path):
+@pytest.mark.slow
+def test_inspect_reports_films_and_redraws(tmp_path, corpus, monkeypatch):
     video = tmp_path / "an épisode.mp4"
-    key = "val-000000-00003"
-    flags = "--video", video, "--key", key, "--redraw", 2, "--sheet", tmp_path / "sheet.jpg"
-    output = run_cli("inspect", corpus_path, *flags)
+    later = (sample for sample in corpus.samples("val", 99) if sample.record["step"] > 5)
+    sample = min(later, key=lambda sample: sample.record["step"])
+    monkeypatch.setattr(rerender, "MAX_VIDEO_FRAMES", sample.record["step"] + 20)
+    flags = "--video", video, "--key", sample.key, "--redraw", 2, "--sheet", tmp_path / "sheet.jpg"
+    output = run_cli("inspect", corpus.folder, *flags)
     for expected in ("builtin 48", "core-hours", "kB a pair", "passed the gate", "6 of 6"):
         assert expected in output
-    sample = Corpus.open(corpus_path).find(key)
     with av.open(str(video)) as container:
         frames = [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
     pair = np.hstack([sample.clean(), sample.randomized()]).astype(int)

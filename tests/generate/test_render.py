@@ -27,6 +27,17 @@ from tests.helpers import (
     wait_for,
 )
 
+# Six shards of few pairs, for the tests that render a whole corpus in real processes.
+SMALL = "--config", TINY, "--pairs", 14, "--holdout-limit", 1, "--pairs-per-shard", 3
+
+
+@pytest.fixture(scope="module")
+def small_corpus(shared):
+    def build(folder):
+        run_cli("render", *SMALL, "--out", folder, "--workers", 2)
+
+    return Corpus.open(shared("small corpus", build))
+
 
 def tiny(**overrides):
     return load(RenderConfig, "render", str(TINY), overrides)
@@ -76,8 +87,9 @@ def test_splits_share_no_episode_object_or_appearance_family(corpus):
     assert len({record["camera"]["name"] for record in records(corpus, "train")}) == 5
 
 
-def test_ctrl_c_then_a_kill_then_other_workers_give_the_same_bytes(tmp_path, corpus):
-    arguments = "--config", TINY, "--out", tmp_path, "--workers", 1
+@pytest.mark.slow
+def test_ctrl_c_then_a_kill_then_other_workers_give_the_same_bytes(tmp_path, small_corpus):
+    arguments = *SMALL, "--out", tmp_path, "--workers", 1
     process = start("render", *arguments)
     wait_for((tmp_path / "train-000000.json").exists, process)
     os.killpg(process.pid, signal.SIGINT)
@@ -92,43 +104,47 @@ def test_ctrl_c_then_a_kill_then_other_workers_give_the_same_bytes(tmp_path, cor
     process.kill()
     finish(process, -signal.SIGKILL)  # It returns only once no worker holds the output open.
 
-    invar(ROOT / "data_gen/render_pairs.py", *arguments[:4], "--workers", 3, program="python")
-    assert tars(tmp_path) == tars(corpus.folder)
+    invar(ROOT / "data_gen/render_pairs.py", *arguments[:-2], "--workers", 3, program="python")
+    assert tars(tmp_path) == tars(small_corpus.folder)
     assert (tmp_path / "train-000000.tar").stat().st_mtime_ns == kept
 
 
 @pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP], ids=["dies", "hangs"])
-def test_a_worker_that_fails_is_replaced(tmp_path, corpus, fault):
+@pytest.mark.slow
+def test_a_worker_that_fails_is_replaced(tmp_path, small_corpus, fault):
     flags = "--workers", 2, "--worker-timeout", 8
-    process = start("render", "--config", TINY, "--out", tmp_path, *flags)
+    process = start("render", *SMALL, "--out", tmp_path, *flags)
     wait_for((tmp_path / ".train-000002.tar.partial").exists, process)
     for child in psutil.Process(process.pid).children():
         if "spawn_main" in " ".join(child.cmdline()):
             child.send_signal(fault)
     finish(process)
-    assert tars(tmp_path) == tars(corpus.folder)
+    assert tars(tmp_path) == tars(small_corpus.folder)
 
 
-def test_a_write_that_finds_no_room_stops_cleanly_and_then_resumes(tmp_path, corpus, in_process):
+@pytest.mark.slow
+def test_a_write_that_finds_no_room_stops_cleanly_and_then_resumes(
+    tmp_path, small_corpus, in_process
+):
     def limit():  # smaller than a full shard
-        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
 
-    arguments = "render", "--config", TINY, "--out", tmp_path, "--workers", 1
-    assert "run the same command again" in refused(*arguments, preexec_fn=limit)
+    arguments = "render", *SMALL, "--out", tmp_path, "--workers", 1
+    output = refused(*arguments, preexec_fn=limit, env={"PYTHONDONTWRITEBYTECODE": "1"})
+    assert "run the same command again" in output
     assert not list(tmp_path.glob(".*.partial"))
     run_cli(*arguments)
-    assert tars(tmp_path) == tars(corpus.folder)
+    assert tars(tmp_path) == tars(small_corpus.folder)
 
 
-def test_the_slurm_scripts_tasks_render_one_corpus_at_the_same_time(tmp_path, corpus):
+@pytest.mark.slow
+def test_the_slurm_scripts_tasks_render_one_corpus_at_the_same_time(tmp_path, small_corpus):
     slurm = {"SLURM_ARRAY_TASK_COUNT": "3", "SLURM_CPUS_PER_TASK": "1"}
     slurm["PATH"] = f"{BIN}{os.pathsep}{os.environ['PATH']}"
 
     def task(index):
         env = slurm | {"SLURM_ARRAY_TASK_ID": str(index)}
-        return start(
-            "--config", TINY, "--out", tmp_path, program=ROOT / "launch/render.slurm", env=env
-        )
+        return start(*SMALL, "--out", tmp_path, program=ROOT / "launch/render.slurm", env=env)
 
     for process in [task(2), task(0)]:
         finish(process)
@@ -136,15 +152,16 @@ def test_the_slurm_scripts_tasks_render_one_corpus_at_the_same_time(tmp_path, co
         *("train-000000", "train-000001", "val-000000", "test-000000")
     ]
     finish(task(1))
-    assert Corpus.open(tmp_path).fingerprint == corpus.fingerprint
+    assert Corpus.open(tmp_path).fingerprint == small_corpus.fingerprint
 
 
-def test_running_again_repairs_damage_and_refuses_other_settings(tmp_path, corpus):
+@pytest.mark.slow
+def test_running_again_repairs_damage_and_refuses_other_settings(tmp_path, corpus, in_process):
     copy = shutil.copytree(corpus.folder, tmp_path / "copy")
     (copy / "val-000000.tar").write_bytes(b"damaged")
     with pytest.raises(InvarError, match="seed was 0 and is now 1"):
-        render_corpus(tiny(seed=1, workers=1), copy)
-    render_corpus(tiny(workers=1), copy)
+        render_corpus(tiny(seed=1), copy)
+    render_corpus(tiny(), copy)
     assert tars(copy) == tars(corpus.folder)
 
 
@@ -190,6 +207,7 @@ def test_recorded_states_are_rendered_as_given_and_never_shared_by_splits(
     assert max(train) < min(val) <= max(val) < min(test)
 
 
+@pytest.mark.slow
 def test_aloha_renders_from_its_own_cameras(tmp_path, in_process):
     scene = real_data("MENAGERIE_ROOT", "aloha/scene.xml")
     corpus = render_corpus(tiny(mjcf=str(scene), pairs=8), tmp_path)

@@ -17,7 +17,12 @@ from invar.sim.robots import ROBOTS
 from invar.sim.tasks import TASKS
 from tests import helpers
 
-ROBOT_TASKS = [(robot, name) for name, task in TASKS.items() for robot in task.ROBOTS]
+MARKS = {robot: () if robot == "builtin" else pytest.mark.slow for robot in ROBOTS}
+ROBOT_TASKS = [
+    pytest.param(robot, name, marks=MARKS[robot])
+    for name, task in TASKS.items()
+    for robot in task.ROBOTS
+]
 
 
 def make(robot, task, **options):
@@ -35,7 +40,7 @@ def kinds_in(env, seeds):
 
 
 @pytest.mark.filterwarnings("ignore:.*WARN")  # advice on unbounded and unnormalised spaces
-@pytest.mark.parametrize("robot", ROBOTS)
+@pytest.mark.parametrize("robot", [pytest.param(robot, marks=MARKS[robot]) for robot in ROBOTS])
 def test_a_robot_is_a_gymnasium_environment_with_outside_and_wrist_cameras(robot):
     env = make(robot, "play", render_mode="rgb_array", size=(48, 64))
     check_env(env)
@@ -71,6 +76,7 @@ def test_success_must_hold_for_a_second():
     assert rewards == [0] * 39 + [1]
 
 
+@pytest.mark.slow
 def test_the_unseen_robot_and_the_transfer_tasks_and_objects_are_in_no_recipe():
     mixes = [entry for name in recipes() for entry in load(RenderConfig, "render", name).mix]
     shipped = {(entry.robot, task) for entry in mixes for task in entry.tasks}
@@ -105,6 +111,7 @@ def test_misuse_is_explained():
         make("builtin", "play").step(np.zeros(7))
 
 
+@pytest.mark.slow
 def test_a_missing_menagerie_model_is_explained(tmp_path, monkeypatch):
     monkeypatch.setenv("MENAGERIE_ROOT", str(tmp_path))
     flags = "--config", helpers.TINY, "--out", tmp_path / "out", "--mix", "[{robot: aloha}]"
@@ -112,6 +119,7 @@ def test_a_missing_menagerie_model_is_explained(tmp_path, monkeypatch):
     assert "set MENAGERIE_ROOT" in output
 
 
+@pytest.mark.slow
 def test_a_new_process_can_render_and_then_use_torch():
     code = (
         "import os; del os.environ['MUJOCO_GL']; import mujoco, invar\n"

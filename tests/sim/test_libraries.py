@@ -23,6 +23,7 @@ from tests.helpers import WEDGE, real_data
 @given(
     st.sets(st.from_regex(r"[a-h]{1,2}_?[0-9]{1,2}\.jpg", fullmatch=True), min_size=3, max_size=40)
 )
+@pytest.mark.slow
 def test_every_file_is_in_one_split_and_no_split_is_empty(names):
     splits = _divide(sorted(names))
     assert sorted(name for split in splits.values() for name in split) == sorted(names)
@@ -112,6 +113,7 @@ def test_a_decimated_sphere_stays_within_its_tolerance():
     assert np.abs(radii - 0.1).max() < 0.002
 
 
+@pytest.mark.slow
 def test_decimated_aloha_has_a_tenth_of_the_faces_and_the_same_outline(tmp_path, monkeypatch):
     monkeypatch.setenv("INVAR_CACHE", str(tmp_path / "invar"))
     scene = mjcf.load_scene(real_data("MENAGERIE_ROOT", "aloha/scene.xml"))

@@ -50,6 +50,7 @@ def inside(shot, ids):
     return np.isin(shot.mask, ids).reshape(96, 2, 96, 2).all((1, 3))
 
 
+@pytest.mark.slow
 def test_a_view_comes_back_from_its_record_whatever_was_rendered_between(shot):
     record = json.loads(json.dumps(sample_appearance(0)))
     clean = render(shot, {})

@@ -75,6 +75,7 @@ def test_a_job_that_always_kills_its_worker_is_given_up(pool):
         pool.run([partial(os._exit, 3)])
 
 
+@pytest.mark.slow
 def test_heartbeats_hold_off_the_watchdog_and_a_pinned_job_is_not_retried(pool, monkeypatch):
     pid = pool.run_on({1: os.getpid})[1]
     monkeypatch.setattr(pool, "timeout_s", 0.9)

@@ -5,6 +5,8 @@ from invar.sim.envs.task_env import TaskEnv
 from invar.sim.tasks.tabletop import TABLE_HEIGHT
 from tests.helpers import real_data
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def env():

@@ -10,6 +10,7 @@ from tests.helpers import real_data
 
 
 @pytest.mark.parametrize("corner", list(itertools.product((-1, 1), repeat=2)))
+@pytest.mark.slow
 def test_five_joints_reach_each_corner_pointing_down_at_any_yaw(corner):
     real_data("MENAGERIE_ROOT", "robotstudio_so101")
     env = TaskEnv("so101", "play")

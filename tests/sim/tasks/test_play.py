@@ -29,12 +29,14 @@ def play(robot, seed):
 
 
 @pytest.mark.parametrize("robot", ["builtin", *MODELS])
+@pytest.mark.slow
 def test_play_moves_objects(robot):
     episodes = [play(robot, seed)[2] for seed in range(3)]
     assert sum(np.abs(objects[-1] - objects[0]).max() > 0.02 for objects in episodes) >= 2
 
 
 @pytest.mark.parametrize("robot", ["aloha", "g1"])
+@pytest.mark.slow
 def test_two_arms_both_move_and_keep_apart(robot):
     for seed in range(3):
         _, tools, _ = play(robot, seed)
