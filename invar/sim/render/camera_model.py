@@ -32,15 +32,17 @@ class CameraModelRecord(TypedDict):
     plate: str | None  # a PNG, in base64
 
 
-class CameraCalibration(TypedDict):
+class CameraCalibrationResult(TypedDict):
     """The file that `invar calibrate camera` writes."""
 
+    format: NotRequired[str]
+    format_version: NotRequired[int]
     warnings: list[str]
     inputs: dict[str, str | None]
     cameras: dict[str, CameraModelRecord]
 
 
-FORMAT = Format[CameraCalibration]("camera-calibration", 1, ("cameras",))
+FORMAT = Format[CameraCalibrationResult]("camera-calibration", 1, ("cameras",))
 
 
 @dataclass(frozen=True, eq=False)
