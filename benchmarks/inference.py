@@ -1,4 +1,4 @@
-"""One frame on the CPU: bare timm, `invar.load` and the ONNX export. Then `invar --help`.
+"""Time one frame on the CPU in bare timm, `invar.load` and ONNX Runtime, and `invar --help`.
 
 python benchmarks/inference.py [--encoder E] [--threads N]
 """
@@ -10,6 +10,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime
@@ -25,37 +26,39 @@ ROUNDS = {(224, 224): 60, (480, 640): 15}
 WARM_UP = 3
 
 
-def take_turns(calls: dict[str, Callable[[], object]], rounds: int) -> dict[str, np.ndarray]:
+def time_calls(calls: dict[str, Callable[[], object]], rounds: int) -> dict[str, np.ndarray]:
+    """Time the calls in turn, so that a slow spell of the machine affects them all alike."""
     seconds: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(WARM_UP + rounds):
         for name, call in calls.items():
-            time.sleep(0.1)  # until the last one's threads have stopped spinning
+            time.sleep(0.1)  # The previous call's threads spin for a while.
             started = time.perf_counter()
             call()
             seconds[name].append(time.perf_counter() - started)
     return {name: np.array(times[WARM_UP:]) for name, times in seconds.items()}
 
 
-def contenders(folder: Path, size: tuple[int, int]) -> dict[str, Callable[[], object]]:
+def runners(folder: Path, size: tuple[int, int]) -> dict[str, Callable[[], object]]:
     frames = np.random.default_rng(0).integers(0, 256, (1, *size, 3), np.uint8)
     encoder = invar.load(folder)
     # timm is given every advantage: its pixels are ready, and it is built for their size.
     fitted = [side * encoder.patch_size for side in encoder(frames).patches.shape[1:3]]
     pixels = torch.randn(1, 3, *fitted)
-    bare = timm.create_model(load_backbone(folder).architecture, img_size=fitted).eval()
+    bare: Any = timm.create_model(load_backbone(folder).architecture, img_size=fitted).eval()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()
     graph = export_onnx(load_backbone(folder), folder, size)
     session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
     return {
-        "timm": torch.inference_mode()(lambda: bare.forward_features(pixels)),  # type: ignore[operator]
+        "timm": torch.inference_mode()(lambda: bare.forward_features(pixels)),
         "invar.load": lambda: encoder(frames),
         "ONNX Runtime": lambda: session.run(None, {"frames": frames}),
     }
 
 
-def spread(values: np.ndarray, style: str) -> str:
-    return "{1:{3}} ({0:{3}} to {2:{3}})".format(*np.percentile(values, [25, 50, 75]), style)
+def quartiles(values: np.ndarray, style: str) -> str:
+    low, median, high = np.percentile(values, [25, 50, 75])
+    return f"{median:{style}} ({low:{style}} to {high:{style}})"
 
 
 def main() -> None:
@@ -66,11 +69,11 @@ def main() -> None:
     torch.set_num_threads(args.threads)
     print("| Frame | Run by | Milliseconds | Speed against timm |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as temporary:
-        save_encoder(load_backbone(args.encoder), folder := Path(temporary))
+        save_encoder(load_backbone(args.encoder), Path(temporary))
         for size, rounds in ROUNDS.items():
-            seconds = take_turns(contenders(folder, size), rounds)
+            seconds = time_calls(runners(Path(temporary), size), rounds)
             for name, times in seconds.items():
-                cells = spread(1000 * times, ".0f"), spread(seconds["timm"] / times, ".2f")
+                cells = quartiles(1000 * times, ".0f"), quartiles(seconds["timm"] / times, ".2f")
                 print(f"| {size[0]}x{size[1]} | {name} | {' | '.join(cells)} |", flush=True)
 
     def command(*words: object) -> Callable[[], object]:
@@ -80,8 +83,8 @@ def main() -> None:
         "invar --help": command(Path(sys.executable).with_name("invar"), "--help"),
         "python -c pass": command(sys.executable, "-c", "pass"),
     }
-    for name, times in take_turns(commands, 20).items():
-        print(f"{name}: {spread(times, '.2f')} s")
+    for name, times in time_calls(commands, 20).items():
+        print(f"{name}: {quartiles(times, '.2f')} s")
 
 
 if __name__ == "__main__":

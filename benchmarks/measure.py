@@ -10,8 +10,10 @@ import psutil
 
 
 class Cost(NamedTuple):
+    """A command's wall time, and its peak resident memory, summed with that of its children."""
+
     seconds: float
-    peak_gb: float  # resident memory, summed over the process and its children
+    peak_gb: float
 
 
 def invar(*arguments: object, quiet: bool = False) -> Cost:
@@ -21,7 +23,8 @@ def invar(*arguments: object, quiet: bool = False) -> Cost:
 def python(*arguments: object, quiet: bool = False, interval_s: float = 0.2) -> Cost:
     command = [sys.executable, *map(str, arguments)]
     output = subprocess.DEVNULL if quiet else None
-    started, peak = time.perf_counter(), 0
+    started = time.perf_counter()
+    peak = 0
     process = psutil.Popen(command, stdout=output, stderr=output)
     while process.poll() is None:
         with suppress(psutil.NoSuchProcess):

@@ -1,4 +1,4 @@
-"""The quickstart's time, memory and disk, after its own table of backbone beside encoder.
+"""Run the quickstart, and print its time, peak memory and disk use.
 
 python benchmarks/quickstart.py NEW_FOLDER
 """
@@ -17,9 +17,8 @@ def main() -> None:
         parser.error(f"{out} exists, and resuming it would flatter the time")
     cost = invar("quickstart", "--out", out)
     disk = sum(path.stat().st_size for path in out.rglob("*") if path.is_file()) / 1e9
-    print(
-        f"{cost.seconds / 60:.1f} minutes, {cost.peak_gb:.1f} GB of memory, {disk:.2f} GB on disk"
-    )
+    minutes = cost.seconds / 60
+    print(f"{minutes:.1f} minutes, {cost.peak_gb:.1f} GB of memory, {disk:.2f} GB on disk")
 
 
 if __name__ == "__main__":

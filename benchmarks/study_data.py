@@ -1,4 +1,4 @@
-"""Everything that the studies and the bundled checkpoint read, in runs/data.
+"""Prepare the data of the studies and of the bundled encoders, in runs/data.
 
 python benchmarks/study_data.py DATA [NAME ...]
 
@@ -16,15 +16,15 @@ from invar._utils.files import partial_of, remove
 from invar.data.real.video import index, read_frames
 
 OUT = Path("runs/data")
-THREE = "--config", "embodiments", "--own-colors", 0
+THREE_ROBOTS = "--config", "embodiments", "--own-colors", 0
 SO101 = (
-    *(*THREE, "--mix", "[{robot: so101, tasks: [pick_place, stack, sweep, play]}]"),
+    *(*THREE_ROBOTS, "--mix", "[{robot: so101, tasks: [pick_place, stack, sweep, play]}]"),
     *("--holdout-share", 0.3333, "--seed", 1),
 )
 VGA = "--height", 480, "--width", 640
-PROTECT = "--protect", '["*_[0-9]*"]'  # every object's body ends in its number
+PROTECT = "--protect", '["*_[0-9]*"]'  # The name of every object's body ends in its number.
 CORPORA = {
-    "three": (*THREE, "--pairs", 4400),
+    "three": (*THREE_ROBOTS, "--pairs", 4400),
     "so101": (*SO101, "--pairs", 1200),
     "so101-protected": (*SO101, "--pairs", 1200, *PROTECT),
     "so101-vga": (*SO101, "--pairs", 180, "--pairs-per-episode", 2, *VGA),
@@ -34,7 +34,7 @@ CORPORA = {
 
 
 def droid_frames(source: Path, folder: Path) -> None:
-    """Every second frame of the scenes in its train split."""
+    """Save every second frame of the videos in DROID's train split."""
     for video in sorted(source.glob("train/*/*.mp4")):
         numbers = range(0, index(video).count, 2)
         for number, frame in zip(numbers, read_frames(video, numbers), strict=True):
@@ -55,13 +55,13 @@ def main() -> None:
     }
     for name, (source, make) in sets.items():
         if not (OUT / name).exists():
-            remove(partial := partial_of(OUT / name))
+            partial = partial_of(OUT / name)
+            remove(partial)
             make(data / source, partial)
             partial.rename(OUT / name)
     photos = "--textures", data / "textures-cc0", "--backgrounds", data / "backgrounds-cc0"
     for name in args.corpora:
-        flags = *photos, *CORPORA[name], "--out", OUT / name
-        measure.invar("render", *flags)
+        measure.invar("render", *photos, *CORPORA[name], "--out", OUT / name)
 
 
 if __name__ == "__main__":

@@ -17,11 +17,11 @@ ENCODER = "random:test_vit"
 @pytest.fixture(scope="module")
 def squares():
     """Frames of a red square, and where it is."""
-    places = torch.cartesian_prod(torch.arange(4), torch.arange(4))
+    positions = torch.cartesian_prod(torch.arange(4), torch.arange(4))
     frames = torch.full((16, 3, 64, 64), 40, dtype=torch.uint8)
-    for frame, (row, column) in zip(frames, 16 * places, strict=True):
+    for frame, (row, column) in zip(frames, 16 * positions, strict=True):
         frame[0, row : row + 16, column : column + 16] = 255
-    return frames, places / 1.5 - 1
+    return frames, positions / 1.5 - 1
 
 
 def assert_sees_the_same(vision, given, frames):
@@ -30,12 +30,14 @@ def assert_sees_the_same(vision, given, frames):
     )
 
 
+@pytest.mark.slow
 def test_a_plain_policy_learns_from_frames_and_leaves_the_encoder(squares):
     torch.manual_seed(0)
-    frames, places = squares
-    policy, batch = Policy(1, 2, ENCODER), (frames[:, None], torch.zeros(16, 2), places)
+    frames, positions = squares
+    policy = Policy(1, 2, ENCODER)
+    batch = (frames[:, None], torch.zeros(16, 2), positions)
     train(policy, [batch] * 100)
-    assert (policy(*batch[:2]) - places).abs().mean() < 0.25 * places.abs().mean()
+    assert (policy(*batch[:2]) - positions).abs().mean() < 0.25 * positions.abs().mean()
     assert_sees_the_same(policy.vision, frames, frames)
 
 

@@ -18,34 +18,39 @@ import pytest
 from packaging.requirements import Requirement
 
 from invar.config import recipes
-from tests.helpers import ROOT, TINY, invar, refused
+from tests.helpers import ROOT, TINY, invar, refused, run_cli
 
 OUTSIDE = {"PYTHONPATH": ""}
 
 
-@pytest.fixture(scope="module")
-def wheel(tmp_path_factory):
-    source = tmp_path_factory.mktemp("source")
+pytestmark = pytest.mark.slow
+
+
+def build(source):
     for name in "invar", "configs":
         shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
     for name in "pyproject.toml", "setup.py", "README.md", "LICENSE":
         shutil.copy(ROOT / name, source)
     invar("-m", "build", "--no-isolation", source, program="python")  # by way of the sdist
-    return next(source.glob("dist/*.whl"))
+
+
+@pytest.fixture(scope="module")
+def wheel(shared):
+    return next(shared("wheel", build).glob("dist/*.whl"))
 
 
 def install(wheel, folder, extra=""):
     """Returns the new environment's `invar` command."""
     venv.create(folder, symlinks=True)
     pip = sys.executable, "-m", "pip", "--python", folder / "bin/python"
-    subprocess.run(
-        [*pip, "install", "--ignore-installed", "--no-deps", "--no-index", wheel], check=True
-    )
+    flags = "--ignore-installed", "--no-deps", "--no-index", "--no-compile"
+    subprocess.run([*pip, "install", *flags, wheel], check=True)
     packages = Path(sysconfig.get_path("purelib", vars={"base": folder}))
     (ours,) = metadata.distributions(path=[str(packages)])
-    wanted, seen = [(ours, extra)], set()
-    while wanted:
-        package, extra = wanted.pop()
+    pending = [(ours, extra)]
+    seen = set()
+    while pending:
+        package, extra = pending.pop()
         if (package.name, extra) in seen:
             continue
         seen.add((package.name, extra))
@@ -55,7 +60,7 @@ def install(wheel, folder, extra=""):
         for need in map(Requirement, package.requires or []):
             if not need.marker or need.marker.evaluate({"extra": extra}):
                 found = ours if need.name == ours.name else metadata.distribution(need.name)
-                wanted += [(found, one) for one in ("", *need.extras)]
+                pending += [(found, name) for name in ("", *need.extras)]
     return folder / "bin/invar"
 
 
@@ -88,9 +93,9 @@ def test_the_quickstart_runs_to_a_self_contained_report_and_then_resumes(wheel, 
     output = invar(*arguments, **options)
     result = json.loads((out / "report.json").read_text())
     page = (out / "report.html").read_text()
-    for figure in (result["accuracy"], result["backbone"]["accuracy"], result["errors_removed"]):
-        assert f"{figure:.1%}" in output
-        assert f"{figure:.1%}" in page
+    for value in (result["accuracy"], result["backbone"]["accuracy"], result["errors_removed"]):
+        assert f"{value:.1%}" in output
+        assert f"{value:.1%}" in page
     links = re.findall(r'(?:src|href)="(.{5})', page)
     assert len(links) > 30
     assert set(links) == {"data:"}
@@ -100,5 +105,5 @@ def test_the_quickstart_runs_to_a_self_contained_report_and_then_resumes(wheel, 
     assert "invar/pretrain/rooms.jpg" in zipfile.ZipFile(wheel).namelist()
 
     weights = (out / "encoder/model.safetensors").stat().st_mtime_ns
-    assert "already finished" in invar(*arguments, **options)
+    assert "already finished" in run_cli(*arguments)
     assert (out / "encoder/model.safetensors").stat().st_mtime_ns == weights

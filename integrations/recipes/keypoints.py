@@ -1,4 +1,4 @@
-"""Frames to one vector each, which is what most policies take. Copy this file into your project."""
+"""One vector for each frame, as most policies take. Copy this file into your project."""
 
 from collections.abc import Sequence
 
@@ -24,9 +24,9 @@ class KeypointEncoder(nn.Module):
         self.out = nn.Linear(2 * keypoints, features)
 
     def forward(self, frames: Tensor) -> Tensor:
-        """(..., 3, H, W) or (..., H, W, 3) to (..., features)."""
+        """Encode frames, (..., 3, H, W) or (..., H, W, 3), as (..., features)."""
         patches = self.encoder(frames).patches  # (..., h, w, dim)
         rows, columns = (torch.linspace(-1, 1, side) for side in patches.shape[-3:-1])
-        places = torch.cartesian_prod(rows, columns).to(patches)  # (h * w, 2)
+        positions = torch.cartesian_prod(rows, columns).to(patches)  # (h * w, 2)
         weights = self.heatmaps(patches.flatten(-3, -2)).softmax(dim=-2)  # (..., h * w, keypoints)
-        return self.out((weights.mT @ places).flatten(-2))
+        return self.out((weights.mT @ positions).flatten(-2))

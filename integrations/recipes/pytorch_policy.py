@@ -8,6 +8,8 @@ from torch import Tensor, nn
 
 
 class Policy(nn.Module):
+    """An MLP on the keypoints of each camera and the joint positions."""
+
     def __init__(self, cameras: int, joints: int, encoder: str = "invar-small-v1") -> None:
         super().__init__()
         self.vision = KeypointEncoder(encoder, features=64)
@@ -16,7 +18,7 @@ class Policy(nn.Module):
         )
 
     def forward(self, frames: Tensor, pose: Tensor) -> Tensor:
-        """(B, cameras, H, W, 3) uint8 and (B, joints) to an action."""
+        """Predict an action from (B, cameras, H, W, 3) uint8 frames and a (B, joints) pose."""
         return self.head(torch.cat([self.vision(frames).flatten(1), pose], dim=1))
 
 

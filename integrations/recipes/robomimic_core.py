@@ -12,7 +12,10 @@ from torch import Tensor
 
 
 class InvarCore(EncoderCore):
-    """robomimic puts a ReLU after it, which would erase half of the encoder's own features."""
+    """A robomimic encoder core that gives learned keypoints of the frozen encoder's patches.
+
+    robomimic applies a ReLU to a core's output, which would erase half of the raw features.
+    """
 
     def __init__(
         self, input_shape: Sequence[int], name: str = "invar-small-v1", feature_dimension: int = 64

@@ -18,7 +18,7 @@ LOCKS = 256  # Entries share locks, so that the cache does not fill with lock fi
 
 
 def cache_limit() -> float:
-    """The bytes that each kind of entry may take."""
+    """The size limit for each kind of entry, in bytes."""
     try:
         return float(os.environ.get("INVAR_CACHE_GB") or DEFAULT_LIMIT_GB) * 1e9
     except ValueError:
@@ -26,10 +26,11 @@ def cache_limit() -> float:
 
 
 class Cache:
-    """One kind of entry, in files named by a hash of a key that holds all that decided them.
+    """A folder of cached entries of one kind. A key must hold all that decides its entry.
 
     Small entries go through `read` and `write`, and work goes on without them if the disk refuses.
-    Large ones go through `file`. With `evict`, the least recently used go once the limit is passed.
+    Large ones go through `file`. With `evict`, entries over the size limit are deleted,
+    the least recently used first.
     """
 
     def __init__(self, kind: str, evict: bool = True) -> None:

@@ -48,10 +48,12 @@ def _sync_folder(folder: Path) -> None:
 
 
 def partial_of(path: Path) -> Path:
+    """The hidden name under which `path` is written until it is whole."""
     return path.with_name(f".{path.name}{PARTIAL}")
 
 
 def remove(path: Path) -> None:
+    """Delete a file or a folder, if it exists."""
     if path.is_dir():
         shutil.rmtree(path)
     else:
@@ -61,18 +63,21 @@ def remove(path: Path) -> None:
 def list_files(folder: Path, suffixes: tuple[str, ...], limit: int) -> list[str]:
     """The relative names of the visible files with these suffixes, at any depth."""
     names = []
-    seen = 0
+    file_count = 0
     visited = set()
     for parent, folders, files in os.walk(folder, followlinks=True):
-        if (real := os.path.realpath(parent)) in visited:
+        resolved = os.path.realpath(parent)
+        if resolved in visited:  # Links may form a loop.
             folders.clear()
             continue
-        visited.add(real)
+        visited.add(resolved)
         folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
-        if (seen := seen + len(files)) > limit:
-            raise InvarError(f"{folder} holds over {limit} files. Give a smaller one.")
-        matches = (f for f in files if f.lower().endswith(suffixes) and not f.startswith("."))
-        names += [(Path(parent) / f).relative_to(folder).as_posix() for f in matches]
+        file_count += len(files)
+        if file_count > limit:
+            raise InvarError(f"{folder} holds over {limit} files. Give a smaller folder.")
+        for name in files:
+            if name.lower().endswith(suffixes) and not name.startswith("."):
+                names.append(Path(parent, name).relative_to(folder).as_posix())
     return sorted(names)
 
 
@@ -83,7 +88,7 @@ def natural_order(name: str) -> list[int | str]:
 
 
 def read_text(path: Path) -> str:
-    """As editors and spreadsheets save it: UTF-8 or UTF-16, with or without a byte-order mark."""
+    """Read text as editors and spreadsheets save it: UTF-8, or UTF-16 with a byte-order mark."""
     content = path.read_bytes()
     is_utf16 = content[:2] in (b"\xff\xfe", b"\xfe\xff")
     return content.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace")
@@ -129,6 +134,7 @@ class Format(Generic[Record]):
         return cast(Record, {**header, **content})
 
     def check(self, content: Mapping[str, Any], path: Path) -> Record:
+        """Refuse content of another format or a newer version. `path` is for the message."""
         version = content.get("format_version")
         if content.get("format") != f"invar-{self.name}" or not isinstance(version, int):
             raise InvarError(f"{path} does not describe an invar {self.name}. Check the path.")

@@ -41,11 +41,12 @@ class OutputFolder(Generic[Record]):
         return sole_writer(self.path / LOCK, self.path, self.patience_s, self.flag)
 
     def read(self) -> Record | None:
+        """The stored record, or None if the folder has not been started."""
         file = self.path / self.record_name
         return self.format.read(file) if file.exists() else None
 
     def write(self, record: Record) -> Record:
-        """Returns the record as it is stored, with its format's version."""
+        """Store the record, and return it with its format's name and version."""
         stamped = self.format.stamp(record)
         write_json(self.path / self.record_name, stamped)
         return stamped
@@ -87,7 +88,7 @@ def check_free(folder: Path, marker: str, kind: str, flag: str = "--out") -> Non
 def sole_writer(
     lock_file: Path, target: Path, patience_s: float = 0, flag: str = "--out"
 ) -> Iterator[None]:
-    """Be the only writer of `target`. The lock ends with the process, however that ends."""
+    """Lock `target` against other writers. The lock ends with the process, even if it is killed."""
     lock_file.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(lock_file)
     try:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from datetime import timedelta
 from typing import Protocol
 
@@ -15,6 +15,8 @@ console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_
 
 
 class Advance(Protocol):
+    """Reports that `count` more items are finished, with a note to show beside the bar."""
+
     def __call__(self, count: int = 1, note: str = "") -> None: ...
 
 
@@ -33,19 +35,16 @@ def track(label: str, total: int, done: int = 0, show: bool = True) -> Iterator[
     )
     bar.add_task(label, total=total, completed=done, note="")
     (task,) = bar.tasks
-    logged = time.monotonic()
+    last_logged = time.monotonic()
 
     def advance(count: int = 1, note: str = "") -> None:
-        nonlocal logged
+        nonlocal last_logged
         bar.update(task.id, advance=count, note=note or task.fields["note"])
-        due = (count and task.finished) or time.monotonic() - logged > LOG_INTERVAL_S
+        due = (count and task.finished) or time.monotonic() - last_logged > LOG_INTERVAL_S
         if show and due and not console.is_terminal:
-            logged = time.monotonic()
-            left = "" if task.finished else f", {timedelta(seconds=task.time_remaining or 0)} left"
-            console.print(f"{label} {task.completed:.0f}/{total}{left} {task.fields['note']}")
+            last_logged = time.monotonic()
+            eta = "" if task.finished else f", {timedelta(seconds=task.time_remaining or 0)} left"
+            console.print(f"{label} {task.completed:.0f}/{total}{eta} {task.fields['note']}")
 
-    if show and console.is_terminal:
-        with bar:
-            yield advance
-    else:
+    with bar if show and console.is_terminal else nullcontext():
         yield advance

@@ -1,4 +1,4 @@
-"""The frozen encoder: loading it, what it takes and gives, and how it is stored."""
+"""The frozen encoder: loading, the input contract, LoRA, export, ONNX and the Hub."""
 
 from invar.encoder.encoder import Encoder, Features
 from invar.encoder.loading import load

@@ -1,9 +1,9 @@
-"""Encoders that come with the package: low-rank corrections to a backbone that is downloaded."""
+"""Encoders that come with the package, as LoRA factors to merge into a downloaded backbone."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import NotRequired, TypedDict
 
 import torch
 from safetensors import SafetensorError
@@ -12,27 +12,41 @@ from torch import Tensor
 
 from invar._utils.files import Format, read_text
 from invar.encoder.saving import CARD, CONFIG
-from invar.encoder.vit import Backbone, weights_hash
+from invar.encoder.vit import Backbone, TrainingRecord, weights_hash
 from invar.errors import InvarError
+
+
+class BundledConfig(TypedDict):
+    """The `config.json` beside a bundled encoder's LoRA factors."""
+
+    weights: str
+    """The hash of the weights once the factors are merged."""
+    revision: str
+    """The backbone's commit on the Hub."""
+    training: TrainingRecord
+    continues: NotRequired[str]
+    """Another bundled encoder, whose factors are merged first."""
+
 
 FOLDER = Path(__file__).with_name("weights")
 ADAPTERS = "adapters.safetensors"
-FORMAT = Format("adapters", 1, ("weights", "revision", "training"))
+FORMAT = Format[BundledConfig]("adapters", 1, ("weights", "revision", "training"))
 MAX_BYTES = 8_000_000
 
-Loader = Callable[[str, str | None], Backbone]  # from a name and a revision
+BackboneLoader = Callable[[str, str | None], Backbone]  # It takes a name and a revision.
 
 
 def names() -> list[str]:
     return sorted(path.parent.name for path in FOLDER.glob(f"*/{CONFIG}"))
 
 
-def load(name: str, load_backbone: Loader) -> Backbone:
+def load(name: str, load_backbone: BackboneLoader) -> Backbone:
+    """Merge the LoRA factors of `name` into its backbone, and check the hash of the result."""
     config = FORMAT.read(FOLDER / name / CONFIG)
-    earlier = config.get("continues")  # a bundled encoder, which these adapters correct in turn
-    backbone = (
-        load(earlier, load_backbone) if earlier else _backbone_of(name, config, load_backbone)
-    )
+    if "continues" in config:
+        backbone = load(config["continues"], load_backbone)
+    else:
+        backbone = _load_original(name, config, load_backbone)
     damaged = InvarError(f"{FOLDER / name} is damaged. Install invar again.")
     try:
         merge_lora(backbone.vit, load_file(FOLDER / name / ADAPTERS))
@@ -44,13 +58,16 @@ def load(name: str, load_backbone: Loader) -> Backbone:
     return replace(backbone, name=name, training=config["training"], card=card)
 
 
-def _backbone_of(name: str, config: dict[str, Any], load_backbone: Loader) -> Backbone:
-    origin, wanted = config["training"]["backbone"], config["training"]["backbone_weights"]
-    # The main branch first, since a mirror or an offline cache may hold nothing else.
-    revisions, errors = (None, config["revision"]), []
+def _load_original(name: str, config: BundledConfig, load_backbone: BackboneLoader) -> Backbone:
+    """Load the backbone that `name` was trained from, at a revision with the same weights."""
+    origin = config["training"]["backbone"]
+    # The main branch comes first, since a mirror or an offline cache may hold nothing else.
+    revisions = (None, config["revision"])
+    errors = []
     for revision in revisions:
         try:
-            if weights_hash((backbone := load_backbone(origin, revision)).vit) == wanted:
+            backbone = load_backbone(origin, revision)
+            if weights_hash(backbone.vit) == config["training"]["backbone_weights"]:
                 return backbone
         except InvarError as error:
             errors.append(error)
@@ -59,7 +76,8 @@ def _backbone_of(name: str, config: dict[str, Any], load_backbone: Loader) -> Ba
             f"{origin} is not the model that {name} was trained from. Move any folder of that "
             "name out of the way, or delete the model from the Hugging Face cache."
         )
-    cause = str(errors[0]).split(". ")[0]  # its fix would give the backbone, untrained
+    # The rest of that message suggests a fix that would give the backbone without the factors.
+    cause = str(errors[0]).split(". ")[0]
     raise InvarError(
         f"{name} is built on {origin}. {cause}. Check the network. For a machine with none, run "
         f"`invar export {name} --out FOLDER` on one that has."
@@ -68,9 +86,10 @@ def _backbone_of(name: str, config: dict[str, Any], load_backbone: Loader) -> Ba
 
 @torch.no_grad()
 def merge_lora(vit: torch.nn.Module, adapters: Mapping[str, Tensor]) -> None:
-    """Add each layer's `up @ down` to its weight.
+    """Merge LoRA factors into the ViT, in place: each layer's weight W becomes W + up @ down.
 
     The factors are fp16, so fp64 holds their sums exactly, and every machine gets the same bits.
+    A training checkpoint's fp32 factors are merged by `merged_vit_state`, in lora.py.
     """
     for layer in (name.removesuffix(".up") for name in adapters if name.endswith(".up")):
         weight = vit.get_parameter(f"{layer}.weight")

@@ -8,11 +8,7 @@ from torch import Tensor
 from invar.errors import InvarError
 
 MODEL_TYPES = ("dinov2", "dinov2_with_registers")
-ARCHITECTURES = {
-    384: "vit_small_patch14_dinov2",
-    768: "vit_base_patch14_dinov2",
-    1024: "vit_large_patch14_dinov2",
-}
+SIZES = {384: "small", 768: "base", 1024: "large"}
 _RENAMES = {
     "embeddings.cls_token": "cls_token",
     "embeddings.register_tokens": "reg_token",
@@ -27,24 +23,27 @@ _RENAMES = {
 
 
 def architecture(config: dict[str, Any]) -> str:
-    if config.get("hidden_size") not in ARCHITECTURES:
-        raise InvarError("Of DINOv2 in this layout, invar reads small, base and large. Use timm's.")
-    name = ARCHITECTURES[config["hidden_size"]]
-    return name.replace("_dinov2", "_reg4_dinov2") if config.get("num_register_tokens") else name
+    """timm's name for the model that a transformers config describes."""
+    if config.get("hidden_size") not in SIZES:
+        raise InvarError("Only DINOv2 small, base and large load in this layout. Use timm's copy.")
+    registers = "_reg4" if config.get("num_register_tokens") else ""
+    return f"vit_{SIZES[config['hidden_size']]}_patch14{registers}_dinov2"
 
 
 def to_timm(weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Rename a state dict, and join its query, key and value projections."""
     renamed = {}
     for name, tensor in weights.items():
         if ".attention.query." in name:
             parts = [weights[name.replace("query", part)] for part in ("query", "key", "value")]
-            name, tensor = name.replace("attention.attention.query", "attn.qkv"), torch.cat(parts)
+            tensor = torch.cat(parts)
+            name = name.replace("attention.attention.query", "attn.qkv")
         elif ".attention.attention." in name or name.endswith("mask_token"):
             continue
         for old, new in _RENAMES.items():
             name = name.replace(old, new)
         renamed[name] = tensor
-    if "reg_token" in renamed:  # timm's position table then has no row for the CLS token
+    if "reg_token" in renamed:  # With registers, timm has no position embedding for CLS.
         renamed["cls_token"] = renamed["cls_token"] + renamed["pos_embed"][:, :1]
         renamed["pos_embed"] = renamed["pos_embed"][:, 1:]
     return renamed

@@ -1,4 +1,4 @@
-"""The module that policy code holds."""
+"""The frozen encoder, as a torch module for use inside a policy."""
 
 from collections.abc import Callable
 from typing import Any, Self
@@ -9,8 +9,8 @@ from torch import nn
 from invar.encoder.frames import Range, channels_first, check_range, fit_to_grid, to_unit_range
 from invar.encoder.vit import Features, normalise, patch_size, run_vit
 
-# Long clips go through in pieces, so that activations stay within about a gigabyte.
-PIXELS_PER_PASS = 256 * 224 * 224
+# Long clips are encoded in micro-batches, so that activations stay within about a gigabyte.
+MICRO_BATCH_PIXELS = 256 * 224 * 224
 
 
 class Encoder(nn.Module):
@@ -38,10 +38,9 @@ class Encoder(nn.Module):
         """
         frames = channels_first(frames)
         *leading, _, height, width = frames.shape
-        batches = frames.reshape(-1, 3, height, width).split(
-            max(1, PIXELS_PER_PASS // (height * width))
-        )
-        cls, patches = map(torch.cat, zip(*map(self._encode, batches), strict=True))
+        batch_size = max(1, MICRO_BATCH_PIXELS // (height * width))
+        outputs = map(self._encode, frames.reshape(-1, 3, height, width).split(batch_size))
+        cls, patches = map(torch.cat, zip(*outputs, strict=True))
         return Features(cls.view(*leading, self.dim), patches.view(*leading, *patches.shape[1:]))
 
     def _encode(self, frames: torch.Tensor) -> Features:
@@ -53,9 +52,8 @@ class Encoder(nn.Module):
             return Features(pixels.new_empty(0, self.dim), pixels.new_empty(0, *grid, self.dim))
         return run_vit(self.vit, pixels)
 
-    # A policy calls these on everything that it holds, and the encoder must stay as it is.
-
     def train(self, mode: bool = True) -> Self:
+        """Stay in evaluation mode, even when a policy that holds the encoder calls `train`."""
         return super().train(False)
 
     def apply(self, fn: Callable[[nn.Module], None]) -> Self:

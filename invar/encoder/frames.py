@@ -19,6 +19,7 @@ Range = tuple[float, float]
 
 
 def check_range(input_range: Any) -> Range | None:
+    """Validate a user's `input_range`, and return it as two floats."""
     if input_range is None:
         return None
     try:
@@ -31,9 +32,9 @@ def check_range(input_range: Any) -> Range | None:
 
 
 def channels_first(frames: Any) -> Tensor:
-    """(..., 3, H, W), in the type that it came in."""
+    """Convert frames in any accepted form to a (..., 3, H, W) tensor of the same dtype."""
     if not isinstance(frames, Tensor):
-        frames = _from_numpy(frames)
+        frames = _to_tensor(frames)
     shape = tuple(frames.shape)
     if len(shape) < 3 or 3 not in (shape[-1], shape[-3]):
         raise InvarError(
@@ -48,6 +49,7 @@ def channels_first(frames: Any) -> Tensor:
 
 
 def to_unit_range(frames: Tensor, input_range: Range | None) -> Tensor:
+    """Scale uint8 frames, or float frames within `input_range`, to fp32 in [0, 1]."""
     if frames.dtype == torch.uint8:
         return frames.float() / 255
     if not frames.is_floating_point():
@@ -60,27 +62,25 @@ def to_unit_range(frames: Tensor, input_range: Range | None) -> Tensor:
     low, high = input_range
     frames = frames.float()
     if frames.numel():
-        least, most = torch.stack(frames.aminmax()).tolist()
-        _check_values(least, most, low, high)
+        _check_values(frames, low, high)
     return (frames - low) / (high - low)
 
 
 def fit_to_grid(pixels: Tensor, patch_size: int) -> Tensor:
     """Resize (B, 3, H, W) so that each side is the nearest multiple of the patch size."""
-    size = [
-        max(1, (side + patch_size // 2) // patch_size) * patch_size for side in pixels.shape[2:]
-    ]
-    if size == list(pixels.shape[2:]):
+    sides = list(pixels.shape[2:])
+    size = [max(1, (side + patch_size // 2) // patch_size) * patch_size for side in sides]
+    if size == sides:
         return pixels
     return functional.interpolate(pixels, size, mode="bilinear", antialias=True)
 
 
-def _from_numpy(frames: Any) -> Tensor:
+def _to_tensor(frames: Any) -> Tensor:
     try:
-        if isinstance(frames, list | tuple) and frames and isinstance(frames[0], Tensor):
-            return torch.stack(list(frames))
         if isinstance(frames, list | tuple):
-            frames = [to_rgb(one) if isinstance(one, Image) else one for one in frames]
+            if frames and isinstance(frames[0], Tensor):
+                return torch.stack(list(frames))
+            frames = [to_rgb(frame) if isinstance(frame, Image) else frame for frame in frames]
         elif isinstance(frames, Image):
             frames = to_rgb(frames)
         # Flipped views and read-only buffers are copied, since torch takes neither.
@@ -93,14 +93,15 @@ def _from_numpy(frames: Any) -> Tensor:
         ) from None
 
 
-def _check_values(least: float, most: float, low: float, high: float) -> None:
-    if not np.isfinite(least + most):
+def _check_values(frames: Tensor, low: float, high: float) -> None:
+    minimum, maximum = torch.stack(frames.aminmax()).tolist()
+    if not np.isfinite(minimum + maximum):
         raise InvarError("Frames hold NaN or infinity. Check the code that produces them.")
     slack = RANGE_SLACK * (high - low)
-    outside = least < low - slack or most > high + slack
-    unit_as_bytes = high >= 255 and 0 <= least < most <= 1
-    if outside or unit_as_bytes:
+    outside = minimum < low - slack or maximum > high + slack
+    is_unit_range = high >= 255 and 0 <= minimum < maximum <= 1
+    if outside or is_unit_range:
         raise InvarError(
-            f"Frames run from {least:.3g} to {most:.3g}, which contradicts input_range="
+            f"Frames run from {minimum:.3g} to {maximum:.3g}, which contradicts input_range="
             f"({low:g}, {high:g}). Correct input_range, and do not normalise frames yourself."
         )

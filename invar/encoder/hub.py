@@ -1,10 +1,10 @@
-"""`invar publish`: an encoder's folder, in one commit, to a repository on the Hugging Face Hub."""
+"""`invar publish`: upload an encoder's folder to the Hugging Face Hub, in one commit."""
 
 import hashlib
 import json
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -12,90 +12,107 @@ from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, ge
 from huggingface_hub.errors import HFValidationError, RepositoryNotFoundError
 from huggingface_hub.utils import validate_repo_id
 
-from invar._utils.files import read_json, read_text, sha256
-from invar.encoder.card import NO_LICENCE_TEXT, PLACE
-from invar.encoder.saving import CARD, CONFIG, FORMAT, LICENCE, ONNX, WEIGHTS, check_graph
+from invar._utils.files import read_json, read_text
+from invar.encoder.card import NO_LICENSE_TEXT, PLACEHOLDER
+from invar.encoder.saving import (
+    CARD,
+    CONFIG,
+    FORMAT,
+    LICENSE,
+    ONNX_FOLDER,
+    WEIGHTS,
+    EncoderMetadata,
+    check_graph,
+)
 from invar.errors import InvarError, first_line
 
-Files = dict[str, Path | bytes]  # by their names in the repository
-
-OURS = re.compile(rf"{ONNX}/\d+x\d+\.(onnx|npz)")
+GRAPH_FILE = re.compile(rf"{ONNX_FOLDER}/\d+x\d+\.(onnx|npz)")
 
 
-def gather(folder: Path, repo: str) -> Files:
-    """What would be uploaded. Nothing else in the folder is, and the network is not touched."""
+class HubFile(CommitOperationAdd):
+    """A file to upload. It is hashed once, for our check and the upload, and `len` is its size."""
+
+    def __len__(self) -> int:
+        return self.upload_info.size
+
+
+def gather(folder: Path, repo: str) -> dict[str, HubFile]:
+    """Check the folder and list the files to upload, by name. This does not use the network."""
     _check_name(repo)
-    for name in (CONFIG, WEIGHTS, CARD, LICENCE):
+    for name in (CONFIG, WEIGHTS, CARD, LICENSE):
         if not (folder / name).is_file():
             raise InvarError(
                 f"{folder} is not a whole encoder: it has no {name}. Make one with "
                 "`invar export RUN_OR_ENCODER --out ENCODER`."
             )
     config = read_json(folder / CONFIG)
-    ours = FORMAT.check(config.get("invar", {}), folder / CONFIG)
-    if sha256(folder / WEIGHTS) != ours.get("file_sha256"):
+    metadata = FORMAT.check(config.get("invar", {}), folder / CONFIG)
+    weights = HubFile(WEIGHTS, folder / WEIGHTS)
+    if weights.upload_info.sha256.hex() != metadata.get("file_sha256"):
         raise InvarError(f"{folder / WEIGHTS} is damaged or has been changed. Export it again.")
-    if NO_LICENCE_TEXT in read_text(folder / LICENCE):
+    if NO_LICENSE_TEXT in read_text(folder / LICENSE):
         raise InvarError(
-            f"{folder / LICENCE} lacks the text of the backbone's licence, which must go with the "
+            f"{folder / LICENSE} lacks the text of the backbone's licence, which must go with the "
             "weights. That file says where to find it."
         )
-    public_config = json.dumps(_without_places(config), indent=2, ensure_ascii=False) + "\n"
-    files: Files = {
-        CONFIG: public_config.encode(),
-        WEIGHTS: folder / WEIGHTS,
-        CARD: _card(read_text(folder / CARD), config, repo).encode(),
-        LICENCE: folder / LICENCE,
-    }
-    for path in sorted(folder.glob(f"{ONNX}/*.onnx")):
-        if OURS.fullmatch(f"{ONNX}/{path.name}"):
-            check_graph(path, ours["weights"])
-            files |= {f"{ONNX}/{one.name}": one for one in (path, path.with_suffix(".npz"))}
-    return files
+    public_config = json.dumps(_strip_paths(config), indent=2, ensure_ascii=False) + "\n"
+    files = [
+        HubFile(CONFIG, public_config.encode()),
+        weights,
+        HubFile(CARD, _public_card(read_text(folder / CARD), metadata, repo).encode()),
+        HubFile(LICENSE, folder / LICENSE),
+    ]
+    for graph in sorted(folder.glob(f"{ONNX_FOLDER}/*.onnx")):
+        if GRAPH_FILE.fullmatch(f"{ONNX_FOLDER}/{graph.name}"):
+            check_graph(graph, metadata["weights"])
+            for path in (graph, graph.with_suffix(".npz")):
+                files.append(HubFile(f"{ONNX_FOLDER}/{path.name}", path))
+    return {file.path_in_repo: file for file in files}
 
 
-def upload(files: Files, repo: str, public: bool, replace: bool) -> str:
-    """Returns the commit."""
+def upload(files: dict[str, HubFile], repo: str, public: bool, replace: bool) -> str:
+    """Commit the files to `repo`, which is created if need be. Returns the commit's hash."""
     if not get_token():
         raise InvarError("You are not logged in to the Hugging Face Hub. Run `hf auth login`.")
     api = HfApi()
-    with _explained(repo):
+    with _explain_errors(repo):
         try:
-            found = api.model_info(repo, files_metadata=True)
+            info = api.model_info(repo, files_metadata=True)
         except RepositoryNotFoundError:
-            # Not `exist_ok`, which would accept a public repository of this name without a word.
+            # `exist_ok` would silently accept a public repository of this name.
             api.create_repo(repo, private=not public)
-            found = api.model_info(repo, files_metadata=True)
-        there = {file.rfilename: file for file in found.siblings or []}
-        _check_visibility(repo, bool(found.private), public)
-        operations: list[Any] = [CommitOperationAdd(name, file) for name, file in files.items()]
-        if not _holds(there, files):
-            if set(there) - {".gitattributes"} and not replace:
+            info = api.model_info(repo, files_metadata=True)
+        remote = {file.rfilename: file for file in info.siblings or []}
+        _check_visibility(repo, bool(info.private), public)
+        operations: list[CommitOperationAdd | CommitOperationDelete] = list(files.values())
+        stored = remote[WEIGHTS].lfs if WEIGHTS in remote else None
+        if not stored or stored.sha256 != files[WEIGHTS].upload_info.sha256.hex():
+            if set(remote) - {".gitattributes"} and not replace:
                 raise InvarError(
                     f"{repo} already holds other files, and those who load it by name would get "
                     "different weights. Choose another --repo, or add --replace."
                 )
-            stale = (name for name in there if OURS.fullmatch(name) and name not in files)
+            stale = (name for name in remote if GRAPH_FILE.fullmatch(name) and name not in files)
             operations += [CommitOperationDelete(name) for name in stale]
-        elif not replace and (edited := _edited(there, files)):
-            raise InvarError(
-                f"The {edited} in {repo} differs from yours, and may have been edited there. To "
-                "write over it, add --replace."
-            )
+        elif not replace:
+            for name in (CARD, LICENSE):
+                if name in remote and remote[name].blob_id != _git_hash(files[name]):
+                    raise InvarError(
+                        f"The {name} in {repo} differs from yours, and may have been edited "
+                        "there. To write over it, add --replace."
+                    )
         # With the parent named, a commit that someone made meanwhile is not written over.
         commit = api.create_commit(
-            repo, operations, commit_message="Publish an invar encoder", parent_commit=found.sha
+            repo, operations, commit_message="Publish an invar encoder", parent_commit=info.sha
         )
     return commit.oid
 
 
 def _check_name(repo: str) -> None:
-    try:
+    with suppress(HFValidationError):
         validate_repo_id(repo)
         if "/" in repo:
             return
-    except HFValidationError:
-        pass
     raise InvarError(f"'{repo}' is not a Hub id. Give --repo OWNER/NAME, such as my-lab/encoder.")
 
 
@@ -109,49 +126,41 @@ def _check_visibility(repo: str, is_private: bool, public: bool) -> None:
         raise InvarError(f"{repo} is public. Add --public, or choose another --repo.")
 
 
-def _holds(there: dict[str, Any], files: Any) -> bool:
-    """Whether the same weights are there. `gather` has checked the hash that the config states."""
-    stored, stated = there.get(WEIGHTS), json.loads(files[CONFIG])["invar"]["file_sha256"]
-    return bool(stored and stored.lfs and stored.lfs.sha256 == stated)
+def _git_hash(file: HubFile) -> str:
+    with file.as_file() as handle:
+        return hashlib.sha1(b"blob %d\0%b" % (len(file), handle.read())).hexdigest()
 
 
-def _edited(there: dict[str, Any], files: Files) -> str | None:
-    for name in (name for name in (CARD, LICENCE) if name in there):
-        content = file.read_bytes() if isinstance(file := files[name], Path) else file
-        git_hash = hashlib.sha1(b"blob %d\0%b" % (len(content), content)).hexdigest()
-        if there[name].blob_id != git_hash:
-            return name
-    return None
-
-
-def _without_places(value: Any) -> Any:
-    """Paths name users and clusters, and URLs may hold secrets. Only their last part is kept."""
+def _strip_paths(value: Any) -> Any:
+    """Cut paths and URLs to their last part: they name users and clusters, or hold secrets."""
     if isinstance(value, dict):
-        return {key: _without_places(inner) for key, inner in value.items()}
+        return {key: _strip_paths(inner) for key, inner in value.items()}
     if isinstance(value, list):
-        return [_without_places(inner) for inner in value]
+        return [_strip_paths(inner) for inner in value]
     if isinstance(value, str) and (value.startswith(("/", "~")) or "://" in value):
-        return PurePosixPath(re.split(r"[?#]", value.split("://")[-1])[0]).name.split("@")[-1]
+        without_query = re.split(r"[?#]", value.split("://")[-1])[0]
+        return PurePosixPath(without_query).name.split("@")[-1]
     return value
 
 
-def _card(text: str, config: dict[str, Any], repo: str) -> str:
-    ours = config["invar"]
-    origin = ours["training"]["backbone"] if ours["training"] else ours.get("made_from", "")
-    text = text.replace(f"`{origin}`", f"`{_without_places(origin)}`")
-    text = text.replace(f'"local-dir:{PLACE}"', f'"hf-hub:{repo}"')
-    for name in (PLACE, ours.get("made_from")):
+def _public_card(text: str, metadata: EncoderMetadata, repo: str) -> str:
+    """The model card with its examples pointed at `repo`, and no local path."""
+    training = metadata["training"]
+    origin = training["backbone"] if training else metadata.get("made_from", "")
+    text = text.replace(f"`{origin}`", f"`{_strip_paths(origin)}`")
+    text = text.replace(f'"local-dir:{PLACEHOLDER}"', f'"hf-hub:{repo}"')
+    for name in (PLACEHOLDER, metadata.get("made_from")):
         text = text.replace(f'("{name}")', f'("{repo}")')
     return text
 
 
 @contextmanager
-def _explained(repo: str) -> Iterator[None]:
+def _explain_errors(repo: str) -> Iterator[None]:
     try:
         yield
     except InvarError:
         raise
-    except Exception as error:  # the hub's, and those of whichever HTTP library it uses
+    except Exception as error:  # The Hub's client raises those of its HTTP library too.
         if getattr(getattr(error, "response", None), "status_code", None) in (401, 403):
             raise InvarError(
                 f"Your token may not write to {repo}. Check the owner's name, and run "

@@ -1,4 +1,4 @@
-"""From a name to weights. Only JSON and safetensors are read, so loading runs no stored code."""
+"""Loading an encoder by name. Only JSON and safetensors are read, so no stored code runs."""
 
 import os
 import re
@@ -19,13 +19,15 @@ from invar._utils.files import read_json
 from invar.encoder import bundled, dinov2
 from invar.encoder.encoder import Encoder
 from invar.encoder.frames import Range
-from invar.encoder.saving import CARD, CONFIG, FORMAT, LICENCE, WEIGHTS
-from invar.encoder.vit import MEAN, STD, Backbone, adopt_imagenet_normalisation, build_vit
+from invar.encoder.saving import CARD, CONFIG, FORMAT, LICENSE, WEIGHTS
+from invar.encoder.vit import MEAN, STD, Backbone, build_vit, fold_normalization
 from invar.errors import InvarError, first_line
 
-RANDOM = "random:"
-# The same weights, from those who trained them. Both names then share one download.
+RANDOM_PREFIX = "random:"
+# Meta publishes the same weights as timm does, so both names can share one download.
 HUB_ALIASES = {"timm/vit_small_patch14_dinov2.lvd142m": "facebook/dinov2-small"}
+
+Fetch = Callable[[str], Path]  # It finds or downloads one of a model's files, by name.
 
 
 def load(
@@ -61,11 +63,13 @@ def check_device(device: str | torch.device) -> torch.device:
 
 
 def choose_device(name: str | torch.device | None) -> torch.device:
+    """The named device, or by default CUDA if there is a GPU."""
     return check_device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
 
 
 def load_backbone(name: str | os.PathLike[str], revision: str | None = None) -> Backbone:
-    # Building a model draws random numbers, which must not shift the caller's.
+    """Load what `load` does, as a trainable ViT with its origin and licence."""
+    # Initializing a model consumes random numbers, which must not shift the caller's stream.
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         return _resolve(os.fspath(name), revision)
@@ -73,18 +77,17 @@ def load_backbone(name: str | os.PathLike[str], revision: str | None = None) -> 
 
 def _resolve(name: str, revision: str | None) -> Backbone:
     folder = Path(name).expanduser()
+    is_folder = bool(name) and folder.is_dir()
+    if revision is not None and (is_folder or name in bundled.names()):
+        raise InvarError(f"{name} is not on the Hub, so it has no revisions. Leave revision out.")
     if name in bundled.names():
-        if revision is not None:
-            raise InvarError(f"{name} never changes, so it has no revisions. Leave revision out.")
         return bundled.load(name, _resolve)
-    if name.startswith(RANDOM):
-        architecture = name.removeprefix(RANDOM)
+    if name.startswith(RANDOM_PREFIX):
+        architecture = name.removeprefix(RANDOM_PREFIX)
         vit, model_args = build_vit(architecture, {})
         return Backbone(vit, architecture, model_args, name, "apache-2.0")
-    if name and folder.is_dir():
-        if revision is not None:
-            raise InvarError(f"{folder} is a folder, which has no revisions. Leave revision out.")
-        return _read(str(folder.resolve()), lambda file: _local(folder, file))
+    if is_folder:
+        return _read(str(folder.resolve()), lambda file: _local_file(folder, file))
     if folder.is_file():
         raise InvarError(f"{folder} is a file. Give the encoder's folder, which holds {CONFIG}.")
     repo, _, pinned = name.removeprefix("hf-hub:").partition("@")
@@ -101,27 +104,27 @@ def _resolve(name: str, revision: str | None) -> Backbone:
             "Check the path. `invar export` makes an encoder's folder from a run."
         )
     backbone = _read(repo, lambda file: _download(repo, file, revision))
-    # What is made from it records this name, and must find the same weights by it later.
+    # Runs and policies record this name, and must find the same weights by it later.
     return replace(backbone, name=f"{repo}@{pinned}") if pinned else backbone
 
 
 def _timm_repo(name: str) -> str:
-    with suppress(RuntimeError):  # an unknown tag
-        if (source := timm.get_pretrained_cfg(name)) and source.hf_hub_id:
+    with suppress(RuntimeError):  # timm raises it for an unknown tag.
+        source = timm.get_pretrained_cfg(name)
+        if source and source.hf_hub_id:
             return source.hf_hub_id
     raise InvarError(f"timm has no weights named '{name}'. See timm.list_pretrained('*vit*').")
 
 
-def _local(folder: Path, file: str) -> Path:
-    if not (folder / file).is_file():
-        is_run = (folder / "run.json").exists()
-        fix = (
-            f"It is a run: `invar export {folder} --out ENCODER`." if is_run else "Check the path."
-        )
-        if (folder / "encoder").is_dir() or (folder / "run").is_dir():
-            fix = f"Did you mean {folder / 'encoder'} or {folder / 'run'}?"
-        raise InvarError(f"{folder} is not an encoder: it has no {file}. {fix}")
-    return folder / file
+def _local_file(folder: Path, file: str) -> Path:
+    if (folder / file).is_file():
+        return folder / file
+    fix = "Check the path."
+    if (folder / "encoder").is_dir() or (folder / "run").is_dir():
+        fix = f"Did you mean {folder / 'encoder'} or {folder / 'run'}?"
+    elif (folder / "run.json").exists():
+        fix = f"It is a run: `invar export {folder} --out ENCODER`."
+    raise InvarError(f"{folder} is not an encoder: it has no {file}. {fix}")
 
 
 def _download(repo: str, file: str, revision: str | None) -> Path:
@@ -131,7 +134,7 @@ def _download(repo: str, file: str, revision: str | None) -> Path:
         raise InvarError(
             f"{repo} has no revision '{revision}'. Give one of its branches, tags or commits."
         ) from None
-    except Exception as error:  # the hub's, and those of whichever HTTP library it uses
+    except Exception as error:  # The Hub's client raises those of its HTTP library too.
         raise InvarError(
             f"'{repo}' is not a folder here, and its {file} could not be downloaded from the "
             f"Hugging Face Hub ({type(error).__name__}). Check the name and the network, and run "
@@ -140,53 +143,57 @@ def _download(repo: str, file: str, revision: str | None) -> Path:
         ) from None
 
 
-def _read(name: str, fetch: Callable[[str], Path]) -> Backbone:
+def _read(name: str, fetch: Fetch) -> Backbone:
+    """Read a model in timm's layout, or DINOv2 in that of transformers."""
     path = fetch(CONFIG)
     config = read_json(path)
-    ours = FORMAT.check(config["invar"], path) if "invar" in config else {}
+    metadata = FORMAT.check(config["invar"], path) if "invar" in config else None
     is_transformers = config.get("model_type") in dinov2.MODEL_TYPES
     architecture = dinov2.architecture(config) if is_transformers else config.get("architecture")
     if not isinstance(architecture, str):
         raise InvarError(f"{name} is in neither timm's layout nor DINOv2's. Use timm's copy of it.")
     vit, model_args = build_vit(architecture, config.get("model_args") or {})
     _load_weights(vit, fetch(WEIGHTS), dinov2.to_timm if is_transformers else dict)
-    stated = (
-        _transformers_facts(name, fetch) if is_transformers else config.get("pretrained_cfg", {})
-    )
-    adopt_imagenet_normalisation(vit, stated.get("mean", MEAN), stated.get("std", STD))
-    licence = stated.get("license") or "unknown"
-    backbone = Backbone(vit, architecture, model_args, name, licence, training=ours.get("training"))
-    if backbone.training:  # its card may hold credits that we could not write again
+    pretrained_cfg = config.get("pretrained_cfg", {})
+    if is_transformers:
+        pretrained_cfg = _transformers_cfg(name, fetch)
+    fold_normalization(vit, pretrained_cfg.get("mean", MEAN), pretrained_cfg.get("std", STD))
+    license_id = pretrained_cfg.get("license") or "unknown"
+    license_text = None
+    if metadata or license_id != "apache-2.0":
+        license_text = _fetch_text(fetch, LICENSE, "LICENSE.md", "LICENSE.txt")
+    training = metadata["training"] if metadata else None
+    # A trained encoder's card may hold credits that could not be generated again.
+    card = _fetch_text(fetch, CARD) if training else None
+    return Backbone(vit, architecture, model_args, name, license_id, license_text, training, card)
+
+
+def _fetch_text(fetch: Fetch, *files: str) -> str | None:
+    """The text of the first of these files that the model has."""
+    for file in files:
         with suppress(InvarError):
-            backbone = replace(backbone, card=fetch(CARD).read_text("utf-8", "replace"))
-    if ours or licence != "apache-2.0":
-        for file in (LICENCE, "LICENSE.md", "LICENSE.txt"):
-            with suppress(InvarError):
-                return replace(backbone, licence_text=fetch(file).read_text("utf-8", "replace"))
-    return backbone
+            return fetch(file).read_text("utf-8", "replace")
+    return None
 
 
-def _transformers_facts(name: str, fetch: Callable[[str], Path]) -> dict[str, Any]:
-    """What timm's config would state. Someone else's fine-tune may differ from Meta's in both."""
+def _transformers_cfg(name: str, fetch: Fetch) -> dict[str, Any]:
+    """The licence and normalization, as in timm's config. A fine-tune's may differ from Meta's."""
     if name.startswith("facebook/dinov2-"):
         return {"license": "apache-2.0"}
-    facts = {}
-    with suppress(InvarError):
-        header = fetch(CARD).read_text("utf-8", "replace").split("\n---")[0]
-        if stated := re.search(r"^license: *[\"']?([\w.-]+)", header, re.MULTILINE):
-            facts["license"] = stated[1]
+    header = (_fetch_text(fetch, CARD) or "").split("\n---")[0]
+    match = re.search(r"^license: *[\"']?([\w.-]+)", header, re.MULTILINE)
+    cfg: dict[str, Any] = {"license": match and match[1]}
     with suppress(InvarError):
         processor = read_json(fetch("preprocessor_config.json"))
-        facts |= {"mean": processor.get("image_mean", MEAN), "std": processor.get("image_std", STD)}
-    return facts
+        cfg |= {"mean": processor.get("image_mean", MEAN), "std": processor.get("image_std", STD)}
+    return cfg
 
 
 def _load_weights(vit: Any, path: Path, rename: Callable[[Any], dict[str, Any]]) -> None:
+    classifier = ("head.", "head_dist.")
     try:
-        weights = rename(load_file(path))
-        vit.load_state_dict(
-            {k: v for k, v in weights.items() if not k.startswith(("head.", "head_dist."))}
-        )
+        state = rename(load_file(path))
+        vit.load_state_dict({key: state[key] for key in state if not key.startswith(classifier)})
     except (SafetensorError, RuntimeError) as error:
         raise InvarError(
             f"{path} is damaged, or does not fit its {CONFIG} ({first_line(error)}). "

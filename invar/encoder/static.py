@@ -1,4 +1,4 @@
-"""An encoder for one frame size, in which all that depends on the size is a constant.
+"""An encoder for ONNX export, in which all that depends on the frame size is a constant.
 
 Inference engines then meet no interpolation and no trigonometry, which some of them get wrong.
 """
@@ -14,38 +14,36 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from invar.encoder.frames import fit_to_grid
-from invar.encoder.vit import MEAN, STD, Backbone, patch_size, run_vit
+from invar.encoder.vit import Backbone, normalise, patch_size, run_vit
 
 
 class StaticEncoder(nn.Module):
-    down: Tensor | None
-    across: Tensor | None
-    mean: Tensor
-    std: Tensor
+    """The encoder for one (height, width), with its resize as two matrix products."""
+
+    resize_rows: Tensor | None
+    resize_columns: Tensor | None
 
     def __init__(self, backbone: Backbone, size: tuple[int, int]) -> None:
         super().__init__()
         height, width = fit_to_grid(torch.empty(1, 1, *size), patch_size(backbone.vit)).shape[2:]
-        self.vit = _rebuilt(backbone, height, width)
-        self.register_buffer("down", _resizing(size[0], height))
-        self.register_buffer("across", _resizing(size[1], width))
-        self.register_buffer("mean", 255 * torch.tensor(MEAN).view(3, 1, 1))
-        self.register_buffer("std", 255 * torch.tensor(STD).view(3, 1, 1))
+        self.vit = _fixed_size_vit(backbone, height, width)
+        self.register_buffer("resize_rows", _resize_matrix(size[0], height))
+        self.register_buffer("resize_columns", _resize_matrix(size[1], width))
         self.eval().requires_grad_(False)
 
     def forward(self, frames: Tensor) -> tuple[Tensor, Tensor]:
-        """(B, H, W, 3) uint8 to CLS and patches."""
+        """Encode (B, H, W, 3) uint8 frames. Returns the CLS and patch tokens."""
         # The cast comes first, since it is all that TensorRT does with uint8.
-        pixels = (frames.float().permute(0, 3, 1, 2) - self.mean) / self.std
-        if self.down is not None:
-            pixels = self.down @ pixels
-        if self.across is not None:
-            pixels = pixels @ self.across.T
+        pixels = normalise(frames.float().permute(0, 3, 1, 2) / 255)
+        if self.resize_rows is not None:
+            pixels = self.resize_rows @ pixels
+        if self.resize_columns is not None:
+            pixels = pixels @ self.resize_columns.T
         cls, patches = run_vit(self.vit, pixels)
         return cls, patches
 
 
-def _resizing(old: int, new: int) -> Tensor | None:
+def _resize_matrix(old: int, new: int) -> Tensor | None:
     """The (new, old) matrix that resizes one axis as `fit_to_grid` does."""
     if old == new:
         return None
@@ -53,7 +51,8 @@ def _resizing(old: int, new: int) -> Tensor | None:
     return functional.interpolate(identity, (new, old), mode="bilinear", antialias=True)[0, 0]
 
 
-def _rebuilt(backbone: Backbone, height: int, width: int) -> Any:
+def _fixed_size_vit(backbone: Backbone, height: int, width: int) -> Any:
+    """A copy of the ViT whose position embeddings are already resampled for this size."""
     source: Any = backbone.vit
     fixed = backbone.model_args | {"img_size": (height, width), "dynamic_img_size": False}
     vit = timm.model_entrypoint(backbone.architecture)(pretrained=False, num_classes=0, **fixed)
@@ -68,30 +67,33 @@ def _rebuilt(backbone: Backbone, height: int, width: int) -> Any:
     vit.load_state_dict(weights)
     for block in vit.blocks:
         if isinstance(block, Block | EvaBlock):
-            _streamline(block)
+            _optimize_block(block)
     return vit
 
 
 class _Gelu(nn.Module):
-    """In the order that ONNX Runtime recognises and fuses. torch exports it in another."""
+    """GELU in the order of operations that ONNX Runtime fuses. torch exports another order."""
 
     def forward(self, x: Tensor) -> Tensor:
         return x * (torch.erf(x / 2**0.5) + 1) * 0.5
 
 
 @torch.no_grad()
-def _streamline(block: Any) -> None:
-    """The same function in fewer passes over memory."""
+def _optimize_block(block: Any) -> None:
+    """Compute the same function in fewer passes over memory, with LayerScale folded away."""
     block.attn.fused_attn = False
     if getattr(getattr(block.mlp, "act", None), "approximate", None) == "none":
         block.mlp.act = _Gelu()
-    for number, last in enumerate((block.attn.proj, block.mlp.fc2), 1):
-        if isinstance(scale := getattr(block, f"ls{number}", None), LayerScale):
-            _scale_outputs(last, scale.gamma)
-            setattr(block, f"ls{number}", nn.Identity())
+    if isinstance(block, Block):
+        block.ls1 = _fold_layer_scale(block.ls1, block.attn.proj)
+        block.ls2 = _fold_layer_scale(block.ls2, block.mlp.fc2)
 
 
-def _scale_outputs(layer: Any, scale: Tensor) -> None:
-    layer.weight *= scale[:, None]
+def _fold_layer_scale(scale: Any, layer: Any) -> Any:
+    """Move a LayerScale into the linear layer before it. Returns the module to leave behind."""
+    if not isinstance(scale, LayerScale):
+        return scale
+    layer.weight *= scale.gamma[:, None]
     if layer.bias is not None:
-        layer.bias *= scale
+        layer.bias *= scale.gamma
+    return nn.Identity()

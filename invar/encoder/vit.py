@@ -1,34 +1,51 @@
-"""Any timm ViT behind one interface: normalised pixels in, CLS and a grid of patches out."""
+"""Any timm ViT behind one interface: normalized pixels in, CLS and a grid of patches out."""
 
 import hashlib
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 import timm
 import torch
 from einops import rearrange
-from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from timm.layers import PatchEmbed
 from timm.models import Eva, VisionTransformer
 from torch import Tensor, nn
 
 from invar.errors import InvarError, first_line
 
-MEAN, STD = IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+# These are ImageNet's channel statistics.
+MEAN = (0.485, 0.456, 0.406)
+STD = (0.229, 0.224, 0.225)
 
 
 class Features(NamedTuple):
-    """What the encoder sees in each frame."""
+    """The encoder's output tokens for each frame."""
 
     cls: Tensor
-    """(..., dim): the whole frame."""
+    """(..., dim): the CLS token, which describes the whole frame."""
     patches: Tensor
-    """(..., h, w, dim): one for each `patch_size` pixels."""
+    """(..., h, w, dim): a token for each square of `patch_size` pixels."""
+
+
+class TrainingRecord(TypedDict):
+    """How invar fine-tuned an encoder: from which backbone, on which data, with which config."""
+
+    backbone: str
+    backbone_weights: str
+    corpus: dict[str, Any]
+    steps: int
+    strength: float
+    network: str
+    config: dict[str, Any]
+    real_episodes: NotRequired[list[str]]
 
 
 @dataclass(frozen=True)
 class Backbone:
-    """A timm ViT, all that is needed to build it again, and where its weights came from."""
+    """A timm ViT, all that is needed to build it again, and where its weights came from.
+
+    Every field but `vit` is stored under its own name in a run's `run.json`.
+    """
 
     vit: nn.Module
     architecture: str
@@ -36,27 +53,29 @@ class Backbone:
     name: str
     licence: str
     licence_text: str | None = None
-    training: dict[str, Any] | None = None  # None if invar has not trained it
-    card: str | None = None  # in place of the one that would be written for it
+    training: TrainingRecord | None = None
+    """None if invar has not trained it."""
+    card: str | None = None
+    """A model card to keep, in place of the one that would be generated."""
 
     @property
     def real_episodes(self) -> frozenset[str]:
         """Hashes of the twins' episodes and frames that it trained on, which must not be scored."""
-        return frozenset((self.training or {}).get("real_episodes", ()))
+        return frozenset(self.training.get("real_episodes", ()) if self.training else ())
 
 
 def build_vit(architecture: str, model_args: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """An untrained ViT without a classifier that takes any size, and the arguments for it."""
+    """Build an untrained, headless ViT for any input size. Returns it and its full arguments."""
     if not timm.is_model(architecture):
         raise InvarError(f"timm {timm.__version__} has no '{architecture}'. Upgrade timm.")
     not_a_vit = f"'{architecture}' is not a plain ViT. Try facebook/dinov2-small."
     # transformers passes num_classes itself, and fails if a stored config has it too.
-    model_args = {k: v for k, v in model_args.items() if k != "num_classes"}
+    model_args = {key: value for key, value in model_args.items() if key != "num_classes"}
     model_args |= {"dynamic_img_size": True}
     if "dinov3" in architecture:
-        model_args |= {"global_pool": "token"}  # timm's default there is the mean patch
+        model_args |= {"global_pool": "token"}  # By default, timm would average the patches.
     try:
-        # Not `create_model`, whose arguments could make a stored config load other files.
+        # Through `create_model`, the arguments in a stored config could load other files.
         vit = timm.model_entrypoint(architecture)(pretrained=False, num_classes=0, **model_args)
     except (TypeError, ValueError, AssertionError) as error:
         raise InvarError(f"{not_a_vit} (timm says: {first_line(error)}.)") from None
@@ -71,23 +90,23 @@ def patch_size(vit: Any) -> int:
 
 
 def normalise(pixels: Tensor) -> Tensor:
-    """(..., 3, H, W) in [0, 1] to what every ViT here takes."""
+    """Apply ImageNet normalization to (..., 3, H, W) in [0, 1]. Every ViT here expects it."""
     channels = zip(pixels.unbind(-3), MEAN, STD, strict=True)
     return torch.stack([(channel - mean) / std for channel, mean, std in channels], dim=-3)
 
 
 def run_vit(vit: Any, pixels: Tensor) -> Features:
-    """(B, 3, H, W), normalised, with sides that are multiples of the patch size."""
+    """Encode normalized pixels, (B, 3, H, W), whose sides are multiples of the patch size."""
     tokens = vit.forward_features(pixels)  # (B, prefix + h * w, D)
-    patches = tokens[:, vit.num_prefix_tokens :]  # registers are among the prefix
+    patches = tokens[:, vit.num_prefix_tokens :]  # The prefix is CLS and the registers.
     cls = patches.mean(dim=1) if vit.cls_token is None else tokens[:, 0]
     rows = pixels.shape[-2] // patch_size(vit)
     return Features(cls, rearrange(patches, "b (h w) d -> b h w d", h=rows))
 
 
 @torch.no_grad()
-def adopt_imagenet_normalisation(vit: Any, mean: Any, std: Any) -> None:
-    """Fold a ViT's own normalisation into its first layer. Its features do not change."""
+def fold_normalization(vit: Any, mean: Any, std: Any) -> None:
+    """Rescale the patch embedding so that a ViT with another normalization takes ImageNet's."""
     if tuple(mean) == MEAN and tuple(std) == STD:
         return
     mean, std, our_mean, our_std = (torch.tensor(x).view(3, 1, 1) for x in (mean, std, MEAN, STD))
@@ -101,6 +120,7 @@ def adopt_imagenet_normalisation(vit: Any, mean: Any, std: Any) -> None:
 
 
 def weights_hash(vit: nn.Module) -> str:
+    """A short SHA-256 of the tensors' names and fp32 values, which identifies an encoder."""
     digest = hashlib.sha256()
     for name, tensor in sorted(vit.state_dict().items()):
         digest.update(name.encode())

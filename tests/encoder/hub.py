@@ -4,11 +4,16 @@ import base64
 import hashlib
 import json
 import re
+import threading
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
-TOKEN, OWNER = "hf_test", "lab"
+from huggingface_hub import constants
+
+TOKEN = "hf_test"
+OWNER = "lab"
 REPO = r"([\w.-]+/[\w.-]+)"
 
 
@@ -18,8 +23,10 @@ class Refusal(Exception):
 
 @dataclass
 class Repo:
+    """A model repository, with the files of each commit."""
+
     private: bool
-    commits: dict = field(default_factory=dict)  # each one's files
+    commits: dict = field(default_factory=dict)
     head: str = ""
 
     def commit(self, files):
@@ -42,10 +49,14 @@ def oid(name, content):
 
 
 class Hub(ThreadingHTTPServer):
+    """The server, on a free local port. It keeps its repositories in memory."""
+
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.repos, self.blobs, self.requests = {}, {}, []
+        self.repos = {}
+        self.blobs = {}
+        self.requests = []
         self.before_commit = lambda: None
 
     def create(self, name, private):
@@ -54,7 +65,31 @@ class Hub(ThreadingHTTPServer):
         return self.repos[name]
 
 
+@contextmanager
+def serve_hub(monkeypatch, folder):
+    """Start a `Hub`, and point huggingface_hub at it alone, with its cache in `folder`."""
+    with Hub() as hub:
+        threading.Thread(target=hub.serve_forever, args=[0.01], daemon=True).start()
+        for name, value in {
+            "ENDPOINT": hub.url,
+            "HUGGINGFACE_CO_URL_TEMPLATE": hub.url + "/{repo_id}/resolve/{revision}/{filename}",
+            "HF_HUB_CACHE": str(folder / "cache"),
+            "HF_TOKEN_PATH": str(folder / "token"),
+            "HF_HUB_DISABLE_XET": True,
+        }.items():
+            monkeypatch.setattr(constants, name, value)
+        environment = {"HF_ENDPOINT": hub.url, "HF_TOKEN": TOKEN, "HF_HUB_DISABLE_XET": "1"}
+        for name, value in (environment | {"HF_HOME": str(folder / "home")}).items():
+            monkeypatch.setenv(name, value)
+        try:
+            yield hub
+        finally:
+            hub.shutdown()
+
+
 class Handler(BaseHTTPRequestHandler):
+    """Answers one request, by the route that its method and path match."""
+
     def log_message(self, *_):
         pass
 
@@ -63,12 +98,14 @@ class Handler(BaseHTTPRequestHandler):
         self.trusted = self.headers.get("Authorization") == f"Bearer {TOKEN}"
         request = f"{self.command} {unquote(urlsplit(self.path).path)}"
         self.server.requests.append(request)
-        status, self.extra = 200, {}
+        status = 200
+        self.extra = {}
         try:
             content = self.route(request)
         except Refusal as refusal:
             status, code = refusal.args
-            content, self.extra["X-Error-Code"] = {"error": code}, code
+            content = {"error": code}
+            self.extra["X-Error-Code"] = code
         content = content if isinstance(content, bytes) else json.dumps(content).encode()
         self.send_response(status)
         for name, value in (self.extra | {"Content-Length": len(content)}).items():
@@ -114,7 +151,8 @@ class Handler(BaseHTTPRequestHandler):
         return {"url": f"{self.server.url}/{name}"}
 
     def info(self, name):
-        repo, files = self.repo(name), []
+        repo = self.repo(name)
+        files = []
         for path, content in repo.files.items():
             lfs = {"size": len(content), "sha256": oid(path, content), "pointerSize": 130}
             stored = {"lfs": lfs} if is_large(path) else {"blobId": oid(path, content)}
@@ -122,7 +160,8 @@ class Handler(BaseHTTPRequestHandler):
         return {"id": name, "private": repo.private, "sha": repo.head, "siblings": files}
 
     def preupload(self, name):
-        held, files = self.repo(name).files, []
+        held = self.repo(name).files
+        files = []
         for path in (file["path"] for file in json.loads(self.body)["files"]):
             files.append(
                 {"path": path, "uploadMode": "lfs" if is_large(path) else "regular"}
@@ -132,9 +171,9 @@ class Handler(BaseHTTPRequestHandler):
 
     def batch(self, name):
         objects = json.loads(self.body)["objects"]
-        for one in objects:
-            if one["oid"] not in self.server.blobs:
-                one["actions"] = {"upload": {"href": f"{self.server.url}/blobs/{one['oid']}"}}
+        for blob in objects:
+            if blob["oid"] not in self.server.blobs:
+                blob["actions"] = {"upload": {"href": f"{self.server.url}/blobs/{blob['oid']}"}}
         return {"transfer": "basic", "objects": objects}
 
     def store(self, digest):
@@ -144,9 +183,11 @@ class Handler(BaseHTTPRequestHandler):
 
     def commit(self, name):
         self.server.before_commit()
-        files = dict((repo := self.repo(name)).files)
+        repo = self.repo(name)
+        files = dict(repo.files)
         for line in map(json.loads, self.body.splitlines()):
-            kind, value = line["key"], line["value"]
+            kind = line["key"]
+            value = line["value"]
             if kind == "header" and value.get("parentCommit", repo.head) != repo.head:
                 raise Refusal(412, "PreconditionFailed")
             if kind == "file":
@@ -160,10 +201,12 @@ class Handler(BaseHTTPRequestHandler):
 
     def resolve(self, name, revision, path):
         repo = self.repo(name)
-        if (commit := repo.head if revision == "main" else revision) not in repo.commits:
+        commit = repo.head if revision == "main" else revision
+        if commit not in repo.commits:
             raise Refusal(404, "RevisionNotFound")
         self.extra["X-Repo-Commit"] = commit
-        if path not in (files := repo.commits[commit]):
+        files = repo.commits[commit]
+        if path not in files:
             raise Refusal(404, "EntryNotFound")
         self.extra["ETag"] = f'"{oid(path, files[path])}"'
         return files[path]

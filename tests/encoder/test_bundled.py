@@ -7,36 +7,33 @@ from torch import nn
 
 import invar
 from invar import InvarError
-from invar.cli import main
 from invar.encoder import bundled
 from invar.encoder.loading import load_backbone
 from invar.encoder.saving import save_encoder
 from invar.eval.models import load_model_pair
 from invar.pretrain import export, pretrain
 from invar.pretrain.export import bundle
+from tests.helpers import run_cli
 
+LORA = {"adapters.rank": 2, "optim.lr": 0.02, "validation.pairs": 0}
 FRAMES = torch.randint(256, (2, 64, 96, 3), generator=torch.Generator().manual_seed(0)).byte()
 
 
 @pytest.fixture(scope="module")
-def adapter_run(tmp_path_factory, corpus_path, tiny):
-    run = tmp_path_factory.mktemp("adapters") / "run"
-    pretrain(
-        tiny({"adapters.rank": 2, "optim.lr": 0.02, "validation.pairs": 0}), [corpus_path], run
-    )
-    return run
+def lora_run(shared, corpus_path, tiny):
+    return shared("bundled/run", lambda run: pretrain(tiny(LORA), [corpus_path], run))
 
 
 @pytest.fixture
-def mine(adapter_run, tmp_path, monkeypatch):
+def mine(lora_run, tmp_path, monkeypatch):
     monkeypatch.setattr(bundled, "FOLDER", tmp_path / "weights")
     (tmp_path / "card.md").write_text("# Mine\n")
-    bundle(adapter_run, "mine-v1", tmp_path / "card.md", "abc")
+    bundle(lora_run, "mine-v1", tmp_path / "card.md", "abc")
     return tmp_path / "weights/mine-v1"
 
 
-def test_a_bundle_gives_its_runs_features_and_exports_with_its_card(mine, adapter_run, tmp_path):
-    export(adapter_run, tmp_path / "plain")
+def test_a_bundle_gives_its_runs_features_and_exports_with_its_card(mine, lora_run, tmp_path):
+    export(lora_run, tmp_path / "plain")
     ours, plain, backbone = (
         invar.load(name)(FRAMES).patches
         for name in ("mine-v1", tmp_path / "plain", "random:test_vit")
@@ -48,9 +45,9 @@ def test_a_bundle_gives_its_runs_features_and_exports_with_its_card(mine, adapte
     assert torch.equal(invar.load(tmp_path / "whole")(FRAMES).patches, ours)
 
 
-def test_a_bundle_can_go_on_from_another_and_keeps_its_backbone(mine, tiny, corpus_path, tmp_path):
-    changes = {"backbone": "mine-v1", "adapters.rank": 2, "optim.lr": 0.02, "validation.pairs": 0}
-    pretrain(tiny(changes), [corpus_path], run := tmp_path / "run")
+def test_a_bundle_can_continue_another_and_keeps_its_backbone(mine, tiny, corpus_path, tmp_path):
+    run = tmp_path / "run"
+    pretrain(tiny(LORA | {"backbone": "mine-v1"}), [corpus_path], run)
     bundle(run, "mine-v2", mine / "README.md", "abc")
     export(run, tmp_path / "plain")
     ours, plain, earlier = (
@@ -60,22 +57,22 @@ def test_a_bundle_can_go_on_from_another_and_keeps_its_backbone(mine, tiny, corp
     assert load_model_pair("mine-v2").backbone.name == "random:test_vit"
 
 
-def test_strength_scales_the_change_from_the_backbone(mine, adapter_run, run_path, tmp_path):
+def test_strength_scales_the_change_from_the_backbone(mine, lora_run, run_path, tmp_path):
     def change(name):
-        ours, backbone = (load_backbone(one).vit for one in (name, "random:test_vit"))
+        ours, backbone = (load_backbone(source).vit for source in (name, "random:test_vit"))
         return (ours.blocks[0].mlp.fc1.weight - backbone.blocks[0].mlp.fc1.weight).detach()
 
-    bundle(adapter_run, "half-v1", mine / "README.md", "abc", 0.5)
+    bundle(lora_run, "half-v1", mine / "README.md", "abc", 0.5)
     export(run_path, tmp_path / "whole")
-    main(["export", str(run_path), "--out", str(tmp_path / "half"), "--strength", "0.5"])
+    run_cli("export", run_path, "--out", tmp_path / "half", "--strength", 0.5)
     for whole, half in (("mine-v1", "half-v1"), (tmp_path / "whole", tmp_path / "half")):
         assert (change(whole) - 2 * change(half)).norm() < 0.01 * change(whole).norm()
     assert load_backbone(tmp_path / "half").training["strength"] == 0.5
 
 
-def test_a_name_is_never_reused_and_only_adapters_are_bundled(mine, adapter_run, run_path):
+def test_a_name_is_never_reused_and_only_adapters_are_bundled(mine, lora_run, run_path):
     with pytest.raises(InvarError, match="must never change"):
-        bundle(adapter_run, "mine-v1", mine / "README.md", "abc")
+        bundle(lora_run, "mine-v1", mine / "README.md", "abc")
     with pytest.raises(InvarError, match="not a finished run with adapters"):
         bundle(run_path, "mine-v2", mine / "README.md", "abc")
     with pytest.raises(InvarError, match="no revisions"):
@@ -120,7 +117,7 @@ def test_either_revision_will_do_and_with_neither_the_fix_is_to_export(mine):
         bundled.load("mine-v1", cache())
 
 
-def test_folding_is_exact():
+def test_merging_lora_is_exact():
     torch.manual_seed(0)
     network = nn.Sequential(nn.Linear(3, 2))
     before = network[0].weight.tolist()

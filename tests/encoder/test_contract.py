@@ -22,7 +22,10 @@ def frames(*shape):
 
 @pytest.fixture(scope="module", params=[DINOV2, DINOV3, NO_CLS])
 def encoder(request):
-    return invar.load(request.param, input_range=(-1, 1))
+    """The contract does not depend on the depth, so two blocks are enough."""
+    encoder = invar.load(request.param, input_range=(-1, 1))
+    encoder.vit.blocks = encoder.vit.blocks[:2]
+    return encoder
 
 
 @pytest.fixture(scope="module")
@@ -82,8 +85,8 @@ def test_it_stays_frozen_inside_a_policy(encoder):
     assert_same(policy.encoder(frame), before, atol=0)
 
 
-def test_dinov3_gives_its_cls_token_and_no_registers():
-    encoder = invar.load(DINOV3)
+@pytest.mark.parametrize("encoder", [DINOV3], indirect=True)
+def test_dinov3_gives_its_cls_token_and_no_registers(encoder):
     frame = frames(64, 96, 3)
     pixels = (frame / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
     tokens = encoder.vit.forward_features(torch.tensor(pixels).float().permute(2, 0, 1)[None])[0]
@@ -98,10 +101,10 @@ def test_any_size_goes_to_the_nearest_grid(small, height, width, leading):
         assert abs(count * 16 - side) <= 8 or (count == 1 and side < 8)
 
 
-def test_a_long_clip_goes_through_in_pieces(small, monkeypatch):
+def test_a_long_clip_is_encoded_in_micro_batches(small, monkeypatch):
     clip = frames(7, 32, 32, 3)
     whole = small(clip)
-    monkeypatch.setattr("invar.encoder.encoder.PIXELS_PER_PASS", 2 * 32 * 32)
+    monkeypatch.setattr("invar.encoder.encoder.MICRO_BATCH_PIXELS", 2 * 32 * 32)
     assert_same(small(clip), whole)
 
 
@@ -121,9 +124,9 @@ def test_a_long_clip_goes_through_in_pieces(small, monkeypatch):
         (None, "frame.png", "NumPy array"),
     ],
 )
-def test_frames_that_break_the_contract_are_refused(input_range, bad, message):
+def test_frames_that_break_the_contract_are_refused(small, input_range, bad, message):
     with pytest.raises(invar.InvarError, match=message):
-        invar.load("random:test_vit", input_range=input_range)(bad)
+        invar.Encoder(small.vit, input_range)(bad)
 
 
 @pytest.mark.cuda
@@ -134,9 +137,8 @@ def test_cuda_agrees_with_cpu():
     assert_same([part.cpu() for part in on_gpu], invar.load(DINOV2)(frame), atol=0.1)
 
 
-def test_grey_pictures_are_frames_of_their_own():
-    encoder = invar.load("random:test_vit")
+def test_grey_pictures_are_frames_of_their_own(small):
     grey = np.random.default_rng(0).integers(256, size=(32, 32), dtype=np.uint8)
-    expected = encoder(np.dstack([grey] * 3)).cls
-    torch.testing.assert_close(encoder(Image.fromarray(grey.astype(np.uint16) << 8)).cls, expected)
-    torch.testing.assert_close(encoder([Image.fromarray(grey)] * 3).cls, expected.expand(3, -1))
+    expected = small(np.dstack([grey] * 3)).cls
+    torch.testing.assert_close(small(Image.fromarray(grey.astype(np.uint16) << 8)).cls, expected)
+    torch.testing.assert_close(small([Image.fromarray(grey)] * 3).cls, expected.expand(3, -1))

@@ -1,5 +1,7 @@
 """Each export gives invar's own features, at a size that is resized and at one that is not."""
 
+import logging
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -9,11 +11,10 @@ import torch
 from transformers import AutoModel
 
 import invar
-from invar.cli import main
 from invar.encoder import onnx as onnx_export
 from invar.encoder.loading import load_backbone
 from invar.encoder.saving import save_encoder
-from tests.helpers import ROOT, pixels, refused, shallow
+from tests.helpers import ROOT, cli_refuses, pixels, run_cli, shallow
 
 ARCHITECTURES = {"dinov2": "invar-small-v1", "dinov3": "random:vit_small_plus_patch16_dinov3"}
 
@@ -21,7 +22,7 @@ ARCHITECTURES = {"dinov2": "invar-small-v1", "dinov3": "random:vit_small_plus_pa
 @pytest.fixture(scope="module", params=ARCHITECTURES)
 def folder(request, tmp_path_factory):
     out = tmp_path_factory.mktemp("exported") / "my éncoder"
-    save_encoder(shallow(ARCHITECTURES[request.param]), out)
+    save_encoder(shallow(ARCHITECTURES[request.param], 1), out)
     return out
 
 
@@ -29,20 +30,21 @@ def folder(request, tmp_path_factory):
 @torch.no_grad()
 def test_timm_and_transformers_open_the_folder(folder, grid):
     encoder = invar.load(folder)
-    frame, normalised = pixels(*(side * encoder.patch_size for side in grid))
+    frame, normalized = pixels(*(side * encoder.patch_size for side in grid))
     ours = encoder(frame)
     by_timm = timm.create_model(f"local-dir:{folder}", pretrained=True).eval()
-    by_transformers = AutoModel.from_pretrained(folder)(normalised)
+    by_transformers = AutoModel.from_pretrained(folder)(normalized)
     for cls, tokens in (
-        (by_timm(normalised), by_timm.forward_features(normalised)),
+        (by_timm(normalized), by_timm.forward_features(normalized)),
         (by_transformers.pooler_output, by_transformers.last_hidden_state),
     ):
         torch.testing.assert_close(cls, ours.cls)
         torch.testing.assert_close(tokens[:, -grid[0] * grid[1] :], ours.patches.flatten(1, 2))
 
 
+@pytest.mark.slow
 def test_onnx_takes_any_batch_of_raw_frames(folder):
-    main(["export", str(folder), "--out", str(folder), "--onnx", "224", "60x150"])
+    run_cli("export", folder, "--out", folder, "--onnx", 224, "60x150")
     encoder = invar.load(folder)
     for size in (224, 224), (60, 150):
         path = folder / "onnx" / "{}x{}.onnx".format(*size)
@@ -54,27 +56,32 @@ def test_onnx_takes_any_batch_of_raw_frames(folder):
             (fresh, encoder(fresh)),
             (fresh[:1], encoder(fresh[:1])),
         ):
-            got = session.run(["cls", "patches"], {"frames": frames})
-            for theirs, ours in zip(got, expected, strict=True):
+            outputs = session.run(["cls", "patches"], {"frames": frames})
+            for theirs, ours in zip(outputs, expected, strict=True):
                 np.testing.assert_allclose(theirs, ours, atol=5e-4)
 
-        onnx.checker.check_model(model := onnx.load(path), full_check=True)
+        model = onnx.load(path)
+        onnx.checker.check_model(model, full_check=True)
         assert {node.domain for node in model.graph.node} == {""}
         assert not {node.op_type for node in model.graph.node} & {"Resize", "Sin", "Cos", "If"}
         assert str(ROOT).encode() not in path.read_bytes()
 
 
+@pytest.mark.slow
 def test_a_graph_with_other_features_is_not_written(tmp_path, monkeypatch):
-    monkeypatch.setattr("invar.encoder.static.MEAN", (0, 0, 0))
+    monkeypatch.setattr("invar.encoder.static.normalise", lambda pixels: pixels)
     with pytest.raises(invar.InvarError, match="would be off by"):
         onnx_export.export_onnx(shallow("random:test_vit", 1), tmp_path, (32, 32))
     assert not list(tmp_path.iterdir())
 
 
-def test_a_graph_that_is_cut_short_is_not_taken_for_done(tmp_path):
-    backbone = load_backbone("random:test_vit")
+@pytest.mark.slow
+def test_an_export_keeps_the_log_level_and_a_graph_cut_short_is_refused(tmp_path, caplog):
+    caplog.set_level(logging.CRITICAL, "torch.onnx")
+    backbone = shallow("random:test_vit", 1)
     for _ in range(2):
         path = onnx_export.export_onnx(backbone, tmp_path, (32, 32))
+    assert logging.getLogger("torch.onnx").level == logging.CRITICAL
     path.write_bytes(path.read_bytes()[:-100])
     with pytest.raises(invar.InvarError, match="damaged"):
         onnx_export.export_onnx(backbone, tmp_path, (32, 32))
@@ -82,11 +89,10 @@ def test_a_graph_that_is_cut_short_is_not_taken_for_done(tmp_path):
 
 def test_a_graph_is_never_put_beside_other_weights(tmp_path):
     save_encoder(load_backbone("random:test_vit"), tmp_path)
-    with pytest.raises(SystemExit, match="another model"):
-        main(["export", "random:test_vit2", "--out", str(tmp_path), "--onnx"])
+    assert "another model" in cli_refuses("export", "random:test_vit2", "--out", tmp_path, "--onnx")
     assert not (tmp_path / "onnx").exists()
 
 
 @pytest.mark.parametrize(("size", "message"), [("480,640", "480x640"), ("9000", "16 to 2048")])
 def test_a_bad_size_is_explained(size, message):
-    assert message in refused("export", "x", "--out", "y", "--onnx", size, code=2)
+    assert message in cli_refuses("export", "x", "--out", "y", "--onnx", size, code=2)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 import timm
 import torch
-from huggingface_hub import hf_hub_download
+from huggingface_hub import constants, hf_hub_download
 from safetensors.torch import save_file
 from transformers import AutoModel, Dinov2WithRegistersConfig
 
@@ -14,27 +14,30 @@ import invar
 from invar.encoder.loading import load_backbone
 from invar.encoder.saving import save_encoder
 from invar.encoder.vit import MEAN
-from tests.helpers import DINOV2, pixels, refused
+from tests.helpers import DINOV2, cli_refuses, pixels
 from tests.helpers import invar as run
 
 
+@pytest.mark.slow
 def test_dinov2_matches_transformers_own_model():
-    frame, normalised = pixels(518, 518)  # the size at which neither resamples positions
+    frame, normalized = pixels(518, 518)  # the size at which neither resamples positions
     with torch.no_grad():
-        theirs = AutoModel.from_pretrained(DINOV2)(normalised).last_hidden_state
+        theirs = AutoModel.from_pretrained(DINOV2)(normalized).last_hidden_state
     ours = invar.load(DINOV2)(frame)
     torch.testing.assert_close(ours.cls, theirs[:, 0], atol=2e-3, rtol=0)
     torch.testing.assert_close(ours.patches.flatten(1, 2), theirs[:, 1:], atol=2e-3, rtol=0)
 
 
+@pytest.mark.slow
 def test_dinov2_with_registers_matches_transformers_own_model(tmp_path):
     sizes = {"hidden_size": 384, "num_attention_heads": 6, "image_size": 518, "patch_size": 14}
-    theirs = AutoModel.from_config(Dinov2WithRegistersConfig(**sizes)).eval()
+    config = Dinov2WithRegistersConfig(**sizes, num_hidden_layers=2, model_args={"depth": 2})
+    theirs = AutoModel.from_config(config).eval()
     torch.nn.init.normal_(theirs.embeddings.register_tokens)
     theirs.save_pretrained(tmp_path)
-    frame, normalised = pixels(518, 518)
+    frame, normalized = pixels(518, 518)
     with torch.no_grad():
-        tokens = theirs(normalised).last_hidden_state
+        tokens = theirs(normalized).last_hidden_state
     ours = invar.load(tmp_path)(frame)
     torch.testing.assert_close(ours.cls, tokens[:, 0], atol=2e-4, rtol=0)
     torch.testing.assert_close(ours.patches.flatten(1, 2), tokens[:, 5:], atol=2e-4, rtol=0)
@@ -44,34 +47,39 @@ def test_timms_name_for_dinov2_gives_the_same_weights():
     assert load_backbone("vit_small_patch14_dinov2").name == DINOV2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [DINOV2, "random:vit_small_plus_patch16_dinov3"])
 def test_timm_opens_an_export_at_any_multiple_of_the_patch(tmp_path, name):
-    save_encoder(load_backbone(name), out := tmp_path / "my éncoder")
+    out = tmp_path / "my éncoder"
+    backbone = load_backbone(name)
+    save_encoder(backbone, out)
     files = sorted(path.name for path in out.iterdir())
     assert files == ["LICENSE", "README.md", "config.json", "model.safetensors"]
     assert ("Built with DINOv3" in (out / "README.md").read_text()) == ("dinov3" in name)
     theirs = timm.create_model(f"local-dir:{out}", pretrained=True).eval()
     assert tuple(theirs.pretrained_cfg["mean"]) == MEAN
-    size = invar.load(out).patch_size
-    frame, normalised = pixels(3 * size, 7 * size)
+    exported = invar.load(out)
+    frame, normalized = pixels(3 * exported.patch_size, 7 * exported.patch_size)
+    original = invar.Encoder(backbone.vit)(frame)
     with torch.no_grad():
-        torch.testing.assert_close(theirs(normalised), invar.load(name)(frame).cls)
-    torch.testing.assert_close(invar.load(out)(frame), invar.load(name)(frame), atol=0, rtol=0)
+        torch.testing.assert_close(theirs(normalized), original.cls)
+    torch.testing.assert_close(exported(frame), original, atol=0, rtol=0)
 
 
 @pytest.mark.parametrize("model_args", [{}, {"pre_norm": True}], ids=["plain", "clip-like"])
-def test_a_vit_with_its_own_normalisation_keeps_its_features(tmp_path, model_args):
-    mean, std = [0.5, 0.4, 0.3], [0.5, 0.6, 0.7]
+def test_a_vit_with_its_own_normalization_keeps_its_features(tmp_path, model_args):
+    mean = [0.5, 0.4, 0.3]
+    std = [0.5, 0.6, 0.7]
     theirs = timm.create_model("test_vit", **model_args).eval()
     save_file(theirs.state_dict(), tmp_path / "model.safetensors")
     config = {"architecture": "test_vit", "model_args": model_args}
     config["pretrained_cfg"] = {"mean": mean, "std": std}
     (tmp_path / "config.json").write_text(json.dumps(config))
-    frame, normalised = pixels(160, 160, mean, std)
+    frame, normalized = pixels(160, 160, mean, std)
     with torch.no_grad():
-        expected = theirs.forward_features(normalised)[:, 1:]
-    got = invar.load(tmp_path)(frame).patches.flatten(1, 2)
-    torch.testing.assert_close(got, expected, atol=1e-4, rtol=0)
+        expected = theirs.forward_features(normalized)[:, 1:]
+    actual = invar.load(tmp_path)(frame).patches.flatten(1, 2)
+    torch.testing.assert_close(actual, expected, atol=1e-4, rtol=0)
 
 
 def test_a_backbones_own_licence_travels_with_it(tmp_path):
@@ -81,13 +89,12 @@ def test_a_backbones_own_licence_travels_with_it(tmp_path):
     assert (tmp_path / "second" / "LICENSE").read_text() == "Terms."
 
 
+@pytest.mark.slow
 def test_someone_elses_dinov2_is_not_assumed_to_be_apache(tmp_path):
     for file in ("config.json", "model.safetensors"):
         (tmp_path / file).symlink_to(hf_hub_download(DINOV2, file))
-    assert (load_backbone(DINOV2).licence, load_backbone(tmp_path).licence) == (
-        "apache-2.0",
-        "unknown",
-    )
+    assert load_backbone(DINOV2).licence == "apache-2.0"
+    assert load_backbone(tmp_path).licence == "unknown"
     (tmp_path / "README.md").write_bytes(b"---\r\nlicense: apache-2.0\r\n---\r\nlicense: mit")
     assert load_backbone(tmp_path).licence == "apache-2.0"
 
@@ -115,6 +122,7 @@ def test_loading_leaves_the_callers_random_numbers_alone():
     [
         ("runs/none/encoder", {}, "not a folder"),
         ("", {}, "not a folder"),
+        (".", {"revision": "main"}, "no revisions"),
         ("random:resnet18", {}, "not a plain ViT"),
         ("random:test_vit", {"device": "cuda:99"}, "cannot be used"),
         ("random:test_vit", {"input_range": (1, 0)}, r"\(low, high\)"),
@@ -137,13 +145,15 @@ def test_a_run_and_a_damaged_encoder_are_explained(tmp_path, run_path, encoder_p
         invar.load(copy)
 
 
-def test_weights_that_cannot_be_downloaded_never_become_random_ones(tmp_path):
-    offline = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "cache")}
-    output = refused("export", DINOV2, "--out", tmp_path / "out", env=offline)
+def test_weights_that_cannot_be_downloaded_never_become_random_ones(tmp_path, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
+    output = cli_refuses("export", DINOV2, "--out", tmp_path / "out")
     assert "could not be downloaded" in output
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 def test_loading_imports_neither_the_simulator_nor_the_trainer(encoder_path):
     code = "import invar, sys; invar.load(sys.argv[1]); print(sorted(sys.modules))"
     modules = run("-c", code, encoder_path, program=sys.executable)

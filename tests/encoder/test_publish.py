@@ -1,7 +1,6 @@
 import json
 import re
 import shutil
-import threading
 from dataclasses import replace
 
 import numpy as np
@@ -14,32 +13,17 @@ import invar
 from invar.cli import main
 from invar.encoder.loading import load_backbone
 from invar.encoder.saving import save_encoder
-from tests.encoder.hub import TOKEN, Hub
-from tests.helpers import invar as run
-from tests.helpers import pixels
+from tests.encoder.hub import serve_hub
+from tests.helpers import pixels, run_cli
 
 NAME = "lab/encoder"
-FRAME, NORMALISED = pixels(32, 48)
+FRAME, NORMALIZED = pixels(32, 48)
 
 
 @pytest.fixture
 def hub(monkeypatch, tmp_path):
-    """This process's huggingface_hub, and its children's, talk to the stand-in alone."""
-    with Hub() as hub:
-        threading.Thread(target=hub.serve_forever, args=[0.01], daemon=True).start()
-        for name, value in {
-            "ENDPOINT": hub.url,
-            "HUGGINGFACE_CO_URL_TEMPLATE": hub.url + "/{repo_id}/resolve/{revision}/{filename}",
-            "HF_HUB_CACHE": str(tmp_path / "cache"),
-            "HF_TOKEN_PATH": str(tmp_path / "token"),
-            "HF_HUB_DISABLE_XET": True,
-        }.items():
-            monkeypatch.setattr(constants, name, value)
-        environment = {"HF_ENDPOINT": hub.url, "HF_TOKEN": TOKEN, "HF_HUB_DISABLE_XET": "1"}
-        for name, value in (environment | {"HF_HOME": str(tmp_path / "home")}).items():
-            monkeypatch.setenv(name, value)
+    with serve_hub(monkeypatch, tmp_path) as hub:
         yield hub
-        hub.shutdown()
 
 
 @pytest.fixture
@@ -68,7 +52,7 @@ def same(name, folder, **options):
 
 
 def test_an_encoder_goes_up_private_and_whole_and_comes_back(hub, mine):
-    output = run("publish", mine, "--repo", NAME)
+    output = run_cli("publish", mine, "--repo", NAME)
     repo = hub.repos[NAME]
     assert repo.private
     assert f"revision='{repo.head}'" in output
@@ -79,7 +63,7 @@ def test_an_encoder_goes_up_private_and_whole_and_comes_back(hub, mine):
     assert f'invar.load("{NAME}")' in card.text
     assert same(NAME, mine)
     by_timm = timm.create_model(f"hf-hub:{NAME}", pretrained=True).eval()
-    torch.testing.assert_close(by_timm(NORMALISED), invar.load(mine)(FRAME).cls)
+    torch.testing.assert_close(by_timm(NORMALIZED), invar.load(mine)(FRAME).cls)
 
 
 def test_no_path_or_secret_goes_up(hub, mine, tmp_path):
@@ -145,7 +129,7 @@ def test_a_commit_that_lands_meanwhile_is_kept(hub, mine):
 @pytest.mark.parametrize("how", ["told", "unplugged"])
 def test_what_was_loaded_once_loads_offline(hub, mine, monkeypatch, how):
     publish(mine)
-    revisions = None, hub.repos[NAME].head
+    revisions = [None, hub.repos[NAME].head]
     for revision in revisions:
         invar.load(NAME, revision=revision)
     hub.shutdown()

@@ -12,7 +12,8 @@ def claim(folder, seed=0):
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
-    (path := tmp_path / "result.txt").write_text("old")
+    path = tmp_path / "result.txt"
+    path.write_text("old")
     with pytest.raises(KeyboardInterrupt), atomic(path) as partial:
         partial.write_text("half")
         raise KeyboardInterrupt
@@ -21,7 +22,8 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
 
 
 def test_a_newer_format_is_refused_with_the_fix(tmp_path):
-    write_json(path := tmp_path / "a.json", Format("run", 2).stamp({}))
+    path = tmp_path / "a.json"
+    write_json(path, Format("run", 2).stamp({}))
     assert Format("run", 2).read(path)["format_version"] == 2
     with pytest.raises(InvarError, match="Upgrade invar"):
         Format("run", 1).read(path)

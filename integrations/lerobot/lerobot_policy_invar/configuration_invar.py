@@ -1,3 +1,5 @@
+"""The config of `--policy.type=invar`."""
+
 from dataclasses import dataclass, field
 
 from lerobot.configs import NormalizationMode, PreTrainedConfig
@@ -9,13 +11,13 @@ from invar.encoder.frames import MAX_SIDE
 @PreTrainedConfig.register_subclass("invar")
 @dataclass
 class InvarConfig(ACTConfig):
-    """ACT's fields, of which those about its ResNet do nothing, and these."""
+    """ACT's config, with an invar encoder. The fields for ACT's ResNet have no effect."""
 
-    # What `invar.load` takes.
+    # The encoder may be any name or folder that `invar.load` takes.
     encoder: str = "invar-small-v1"
     # Frames are resized until their shorter side is this, and never cropped. 0 leaves them alone.
     image_size: int = 224
-    # Filled in when training starts, so that a checkpoint opens without the encoder's own folder.
+    # Training fills this in, so that a checkpoint opens without the encoder's own folder.
     encoder_record: str | None = None
 
     pretrained_backbone_weights: str | None = None

@@ -1,4 +1,4 @@
-"""With the real LeRobot, on a dataset from `invar policy demos`. Run: make test-lerobot"""
+"""The plugin in the real LeRobot, on data from `invar policy demos`. Run: make test-lerobot"""
 
 import json
 import shutil
@@ -68,27 +68,33 @@ def test_lerobot_opens_our_dataset(folder, dataset):
 
 def test_a_reloaded_policy_selects_actions_like_the_experts(checkpoints, dataset):
     policy = InvarPolicy.from_pretrained(checkpoints[-1])
-    before, after = make_pre_post_processors(policy.config, str(checkpoints[-1]))
-    chosen, expert = [], []
+    preprocess, postprocess = make_pre_post_processors(policy.config, str(checkpoints[-1]))
+    chosen = []
+    expert = []
     for step in map(dataset.__getitem__, range(0, len(dataset), 10)):
         policy.reset()
-        seen = {name: value for name, value in step.items() if name.startswith("observation")}
-        chosen.append(after(policy.select_action(before(seen)))[0])
+        observation = {
+            name: value for name, value in step.items() if name.startswith("observation")
+        }
+        chosen.append(postprocess(policy.select_action(preprocess(observation)))[0])
         expert.append(step["action"])
-    chosen, expert = torch.stack(chosen), torch.stack(expert)
+    chosen = torch.stack(chosen)
+    expert = torch.stack(expert)
     assert (chosen - expert).abs().mean() < 0.8 * (expert.mean(0) - expert).abs().mean()
 
 
 def test_act_sees_the_frozen_encoders_own_features(checkpoints, dataset):
     policy = InvarPolicy.from_pretrained(checkpoints[-1])
-    before, _ = make_pre_post_processors(policy.config, str(checkpoints[-1]))
+    preprocess, _ = make_pre_post_processors(policy.config, str(checkpoints[-1]))
     step = {name: value for name, value in dataset[0].items() if name.startswith("observation")}
     step["observation.images.fixed"] = frame = step["observation.images.fixed"][:, :56, :70]
-    seen = []
-    policy.model.backbone.register_forward_hook(lambda *call: seen.append(call[2]["feature_map"]))
-    policy.select_action(before(step))
+    captured = []
+    policy.model.backbone.register_forward_hook(
+        lambda *call: captured.append(call[2]["feature_map"])
+    )
+    policy.select_action(preprocess(step))
     ours = invar.load("invar-small-v1", input_range=(0, 1))(frame).patches
-    torch.testing.assert_close(seen[0][0].permute(1, 2, 0), ours)
+    torch.testing.assert_close(captured[0][0].permute(1, 2, 0), ours)
 
 
 def test_training_resumes(checkpoints, folder):
