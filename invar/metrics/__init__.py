@@ -1,1 +1,1 @@
-"""Pure functions from features to figures, with intervals."""
+"""Metrics as pure functions of features and scores, and their confidence intervals."""

@@ -1,7 +1,8 @@
-"""95% intervals, resampled over episodes: frames of one episode are not independent.
+"""95% confidence intervals: a cluster bootstrap over episodes, and Wilson score intervals.
 
-A figure is carried as `Bootstrap`: its value, and then its value in each resample. The same
-episodes are always resampled alike, so the difference of two such arrays is a paired one.
+Frames of one episode are not independent, so the bootstrap resamples whole episodes. A metric is
+carried as a `Bootstrap` array: its value, and then its value in each resample. The same episodes
+and seed give the same resamples, so the difference of two such arrays is a paired bootstrap.
 """
 
 from collections.abc import Mapping, Sequence
@@ -18,12 +19,17 @@ Bootstrap = np.ndarray  # (1 + RESAMPLES,), or (1,) from a single episode
 
 @dataclass(frozen=True)
 class Estimate:
+    """A metric's value, and its 95% percentile bootstrap interval."""
+
     value: float | None
-    interval: tuple[float, float] | None  # None with a single episode
+    """None where the metric is undefined, as for 0 / 0."""
+    interval: tuple[float, float] | None
+    """None if there is only one episode."""
 
     @classmethod
-    def of(cls, figure: Bootstrap) -> Self:
-        value, resamples = figure[0], figure[1:][np.isfinite(figure[1:])]
+    def of(cls, metric: Bootstrap) -> Self:
+        value = metric[0]
+        resamples = metric[1:][np.isfinite(metric[1:])]
         if not np.isfinite(value):
             return cls(None, None)
         if not len(resamples):
@@ -32,64 +38,62 @@ class Estimate:
         return cls(float(value), (low, high))
 
 
-def summarise(figures: Mapping[str, Bootstrap]) -> dict[str, Any]:
-    """As a result holds them: each value by its name, and `intervals`."""
-    estimates = {name: Estimate.of(figure) for name, figure in figures.items()}
+def summarise(metrics: Mapping[str, Bootstrap]) -> dict[str, Any]:
+    """The JSON form of these metrics: each one's value by name, and `intervals` by name."""
+    estimates = {name: Estimate.of(metric) for name, metric in metrics.items()}
     intervals = {name: estimate.interval for name, estimate in estimates.items()}
     return {name: estimate.value for name, estimate in estimates.items()} | {"intervals": intervals}
 
 
 def change(after: Mapping[str, Bootstrap], before: Mapping[str, Bootstrap]) -> dict[str, Any]:
-    """Each figure's paired difference, summarised."""
+    """The paired difference of each metric, `after` minus `before`, in its JSON form."""
     return summarise({name: after[name] - before[name] for name in after})
 
 
 def repeats(count: int, seed: int = 0) -> np.ndarray:
-    """(1 + RESAMPLES, count): how often each episode is taken. The first row takes each once."""
-    chances = np.full(count, 1 / count)
-    drawn = np.random.default_rng(seed).multinomial(count, chances, RESAMPLES * (count > 1))
-    return np.vstack([np.ones(count), drawn])
+    """How often each resample takes each episode: (1 + RESAMPLES, count). Row 0 is all ones."""
+    uniform = np.full(count, 1 / count)
+    resamples = np.random.default_rng(seed).multinomial(count, uniform, RESAMPLES * (count > 1))
+    return np.vstack([np.ones(count), resamples])
 
 
 def wilson(successes: float, trials: int) -> tuple[float, float]:
-    """The 95% interval of a rate. It holds at 0 and 1, where resampling gives no width."""
+    """The 95% Wilson score interval of a rate. Unlike a bootstrap, it has width at 0 and at 1."""
     z = NormalDist().inv_cdf(0.975)
-    half = z * (successes * (trials - successes) / trials + z**2 / 4) ** 0.5
-    low, high = ((successes + z**2 / 2 + side * half) / (trials + z**2) for side in (-1, 1))
+    margin = z * (successes * (trials - successes) / trials + z**2 / 4) ** 0.5
+    low, high = ((successes + z**2 / 2 + sign * margin) / (trials + z**2) for sign in (-1, 1))
     return max(0.0, low), min(1.0, high)
 
 
-def totals(values: np.ndarray, episodes: Sequence[str]) -> np.ndarray:
-    """(frames, columns) -> (episodes, columns)."""
-    names, episode = np.unique(episodes, return_inverse=True)
-    summed = np.zeros((len(names), values.shape[1]))
-    np.add.at(summed, episode, values)
-    return summed
-
-
 def sums(values: np.ndarray, episodes: Sequence[str], seed: int = 0) -> np.ndarray:
-    """(frames, columns) -> each column's sum, resampled."""
-    summed = totals(values, episodes)
-    return (repeats(len(summed), seed) @ summed).T
+    """Bootstrap the sum of each column: (frames, columns) -> (columns, 1 + RESAMPLES)."""
+    names, episode_index = np.unique(episodes, return_inverse=True)
+    by_episode = np.zeros((len(names), values.shape[1]))
+    np.add.at(by_episode, episode_index, values)
+    return (repeats(len(names), seed) @ by_episode).T
 
 
-def divide(top: Bootstrap, bottom: Bootstrap) -> Bootstrap:
+def divide(numerator: Bootstrap, denominator: Bootstrap) -> Bootstrap:
+    """Divide without a warning. `Estimate` leaves out the resamples that divide by zero."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        return top / bottom
+        return numerator / denominator
 
 
-def ratio(top: Any, bottom: Any, episodes: Sequence[str], seed: int = 0) -> Bootstrap:
-    return divide(*sums(np.stack([top, bottom], axis=1), episodes, seed))
+def ratio(numerators: Any, denominators: Any, episodes: Sequence[str], seed: int = 0) -> Bootstrap:
+    """Bootstrap the ratio of two sums over frames."""
+    return divide(*sums(np.stack([numerators, denominators], axis=1), episodes, seed))
 
 
 def mean(values: Any, episodes: Sequence[str], seed: int = 0) -> Bootstrap:
+    """Bootstrap a mean over frames."""
     return ratio(values, np.ones(len(values)), episodes, seed)
 
 
 def rate(hits: np.ndarray, trials: np.ndarray, episodes: Sequence[str]) -> Estimate:
+    """Estimate a success rate from each frame's hits and trials."""
     return Estimate.of(ratio(hits, trials, episodes))
 
 
 def errors_removed(before: np.ndarray, after: np.ndarray, episodes: Sequence[str]) -> Estimate:
-    """The share of the errors `before` that are gone `after`. Both are resampled together."""
+    """The relative error reduction, 1 - after / before, from a paired bootstrap of the counts."""
     return Estimate.of(1 - ratio(after, before, episodes))

@@ -1,5 +1,6 @@
 """Whether the outlines of renders lie on the edges of the real frames that they should match."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +12,7 @@ MIN_SCORE = 0.11
 MIN_POINTS = 30
 MAX_POINTS = 6000
 MIN_MOVING_SHARE = 0.2
-NOISE_GRADIENT = 2.0  # grey levels a pixel; weaker gradients are mostly sensor and JPEG noise
+NOISE_GRADIENT = 2.0  # In grey levels a pixel. Weaker gradients are sensor and JPEG noise.
 
 
 @dataclass(frozen=True)
@@ -32,15 +33,15 @@ class OutlineFit:
 
 
 def edge_field(frame: np.ndarray) -> np.ndarray:
-    """(H, W) complex: each pixel's edge strength, from 0 to 1, at twice its gradient's angle.
+    """Each pixel's edge, as (H, W) complex: its strength from 0 to 1, at twice its angle.
 
     Doubling the angle makes dark-on-light and light-on-dark edges equal, and lets clutter cancel.
     Strength is relative to the neighbourhood, so a white arm on a white wall still counts.
     """
     pixels = frame.astype(np.float32)
-    across = ndimage.gaussian_filter(pixels, 0.7, order=(0, 1), axes=(0, 1))
-    down = ndimage.gaussian_filter(pixels, 0.7, order=(1, 0), axes=(0, 1))
-    field = ((across + 1j * down) ** 2).mean(axis=2)
+    grad_x = ndimage.gaussian_filter(pixels, 0.7, order=(0, 1), axes=(0, 1))
+    grad_y = ndimage.gaussian_filter(pixels, 0.7, order=(1, 0), axes=(0, 1))
+    field = ((grad_x + 1j * grad_y) ** 2).mean(axis=2)
     energy = np.abs(field)
     return field / (energy + ndimage.uniform_filter(energy, 7) + NOISE_GRADIENT**2)
 
@@ -48,7 +49,8 @@ def edge_field(frame: np.ndarray) -> np.ndarray:
 def outline_fit(frames: np.ndarray, masks: np.ndarray) -> OutlineFit:
     """Compare (N, H, W, 3) uint8 real frames with the (N, H, W) foreground of their renders."""
     masks = masks.astype(bool)
-    outlines = masks & ndimage.binary_dilation(~masks, _in_plane_cross())
+    within_frame = ndimage.generate_binary_structure(2, 1)[None]
+    outlines = masks & ndimage.binary_dilation(~masks, within_frame)
     if outlines.sum() < MIN_POINTS:
         return OutlineFit(False, float("nan"), 0.0)
     edges = np.stack([edge_field(frame) for frame in frames])
@@ -67,18 +69,14 @@ def outline_fit(frames: np.ndarray, masks: np.ndarray) -> OutlineFit:
     return OutlineFit(offset <= MAX_OFFSET and score >= MIN_SCORE, offset, score)
 
 
-def _in_plane_cross() -> np.ndarray:
-    return ndimage.generate_binary_structure(2, 1)[None]
-
-
 def _scores_by_shift(edges: np.ndarray, masks: np.ndarray, outlines: np.ndarray) -> np.ndarray:
     """The mean agreement at each shift of the outlines, with no shift in the middle."""
     points = np.argwhere(outlines)
-    frame, row, column = points[:: -(-len(points) // MAX_POINTS)].T
+    frame, row, column = points[:: math.ceil(len(points) / MAX_POINTS)].T
     filled = masks.astype(np.float32)
-    across = ndimage.gaussian_filter(filled, 1.0, order=(0, 1), axes=(1, 2))[frame, row, column]
-    down = ndimage.gaussian_filter(filled, 1.0, order=(1, 0), axes=(1, 2))[frame, row, column]
-    orientation = np.exp(-2j * np.arctan2(down, across)).astype(np.complex64)
+    grad_x = ndimage.gaussian_filter(filled, 1.0, order=(0, 1), axes=(1, 2))[frame, row, column]
+    grad_y = ndimage.gaussian_filter(filled, 1.0, order=(1, 0), axes=(1, 2))[frame, row, column]
+    orientation = np.exp(-2j * np.arctan2(grad_y, grad_x)).astype(np.complex64)
     padded = np.pad(edges, ((0, 0), (MAX_SHIFT, MAX_SHIFT), (MAX_SHIFT, MAX_SHIFT)))
     side = 2 * MAX_SHIFT + 1
     windows = np.lib.stride_tricks.sliding_window_view(padded, (side, side), axis=(1, 2))

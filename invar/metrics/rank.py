@@ -1,13 +1,13 @@
-"""How many directions a set of features really uses."""
+"""Effective rank: how many directions a set of features uses, which shows a collapse."""
 
 import torch
 from torch import Tensor
 
 
 def effective_rank(features: Tensor) -> float:
-    """Of (N, D), centred: e to the entropy of its singular values (Roy and Vetterli, 2007)."""
-    centred = (features - features.mean(dim=0)).double()
-    scatter = (centred.T @ centred).cpu()
+    """The exponential entropy of centred (N, D) singular values (Roy and Vetterli, 2007)."""
+    centered = (features - features.mean(dim=0)).double()
+    scatter = (centered.T @ centered).cpu()
     if not scatter.isfinite().all():
         return float("nan")
     values = torch.linalg.eigvalsh(scatter).clamp(min=0).sqrt()

@@ -1,52 +1,49 @@
-"""A linear probe with a closed form, so that its score depends on the features alone."""
+"""A ridge regression probe. It has a closed form, so its score depends on the features alone."""
 
 from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
-PENALTIES = (1e-3, 1e-2, 1e-1, 1, 10, 100)  # times the mean variance of a feature, for each row
+# Each is multiplied by the number of rows and by the mean variance of a feature.
+PENALTIES = (1e-3, 1e-2, 1e-1, 1, 10, 100)
 FOLDS = 4
 
 
 def fit_ridge(features: Tensor, targets: Tensor, penalty: float) -> Callable[[Tensor], Tensor]:
     """Fit (N, D) to (N, A) with an intercept. Returns the map from (..., D) to (..., A)."""
-    centre, offset = features.mean(dim=0), targets.mean(dim=0)
-    scatter = (features - centre).T @ (features - centre)
+    mean = features.mean(dim=0)
+    intercept = targets.mean(dim=0)
+    scatter = (features - mean).T @ (features - mean)
     damping = penalty * scatter.diagonal().mean().clamp(min=1e-12) * torch.eye(len(scatter))
-    weights = torch.linalg.solve(scatter + damping, (features - centre).T @ (targets - offset))
-    return lambda new: (new - centre) @ weights + offset
+    weights = torch.linalg.solve(scatter + damping, (features - mean).T @ (targets - intercept))
+    return lambda queries: (queries - mean) @ weights + intercept
 
 
 def best_penalty(features: Tensor, targets: Tensor, groups: Tensor) -> float:
-    """By leaving whole `groups` out: (N,) numbers from 0, of which there must be two or more."""
+    """Choose the penalty by grouped cross-validation. `groups`, (N,), numbers 2 or more from 0."""
+    folds = [groups % FOLDS == fold for fold in (groups % FOLDS).unique()]
 
-    def left_out_error(penalty: float) -> float:
-        folds = (groups % FOLDS == fold for fold in (groups % FOLDS).unique())
-        return sum(
-            (fit_ridge(features[~out], targets[~out], penalty)(features[out]) - targets[out])
-            .square()
-            .sum()
-            .item()
-            for out in folds
-        )
+    def error(penalty: float, is_val: Tensor) -> float:
+        predict = fit_ridge(features[~is_val], targets[~is_val], penalty)
+        return (predict(features[is_val]) - targets[is_val]).square().sum().item()
 
-    return min(PENALTIES, key=left_out_error)
+    return min(PENALTIES, key=lambda penalty: sum(error(penalty, fold) for fold in folds))
 
 
 def probe_r2(
-    features: Tensor, targets: Tensor, groups: Tensor, new: Tensor, truth: Tensor
+    features: Tensor, targets: Tensor, groups: Tensor, queries: Tensor, truth: Tensor
 ) -> float | None:
-    """The share of the squared error of guessing the mean that the probe removes on `new`.
+    """The probe's R² on held-out `queries`, against predicting the training mean.
 
-    Each target counts alike, and constant ones not at all.
+    Targets are standardized, so each counts alike. Constant ones are left out.
     """
-    features, targets, new, truth = (x.double().cpu() for x in (features, targets, new, truth))
-    mean, spread = targets.mean(dim=0), targets.std(dim=0)
-    varies = spread > 1e-6
-    targets, truth = (((x - mean) / spread)[:, varies] for x in (targets, truth))
+    tensors = (features, targets, queries, truth)
+    features, targets, queries, truth = (tensor.double().cpu() for tensor in tensors)
+    mean = targets.mean(dim=0)
+    std = targets.std(dim=0)
+    targets, truth = (((x - mean) / std)[:, std > 1e-6] for x in (targets, truth))
     if not truth.any():
         return None
-
-    guess = fit_ridge(features, targets, best_penalty(features, targets, groups))(new)
-    return 1 - ((guess - truth).square().sum() / truth.square().sum()).item()
+    predicted = fit_ridge(features, targets, best_penalty(features, targets, groups))(queries)
+    return 1 - ((predicted - truth).square().sum() / truth.square().sum()).item()

@@ -16,9 +16,9 @@ from invar.metrics.regression import fit_ridge, probe_r2
 @given(st.integers(3, 6), st.integers(3, 6), st.integers(0, 2), st.integers(0, 99))
 def test_matching_agrees_with_a_plain_search(rows, columns, offset, seed):
     rng = np.random.default_rng(seed)
-    world = rng.normal(size=(rows + offset, columns + offset, 4))
-    query = world[:rows, :columns]
-    target = world[offset:, offset:] + 0.5 * rng.normal(size=query.shape)
+    canvas = rng.normal(size=(rows + offset, columns + offset, 4))
+    query = canvas[:rows, :columns]
+    target = canvas[offset:, offset:] + 0.5 * rng.normal(size=query.shape)
     got = finds_own_place(torch.tensor(query)[None], torch.tensor(target)[None], offset)[0]
     for y in range(offset, rows):
         for x in range(offset, columns):
@@ -51,7 +51,9 @@ def test_the_interval_agrees_with_scipys_bootstrap():
 
 
 def test_more_frames_of_the_same_episodes_do_not_narrow_the_interval():
-    hits, trials, episodes = np.array([1, 5, 9, 4]), np.full(4, 10), list("abcd")
+    hits = np.array([1, 5, 9, 4])
+    trials = np.full(4, 10)
+    episodes = list("abcd")
     repeated = rate(np.tile(hits, 50), np.tile(trials, 50), episodes * 50)
     assert repeated == rate(hits, trials, episodes)
 
@@ -65,11 +67,11 @@ def test_errors_removed_is_paired_and_honest_about_what_it_cannot_say():
 
 def test_pca_gives_equal_features_equal_colours_across_views():
     view = torch.randn(5, 5, 16, generator=torch.Generator().manual_seed(0))
-    colours = pca_colours(torch.stack([view, view.flip(0)]))
-    torch.testing.assert_close(colours[0], colours[1].flip(0))
+    colors = pca_colours(torch.stack([view, view.flip(0)]))
+    torch.testing.assert_close(colors[0], colors[1].flip(0))
     unit = torch.nn.functional.normalize(view.flatten(0, 1), dim=-1).numpy()
     leading = np.linalg.svd(unit - unit.mean(axis=0))[0][:, 0]
-    assert abs(np.corrcoef(leading, colours[0, ..., 0].flatten())[0, 1]) > 0.999
+    assert abs(np.corrcoef(leading, colors[0, ..., 0].flatten())[0, 1]) > 0.999
 
 
 @pytest.mark.parametrize("directions", [0, 1, 7])

@@ -11,8 +11,8 @@ def recording():
     rng = np.random.default_rng(0)
     clutter = ndimage.zoom(rng.uniform(0, 255, (15, 20, 3)), (8, 8, 1), order=0)
     rows, columns = np.mgrid[:120, :160]
-    centres = rng.uniform((25, 25), (60, 135), (8, 2))
-    masks = np.stack([np.hypot(rows - row, columns - column) < 17 for row, column in centres])
+    centers = rng.uniform((25, 25), (60, 135), (8, 2))
+    masks = np.stack([np.hypot(rows - row, columns - column) < 17 for row, column in centers])
     masks[:, 85:115, 30:130] = True
     frames = np.where(masks[..., None], 230, clutter) + rng.normal(0, 2, (*masks.shape, 3))
     return frames.clip(0, 255).astype(np.uint8), masks

@@ -55,5 +55,5 @@ def test_a_mask_follows_its_features_but_only_within_the_radius(speed, follows):
     for step, mask in enumerate(masks):
         mask[1:5, speed * step : speed * step + 3] = 7
     patches = torch.nn.functional.one_hot(masks).float()
-    guesses = torch.stack(list(propagate(patches, masks[0])))
-    assert torch.equal(guesses, masks[1:] if follows else 0 * masks[1:])
+    predicted = torch.stack(list(propagate(patches, masks[0])))
+    assert torch.equal(predicted, masks[1:] if follows else 0 * masks[1:])

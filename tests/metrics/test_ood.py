@@ -17,19 +17,21 @@ def scores(values, seed):
 
 
 @given(WITH_TIES, WITH_TIES)
-def test_auroc_and_its_resamples_agree_with_scikit_learn(strange, familiar):
-    sides = scores(strange, 0), scores(familiar, 1)
-    truth, found = [1] * len(strange) + [0] * len(familiar), auroc(*sides)
-    assert found[0] == pytest.approx(roc_auc_score(truth, strange + familiar))
-    if min(len(strange), len(familiar)) > 4:
-        weights = np.concatenate([side.weights()[7] for side in sides])
-        expected = roc_auc_score(truth, strange + familiar, sample_weight=weights)
+def test_auroc_and_its_resamples_agree_with_scikit_learn(outliers, inliers):
+    sides = scores(outliers, 0), scores(inliers, 1)
+    truth = [1] * len(outliers) + [0] * len(inliers)
+    found = auroc(*sides)
+    assert found[0] == pytest.approx(roc_auc_score(truth, outliers + inliers))
+    if min(len(outliers), len(inliers)) > 4:
+        weights = np.concatenate([side.frame_counts()[7] for side in sides])
+        expected = roc_auc_score(truth, outliers + inliers, sample_weight=weights)
         assert found[7] == pytest.approx(expected)
 
 
 def test_distances_agree_with_scikit_learn():
     torch.manual_seed(0)
-    cls, patches = torch.randn(60, 8), torch.randn(60, 2, 3, 8)
+    cls = torch.randn(60, 8)
+    patches = torch.randn(60, 2, 3, 8)
     means = torch.cat([cls[:, None], patches.flatten(1, 2)], dim=1).mean(dim=1).numpy()
     queries, reference = mean_token(cls, patches).split([20, 40])
     search = NearestNeighbors(n_neighbors=5, metric="cosine").fit(means[20:])
