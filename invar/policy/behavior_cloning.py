@@ -1,7 +1,10 @@
-"""Behavior cloning: one epoch after another, over cached features."""
+"""Behavior cloning: supervised training of the policy head on cached features."""
 
 import copy
-from typing import Any
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -16,106 +19,130 @@ from invar.policy.head import PolicyHead, PolicyHeadConfig
 
 HELD_OUT_EVERY = 20  # episodes
 WARMUP_STEPS = 100
-AVERAGED_SHARE = 0.1  # of the steps so far
-SCALE_FRAMES = 32, 1024  # the least and the most that the head's scales are fitted on
-SCALE_NUMBERS = 100_000_000  # of their features, which are all in memory at once
+EMA_HORIZON = 0.1  # The EMA's time constant, as a share of the steps so far.
+# The head's feature statistics come from a sample of frames, which is in memory all at once.
+STATISTICS_FRAME_RANGE = (32, 1024)
+STATISTICS_MAX_VALUES = 100_000_000
 
 
 class BehaviorCloning:
-    """The rate stays level and `average` is kept, so that any epoch is a fair place to stop."""
+    """Trains a policy head to predict the demonstrations' action chunks, an epoch at a time.
+
+    The learning rate is constant after its warm-up, and `ema_head`, an exponential moving average
+    of the weights, is what gets evaluated and saved. Any epoch is therefore a fair place to stop.
+    """
 
     def __init__(
         self,
         config: PolicyConfig,
-        shape: PolicyHeadConfig,
+        head_config: PolicyHeadConfig,
         data: PolicyDataset,
         features: CachedFeatures | None,
         device: torch.device,
     ) -> None:
-        self.config, self.features, self.device = config, features, device
-        poses, chunks, held_out = [], [], []
-        for number, one in enumerate(data.tracks):
-            ahead = np.minimum(one.steps[:, None] + np.arange(config.chunk), len(one.actions) - 1)
-            poses.append(one.proprioception[one.steps])
-            chunks.append(one.actions[ahead])
-            held_out += [number % HELD_OUT_EVERY == 0] * len(one.steps)
-        self.poses, self.chunks = (
-            torch.tensor(np.concatenate(x), dtype=torch.float32).to(device) for x in (poses, chunks)
-        )
-        self.train_frames, self.held_frames = (
-            np.flatnonzero(np.equal(held_out, x)) for x in (0, 1)
-        )
+        self.config = config
+        self.features = features
+        self.device = device
+        self.proprioception = self._concatenate([e.proprioception[e.steps] for e in data.episodes])
+        self.chunks = self._concatenate([e.action_chunks(config.chunk) for e in data.episodes])
+        frame_counts = [len(episode.steps) for episode in data.episodes]
+        is_held_out = np.repeat(np.arange(len(frame_counts)) % HELD_OUT_EVERY == 0, frame_counts)
+        self.train_frames = np.flatnonzero(~is_held_out)
+        self.held_out_frames = np.flatnonzero(is_held_out)
 
-        torch.manual_seed(config.seed)
-        self.head = PolicyHead(shape, config.dropout).to(device)
-        frames, rng = self.train_frames, np.random.default_rng(0)
-        affordable = SCALE_NUMBERS // max(1, shape.cameras * shape.places * shape.dim)
-        sample = rng.choice(frames, np.clip(affordable, *SCALE_FRAMES))
-        # Clean views alone: in randomized ones every place varies, and none would be passed over.
-        patches, _, _ = self._batch(sample, 0 * sample)
-        self.head.fit_scales(patches, self.poses[frames], self.chunks[frames])
-        self.average = copy.deepcopy(self.head).eval().requires_grad_(False)
+        with _seeded(config.seed, device):
+            self.head = PolicyHead(head_config, config.dropout).to(device)
+        self._fit_statistics()
+        self.ema_head = copy.deepcopy(self.head).eval().requires_grad_(False)
         self.optimizer = torch.optim.AdamW(
             self.head.parameters(), config.lr, (0.9, 0.99), 1e-8, config.weight_decay, fused=True
         )
 
-    def epoch(self, number: int) -> float:
-        """Each frame once, in one of its views. `number` counts from 1."""
-        config, rng = self.config, np.random.default_rng([self.config.seed, number])
-        torch.manual_seed(int(rng.integers(2**53)))
-        order = rng.permutation(self.train_frames)
-        batches, losses = np.array_split(order, -(-len(order) // config.batch_size)), []
-        for step, frames in enumerate(batches, (number - 1) * len(batches) + 1):
-            self.optimizer.param_groups[0]["lr"] = config.lr * min(1, step / WARMUP_STEPS)
-            batch = self._batch(frames, rng.integers(1 + config.draws, size=len(frames)))
-            with autocast(self.device, bf16=False):
-                loss = self.head.loss(*batch, config.disturbance)
-            self.optimizer.zero_grad()
-            loss.backward()
-            torch.nn.utils.clip_grad_norm_(self.head.parameters(), 1)
-            self.optimizer.step()
-            for kept, new in zip(self.average.parameters(), self.head.parameters(), strict=True):
-                kept.lerp_(new.detach(), min(1, 1 / (AVERAGED_SHARE * step)))
-            losses.append(loss.detach())
-        if not np.isfinite(mean := torch.stack(losses).mean().item()):
-            raise InvarError(
-                f"The loss became NaN in epoch {number}. Lower --lr, with a new --out."
-            )
-        return mean
+    def train_epoch(self, epoch: int) -> float:
+        """Train on each frame once, in one of its views, and return the mean loss.
+
+        `epoch` counts from 1. It seeds all sampling, so a resumed run repeats an unbroken one.
+        """
+        rng = np.random.default_rng([self.config.seed, epoch])
+        losses = []
+        with _seeded(int(rng.integers(2**53)), self.device):
+            batches = self._split(rng.permutation(self.train_frames))
+            for step, frames in enumerate(batches, (epoch - 1) * len(batches) + 1):
+                views = rng.integers(1 + self.config.draws, size=len(frames))
+                losses.append(self._train_step(step, frames, views))
+        mean_loss = torch.stack(losses).mean().item()
+        if not math.isfinite(mean_loss):
+            raise InvarError(f"The loss became NaN in epoch {epoch}. Lower --lr, with a new --out.")
+        return mean_loss
 
     @torch.no_grad()
     def held_out_loss(self) -> float:
-        """On the clean views of episodes that are not trained on."""
-        batches = np.array_split(
-            self.held_frames, -(-len(self.held_frames) // self.config.batch_size)
-        )
-        total = sum(len(one) * self.average.loss(*self._batch(one, 0 * one)) for one in batches)
-        return float(total) / len(self.held_frames)
+        """The EMA head's loss on the clean views of the episodes that are not trained on."""
+        batches = self._split(self.held_out_frames)
+        total = sum(len(frames) * self.ema_head.loss(*self._batch(frames)) for frames in batches)
+        return float(total) / len(self.held_out_frames)
 
-    def _batch(self, frames: np.ndarray, views: np.ndarray) -> tuple[Tensor | None, Tensor, Tensor]:
+    def state_dict(self) -> dict[str, Tensor]:
+        """Both heads and the optimizer's moments, as the flat dict that safetensors stores."""
+        groups = {"head": self.head.state_dict(), "average": self.ema_head.state_dict()}
+        groups |= self.optimizer.state_dict()["state"]
+        return {f"{group}/{name}": x for group in groups for name, x in groups[group].items()}
+
+    def load_state_dict(self, state: dict[str, Tensor]) -> None:
+        groups: dict[str, dict[str, Tensor]] = defaultdict(dict)
+        for key, tensor in state.items():
+            group, name = key.split("/")
+            groups[group][name] = tensor
+        self.head.load_state_dict(groups.pop("head"))
+        self.ema_head.load_state_dict(groups.pop("average"))
+        moments = {int(index): tensors for index, tensors in groups.items()}
+        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
+
+    def _train_step(self, step: int, frames: np.ndarray, views: np.ndarray) -> Tensor:
+        self.optimizer.param_groups[0]["lr"] = self.config.lr * min(1, step / WARMUP_STEPS)
+        with autocast(self.device, bf16=False):
+            loss = self.head.loss(*self._batch(frames, views), self.config.disturbance)
+        self.optimizer.zero_grad()
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(self.head.parameters(), 1)
+        self.optimizer.step()
+        for ema, online in zip(self.ema_head.parameters(), self.head.parameters(), strict=True):
+            ema.lerp_(online.detach(), min(1, 1 / (EMA_HORIZON * step)))
+        return loss.detach()
+
+    def _fit_statistics(self) -> None:
+        sizes = self.head.config
+        frames = self.train_frames
+        affordable = STATISTICS_MAX_VALUES // max(1, sizes.cameras * sizes.places * sizes.dim)
+        count = np.clip(affordable, *STATISTICS_FRAME_RANGE)
+        # Only clean views count. In randomized ones every patch varies, so none would be gated off.
+        patches, _, _ = self._batch(np.random.default_rng(0).choice(frames, count))
+        self.head.fit_scales(patches, self.proprioception[frames], self.chunks[frames])
+
+    def _batch(
+        self, frames: np.ndarray, views: np.ndarray | int = 0
+    ) -> tuple[Tensor | None, Tensor, Tensor]:
         patches = None
         if self.features:
             patches = torch.from_numpy(self.features.take(frames, views)).to(self.device).float()
-        return patches, self.poses[frames], self.chunks[frames]
+        return patches, self.proprioception[frames], self.chunks[frames]
 
-    def state(self) -> dict[str, Tensor]:
-        groups: dict[str, Any] = {
-            "head": self.head.state_dict(),
-            "average": self.average.state_dict(),
-        }
-        groups |= {str(index): one for index, one in self.optimizer.state_dict()["state"].items()}
-        return {
-            f"{group}/{name}": tensor.cpu().contiguous()
-            for group, tensors in groups.items()
-            for name, tensor in tensors.items()
-        }
+    def _split(self, frames: np.ndarray) -> list[np.ndarray]:
+        return np.array_split(frames, math.ceil(len(frames) / self.config.batch_size))
 
-    def restore(self, state: dict[str, Tensor]) -> None:
-        groups: dict[str, dict[str, Tensor]] = {}
-        for key, tensor in state.items():
-            group, name = key.split("/")
-            groups.setdefault(group, {})[name] = tensor
-        self.head.load_state_dict(groups.pop("head"))
-        self.average.load_state_dict(groups.pop("average"))
-        moments = {int(index): one for index, one in groups.items()}
-        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
+    def _concatenate(self, arrays: list[np.ndarray]) -> Tensor:
+        return torch.tensor(np.concatenate(arrays), dtype=torch.float32).to(self.device)
+
+
+@contextmanager
+def _seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed torch's global generators within the block, and restore them afterwards."""
+    if device.type == "cpu":
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)  # torch.manual_seed would reseed GPUs too.
+            yield
+    else:
+        devices = range(torch.get_device_module(device).device_count())
+        with torch.random.fork_rng(devices, device_type=device.type):
+            torch.manual_seed(seed)
+            yield

@@ -7,7 +7,7 @@ from pydantic import Field
 from invar.config import Count, Names, NonNegative, Pixels, Positive, Share, Text, Whole, settings
 from invar.errors import suggest
 
-# The appearance factors that each condition draws, once for an episode.
+# The appearance factors that each evaluation condition randomizes, once for each episode.
 CONDITIONS: dict[str, tuple[str, ...]] = {
     "clean": (),
     "lighting": ("lights", "sensor"),
@@ -16,100 +16,125 @@ CONDITIONS: dict[str, tuple[str, ...]] = {
     "all": ("lights", "sensor", "materials", "table", "background", "clutter"),
     "objects": (),
 }
-UNSEEN_OBJECTS = {"grasp": "grasp_unseen"}  # the task that "objects" plays instead
+# The condition "objects" replaces a task with its variant that has unseen objects.
+UNSEEN_OBJECTS = {"grasp": "grasp_unseen"}
 
-Workers = Annotated[Count, Field(le=512)] | None
-Episodes = Annotated[Count, Field(le=100_000)]
+WorkerCount = Annotated[Count, Field(le=512)] | None
+EpisodeCount = Annotated[Count, Field(le=100_000)]
 
 
 @settings
 class DemosConfig:
+    """The settings of `invar policy demos`, which records a scripted expert's demonstrations."""
+
     MAY_CHANGE: ClassVar = ("workers", "human")
 
     task: Text
+    """The task to demonstrate, such as lift, grasp, bottles or pusht. Any but play will do."""
     robot: Text | None = None
-    """By default, the first that can do the task."""
-    episodes: Annotated[Episodes, Field(ge=2)] = 200
-    """Successful ones. Failures are left out."""
+    """The robot. By default, it is the first that can do the task."""
+    episodes: Annotated[EpisodeCount, Field(ge=2)] = 200
+    """The number of successful episodes to record. Failed attempts are discarded."""
     seed: Whole = 0
+    """The seed of every episode's initial state and action noise."""
     noise: Annotated[NonNegative, Field(le=2)] = 0.3
-    """Pushes the arm off its path, by this share of each step, so that the data shows recovery."""
+    """Noise on the executed actions, as a share of each step's length. The expert's own action is
+    what is recorded, so the data shows how to recover."""
     human: Text | None = None
-    """For Push-T: a .npz of people's episodes, to take in place of the expert's."""
-    workers: Workers = None
+    """For Push-T, a .npz of human demonstrations to use in place of the expert's. It holds `state`,
+    `action` and `episode_ends`."""
+    workers: WorkerCount = None
+    """The number of processes that simulate. By default, there is one for each core."""
 
 
 @settings
 class RuntimeConfig:
-    """Fields that training and rollouts share."""
+    """The fields that policy training, rollouts and the benchmark share."""
 
     MAY_CHANGE: ClassVar = ("workers", "device", "textures", "backgrounds")
 
     textures: Text | None = None
+    """A folder of photographs to use as surface textures in randomized appearances."""
     backgrounds: Text | None = None
-    """Folders of photographs, as for `render:`."""
+    """A folder of photographs to use as backgrounds in randomized appearances."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
-    """Of the encoder. "auto" is bf16 where the processor or the GPU has instructions for it."""
+    """The encoder's precision. auto is bf16 where the processor or GPU has instructions for it."""
     device: Text | None = None
-    workers: Workers = None
-    """Processes that simulate and render. By default, one for each core."""
+    """The torch device, such as cpu or cuda:1. By default, it is a GPU if there is one."""
+    workers: WorkerCount = None
+    """The number of processes that simulate and render. By default, there is one for each core."""
 
 
 @settings
 class PolicyConfig(RuntimeConfig):
+    """The settings of `invar policy train`: behavior cloning on a frozen encoder's features."""
+
     cameras: Names | None = None
-    """By default all of a dataset's, or "fixed" and the robot's own. [] is a blind policy."""
+    """The cameras that the policy sees, such as fixed,wrist. By default, these are all of a
+    dataset's, or `fixed` and the robot's own. `[]` trains a blind policy."""
     size: Pixels = 224
-    """Frames are resized until their shorter side is about this, and never cropped."""
+    """Frames are resized until their shorter side has about this many pixels, and never cropped."""
     proprioception: Text = "observation.state"
-    """Its column, in a LeRobot dataset."""
+    """The column of a LeRobot dataset that holds the robot's proprioceptive state."""
     stride: Annotated[Count, Field(le=100)] = 1
     """Train on every nth frame."""
     draws: Annotated[Whole, Field(le=32)] = 0
-    """Randomized views of each frame, beside the clean one: domain randomization."""
+    """For domain randomization, the number of randomized views of each frame beside the clean one.
+    An epoch uses one view of each frame."""
 
     chunk: Annotated[Count, Field(le=200)] = 16
-    """Actions that are predicted from one look."""
+    """The length of the action chunk that is predicted from one observation."""
     execute: Count = 8
-    """How many of those are carried out before the next look."""
+    """How many actions of each chunk are executed before the next observation."""
     width: Annotated[Count, Field(le=1024)] = 128
+    """The width of the head's cross-attention."""
     queries: Annotated[Count, Field(le=64)] = 8
-    """Attention maps over each camera's patches."""
+    """The number of cross-attention queries over each camera's patches."""
     modes: Annotated[Count, Field(le=32)] = 1
-    """Chunks to choose among, for demonstrations that do one thing in several ways."""
+    """The number of winner-takes-all action chunks that the head chooses among. Raise it for
+    demonstrations that do one thing in several ways."""
 
     epochs: Annotated[Count, Field(ge=5, le=100_000)] = 100
+    """The number of passes over the training frames."""
     batch_size: Annotated[Count, Field(le=65_536)] = 64
+    """The number of frames in an optimizer step."""
     lr: Annotated[Positive, Field(le=1)] = 1e-3
+    """AdamW's learning rate, which is constant after a warm-up."""
     weight_decay: NonNegative = 0.05
+    """AdamW's weight decay."""
     dropout: Annotated[Share, Field(lt=1)] = 0.1
+    """The dropout rate in the head."""
     disturbance: Annotated[NonNegative, Field(le=4)] = 0.5
-    """The strength of the noise on the features, whichever encoder they are from."""
+    """The strength, from 0 to 4, of the noise that augments the encoder's features in training."""
     seed: Whole = 0
+    """The seed of the head's initial weights, the order of the frames and the noise."""
     validation_episodes: Annotated[Whole, Field(le=10_000)] = 20
-    """Clean closed-loop ones, for each checkpoint. With none, the held-out loss chooses."""
+    """The number of clean closed-loop episodes that score each checkpoint. With 0, the held-out
+    loss chooses the checkpoint."""
 
     def __post_init__(self) -> None:
         if self.execute > self.chunk:
             raise ValueError(f"execute cannot be more than chunk ({self.chunk})")
         if self.cameras and len(set(self.cameras)) < len(self.cameras):
-            raise ValueError("cameras names one twice")
+            raise ValueError("cameras names the same camera twice")
 
 
 @settings
 class RolloutConfig(RuntimeConfig):
+    """The settings of `invar policy rollout`, which evaluates a policy in closed loop."""
+
     condition: Text = "clean"
-    episodes: Episodes = 50
+    """The shift to evaluate under: clean, lighting, surfaces, clutter, all or objects."""
+    episodes: EpisodeCount = 50
+    """The number of episodes to run."""
     seed: Whole = 0
-    """Decides the layouts and the appearances, so that every policy meets the same episodes."""
+    """The seed of the initial states and appearances. Every policy meets the same episodes."""
     split: Literal["train", "val", "test"] = "test"
-    """Whose appearance families are drawn. Each has its own layouts too."""
+    """The split whose appearance families and initial states are sampled. Tune on val."""
     videos: Annotated[Whole, Field(le=100)] = 2
-    """Film the first so many episodes."""
+    """The number of episodes to save as videos, counted from the first."""
 
     def __post_init__(self) -> None:
         if self.condition not in CONDITIONS:
-            raise ValueError(
-                f"there is no condition '{self.condition}'. "
-                + suggest(self.condition, CONDITIONS).rstrip(".")
-            )
+            hint = suggest(self.condition, CONDITIONS).rstrip(".")
+            raise ValueError(f"there is no condition '{self.condition}'. {hint}")

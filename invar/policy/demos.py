@@ -1,10 +1,11 @@
-"""A folder of demonstrations. It keeps states and no pixels, so any appearance can be drawn."""
+"""Recording and reading a folder of demonstrations."""
 
 import hashlib
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from operator import itemgetter
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from safetensors import SafetensorError
@@ -16,82 +17,107 @@ from invar._utils.progress import track
 from invar.config import essentials
 from invar.errors import InvarError
 from invar.policy.config import DemosConfig
-from invar.policy.episodes import Demo, EpisodeSpec, SeedStream, layout_seed
-from invar.policy.human import read_human
-from invar.policy.workers import Workers
+from invar.policy.episodes import (
+    NO_PHOTOS,
+    CameraRig,
+    Demo,
+    EpisodeSpec,
+    PhotoFolders,
+    SeedStream,
+    episode_seed,
+)
+from invar.policy.human import read_human_demos
+from invar.policy.jobs import DescribeEnv, RecordDemo, RenderDemo
+from invar.policy.records import DemoEntry, DemosMetadata
+from invar.sim.workers import WorkerPool
 
 DEMOS = "demos.json"
-FORMAT = Format("demonstrations", 1, ("config", "world", "episodes", "attempts", "finished"))
-EACH_AT_ONCE = 4  # attempts that a worker makes between saves
-HOPELESS_AFTER, HOPELESS_SHARE = 40, 0.1
+FORMAT = Format[DemosMetadata](
+    "demonstrations", 1, ("config", "world", "episodes", "attempts", "finished")
+)
+ATTEMPTS_PER_WORKER = 4  # between two saves
+MIN_SUCCESS_RATE = 0.1
+MIN_ATTEMPTS_TO_JUDGE = 40
 
 
 @dataclass(frozen=True)
 class Demos:
+    """A folder of demonstrations. It stores states and no pixels, so any appearance can be used."""
+
     folder: Path
-    about: dict[str, Any]
+    metadata: DemosMetadata
 
     @classmethod
     def open(cls, folder: Path) -> Self:
-        about = FORMAT.read(folder / DEMOS)
-        if not about["finished"]:
+        metadata = FORMAT.read(folder / DEMOS)
+        if not metadata["finished"]:
             raise InvarError(f"{folder} is unfinished. Run its `invar policy demos` command again.")
-        return cls(folder, about)
+        return cls(folder, metadata)
 
     def __len__(self) -> int:
-        return len(self.about["episodes"])
+        return len(self.metadata["episodes"])
+
+    @property
+    def about(self) -> DemosMetadata:
+        return self.metadata
 
     @property
     def fingerprint(self) -> str:
-        listing = "".join(episode["sha256"] for episode in self.about["episodes"])
+        listing = "".join(episode["sha256"] for episode in self.metadata["episodes"])
         return hashlib.sha256(listing.encode()).hexdigest()[:16]
 
-    def layout(self, number: int) -> EpisodeSpec:
-        world = self.about["world"]
-        return EpisodeSpec(world["robot"], world["task"], self.about["episodes"][number]["seed"])
+    def spec(self, number: int) -> EpisodeSpec:
+        return EpisodeSpec.of(self.metadata["world"], self.metadata["episodes"][number]["seed"])
 
-    def read(self, number: int) -> tuple[Demo, np.ndarray]:
-        """An episode, and where its objects were put."""
+    def read(self, number: int) -> Demo:
         path = _episode_file(self.folder, number)
-        try:
-            if sha256(path) == self.about["episodes"][number]["sha256"]:
+        with suppress(FileNotFoundError, SafetensorError):
+            if sha256(path) == self.metadata["episodes"][number]["sha256"]:
                 arrays = load(path.read_bytes())
-                return Demo(*(arrays[name] for name in Demo._fields)), arrays["placed"]
-        except (FileNotFoundError, SafetensorError):
-            pass
+                return Demo(*(arrays[name] for name in Demo._fields))
         raise InvarError(f"{path} is missing or damaged. Restore it, or record a new folder.")
 
+    def render_job(
+        self,
+        number: int,
+        rig: CameraRig,
+        steps: np.ndarray | None = None,
+        random_views: int = 0,
+        photos: PhotoFolders = NO_PHOTOS,
+    ) -> RenderDemo:
+        """The job that renders these steps of an episode, or by default all of them."""
+        demo = self.read(number)
+        states = demo.states if steps is None else demo.states[steps]
+        return RenderDemo(self.spec(number), demo.placed, states, rig, random_views, photos)
 
-def record_demos(config: DemosConfig, out: Path, workers: Workers) -> Demos:
-    world = workers.one("describe", config.robot, config.task)
-    wanted = essentials(replace(config, robot=world["robot"]))
-    if human := read_human(config):
-        wanted = {"task": config.task, "human": human.fingerprint}
+
+def record_demos(config: DemosConfig, out: Path, workers: WorkerPool) -> Demos:
+    """Record demonstrations into `out`, or resume a recording that was stopped."""
+    (env_info,) = workers.run([DescribeEnv(config.robot, config.task)])
+    inputs = essentials(replace(config, robot=env_info["robot"]))
+    total = config.episodes
+    if human := read_human_demos(config):
+        inputs = {"task": config.task, "human": human.fingerprint}
+        total = len(human.demos)
     output = OutputFolder(out, DEMOS, FORMAT, "folder of demonstrations")
-    empty = {"config": wanted, "world": world, "episodes": [], "attempts": 0, "finished": False}
-    with output.claim(empty, itemgetter("config")) as about:
-        total = len(human.demos) if human else config.episodes
-
-        def save_listing() -> None:
-            about["finished"] = len(about["episodes"]) == total
-            output.write(about)
-
-        save_listing()
-        with track("Recording", total, len(about["episodes"])) as advance:
-            while not about["finished"]:
-                first, count = about["attempts"], total - len(about["episodes"])
-                numbers = range(first, first + min(count, EACH_AT_ONCE * workers.count))
-                seeds = [layout_seed(SeedStream.DEMONSTRATION, config.seed, n) for n in numbers]
-                calls = [(EpisodeSpec(world["robot"], config.task, s), config.noise) for s in seeds]
-                made = human.take(numbers) if human else workers.each("record", calls)
-                for seed, result in zip(seeds, made, strict=True):
-                    if result:
-                        entry = _write_episode(out, len(about["episodes"]), *result)
-                        about["episodes"].append({"seed": seed, **entry})
+    empty = DemosMetadata(config=inputs, world=env_info, episodes=[], attempts=0, finished=False)
+    with output.claim(empty, itemgetter("config")) as metadata:
+        entries = metadata["episodes"]
+        with track("Recording", total, len(entries)) as advance:
+            while len(entries) < total:
+                count = min(total - len(entries), ATTEMPTS_PER_WORKER * workers.count)
+                attempts = range(metadata["attempts"], metadata["attempts"] + count)
+                seeds = [episode_seed(SeedStream.DEMONSTRATION, config.seed, n) for n in attempts]
+                jobs = [RecordDemo(EpisodeSpec.of(env_info, seed), config.noise) for seed in seeds]
+                demos = [human.demos[n] for n in attempts] if human else workers.run(jobs)
+                for seed, demo in zip(seeds, demos, strict=True):
+                    if demo:
+                        entries.append(_write_episode(_episode_file(out, len(entries)), demo, seed))
                         advance()
-                about["attempts"] = numbers.stop
-                save_listing()
-                _check_hope(len(about["episodes"]), numbers.stop)
+                metadata["attempts"] = attempts.stop
+                metadata["finished"] = len(entries) == total
+                output.write(metadata)
+                _check_success_rate(len(entries), attempts.stop)
     return Demos.open(out)
 
 
@@ -99,16 +125,16 @@ def _episode_file(folder: Path, number: int) -> Path:
     return folder / "episodes" / f"{number:06d}.safetensors"
 
 
-def _write_episode(folder: Path, number: int, demo: Demo, placed: np.ndarray) -> dict[str, Any]:
+def _write_episode(path: Path, demo: Demo, seed: int) -> DemoEntry:
     arrays = {name: np.ascontiguousarray(array) for name, array in demo._asdict().items()}
-    with atomic(path := _episode_file(folder, number)) as partial:
-        partial.write_bytes(save(arrays | {"placed": placed}))
-    return {"steps": len(demo.actions), "sha256": sha256(path)}
+    with atomic(path) as partial:
+        partial.write_bytes(save(arrays))
+    return DemoEntry(seed=seed, steps=len(demo.actions), sha256=sha256(path))
 
 
-def _check_hope(successes: int, attempts: int) -> None:
-    if attempts >= HOPELESS_AFTER and successes < HOPELESS_SHARE * attempts:
+def _check_success_rate(successes: int, attempts: int) -> None:
+    if attempts >= MIN_ATTEMPTS_TO_JUDGE and successes < MIN_SUCCESS_RATE * attempts:
         raise InvarError(
-            f"The expert succeeded in {successes} of {attempts} episodes. Lower --noise, and give "
-            "a new --out."
+            f"The expert succeeded in only {successes} of {attempts} episodes. Lower --noise, and "
+            "give a new --out."
         )

@@ -1,82 +1,97 @@
-"""What the main process and the simulation workers say to each other."""
+"""The values that pass between the main process and the simulation workers."""
 
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from invar._utils.images import SUFFIXES
 from invar.policy.config import RuntimeConfig
+from invar.policy.records import RobotTask
 from invar.sim.asset_folder import AssetFolder
-
-SPLITS = ("train", "val", "test")
 
 
 class SeedStream(IntEnum):
-    """Each has its own layouts, so no policy is chosen or scored on one that it was shown."""
+    """Separate RNG streams, so that no policy is selected or scored on an episode that it saw."""
 
     DEMONSTRATION = 0
     VALIDATION = 1
     ROLLOUT = 2
 
 
+def episode_seed(stream: SeedStream, *numbers: int) -> int:
+    return int(np.random.default_rng([stream, len(numbers), *numbers]).integers(2**53))
+
+
 @dataclass(frozen=True)
 class EpisodeSpec:
-    """All that decides how an episode starts."""
+    """Everything that determines an episode's initial state."""
 
     robot: str
     task: str
     seed: int
 
-
-def layout_seed(purpose: SeedStream, *numbers: int) -> int:
-    return int(np.random.default_rng([purpose, len(numbers), *numbers]).integers(2**53))
+    @classmethod
+    def of(cls, robot_task: RobotTask, seed: int) -> Self:
+        return cls(robot_task["robot"], robot_task["task"], seed)
 
 
 @dataclass(frozen=True)
 class PhotoFolders:
+    """The user's folders of photographs, for randomized textures and backgrounds."""
+
     textures: str | None = None
     backgrounds: str | None = None
 
     @classmethod
-    def of(cls, config: RuntimeConfig) -> "PhotoFolders":
+    def of(cls, config: RuntimeConfig) -> Self:
         return cls(config.textures, config.backgrounds)
 
     def open(self) -> dict[str, AssetFolder]:
         return {use: AssetFolder(path, SUFFIXES, use) for use, path in vars(self).items() if path}
 
-    def identity(self) -> dict[str, str]:
-        return {use: library.hash for use, library in self.open().items()}
+    def hashes(self) -> dict[str, str]:
+        return {use: folder.hash for use, folder in self.open().items()}
 
 
-@dataclass(frozen=True)
-class CameraRig:
+NO_PHOTOS = PhotoFolders()
+
+
+class CameraRig(NamedTuple):
+    """The cameras to render, and the (height, width) of their frames."""
+
     cameras: tuple[str, ...]
     size: tuple[int, int]
 
 
-@dataclass(frozen=True)
-class ShiftConfig:
-    """These factors are drawn from the families of `split`, and the rest stay clean."""
+class ShiftConfig(NamedTuple):
+    """An appearance shift: `factors` are sampled from the families of `split`, the rest clean."""
 
     factors: tuple[str, ...] = ()
     split: str = "train"
-    photos: PhotoFolders = PhotoFolders()
+    photos: PhotoFolders = NO_PHOTOS
 
 
 class Demo(NamedTuple):
-    states: np.ndarray  # (T, nq): the whole scene, which is enough to draw it
+    """One demonstration. The fields are named as the arrays in its file are."""
+
+    states: np.ndarray  # (T, nq): the whole scene's qpos, which is enough to render it
     proprioception: np.ndarray  # (T, P)
     actions: np.ndarray  # (T, A)
+    placed: np.ndarray  # (nq,): the scene's qpos0, to check that the seed still builds this scene
 
 
 class PolicyObservation(NamedTuple):
+    """What a policy is given in one step of a rollout."""
+
     frames: np.ndarray  # (cameras, H, W, 3) uint8
-    proprioception: np.ndarray
+    proprioception: np.ndarray  # (P,)
 
 
 class EpisodeResult(NamedTuple):
+    """The outcome of a closed-loop episode, and the states that it passed through."""
+
     success: bool
-    coverage: float | None  # Push-T's best
+    coverage: float | None  # Push-T only: the best coverage of the goal
     states: np.ndarray  # (steps + 1, nq)

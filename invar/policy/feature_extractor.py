@@ -1,4 +1,4 @@
-"""From cameras' frames to patch features, the same way in training and on the robot."""
+"""Turning camera frames into patch features, in the same way in training and on the robot."""
 
 import os
 import warnings
@@ -15,10 +15,12 @@ from invar.encoder.frames import Range, channels_first, check_range, to_unit_ran
 from invar.encoder.loading import load_backbone
 from invar.encoder.vit import weights_hash
 
-CPU_PIXELS_PER_PASS = 32 * 112 * 112  # larger passes fall out of the processor's caches
+CPU_PIXELS_PER_BATCH = 32 * 112 * 112  # Larger batches fall out of the processor's caches.
 
 
 class FeatureExtractor(nn.Module):
+    """A frozen encoder, with the resizing and the precision that a policy uses it at."""
+
     def __init__(
         self,
         name: str | os.PathLike[str],
@@ -28,7 +30,8 @@ class FeatureExtractor(nn.Module):
     ) -> None:
         super().__init__()
         backbone = load_backbone(name)
-        self.name, self.weights = backbone.name, weights_hash(backbone.vit)
+        self.name = backbone.name
+        self.weights = weights_hash(backbone.vit)
         self.encoder = Encoder(backbone.vit, (0, 1)).to(device)
         self.input_range = check_range(input_range)
         self.bf16 = has_bf16(device) if precision == "auto" else precision == "bf16"
@@ -37,24 +40,23 @@ class FeatureExtractor(nn.Module):
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
-    def fit(self, shorter_side: int, aspect: float) -> tuple[int, int]:
-        """The (height, width) in whole patches that is nearest to this."""
+    def frame_size(self, shorter_side: int, aspect: float) -> tuple[int, int]:
+        """The (height, width) in whole patches that is nearest to this side and aspect ratio."""
         patch = self.encoder.patch_size
         shorter = max(1, round(shorter_side / patch))
         return round(shorter * max(1, 1 / aspect)) * patch, round(shorter * max(1, aspect)) * patch
 
     def forward(self, cameras: Sequence[Any], size: tuple[int, int]) -> Tensor:
-        """Each camera's (..., H, W, 3), of any size, to (..., cameras, h, w, dim)."""
-        pixels = torch.stack([self._resized(frames, size) for frames in cameras], dim=-4)
-        flat, on_cpu = pixels.flatten(0, -4), self.device.type == "cpu"
-        passes = (
-            flat.split(max(1, CPU_PIXELS_PER_PASS // (size[0] * size[1]))) if on_cpu else [flat]
-        )
+        """Encode each camera's (..., H, W, 3), of any size, into (..., cameras, h, w, dim)."""
+        pixels = torch.stack([self._resize(frames, size) for frames in cameras], dim=-4)
+        flat = pixels.flatten(0, -4)
+        cpu_batch_size = max(1, CPU_PIXELS_PER_BATCH // (size[0] * size[1]))
+        micro_batches = flat.split(cpu_batch_size) if self.device.type == "cpu" else [flat]
         with autocast(self.device, self.bf16):
-            patches = torch.cat([self.encoder(part).patches for part in passes])
+            patches = torch.cat([self.encoder(batch).patches for batch in micro_batches])
         return patches.float().unflatten(0, pixels.shape[:-3])
 
-    def _resized(self, frames: Any, size: tuple[int, int]) -> Tensor:
+    def _resize(self, frames: Any, size: tuple[int, int]) -> Tensor:
         pixels = to_unit_range(channels_first(frames).to(self.device), self.input_range)
         if pixels.shape[-2:] == size:
             return pixels

@@ -1,4 +1,7 @@
-"""The one head that every encoder gets: patches and proprioception in, a chunk of actions out."""
+"""The policy head that every encoder gets: patches and proprioception in, an action chunk out.
+
+The names of its layers and buffers are the tensor names in saved policies, and cannot change.
+"""
 
 from dataclasses import dataclass
 
@@ -6,24 +9,26 @@ import torch
 from einops import einsum, rearrange
 from torch import Tensor, nn
 
-from invar.policy.feature_noise import disturbed
+from invar.policy.feature_noise import augment_tokens
 
-HIDDEN = 512
-CONTENT = 16  # numbers that an attention map reads from its patches, beside where they are
-OCTAVES = 3
-QUIET = 4  # times the mean variance: a place's weight grows with its variance up to about there
+HIDDEN_DIM = 512
+VALUE_DIM = 16  # of each query's output, beside the two coordinates that it attends to
+FOURIER_OCTAVES = 3
+GATE_SATURATION = 4  # A patch's gate opens with its variance, up to about this times the mean.
 RIDGE = 0.01
-LEAST_SPREAD = 0.05  # of the median column's, so that a joint that hardly moves is not magnified
-MODES_APART = 0.5  # at the start, in units of the linear guess's error
-SHARED = 0.05  # of the loss goes to every mode alike, so that one that never wins is not lost
-CHOICE_WEIGHT = 0.2
+MIN_RELATIVE_STD = 0.05  # of the median column's, so that a nearly still joint is not magnified
+MODE_INIT_STD = 0.5  # in units of the linear baseline's error
+WTA_RELAXATION = 0.05  # All modes get this share of the loss, so that a losing one still learns.
+MODE_LOSS_WEIGHT = 0.2
 
 
 @dataclass(frozen=True, kw_only=True)
 class PolicyHeadConfig:
+    """The sizes of a policy head, named as policy.json stores them."""
+
     cameras: int
     places: int  # patches in a frame
-    dim: int  # the encoder's
+    dim: int  # of the encoder's features
     proprioception: int
     action: int
     chunk: int
@@ -32,160 +37,182 @@ class PolicyHeadConfig:
     modes: int = 1
 
 
-class Attention(nn.Module):
-    """Queries from the robot's pose look over each camera's patches, and report what and where."""
+class CrossAttentionPooling(nn.Module):
+    """Cross-attention from queries made of the proprioception to each camera's patch tokens.
 
-    spread: Tensor
-    usual: Tensor
-    weight: Tensor
+    Each query returns a value, and its attention map's expected position (a spatial softmax).
+    """
 
-    def __init__(self, shape: PolicyHeadConfig, dropout: float) -> None:
+    spread: Tensor  # the features' standard deviation
+    usual: Tensor  # (cameras, N, dim): the mean feature at each position
+    weight: Tensor  # (cameras, N, 1): a gate, near 0 where the features never varied in training
+
+    def __init__(self, config: PolicyHeadConfig, dropout: float) -> None:
         super().__init__()
-        cameras, width, queries = shape.cameras, shape.width, shape.queries
+        cameras = config.cameras
+        width = config.width
         self.register_buffer("spread", torch.ones(()))
-        self.register_buffer("usual", torch.zeros(cameras, shape.places, shape.dim))
-        self.register_buffer("weight", torch.ones(cameras, shape.places, 1))
-        self.patch = nn.Linear(shape.dim, width, bias=False)
-        self.place = nn.Linear(2 + 4 * OCTAVES, width, bias=False)
+        self.register_buffer("usual", torch.zeros(cameras, config.places, config.dim))
+        self.register_buffer("weight", torch.ones(cameras, config.places, 1))
+        # A token is the sum of a projected patch, a position embedding and a camera embedding.
+        self.patch = nn.Linear(config.dim, width, bias=False)
+        self.place = nn.Linear(2 + 4 * FOURIER_OCTAVES, width, bias=False)
         self.camera = nn.Parameter(torch.zeros(cameras, 1, width))
         self.mix = nn.Sequential(nn.GELU(), nn.LayerNorm(width))
-        self.query = nn.Linear(shape.proprioception, cameras * queries * width)
+        self.query = nn.Linear(config.proprioception, cameras * config.queries * width)
         nn.init.normal_(self.query.bias)
-        self.read = nn.Parameter(torch.randn(cameras, queries, width, CONTENT) / width**0.5)
+        value_projections = torch.randn(cameras, config.queries, width, VALUE_DIM) / width**0.5
+        self.read = nn.Parameter(value_projections)
         self.dropout = nn.Dropout(dropout)
-        self.size = cameras * queries * (CONTENT + 2)
+        self.out_features = cameras * config.queries * (VALUE_DIM + 2)
 
     def fit_scales(self, patches: Tensor) -> None:
-        tokens = _less_mean_patch(patches)
+        tokens = _center_tokens(patches)
         self.spread = tokens.std().clamp(min=1e-6)
         self.usual[:] = tokens.mean(dim=0) / self.spread
         variance = tokens.var(dim=0).mean(dim=-1, keepdim=True) + 1e-12
-        weight = variance / (variance + QUIET * variance.mean())
-        self.weight[:] = weight / weight.max()
+        gate = variance / (variance + GATE_SATURATION * variance.mean())
+        self.weight[:] = gate / gate.max()
 
-    def forward(self, patches: Tensor, proprioception: Tensor, disturbance: float) -> Tensor:
+    def forward(self, patches: Tensor, proprioception: Tensor, noise: float) -> Tensor:
         cameras, rows, columns = patches.shape[1:4]
-        where = _grid(rows, columns).to(patches.device)  # (N, 2)
-        tokens = _less_mean_patch(self.patch(patches)) / self.spread  # (B, C, N, width)
-        if disturbance:
-            tokens = disturbed(tokens, self.patch, disturbance)
-        # Where nothing happened in training, the head has learned nothing about what to ignore.
+        positions = _patch_positions(rows, columns).to(patches.device)  # (N, 2)
+        tokens = _center_tokens(self.patch(patches)) / self.spread  # (B, C, N, width)
+        if noise:
+            tokens = augment_tokens(tokens, self.patch, noise)
+        # Where nothing varied in training, the head never learned what to ignore. Use the mean.
         tokens = self.patch(self.usual).lerp(tokens, self.weight)
-        tokens = self.mix(tokens + (self.place(_waves(where)) + self.camera))
+        tokens = self.mix(tokens + (self.place(fourier_features(positions)) + self.camera))
         width = tokens.shape[-1]
         queries = rearrange(self.query(proprioception), "b (c q w) -> b c q w", c=cameras, w=width)
-        weights = (queries @ tokens.mT / width**0.5).softmax(dim=-1)  # (B, C, Q, N)
-        content = einsum(self.dropout(weights @ tokens), self.read, "b c q w, c q w v -> b c q v")
-        return torch.cat([content, 2 * weights @ where], dim=-1).flatten(1)
+        attention = (queries @ tokens.mT / width**0.5).softmax(dim=-1)  # (B, C, Q, N)
+        values = einsum(self.dropout(attention @ tokens), self.read, "b c q w, c q w v -> b c q v")
+        return torch.cat([values, 2 * attention @ positions], dim=-1).flatten(1)
 
 
-def _less_mean_patch(patches: Tensor) -> Tensor:
-    """A change of appearance moves that most."""
+def _center_tokens(patches: Tensor) -> Tensor:
+    """Subtract each frame's mean token, which carries most of an appearance shift."""
     tokens = patches.flatten(2, 3)
     return tokens - tokens.mean(dim=2, keepdim=True)
 
 
-def _grid(rows: int, columns: int) -> Tensor:
-    along = [(2 * torch.arange(count) + 1) / count - 1 for count in (rows, columns)]
-    return torch.cartesian_prod(*along)
+def _patch_positions(rows: int, columns: int) -> Tensor:
+    """(N, 2): the center of each patch, in (-1, 1)."""
+    axes = [(2 * torch.arange(count) + 1) / count - 1 for count in (rows, columns)]
+    return torch.cartesian_prod(*axes)
 
 
-def _waves(where: Tensor) -> Tensor:
-    phases = (where[..., None] * torch.pi * 2 ** torch.arange(OCTAVES).to(where)).flatten(1)
-    return torch.cat([where, phases.sin(), phases.cos()], dim=1)
+def fourier_features(positions: Tensor) -> Tensor:
+    """Each position, followed by its sines and cosines at doubling frequencies."""
+    octaves = 2 ** torch.arange(FOURIER_OCTAVES).to(positions)
+    phases = (positions[..., None] * torch.pi * octaves).flatten(1)
+    return torch.cat([positions, phases.sin(), phases.cos()], dim=1)
 
 
 class PolicyHead(nn.Module):
-    """It corrects a linear guess from the robot's pose, which does the easy part.
+    """Predicts an action chunk as a residual on a linear baseline from the proprioception.
 
-    Where demonstrations go round an object by either side, one chunk would go between them. So
-    there may be several modes: the nearest learns from each example, and the likeliest is played.
+    The baseline is a ridge regression, and does the easy part. The residual comes from an MLP on
+    the proprioception and the pooled patches.
+
+    Where demonstrations go round an object by either side, a single prediction falls between them.
+    So the head may have several winner-takes-all modes: the nearest learns from each example, and a
+    classifier picks the one to execute.
     """
 
-    pose_mean: Tensor
-    pose_spread: Tensor
-    guess: Tensor
-    guess_mean: Tensor
-    guess_error: Tensor
+    pose_mean: Tensor  # (P,): the proprioception's mean
+    pose_spread: Tensor  # (P,): its standard deviation
+    guess: Tensor  # (P, chunk * A): the linear baseline's weights
+    guess_mean: Tensor  # (chunk * A,): its bias
+    guess_error: Tensor  # (A,): its error's standard deviation, which is the residual's unit
 
-    def __init__(self, shape: PolicyHeadConfig, dropout: float = 0) -> None:
+    def __init__(self, config: PolicyHeadConfig, dropout: float = 0) -> None:
         super().__init__()
-        self.shape, outputs = shape, shape.chunk * shape.action
-        self.register_buffer("pose_mean", torch.zeros(shape.proprioception))
-        self.register_buffer("pose_spread", torch.ones(shape.proprioception))
-        self.register_buffer("guess", torch.zeros(shape.proprioception, outputs))
+        self.config = config
+        outputs = config.chunk * config.action
+        self.register_buffer("pose_mean", torch.zeros(config.proprioception))
+        self.register_buffer("pose_spread", torch.ones(config.proprioception))
+        self.register_buffer("guess", torch.zeros(config.proprioception, outputs))
         self.register_buffer("guess_mean", torch.zeros(outputs))
-        self.register_buffer("guess_error", torch.ones(shape.action))
-        self.attention = Attention(shape, dropout) if shape.cameras else None
-        seen = self.attention.size if self.attention else 0
-        self.inlet = nn.Linear(seen + shape.proprioception, HIDDEN)
+        self.register_buffer("guess_error", torch.ones(config.action))
+        self.attention = CrossAttentionPooling(config, dropout) if config.cameras else None
+        visual_dim = self.attention.out_features if self.attention else 0
+        self.inlet = nn.Linear(visual_dim + config.proprioception, HIDDEN_DIM)
         self.blocks = nn.ModuleList(
             nn.Sequential(
-                nn.LayerNorm(HIDDEN),
-                nn.Linear(HIDDEN, HIDDEN),
+                nn.LayerNorm(HIDDEN_DIM),
+                nn.Linear(HIDDEN_DIM, HIDDEN_DIM),
                 nn.GELU(),
                 nn.Dropout(dropout),
-                nn.Linear(HIDDEN, HIDDEN),
+                nn.Linear(HIDDEN_DIM, HIDDEN_DIM),
             )
             for _ in range(2)
         )
-        self.outlet = nn.Linear(HIDDEN, shape.modes * outputs)
+        self.outlet = nn.Linear(HIDDEN_DIM, config.modes * outputs)
         nn.init.zeros_(self.outlet.weight)
-        self.choice = nn.Linear(HIDDEN, shape.modes) if shape.modes > 1 else None
+        self.choice = nn.Linear(HIDDEN_DIM, config.modes) if config.modes > 1 else None
         if self.choice:
             nn.init.zeros_(self.choice.weight)
-            nn.init.normal_(self.outlet.bias, std=MODES_APART)
+            nn.init.normal_(self.outlet.bias, std=MODE_INIT_STD)
 
     @torch.no_grad()
     def fit_scales(self, patches: Tensor | None, proprioception: Tensor, chunks: Tensor) -> None:
-        """From a sample of the training frames' patches, and all of their poses and actions."""
-        self.pose_mean[:], self.pose_spread[:] = proprioception.mean(0), _spread(proprioception)
-        pose, wanted = self._pose(proprioception).double(), chunks.flatten(1).double()
-        self.guess_mean[:] = wanted.mean(0)
-        penalty = RIDGE * len(pose) * torch.eye(pose.shape[1]).to(pose)
-        self.guess[:] = torch.linalg.solve(
-            pose.T @ pose + penalty, pose.T @ (wanted - wanted.mean(0))
-        )
-        self.guess_error[:] = _spread((chunks - self._guess(pose.float())).flatten(0, 1))
+        """Fit the normalization and the linear baseline. `patches` may be only a sample."""
+        self.pose_mean[:] = proprioception.mean(0)
+        self.pose_spread[:] = _floored_std(proprioception)
+        inputs = self._normalize(proprioception).double()
+        targets = chunks.flatten(1).double()
+        self.guess_mean[:] = targets.mean(0)
+        penalty = RIDGE * len(inputs) * torch.eye(inputs.shape[1]).to(inputs)
+        covariance = inputs.T @ inputs + penalty
+        self.guess[:] = torch.linalg.solve(covariance, inputs.T @ (targets - targets.mean(0)))
+        self.guess_error[:] = _floored_std((chunks - self._baseline(inputs.float())).flatten(0, 1))
         if self.attention and patches is not None:
             self.attention.fit_scales(patches)
 
     def forward(self, patches: Tensor | None, proprioception: Tensor) -> Tensor:
-        """(B, cameras, h, w, dim) and (B, P) to (B, chunk, A)."""
-        modes, logits = self._modes(patches, proprioception, 0)
+        """The likeliest mode's chunk (B, chunk, A), from (B, cameras, h, w, dim) and (B, P)."""
+        modes, logits = self._predict_modes(patches, proprioception, 0)
         return modes[torch.arange(len(modes)), logits.argmax(dim=1)]
 
     def loss(
-        self, patches: Tensor | None, proprioception: Tensor, chunks: Tensor, disturbance: float = 0
+        self, patches: Tensor | None, proprioception: Tensor, chunks: Tensor, noise: float = 0
     ) -> Tensor:
-        """L1, in units of the linear guess's error, and the cross-entropy of the choice of mode."""
-        modes, logits = self._modes(patches, proprioception, disturbance)
-        errors = ((modes - chunks[:, None]) / self.guess_error).abs().mean(dim=(2, 3))
-        least, nearest = errors.min(dim=1)
-        choosing = nn.functional.cross_entropy(logits, nearest)
-        return least.mean().lerp(errors.mean(), SHARED) + CHOICE_WEIGHT * choosing
+        """A relaxed winner-takes-all L1 loss, plus the mode classifier's cross-entropy.
 
-    def _modes(
-        self, patches: Tensor | None, proprioception: Tensor, disturbance: float
+            L = (1 - r) min_m e_m + r mean_m e_m + w CE(logits, argmin_m e_m)
+
+        e_m is mode m's mean absolute error in units of the linear baseline's error, r is
+        WTA_RELAXATION and w is MODE_LOSS_WEIGHT. `noise` is the feature augmentation's strength.
+        """
+        modes, logits = self._predict_modes(patches, proprioception, noise)
+        errors = ((modes - chunks[:, None]) / self.guess_error).abs().mean(dim=(2, 3))
+        winner_errors, winners = errors.min(dim=1)
+        mode_loss = nn.functional.cross_entropy(logits, winners)
+        action_loss = winner_errors.mean().lerp(errors.mean(), WTA_RELAXATION)
+        return action_loss + MODE_LOSS_WEIGHT * mode_loss
+
+    def _predict_modes(
+        self, patches: Tensor | None, proprioception: Tensor, noise: float
     ) -> tuple[Tensor, Tensor]:
-        """Their chunks (B, modes, chunk, A), and their logits (B, modes)."""
-        pose = self._pose(proprioception)
-        seen = [self.attention(patches, pose, disturbance)] if self.attention else []
-        hidden = self.inlet(torch.cat([*seen, pose], dim=1))
+        """Every mode's action chunk (B, modes, chunk, A), and the modes' logits (B, modes)."""
+        normalized = self._normalize(proprioception)
+        visual = [self.attention(patches, normalized, noise)] if self.attention else []
+        hidden = self.inlet(torch.cat([*visual, normalized], dim=1))
         for block in self.blocks:
             hidden = hidden + block(hidden)
-        corrections = self.outlet(hidden).unflatten(1, (self.shape.modes, self.shape.chunk, -1))
+        residuals = self.outlet(hidden).unflatten(1, (self.config.modes, self.config.chunk, -1))
         logits = self.choice(hidden) if self.choice else hidden.new_zeros(len(hidden), 1)
-        return self._guess(pose)[:, None] + self.guess_error * corrections, logits
+        return self._baseline(normalized)[:, None] + self.guess_error * residuals, logits
 
-    def _pose(self, proprioception: Tensor) -> Tensor:
+    def _normalize(self, proprioception: Tensor) -> Tensor:
         return (proprioception - self.pose_mean) / self.pose_spread
 
-    def _guess(self, pose: Tensor) -> Tensor:
-        return (pose @ self.guess + self.guess_mean).unflatten(1, (self.shape.chunk, -1))
+    def _baseline(self, normalized: Tensor) -> Tensor:
+        return (normalized @ self.guess + self.guess_mean).unflatten(1, (self.config.chunk, -1))
 
 
-def _spread(columns: Tensor) -> Tensor:
-    spread = columns.std(dim=0, correction=0)
-    usual = spread[spread > 1e-6].median().nan_to_num(1)
-    return spread.clamp(min=LEAST_SPREAD * usual)
+def _floored_std(columns: Tensor) -> Tensor:
+    std = columns.std(dim=0, correction=0)
+    median = std[std > 1e-6].median().nan_to_num(1)
+    return std.clamp(min=MIN_RELATIVE_STD * median)

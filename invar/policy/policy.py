@@ -1,7 +1,8 @@
-"""A trained policy, as robot code holds it, and its folder."""
+"""A trained policy as robot code calls it, and loading one from its folder."""
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,61 +17,68 @@ from invar.encoder.loading import check_device
 from invar.errors import InvarError, first_line
 from invar.policy.feature_extractor import FeatureExtractor
 from invar.policy.head import PolicyHead, PolicyHeadConfig
+from invar.policy.records import PolicyMetadata
 
-POLICY, HEAD = "policy.json", "head.safetensors"
-FORMAT = Format("policy", 1, ("encoder", "cameras", "frame_size", "execute", "hz", "head"))
+POLICY = "policy.json"
+HEAD = "head.safetensors"
+FORMAT = Format[PolicyMetadata](
+    "policy", 1, ("encoder", "cameras", "frame_size", "execute", "hz", "head")
+)
 
 
 class Policy:
-    """Frames and the robot's pose in, the next actions out. Make one with `invar.load_policy`.
+    """A visuomotor policy: a frozen encoder and a trained head. Make one with `invar.load_policy`.
 
     Attributes:
-        cameras: The names that it needs a frame for.
-        hz: How many of its actions go to a second.
+        cameras: The names of the cameras that it needs a frame from.
+        hz: The rate at which its actions are to be executed.
     """
 
     def __init__(
-        self, about: dict[str, Any], head: PolicyHead, eyes: FeatureExtractor | None
+        self, metadata: PolicyMetadata, head: PolicyHead, extractor: FeatureExtractor | None
     ) -> None:
-        self.cameras: tuple[str, ...] = tuple(about["cameras"])
-        self.hz: float = about["hz"]
-        self._about, self._head, self._eyes = about, head.eval(), eyes
+        height, width = metadata["frame_size"]
+        self.frame_size = (height, width)
+        self.cameras = tuple(metadata["cameras"])
+        self.hz = metadata["hz"]
+        self._execute = metadata["execute"]
+        self._head = head.eval()
+        self._extractor = extractor
 
     @torch.no_grad()
     def __call__(self, frames: Mapping[str, Any], proprioception: Any) -> np.ndarray:
-        """The actions to carry out before looking again: (..., steps, action).
+        """The actions to execute before the next observation: (..., steps, action).
 
         Args:
             frames: For each of `cameras`, RGB of any size: (..., H, W, 3) or (..., 3, H, W).
             proprioception: (..., P), as in the training data.
         """
-        head, patches = self._head, None
-        pose = self._check_pose(proprioception).to(head.pose_mean)
-        if self._eyes:
-            patches = self._eyes(self._by_camera(frames, pose), tuple(self._about["frame_size"]))
+        state = self._check_proprioception(proprioception).to(self._head.pose_mean)
+        batch_shape = tuple(state.shape[:-1])
+        patches = None
+        if self._extractor:
+            patches = self._extractor(self._check_frames(frames, batch_shape), self.frame_size)
             patches = patches.reshape(-1, *patches.shape[-4:])
-        chunks = head(patches, pose.reshape(-1, pose.shape[-1]))[:, : self._about["execute"]]
-        return chunks.reshape(*pose.shape[:-1], *chunks.shape[1:]).cpu().numpy()
+        actions = self._head(patches, state.reshape(-1, state.shape[-1]))[:, : self._execute]
+        return actions.reshape(*batch_shape, *actions.shape[1:]).cpu().numpy()
 
-    def _check_pose(self, proprioception: Any) -> torch.Tensor:
-        wanted = self._head.shape.proprioception
-        try:
-            is_tensor = isinstance(proprioception, torch.Tensor)
-            pose = proprioception if is_tensor else torch.tensor(np.array(proprioception, float))
-            if pose.shape[-1:] == (wanted,) and pose.isfinite().all():
-                return pose
-        except (TypeError, ValueError):
-            pass
-        raise InvarError(f"proprioception must be (..., {wanted}) finite numbers, as in training.")
+    def _check_proprioception(self, values: Any) -> torch.Tensor:
+        size = self._head.config.proprioception
+        with suppress(TypeError, ValueError):
+            state = values if torch.is_tensor(values) else torch.tensor(np.array(values, float))
+            if state.shape[-1:] == (size,) and state.isfinite().all():
+                return state
+        raise InvarError(f"proprioception must be (..., {size}) finite numbers, as in training.")
 
-    def _by_camera(self, frames: Mapping[str, Any], pose: torch.Tensor) -> list[Any]:
+    def _check_frames(self, frames: Mapping[str, Any], batch_shape: tuple[int, ...]) -> list[Any]:
         if not (isinstance(frames, Mapping) and set(self.cameras) <= set(frames)):
             raise InvarError(f"frames must be a dict with the keys {', '.join(self.cameras)}.")
         for name in self.cameras:
-            if (leading := tuple(np.shape(frames[name])[:-3])) != tuple(pose.shape[:-1]):
+            leading = tuple(np.shape(frames[name])[:-3])
+            if leading != batch_shape:
                 raise InvarError(
                     f"The frames of '{name}' come in a batch of {leading}, and proprioception in "
-                    f"one of {tuple(pose.shape[:-1])}. Give one pose for each frame."
+                    f"one of {batch_shape}. Give one pose for each frame."
                 )
         return [frames[name] for name in self.cameras]
 
@@ -93,17 +101,18 @@ def load_policy(
     Raises:
         InvarError: With the cause and the fix.
     """
-    path, where = Path(folder).expanduser(), check_device(device or "cpu")
-    return open_policy(path, encoder, where, "fp32", input_range)
+    target = check_device(device or "cpu")
+    return open_policy(Path(folder).expanduser(), encoder, target, "fp32", input_range)
 
 
-def read_metadata(folder: Path) -> dict[str, Any]:
+def read_metadata(folder: Path) -> PolicyMetadata:
+    """The policy.json of a policy whose training has finished."""
     if not (folder / POLICY).is_file():
         raise InvarError(f"{folder} is not a policy: it has no {POLICY}. Check the path.")
-    about = FORMAT.read(folder / POLICY)
-    if not about.get("chosen"):
+    metadata = FORMAT.read(folder / POLICY)
+    if not metadata.get("chosen"):
         raise InvarError(f"{folder} is unfinished. Run its `invar policy train` command again.")
-    return about
+    return metadata
 
 
 def open_policy(
@@ -113,24 +122,27 @@ def open_policy(
     precision: str,
     input_range: Range | None = None,
 ) -> Policy:
-    about, eyes = read_metadata(folder), None
+    """As `load_policy`, with a choice of the encoder's precision."""
+    metadata = read_metadata(folder)
     try:
-        if sha256(folder / HEAD)[:16] != about["chosen"]["weights"]:
+        if sha256(folder / HEAD)[:16] != metadata["chosen"]["weights"]:
             raise ValueError("its hash differs")
         with torch.random.fork_rng(devices=[]):
-            head = PolicyHead(PolicyHeadConfig(**about["head"]))
+            head = PolicyHead(PolicyHeadConfig(**metadata["head"]))
         head.load_state_dict(load_file(folder / HEAD))
     except (OSError, SafetensorError, RuntimeError, TypeError, ValueError) as error:
         raise InvarError(
             f"{folder / HEAD} is damaged ({first_line(error)}). Restore it from a copy."
         ) from None
-    if needed := about["encoder"]:
-        wanted = f"{folder} needs the encoder {needed['name']}, with weights {needed['weights']}."
+    extractor = None
+    if expected := metadata["encoder"]:
+        need = f"{folder} needs the encoder {expected['name']}, with weights {expected['weights']}."
         fix = "Name a copy of it with encoder=, or --encoder."
+        name = encoder or expected["name"]
         try:
-            eyes = FeatureExtractor(encoder or needed["name"], device, precision, input_range)
+            extractor = FeatureExtractor(name, device, precision, input_range)
         except InvarError as error:
-            raise InvarError(f"{wanted} {error} {fix}") from None
-        if eyes.weights != needed["weights"]:
-            raise InvarError(f"{wanted} Those of {eyes.name} are {eyes.weights}. {fix}")
-    return Policy(about, head.to(device), eyes)
+            raise InvarError(f"{need} {error} {fix}") from None
+        if extractor.weights != expected["weights"]:
+            raise InvarError(f"{need} {extractor.name} has weights {extractor.weights}. {fix}")
+    return Policy(metadata, head.to(device), extractor)

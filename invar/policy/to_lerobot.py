@@ -1,6 +1,7 @@
-"""Demonstrations, drawn clean, as a LeRobot dataset."""
+"""Exporting demonstrations as a LeRobot dataset, with clean renders as its videos."""
 
 from pathlib import Path
+from typing import TypedDict
 
 from invar._utils.files import Format
 from invar._utils.folders import OutputFolder
@@ -8,45 +9,50 @@ from invar._utils.progress import track
 from invar.data.real.lerobot import is_dataset
 from invar.data.real.lerobot_writer import LeRobotWriter
 from invar.policy.demos import Demos
-from invar.policy.episodes import CameraRig, PhotoFolders
-from invar.policy.workers import Workers
+from invar.policy.episodes import CameraRig
+from invar.policy.jobs import NameColumns
+from invar.sim.workers import WorkerPool
+
+
+class DatasetSource(TypedDict):
+    """The content of invar.json: the demonstrations' hash and the frame size."""
+
+    inputs: dict[str, str | list[int]]
+
 
 SOURCE = "invar.json"
-FORMAT = Format("lerobot-source", 1, ("inputs",))
+FORMAT = Format[DatasetSource]("lerobot-source", 1, ("inputs",))
 
 
-def write_dataset(demos: Demos, out: Path, size: tuple[int, int], workers: Workers) -> None:
-    world = demos.about["world"]
-    rig = CameraRig(tuple(world["default_cameras"]), size)
-    inputs = {"demonstrations": demos.fingerprint, "size": list(size)}
-    with OutputFolder(out, SOURCE, FORMAT, "dataset", "--lerobot").claim({"inputs": inputs}):
+def write_dataset(demos: Demos, out: Path, size: tuple[int, int], workers: WorkerPool) -> None:
+    """Write the dataset to `out`, or resume writing it."""
+    env_info = demos.metadata["world"]
+    rig = CameraRig(tuple(env_info["default_cameras"]), size)
+    source = DatasetSource(inputs={"demonstrations": demos.fingerprint, "size": list(size)})
+    with OutputFolder(out, SOURCE, FORMAT, "dataset", "--lerobot").claim(source):
         if is_dataset(out):
             return
-        joints, controls = workers.one("column_names", demos.layout(0))
+        joints, controls = workers.run([NameColumns(demos.spec(0))])[0]
         writer = LeRobotWriter(
             folder=out,
-            robot=world["robot"],
-            task=world["task"],
-            fps=world["hz"],
+            robot=env_info["robot"],
+            task=env_info["task"],
+            fps=env_info["hz"],
             cameras=rig.cameras,
             size=size,
             columns={"observation.state": joints, "action": controls},
         )
-        _film(demos, writer, rig, workers)
-        episodes = (demos.read(number)[0] for number in range(len(demos)))
-        writer.finish(
-            [{"observation.state": e.proprioception, "action": e.actions} for e in episodes]
-        )
+        _write_videos(demos, writer, rig, workers)
+        episodes = map(demos.read, range(len(demos)))
+        tables = [{"observation.state": e.proprioception, "action": e.actions} for e in episodes]
+        writer.finish(tables)
 
 
-def _film(demos: Demos, writer: LeRobotWriter, rig: CameraRig, workers: Workers) -> None:
+def _write_videos(demos: Demos, writer: LeRobotWriter, rig: CameraRig, workers: WorkerPool) -> None:
     missing = [number for number in range(len(demos)) if not writer.has_videos(number)]
-    with track("Filming", len(demos), len(demos) - len(missing)) as advance:
+    with track("Rendering", len(demos), len(demos) - len(missing)) as advance:
         for start in range(0, len(missing), workers.count):
-            calls = {}
-            for number in missing[start : start + workers.count]:
-                demo, placed = demos.read(number)
-                calls[number] = demos.layout(number), placed, demo.states, rig, 0, PhotoFolders()
-            for number, frames in workers.at("draw", calls).items():
+            jobs = {n: demos.render_job(n, rig) for n in missing[start : start + workers.count]}
+            for number, frames in workers.run_on(jobs).items():
                 writer.add_videos(number, frames[:, 0])
                 advance()

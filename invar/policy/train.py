@@ -1,14 +1,14 @@
-"""`invar policy train`: clone a dataset's behavior, and keep the best of five checkpoints."""
+"""`invar policy train`: run behavior cloning, and keep the best of five checkpoints."""
 
 import json
 import time
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
+from torch import Tensor
 
 from invar._utils.files import atomic, remove, sha256, write_text
 from invar._utils.folders import OutputFolder
@@ -22,145 +22,158 @@ from invar.policy import rollout
 from invar.policy.behavior_cloning import BehaviorCloning
 from invar.policy.config import PolicyConfig
 from invar.policy.data import PolicyDataset, open_data
-from invar.policy.episodes import EpisodeSpec, PhotoFolders, SeedStream, ShiftConfig, layout_seed
+from invar.policy.episodes import EpisodeSpec, PhotoFolders, SeedStream, ShiftConfig, episode_seed
 from invar.policy.feature_cache import cached_features
 from invar.policy.feature_extractor import FeatureExtractor
 from invar.policy.head import PolicyHeadConfig
 from invar.policy.policy import FORMAT, HEAD, POLICY, Policy
-from invar.policy.workers import Workers
+from invar.policy.records import EpochMetrics, PolicyMetadata, TrainingSummary
+from invar.sim.workers import WorkerPool
 
 CHECKPOINTS = 5
-METRICS, RESUME = "metrics.jsonl", "resume.safetensors"
+METRICS = "metrics.jsonl"
+RESUME = "resume.safetensors"
 SAVE_EVERY_S = 30
-
-Row = dict[str, Any]
 
 
 def checkpoint_epochs(epochs: int) -> list[int]:
-    """Closer together at the start, where a policy gains most."""
+    """The epochs that are validated. They are closer at the start, where a policy gains most."""
     return [max(n, round(epochs * (n / CHECKPOINTS) ** 2)) for n in range(1, CHECKPOINTS + 1)]
 
 
 def train_policy(
-    config: PolicyConfig, source: Path, encoder: str | None, out: Path, workers: Workers
-) -> dict[str, Any]:
-    """Returns what its policy.json holds."""
+    config: PolicyConfig, source: Path, encoder: str | None, out: Path, workers: WorkerPool
+) -> PolicyMetadata:
+    """Train a policy on the data in `source`, or resume doing so. Returns its policy.json."""
     output = OutputFolder(out, POLICY, FORMAT, "policy")
     output.check_free()
-    data, device = open_data(source, config, workers), choose_device(config.device)
-    if data.cameras and not encoder:
-        raise InvarError("Name an --encoder, such as invar-small-v2, or give --cameras '[]'.")
-    eyes = FeatureExtractor(encoder, device, config.precision) if data.cameras and encoder else None
-    about = _describe(config, data, eyes)
-    with output.claim(about) as stored, reuse_freed_memory():
+    data = open_data(source, config, workers)
+    device = choose_device(config.device)
+    extractor = None
+    if data.cameras:
+        if not encoder:
+            raise InvarError("Name an --encoder, such as invar-small-v2, or give --cameras '[]'.")
+        extractor = FeatureExtractor(encoder, device, config.precision)
+    metadata = _describe_policy(config, data, extractor)
+    with output.claim(metadata) as stored, reuse_freed_memory():
         if stored.get("chosen"):
             return stored
-        size, photos = tuple(about["frame_size"]), PhotoFolders.of(config)
         features = None
-        if eyes:
+        if extractor:
+            size = extractor.frame_size(config.size, data.aspect)
             console.print(
-                f"{about['frames']} frames a camera, at {size[0]}x{size[1]} (--size {config.size}, "
-                f"--stride {config.stride})."
+                f"{data.frame_count} frames a camera, at {size[0]}x{size[1]} "
+                f"(--size {config.size}, --stride {config.stride})."
             )
-            features = cached_features(data, eyes, size, config.draws, photos, workers.count)
-        learner = BehaviorCloning(config, PolicyHeadConfig(**about["head"]), data, features, device)
-        rows = _fit(learner, Policy(about, learner.average, eyes), data, out, workers)
-        about |= _choose(rows, out)
-        output.write(about)
+            photos = PhotoFolders.of(config)
+            features = cached_features(data, extractor, size, config.draws, photos, workers.count)
+        head_config = PolicyHeadConfig(**metadata["head"])
+        trainer = BehaviorCloning(config, head_config, data, features, device)
+        history = _train(trainer, Policy(metadata, trainer.ema_head, extractor), data, out, workers)
+        metadata.update(_keep_best_checkpoint(history, out))
+        stored = output.write(metadata)
         remove(out / RESUME)
         remove(out / "checkpoints")
-    return FORMAT.stamp(about)
+    return stored
 
 
-def _describe(
-    config: PolicyConfig, data: PolicyDataset, eyes: FeatureExtractor | None
-) -> dict[str, Any]:
-    first = data.tracks[0]
-    height, width = eyes.fit(config.size, data.aspect) if eyes else (0, 0)
-    shape = PolicyHeadConfig(
+def _describe_policy(
+    config: PolicyConfig, data: PolicyDataset, extractor: FeatureExtractor | None
+) -> PolicyMetadata:
+    height, width = extractor.frame_size(config.size, data.aspect) if extractor else (0, 0)
+    head_config = PolicyHeadConfig(
         cameras=len(data.cameras),
-        places=height * width // eyes.encoder.patch_size**2 if eyes else 0,
-        dim=eyes.encoder.dim if eyes else 0,
-        proprioception=first.proprioception.shape[1],
-        action=first.actions.shape[1],
+        places=height * width // extractor.encoder.patch_size**2 if extractor else 0,
+        dim=extractor.encoder.dim if extractor else 0,
+        proprioception=data.episodes[0].proprioception.shape[1],
+        action=data.episodes[0].actions.shape[1],
         chunk=config.chunk,
         width=config.width,
         queries=config.queries,
         modes=config.modes,
     )
     inputs = essentials(replace(config, cameras=data.cameras))
-    inputs |= PhotoFolders.of(config).identity() if config.draws else {}
-    return {
-        "encoder": eyes and {"name": eyes.name, "weights": eyes.weights},
-        "cameras": list(data.cameras),
-        "frame_size": [height, width],
-        "execute": config.execute,
-        "hz": data.hz,
-        "world": data.world,
-        "head": asdict(shape),
-        "episodes": len(data.tracks),
-        "frames": sum(len(one.steps) for one in data.tracks),
-        "inputs": inputs | {"data": data.fingerprint, "encoder": eyes and eyes.weights},
-    }
+    inputs |= PhotoFolders.of(config).hashes() if config.draws else {}
+    inputs |= {"data": data.fingerprint, "encoder": extractor.weights if extractor else None}
+    return PolicyMetadata(
+        encoder={"name": extractor.name, "weights": extractor.weights} if extractor else None,
+        cameras=list(data.cameras),
+        frame_size=[height, width],
+        execute=config.execute,
+        hz=data.hz,
+        world=data.robot_task,
+        head=asdict(head_config),
+        episodes=len(data.episodes),
+        frames=data.frame_count,
+        inputs=inputs,
+    )
 
 
-def _fit(
-    learner: BehaviorCloning, policy: Policy, data: PolicyDataset, out: Path, workers: Workers
-) -> list[Row]:
-    config, rows, saved = learner.config, _resume(learner, out / RESUME), time.monotonic()
-    count = config.validation_episodes
-    seeds = [layout_seed(SeedStream.VALIDATION, number) for number in range(count)]
-    layouts = [EpisodeSpec(**data.world, seed=seed) for seed in seeds] if data.world else []
-    with track("Training", config.epochs, len(rows)) as advance:
-        for epoch in range(len(rows) + 1, config.epochs + 1):
-            row: Row = {"epoch": epoch, "loss": learner.epoch(epoch)}
-            if is_checkpoint := epoch in checkpoint_epochs(config.epochs):
-                row["val/loss"] = learner.held_out_loss()
-                if layouts:
-                    outcomes = rollout.play(policy, layouts, ShiftConfig(), workers)
-                    figures = rollout.summarise(list(map(rollout.as_row, outcomes)))
-                    row |= {f"val/{name}": figures[name] for name in figures["intervals"]}
-                weights = {k: v.cpu().contiguous() for k, v in learner.average.state_dict().items()}
-                _write(_checkpoint(out, epoch), save(weights))
-            rows.append(row)
-            if is_checkpoint or time.monotonic() - saved > SAVE_EVERY_S:
-                _write(out / RESUME, save(learner.state(), {"rows": json.dumps(rows)}))
-                write_text(out / METRICS, "".join(json.dumps(one) + "\n" for one in rows))
-                saved = time.monotonic()
-            advance(1, f"loss {row['loss']:.3f}")
-    return rows
+def _train(
+    trainer: BehaviorCloning, policy: Policy, data: PolicyDataset, out: Path, workers: WorkerPool
+) -> list[EpochMetrics]:
+    """Run the remaining epochs, and validate `policy`, which shares the trainer's EMA head."""
+    config = trainer.config
+    history = _resume(trainer, out / RESUME)
+    last_save = time.monotonic()
+    seeds = [episode_seed(SeedStream.VALIDATION, n) for n in range(config.validation_episodes)]
+    specs = [EpisodeSpec.of(data.robot_task, seed) for seed in seeds] if data.robot_task else []
+    with track("Training", config.epochs, len(history)) as advance:
+        for epoch in range(len(history) + 1, config.epochs + 1):
+            metrics: EpochMetrics = {"epoch": epoch, "loss": trainer.train_epoch(epoch)}
+            is_checkpoint = epoch in checkpoint_epochs(config.epochs)
+            if is_checkpoint:
+                metrics["val/loss"] = trainer.held_out_loss()
+                metrics |= _validate(policy, specs, workers) if specs else {}
+                _save(_checkpoint_file(out, epoch), trainer.ema_head.state_dict())
+            history.append(metrics)
+            if is_checkpoint or time.monotonic() - last_save > SAVE_EVERY_S:
+                _save(out / RESUME, trainer.state_dict(), {"rows": json.dumps(history)})
+                write_text(out / METRICS, "".join(json.dumps(row) + "\n" for row in history))
+                last_save = time.monotonic()
+            advance(1, f"loss {metrics['loss']:.3f}")
+    return history
 
 
-def _resume(learner: BehaviorCloning, path: Path) -> list[Row]:
+def _validate(policy: Policy, specs: list[EpisodeSpec], workers: WorkerPool) -> EpochMetrics:
+    episodes = rollout.run_episodes(policy, specs, ShiftConfig(), workers)
+    means = rollout.mean_scores(list(map(rollout.score_episode, episodes)))
+    metrics = {"val/coverage": means.get("coverage"), "val/success": means["success"]}
+    return {name: value for name, value in metrics.items() if value is not None}
+
+
+def _resume(trainer: BehaviorCloning, path: Path) -> list[EpochMetrics]:
+    """Load the trainer's saved state, if there is one, and return the epochs that it has done."""
     if not path.exists():
         return []
     try:
-        learner.restore(load_file(path))
+        trainer.load_state_dict(load_file(path))
         with safe_open(path, "pt") as file:
             return json.loads(file.metadata()["rows"])
     except (SafetensorError, RuntimeError, KeyError, ValueError):
         raise InvarError(f"{path} is damaged. Delete it, and training starts again.") from None
 
 
-def _choose(rows: list[Row], out: Path) -> dict[str, Any]:
-    checkpoints = [row for row in rows if "val/loss" in row]
-    measure = next((name for name in ("val/coverage", "val/success") if name in rows[-1]), None)
-    best = max(checkpoints, key=lambda row: (row.get(measure or "", 0), -row["val/loss"]))
-    _write(out / HEAD, _checkpoint(out, best["epoch"]).read_bytes())
-    epochs, scores = (
-        np.array([row.get(k or "") for row in checkpoints]) for k in ("epoch", measure)
+def _keep_best_checkpoint(history: list[EpochMetrics], out: Path) -> TrainingSummary:
+    """Save the best in closed loop as the policy's head. The held-out loss breaks ties."""
+    checkpoints = [row for row in history if "val/loss" in row]
+    metric = "val/coverage" if "val/coverage" in history[-1] else "val/success"
+    best = max(checkpoints, key=lambda row: (row.get(metric, 0), -row["val/loss"]))
+    best_epoch = int(best["epoch"])
+    _save(out / HEAD, load_file(_checkpoint_file(out, best_epoch)))
+    epochs = np.array([row["epoch"] for row in checkpoints])
+    scores = np.array([row.get(metric) for row in checkpoints])
+    return TrainingSummary(
+        checkpoints=checkpoints,
+        chosen={"epoch": best_epoch, "weights": sha256(out / HEAD)[:16]},
+        epochs_to_90=epochs_to_reach(epochs, scores, 0.9) if metric in best else None,
     )
-    return {
-        "checkpoints": checkpoints,
-        "chosen": {"epoch": best["epoch"], "weights": sha256(out / HEAD)[:16]},
-        "epochs_to_90": measure and epochs_to_reach(epochs, scores, 0.9),
-    }
 
 
-def _checkpoint(out: Path, epoch: int) -> Path:
+def _checkpoint_file(out: Path, epoch: int) -> Path:
     return out / "checkpoints" / f"epoch-{epoch}.safetensors"
 
 
-def _write(path: Path, content: bytes) -> None:
+def _save(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> None:
     with atomic(path) as partial:
-        partial.write_bytes(content)
+        partial.write_bytes(save({k: v.cpu().contiguous() for k, v in tensors.items()}, metadata))

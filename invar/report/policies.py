@@ -1,85 +1,95 @@
-"""Policies' results as tables of text."""
+"""The results of policy training, rollouts and the benchmark, as tables of text."""
 
-from invar._utils.results import Result
+from typing import TYPE_CHECKING
+
 from invar.report.metric_labels import PLAIN, Unit
 from invar.report.summaries import Row, Summary
 
+if TYPE_CHECKING:
+    from invar.policy.records import RolloutResult, TrainingSummary
+    from invar.workflows.benchmark.scores import BenchmarkResult, PolicyScores, TaskSettings
+
 RATE = Unit(100, 0, "%")
-FIGURES = {"success": ("Success", RATE), "coverage": ("Best coverage", PLAIN)}
-MEASURES = {"val/coverage": "Best coverage", "val/success": "Success", "val/loss": "Held-out loss"}
+METRICS = {"success": ("Success", RATE), "coverage": ("Best coverage", PLAIN)}
+VAL_TITLES = {
+    "val/coverage": "Best coverage",
+    "val/success": "Success",
+    "val/loss": "Held-out loss",
+}
 
 
-def checkpoints(about: Result) -> Summary:
-    columns = {"loss": "Loss"} | dict(reversed(MEASURES.items()))
-    shown = [name for name in columns if name in about["checkpoints"][0]]
-    rows = [
-        Row(str(row["epoch"]), [f"{row[n]:.3f}" for n in shown]) for row in about["checkpoints"]
-    ]
-    note = f"Epoch {about['chosen']['epoch']} is kept."
-    if about["epochs_to_90"]:
-        note += f" 90% of the peak was reached after {about['epochs_to_90']:.0f} epochs."
-    return Summary("Epoch", [columns[name] for name in shown], rows, note)
+def checkpoints(training: "TrainingSummary") -> Summary:
+    titles = {"loss": "Loss"} | dict(reversed(VAL_TITLES.items()))
+    shown = [name for name in titles if name in training["checkpoints"][0]]
+    rows = [Row(str(c["epoch"]), [f"{c[n]:.3f}" for n in shown]) for c in training["checkpoints"]]
+    note = f"Epoch {training['chosen']['epoch']} is kept."
+    if training["epochs_to_90"]:
+        note += f" 90% of the peak was reached after {training['epochs_to_90']:.0f} epochs."
+    return Summary("Epoch", [titles[name] for name in shown], rows, note)
 
 
-def rollout(result: Result) -> Summary:
-    rows = [
-        Row(title, [unit.write(result, n)]) for n, (title, unit) in FIGURES.items() if n in result
-    ]
+def rollout(result: "RolloutResult") -> Summary:
+    shown = [(name, *label) for name, label in METRICS.items() if name in result]
+    rows = [Row(title, [unit.write(dict(result), name)]) for name, title, unit in shown]
     note = f"{len(result['episodes'])} episodes, with 95% intervals."
     return Summary(result["task"], [result["inputs"]["condition"]], rows, note)
 
 
-def benchmark(result: Result) -> list[Summary]:
-    """The means, and then each task."""
+def benchmark(result: "BenchmarkResult") -> list[Summary]:
+    """A table of the means over the tasks, and then one for each task and metric."""
     tables = [_means(result)]
-    for task, results in result["tasks"].items():
-        cells = next(iter(results.values()))["conditions"]
-        for name, (title, unit) in FIGURES.items():
-            if not all(name in cell for cell in cells.values()):
+    for task, by_policy in result["tasks"].items():
+        conditions = next(iter(by_policy.values()))["conditions"]
+        for name, (title, unit) in METRICS.items():
+            if not all(name in scores for scores in conditions.values()):
                 continue
-            rows = [
-                Row(p, [*(unit.write(one["conditions"][c], name) for c in cells), _epochs(one)])
-                for p, one in results.items()
-            ]
+            rows = []
+            for policy, scores in by_policy.items():
+                cells = [unit.write(scores["conditions"][c], name) for c in conditions]
+                rows.append(Row(policy, [*cells, _epochs_by_seed(scores)]))
             kind = "Wilson intervals" if name == "success" else "intervals"
-            note = f"{_setup(result['settings'][task], results)} Brackets hold 95% {kind}."
-            columns = [*cells, "Epochs to 90%, by seed"]
+            note = (
+                f"{_describe_task(result['settings'][task], by_policy)} Brackets hold 95% {kind}."
+            )
+            columns = [*conditions, "Epochs to 90%, by seed"]
             tables.append(Summary(f"{task}: {title.lower()}", columns, rows, note))
     return tables
 
 
-def _setup(settings: Result, results: Result) -> str:
-    policy, first = next(iter(results.items()))
-    training = settings[f"{policy} seed {first['seeds'][0]['seed']}"]
-    playing = settings[next(iter(first["conditions"]))]
-    demos = settings["demos"].get("episodes", "People's")
+def _describe_task(settings: "TaskSettings", by_policy: dict[str, "PolicyScores"]) -> str:
+    policy, scores = next(iter(by_policy.items()))
+    training = settings[f"{policy} seed {scores['seeds'][0]['seed']}"]
+    evaluation = settings[next(iter(scores["conditions"]))]
+    demos = settings["demos"].get("episodes", "Human")
     return (
-        f"{demos} demonstrations, at {training['size']} px. A cell has {playing['episodes']} "
-        f"paired episodes of the {playing['split']} split."
+        f"{demos} demonstrations, at {training['size']} px. A cell has {evaluation['episodes']} "
+        f"paired episodes of the {evaluation['split']} split."
     )
 
 
-def _means(result: Result) -> Summary:
+def _means(result: "BenchmarkResult") -> Summary:
     conditions = list(next(iter(result["success"].values()), {}))
     rows = []
     for policy, rates in result["success"].items():
-        figures = rates | {"intervals": result["intervals"][policy]}
+        scores = rates | {"intervals": result["intervals"][policy]}
         lost = result["lost"].get(policy)
-        cells = [RATE.write(figures, condition) for condition in conditions]
+        cells = [RATE.write(scores, condition) for condition in conditions]
         rows.append(Row(policy, [*cells, RATE.signed.write(lost, "all") if lost else ""]))
     for baseline, lead in result["invar_minus"].items():
         cells = [RATE.signed.write(lead, condition) for condition in conditions]
         rows.append(Row(f"invar minus {baseline}", [*cells, ""]))
-    finished, planned = result["trials"].values()
     note = (
         f"Over {', '.join(result['tasks_in_means']) or 'no task'}. Brackets hold 95% intervals "
         "over episodes, in pairs for differences. They leave out the training seed."
     )
-    note += " Only some tasks have the condition 'objects'." * ("objects" in conditions)
-    note += f" Only {finished} of {planned} policies are finished." * (finished < planned)
+    if "objects" in conditions:
+        note += " Only some tasks have the condition 'objects'."
+    trials = result["trials"]
+    if trials["finished"] < trials["planned"]:
+        note += f" Only {trials['finished']} of {trials['planned']} policies are finished."
     return Summary("Mean success", [*conditions, "Points lost to all"], rows, note)
 
 
-def _epochs(figures: Result) -> str:
-    reached = [seed["epochs_to_90"] for seed in figures["seeds"]]
+def _epochs_by_seed(scores: "PolicyScores") -> str:
+    reached = [seed["epochs_to_90"] for seed in scores["seeds"]]
     return ", ".join(f"{epochs:.0f}" if epochs else "n/a" for epochs in reached)

@@ -1,90 +1,92 @@
-"""The page of `invar policy benchmark`: tables, curves, and episodes side by side."""
+"""The page of `invar policy benchmark`: tables, learning curves, and videos side by side."""
 
 import hashlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image, ImageDraw, ImageFont
 
-from invar._utils.results import Result
 from invar.data.real import video
 from invar.report import charts, figures, policies
 from invar.report.template import write_page
 
-COLOURS = {"invar": charts.ACCENT, "backbone": charts.INK, "backbone_dr": charts.WARM}
-LABEL_HEIGHT, GAP = 22, 6  # px
+if TYPE_CHECKING:
+    from invar.workflows.benchmark.scores import BenchmarkResult, PolicyScores
+
+COLORS = {"invar": charts.ACCENT, "backbone": charts.INK, "backbone_dr": charts.WARM}
+LABEL_HEIGHT = 22  # px
+GAP = 6  # px
 
 
-class Film(NamedTuple):
+class EpisodeVideos(NamedTuple):
+    """The videos of one evaluation episode, as each policy ran it."""
+
     task: str
     condition: str
-    episode: int
-    takes: dict[str, tuple[Path, bool]]  # by policy: its video, and whether it succeeded
+    number: int
+    by_policy: dict[str, tuple[Path, bool]]  # its video, and whether it succeeded
 
 
-def write_policy_page(path: Path, result: Result, films: list[Film]) -> None:
-    shown = [(film, _side_by_side(film, path.parent / "videos")) for film in films]
+def write_policy_page(path: Path, result: "BenchmarkResult", episodes: list[EpisodeVideos]) -> None:
+    videos = [(e, _side_by_side(e, path.parent / "videos").name) for e in episodes]
     with charts.styled():
-        curves = {task: figures.chart(_curves(task, one)) for task, one in result["tasks"].items()}
-    write_page(
-        path,
-        "policies.html",
-        result=result,
-        tables=policies.benchmark(result),
-        curves=curves,
-        films=[(film, f"videos/{file.name}") for film, file in shown],
-    )
+        curves = {t: figures.chart(_learning_curves(t, s)) for t, s in result["tasks"].items()}
+    tables = policies.benchmark(result)
+    write_page(path, "policies.html", result=result, tables=tables, curves=curves, videos=videos)
 
 
-def _curves(task: str, results: Result) -> Figure:
+def _learning_curves(task: str, by_policy: dict[str, "PolicyScores"]) -> Figure:
     figure = Figure(figsize=(4.4, 2.9), layout="constrained")
-    axes, measure = figure.subplots(), "val/loss"
-    for policy, one in results.items():
-        for index, seed in enumerate(one["seeds"]):
+    axes = figure.subplots()
+    metric = "val/loss"
+    for policy, scores in by_policy.items():
+        for index, seed in enumerate(scores["seeds"]):
             rows = seed["checkpoints"]
-            measure = next(name for name in policies.MEASURES if name in rows[0])
-            points = [[row[name] for row in rows] for name in ("epoch", measure)]
-            colour = COLOURS.get(policy, charts.BEFORE)
-            axes.plot(*points, ".-", color=colour, label=None if index else policy, clip_on=False)
-    axes.set(title=task, xlabel="epoch", ylabel=policies.MEASURES[measure], xlim=0)
-    axes.set_ylim(0, None if measure == "val/loss" else 1)
+            metric = next(name for name in policies.VAL_TITLES if name in rows[0])
+            points = [[row[name] for row in rows] for name in ("epoch", metric)]
+            color = COLORS.get(policy, charts.BEFORE)
+            axes.plot(*points, ".-", color=color, label=None if index else policy, clip_on=False)
+    axes.set(title=task, xlabel="epoch", ylabel=policies.VAL_TITLES[metric], xlim=0)
+    axes.set_ylim(0, None if metric == "val/loss" else 1)
     figure.legend(loc="outside lower center", ncols=4, columnspacing=1, handlelength=1.4)
     return figure
 
 
-def _side_by_side(film: Film, folder: Path) -> Path:
-    """A column for each policy. It is made again only when there is a new take."""
-    takes = [(policy, source.stat().st_size) for policy, (source, _) in film.takes.items()]
-    stem = f"{film.task}-{film.condition}-{film.episode}-"
-    path = folder / f"{stem}{hashlib.sha256(str(takes).encode()).hexdigest()[:6]}.mp4"
+def _side_by_side(episode: EpisodeVideos, folder: Path) -> Path:
+    """A video with a column for each policy. It is written again only when its sources change."""
+    sizes = [(policy, source.stat().st_size) for policy, (source, _) in episode.by_policy.items()]
+    stem = f"{episode.task}-{episode.condition}-{episode.number}-"
+    path = folder / f"{stem}{hashlib.sha256(str(sizes).encode()).hexdigest()[:6]}.mp4"
     if not path.exists():
-        older = list(folder.glob(f"{stem}*.mp4"))
-        indexes = [video.index(source) for source, _ in film.takes.values()]
-        length = max(one.count for one in indexes) + round(indexes[0].fps)  # a second to read it
-        columns = [_column(name, *take, length) for name, take in film.takes.items()]
-        with video.video_writer(path, indexes[0].fps) as add:
+        outdated = list(folder.glob(f"{stem}*.mp4"))
+        indexes = [video.index(source) for source, _ in episode.by_policy.values()]
+        fps = indexes[0].fps
+        length = max(index.count for index in indexes) + round(fps)  # a second to read the outcome
+        columns = [_column(policy, *run, length) for policy, run in episode.by_policy.items()]
+        with video.video_writer(path, fps) as add_frame:
             for tiles in zip(*columns, strict=True):
-                height = max(len(tile) for tile in tiles)
-                pads = (((0, height - len(tile)), (0, GAP), (0, 0)) for tile in tiles)
-                padded = [
-                    np.pad(t, p, constant_values=255) for t, p in zip(tiles, pads, strict=True)
-                ]
-                add(np.hstack(padded))
-        for file in older:
+                height = max(map(len, tiles))
+                add_frame(np.hstack([_pad(tile, height) for tile in tiles]))
+        for file in outdated:
             file.unlink()
     return path
 
 
+def _pad(tile: np.ndarray, height: int) -> np.ndarray:
+    return np.pad(tile, ((0, height - len(tile)), (0, GAP), (0, 0)), constant_values=255)
+
+
 def _column(policy: str, source: Path, success: bool, length: int) -> Iterator[np.ndarray]:
-    """Its cameras one above another, under its name. The last frame stays, with the outcome."""
-    last, font = video.index(source).count - 1, ImageFont.load_default(14)
+    """A policy's cameras stacked under its name. The last frame is held, and shows the outcome."""
+    last = video.index(source).count - 1
+    font = ImageFont.load_default(14)
+    outcome = f"{policy}: {'done' if success else 'failed'}"
     numbers = np.minimum(np.arange(length), last).tolist()
     for number, frame in zip(numbers, video.read_frames(source, numbers), strict=True):
         side = len(frame)
         label = Image.new("RGB", (side, LABEL_HEIGHT), "white")
-        outcome = (": done" if success else ": failed") * (number == last)
-        ImageDraw.Draw(label).text((2, 3), policy + outcome, "black", font)
+        ImageDraw.Draw(label).text((2, 3), outcome if number == last else policy, "black", font)
         yield np.vstack([np.asarray(label), *np.hsplit(frame, frame.shape[1] // side)])

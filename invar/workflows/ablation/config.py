@@ -4,115 +4,128 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from invar import config
-from invar.config import Count, Names, Positive, Text, Whole, comma_separated, settings
+from invar.config import Count, Names, Positive, Text, settings
 from invar.errors import InvarError, suggest
-from invar.pretrain.config import PretrainConfig
+from invar.workflows.benchmark.config import Seeds
+
+if TYPE_CHECKING:
+    from invar.pretrain.config import PretrainConfig
 
 BACKBONE = "backbone"
 MAX_VARIANTS = 200
+OPTIONS = ("base", "seeds")  # the fields of VariantOptions
 
 
 @settings
 class AblateConfig:
+    """The settings of `invar ablate`, which compares variants of a recipe at equal compute."""
+
     variants: Annotated[dict[str, dict[str, Any]], Field(min_length=1, max_length=MAX_VARIANTS)]
-    """Each is a name and its changes to `pretrain:`, and may have a `base` and `seeds`."""
+    """Up to 200 variants on one backbone. Each is a name and its changes to `pretrain:`, and may
+    have a `base` variant and `seeds`."""
     teraflops: Annotated[Positive, Field(le=1e9)]
-    """Of each run. It decides the steps."""
+    """The compute budget of each run, which determines its number of steps."""
     only: Names = ()
-    """Train just these, in this order. The table holds whatever has been scored."""
+    """Train just these variants, in this order. The table holds whatever has been scored."""
 
     unseen: Text
-    """A corpus of a robot that the variants do not train on."""
+    """A corpus to score on, of a robot that is not in the training data."""
     pairs: Annotated[Count, Field(ge=4, le=2000)] = 400
-    """Of its val split."""
+    """The number of pairs to score from the val split of the `unseen` corpus."""
 
     twins: Names = ()
-    """Folders of twins to measure transfer on, as `invar eval transfer` does."""
+    """Folders of twins to measure sim-to-real transfer on, as `invar eval transfer` does."""
 
     real: Text | None = None
+    """A real recording for the gripper and correspondence probes of `invar eval retention`."""
     camera: Text | None = None
+    """The camera to use from the `real` recording, if it has several."""
     positions: Text | None = None
+    """The field of the `real` recording that holds the gripper's x, y and z."""
     classes: Text | None = None
+    """A folder for the classification probe, with train/CLASS/ and val/CLASS/ as in ImageNet."""
     depth: Text | None = None
+    """A folder for the depth probe, with train and test lists of `rgb depth` as in NYU Depth."""
     depth_unit: Positive = 0.001
+    """The metres that a value of 1 stands for in a depth image."""
     davis: Names = ()
+    """Folders for mask propagation, each with JPEGImages/ and Annotations/ as in DAVIS."""
     limit: Count = 10_000
-    """These eight are the flags of `invar eval retention`. `davis` takes several folders."""
+    """The most images that a retention probe uses from one dataset."""
 
 
 @settings
-class Lineage:
+class VariantOptions:
+    """The fields of a variant that are not changes to `pretrain:`."""
+
     base: Text | None = None
-    """The variant that this one changes, and is compared with."""
-    seeds: Annotated[tuple[Whole, ...], BeforeValidator(comma_separated), Field(min_length=1)] = (
-        0,
-    )
+    """An earlier variant that this one starts from, and is compared with."""
+    seeds: Seeds = (0,)
+    """The training seeds. The variant is run once with each."""
 
 
 @dataclass(frozen=True)
 class AblationTrial:
-    """One variant with one seed. Its config's `steps` is not yet fitted to the budget."""
+    """One variant with one seed. `Study` fits its config's `steps` to the compute budget."""
 
     variant: str
     base: str | None
-    config: PretrainConfig
+    config: "PretrainConfig"
 
     @property
     def title(self) -> str:
-        return self.variant + f", seed {self.config.seed}" * bool(self.config.seed)
+        return f"{self.variant}, seed {self.config.seed}" if self.config.seed else self.variant
 
 
 def read_study(
     recipe: str, overrides: Mapping[str, Any]
 ) -> tuple[AblateConfig, list[AblationTrial]]:
-    """Overrides that begin with "pretrain." change what every variant starts from."""
+    """Read a study and list its trials. Overrides that begin with "pretrain." apply to them all."""
+    # This may load torch, which `invar --help` should not wait for.
+    from invar.pretrain.config import PretrainConfig
+
     prefix = "pretrain."
     shared = {k.removeprefix(prefix): v for k, v in overrides.items() if k.startswith(prefix)}
     own = {name: value for name, value in overrides.items() if not name.startswith(prefix)}
     values = config.read("ablate", recipe)
     study = config.parse(AblateConfig, config.override(values, _with_hyphens(own, values)))
-    start = config.override(config.read("pretrain", recipe), shared)
-    _check_left_to_study(shared)
-    if start.get("seed"):
+    defaults = config.override(config.read("pretrain", recipe), shared)
+    _check_not_reserved(shared)
+    if defaults.get("seed"):
         raise InvarError("Leave 'seed' out of 'pretrain:', and give the variants 'seeds'.")
     resolved: dict[str, dict[str, Any]] = {}
     trials = []
     for name, entry in study.variants.items():
-        changes = dict(entry)
-        with naming(name):
+        changes = {key: value for key, value in entry.items() if key not in OPTIONS}
+        with errors_naming(name):
             _check_name(name, resolved)
-            lineage = config.parse(
-                Lineage, {key: changes.pop(key) for key in ("base", "seeds") if key in changes}
-            )
-            if lineage.base and lineage.base not in resolved:
+            options = config.parse(VariantOptions, {k: v for k, v in entry.items() if k in OPTIONS})
+            if options.base and options.base not in resolved:
                 raise InvarError(
-                    f"Its base, '{lineage.base}', is not a variant above it. Correct or move it."
+                    f"Its base, '{options.base}', is not a variant above it. Correct or move it."
                 )
-            _check_left_to_study(changes)
-            values = config.override(resolved[lineage.base] if lineage.base else start, changes)
-            trials += [
-                AblationTrial(
-                    name,
-                    lineage.base,
-                    config.parse(PretrainConfig, values | {"steps": 1, "seed": seed}),
-                )
-                for seed in dict.fromkeys(lineage.seeds)
-            ]
-        resolved[name] = values
-    for name in set(study.only) - set(resolved):
-        raise InvarError(f"--only names '{name}', which is no variant. {suggest(name, resolved)}")
+            _check_not_reserved(changes)
+            inherited = resolved[options.base] if options.base else defaults
+            resolved[name] = config.override(inherited, changes)
+            for seed in dict.fromkeys(options.seeds):
+                run = config.parse(PretrainConfig, resolved[name] | {"steps": 1, "seed": seed})
+                trials.append(AblationTrial(name, options.base, run))
+    for name in study.only:
+        if name not in resolved:
+            raise InvarError(f"'{name}' in --only is not a variant. {suggest(name, resolved)}")
     if len({trial.config.backbone for trial in trials}) > 1:
         raise InvarError("The variants have several backbones. Give each a study of its own.")
     return study, trials
 
 
 @contextmanager
-def naming(variant: str) -> Iterator[None]:
+def errors_naming(variant: str) -> Iterator[None]:
+    """Add the variant's name to any `InvarError` that the block raises."""
     try:
         yield
     except InvarError as error:
@@ -120,7 +133,7 @@ def naming(variant: str) -> Iterator[None]:
 
 
 def _with_hyphens(overrides: dict[str, Any], values: dict[str, Any]) -> dict[str, Any]:
-    """A flag's hyphens come to us as underscores, but a variant's name keeps its own."""
+    """Restore the hyphens in variants' names, which parsing the flags turned into underscores."""
     variants = values.get("variants")
     for name in map(str, variants if isinstance(variants, dict) else ()):
         flag = f"variants.{name.replace('-', '_')}."
@@ -128,13 +141,13 @@ def _with_hyphens(overrides: dict[str, Any], values: dict[str, Any]) -> dict[str
     return overrides
 
 
-def _check_left_to_study(changes: Mapping[str, Any]) -> None:
-    if fixed := {"steps", "seed"} & set(changes):
-        raise InvarError(f"Leave '{min(fixed)}' out: 'teraflops' and 'seeds' decide that.")
+def _check_not_reserved(changes: Mapping[str, Any]) -> None:
+    if reserved := {"steps", "seed"} & set(changes):
+        raise InvarError(f"Leave '{min(reserved)}' out: 'teraflops' and 'seeds' decide that.")
 
 
 def _check_name(name: str, earlier: Mapping[str, Any]) -> None:
-    taken = {other.casefold() for other in (*earlier, BACKBONE)}  # some disks ignore case
+    taken = {other.casefold() for other in (*earlier, BACKBONE)}  # Some disks ignore case.
     if not re.fullmatch(r"\w[\w+. -]{0,60}", name) or name.casefold() in taken:
         raise InvarError(
             "Its name is also its folder's. Choose one of letters, digits, spaces and '+-._', that "

@@ -1,8 +1,7 @@
-"""What every encoder of a study is scored on. Only val splits are read."""
+"""The probes that score every encoder of a study. They read only val splits."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from pathlib import Path
-from typing import Any
 
 from invar._utils.progress import Advance, track
 from invar.data.real.twin import Twin
@@ -24,7 +23,7 @@ SPLIT = "val"
 
 
 class TwinTransfer(Probe):
-    """Transfer to real frames, pooled over the twins."""
+    """A probe of sim-to-real transfer, pooled over the twins."""
 
     name = "twins"
 
@@ -35,53 +34,52 @@ class TwinTransfer(Probe):
         self.samples = {"frames": sum(len(view.real) for view in views), "cameras": len(views)}
         self.work = 1
 
-    def measure(self, subject: EvalModel, advance: Advance) -> dict[str, Bootstrap]:
-        pooled = measure(subject, self.views, QUICK_TRANSFER.seeds).pooled
+    def measure(self, model: EvalModel, advance: Advance) -> dict[str, Bootstrap]:
+        pooled = measure(model, self.views, QUICK_TRANSFER.seeds).pooled
         advance(1)
         return {name: pooled[name] for name in HEADLINE_FIGURES}
 
 
-class Scoring:
+class StudyProbes:
+    """All of a study's probes. Opening them checks their data, before anything is trained."""
+
     def __init__(
         self, study: AblateConfig, patch_size: int, real_episodes: Collection[str]
     ) -> None:
-        """This checks the data, so that a wrong path fails before anything is trained."""
         self.unseen = Corpus.open(_path(study.unseen))
-        self.reads = dict(_reads(study, self.unseen))
+        self.suffixes = _open_image_probes(study, self.unseen)
         if study.twins:
             twins = [Twin.open(_path(folder)) for folder in study.twins]
             views = load_views(twins, QUICK_TRANSFER, patch_size, real_episodes)
-            self.reads = {TwinTransfer(views): ""} | self.reads
+            self.suffixes = {TwinTransfer(views): ""} | self.suffixes
+        by_name = {probe.name + suffix: probe for probe, suffix in self.suffixes.items()}
+        self.inputs = {name: probe.inputs for name, probe in by_name.items()}
+        self.samples = {name: probe.samples for name, probe in by_name.items()}
 
     def warnings(self) -> list[str]:
-        lines = (line for read in self.reads for line in (*read.warnings, *read.problems))
+        lines = (line for probe in self.suffixes for line in (*probe.warnings, *probe.problems))
         return list(dict.fromkeys(lines))
 
-    def describe(self, what: str) -> dict[str, Any]:
-        """The "inputs" or the "samples" of each read."""
-        return {read.name + label: getattr(read, what) for read, label in self.reads.items()}
-
-    def __call__(self, encoder: str) -> dict[str, Bootstrap]:
-        subject = load_model_pair(encoder, encoder, cached=False).encoder
-        figures: dict[str, Bootstrap] = {}
-        with track("Scoring", sum(read.work for read in self.reads)) as advance:
-            for read, label in self.reads.items():
-                advance(0, read.name)
-                figures |= {name + label: x for name, x in read.measure(subject, advance).items()}
-        return figures
+    def score(self, encoder: str) -> dict[str, Bootstrap]:
+        model = load_model_pair(encoder, encoder, cached=False).encoder
+        metrics: dict[str, Bootstrap] = {}
+        with track("Scoring", sum(probe.work for probe in self.suffixes)) as advance:
+            for probe, suffix in self.suffixes.items():
+                advance(0, probe.name)
+                metrics |= {name + suffix: x for name, x in probe.measure(model, advance).items()}
+        return metrics
 
 
-def _reads(study: AblateConfig, unseen: Corpus) -> Iterator[tuple[Probe, str]]:
-    """Each with what its figures' names end in."""
-    settings = RetentionConfig(SPLIT, limit=study.limit)
-    yield SegmentationProbe(unseen, SPLIT, study.pairs), ""
+def _open_image_probes(study: AblateConfig, unseen: Corpus) -> dict[Probe, str]:
+    """Each probe, with the suffix of its metrics' names that tells several DAVIS folders apart."""
+    config = RetentionConfig(SPLIT, limit=study.limit)
+    suffixes: dict[Probe, str] = {SegmentationProbe(unseen, SPLIT, study.pairs): ""}
     real = open_frames(_path(study.real)) if study.real else None
-    yield from ((read, "") for read in open_probes(study, settings, real, study.camera, None))
+    suffixes |= dict.fromkeys(open_probes(study, config, real, study.camera, None), "")
     folders = [_path(folder) for folder in study.davis]
     if len({folder.resolve().name for folder in folders}) < len(folders):
         raise InvarError("Two folders in 'davis' have the same name. Rename or remove one.")
-    for folder in folders:
-        yield Davis(folder, settings), f"/{folder.resolve().name}"
+    return suffixes | {Davis(folder, config): f"/{folder.resolve().name}" for folder in folders}
 
 
 def _path(text: str) -> Path:

@@ -1,54 +1,50 @@
-"""From each trial's resampled figures to one result, in which every difference is paired."""
+"""A study's result, from each trial's bootstrapped metrics. Every difference in it is paired."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
-from invar._utils.files import Format
 from invar._utils.results import Result
 from invar.metrics.intervals import Bootstrap, change, divide, summarise
 from invar.workflows.ablation.config import AblationTrial
 
-FORMAT = Format("ablation", 1)
-
-Figures = dict[str, Bootstrap]
+Metrics = dict[str, Bootstrap]
 
 
 class ScoredTrial(NamedTuple):
+    """A trial that has been trained and scored."""
+
     trial: AblationTrial
-    pairs: int  # that it could train on
-    figures: Figures
+    pairs: int  # in its training data
+    metrics: Metrics
 
 
-def tabulate(
-    backbone: Figures | None,
-    rows: list[ScoredTrial],
-    samples: dict[str, Any],
-    inputs: dict[str, Any],
-) -> Result:
-    return FORMAT.stamp(
-        {
-            "variants": [_describe(row, rows, backbone) for row in rows] if backbone else [],
-            "backbone": backbone and summarise(backbone),
-            "samples": samples,
-            "inputs": inputs,
-        }
-    )
+class StudyResult(TypedDict):
+    """The content of a study's result.json. Which metrics it has depends on the study's probes."""
+
+    variants: list[Result]
+    backbone: Result | None  # None until the backbone is scored
+    samples: dict[str, Any]  # by probe
+    inputs: dict[str, Any]
+    warnings: list[str]
 
 
-def _describe(row: ScoredTrial, rows: list[ScoredTrial], backbone: Figures) -> dict[str, Any]:
-    trial, config, figures = row.trial, row.trial.config, row.figures
-    bases = [other for other in rows if other.trial.variant == trial.base]
+def summarize_trial(scored: ScoredTrial, others: list[ScoredTrial], backbone: Metrics) -> Result:
+    """A trial's metrics, and their changes from the backbone's and from its base variant's."""
+    trial, pairs, metrics = scored
+    config = trial.config
+    bases = [other for other in others if other.trial.variant == trial.base]
+    # The base is compared at the same seed, if it has been run with it.
     base = min(bases, key=lambda other: other.trial.config.seed != config.seed, default=None)
-    simulated = config.batch_size * (1 - config.anchor.share if config.anchor else 1)
-    errors_left = divide(1 - figures["accuracy"], 1 - backbone["accuracy"])
+    pairs_per_step = config.batch_size * (1 - config.anchor.share if config.anchor else 1)
+    errors_left = divide(1 - metrics["accuracy"], 1 - backbone["accuracy"])
     return {
         "title": trial.title,
         "variant": trial.variant,
         "seed": config.seed,
         "base": trial.base,
         "steps": config.steps,
-        "pairs": row.pairs,
-        "passes": config.steps * simulated / row.pairs,
-        **summarise(figures | {"errors_removed": 1 - errors_left}),
-        "change": change(figures, backbone),
-        "change_from_base": base and change(figures, base.figures),
+        "pairs": pairs,
+        "passes": config.steps * pairs_per_step / pairs,
+        **summarise(metrics | {"errors_removed": 1 - errors_left}),
+        "change": change(metrics, backbone),
+        "change_from_base": base and change(metrics, base.metrics),
     }

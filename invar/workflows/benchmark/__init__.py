@@ -1,1 +1,1 @@
-"""`invar policy benchmark`: an encoder's policies beside its backbone's, as the world changes."""
+"""`invar policy benchmark`: policies on an encoder and on its backbone, under appearance shifts."""

@@ -1,145 +1,174 @@
-"""A benchmark's folder: for each task, demonstrations, and then each policy and its rollouts."""
+"""Running a benchmark: for each task, demonstrations, and then each policy and its rollouts."""
 
 from contextlib import ExitStack
 from pathlib import Path
+from typing import TypedDict
 
 from invar._utils.files import Format, read_json, write_json
-from invar._utils.folders import LOCK, FolderBusyError, check_free, check_same, sole_writer
+from invar._utils.folders import LOCK, FolderBusyError, OutputFolder, check_same, sole_writer
 from invar._utils.progress import console
-from invar._utils.results import RESULT, Result, ResultFiles
+from invar._utils.results import RESULT, ResultFiles
 from invar.config import essentials
 from invar.eval.models import load_model_pair
 from invar.policy.demos import record_demos
 from invar.policy.episodes import PhotoFolders
-from invar.policy.human import read_human
+from invar.policy.human import read_human_demos
+from invar.policy.jobs import DescribeEnv
+from invar.policy.policy import FORMAT as POLICY_FORMAT
 from invar.policy.policy import POLICY
+from invar.policy.rollout import FORMAT as ROLLOUT_FORMAT
 from invar.policy.rollout import rollout, video_file
 from invar.policy.train import train_policy
-from invar.policy.workers import Workers
-from invar.report.policy_page import Film, write_policy_page
-from invar.workflows.benchmark.config import BenchmarkConfig, Plan
-from invar.workflows.benchmark.scores import FORMAT, PolicyTrial, tabulate
+from invar.report.policy_page import EpisodeVideos, write_policy_page
+from invar.sim.workers import WorkerPool
+from invar.workflows.benchmark.config import BenchmarkConfig, TaskPlan
+from invar.workflows.benchmark.scores import BenchmarkResult, PolicyTrial, TaskSettings, tabulate
 
-BENCHMARK, PAGE = "benchmark.json", "report.html"
-BENCHMARK_FORMAT = Format("benchmark", 1, ("inputs", "tasks"))
+
+class BenchmarkRecord(TypedDict):
+    """The content of benchmark.json: the encoders' hashes, and the settings of each task."""
+
+    inputs: dict[str, str]
+    tasks: dict[str, TaskSettings]
+
+
+BENCHMARK = "benchmark.json"
+PAGE = "report.html"
+FORMAT = Format[BenchmarkRecord]("benchmark", 1, ("inputs", "tasks"))
+RESULT_FORMAT = Format[BenchmarkResult]("policy-benchmark", 1)
 LOCK_PATIENCE_S = 600
 
 
-def _settings(plan: Plan) -> Result:
-    human = read_human(plan.demos)
-    return {
-        "demos": {"human": human.fingerprint} if human else essentials(plan.demos),
-        **{f"{policy} seed {seed}": essentials(c) for (policy, seed), c in plan.trainings.items()},
-        **{condition: essentials(one) for condition, one in plan.rollouts.items()},
-    }
-
-
 class Benchmark:
+    """A resumable comparison of policies. Several processes can share it, a task to each."""
+
     def __init__(
         self,
         config: BenchmarkConfig,
-        plans: list[Plan],
+        plans: list[TaskPlan],
         encoder: str,
         backbone: str | None,
         out: Path,
         json_file: Path | None = None,
     ) -> None:
-        check_free(out, BENCHMARK, "benchmark")
-        self.config, self.out = config, out
+        self.output = OutputFolder(out, BENCHMARK, FORMAT, "benchmark", patience_s=LOCK_PATIENCE_S)
+        self.output.check_free()
+        self.config = config
+        self.out = out
         self.plans = {plan.demos.task: plan for plan in plans}
-        subjects = load_model_pair(encoder, backbone, config.device, cached=False)
-        self.names = {"encoder": subjects.encoder.name, "backbone": subjects.backbone.name}
-        if subjects.encoder.weights == subjects.backbone.weights:
+        models = load_model_pair(encoder, backbone, config.device, cached=False)
+        self.encoder = models.encoder.name
+        self.backbone = models.backbone.name
+        if models.encoder.weights == models.backbone.weights:
             console.print(f"{encoder} is its own backbone. Name another with --backbone.")
-        self.inputs = subjects.inputs | PhotoFolders.of(config).identity()
-        self.settings = {task: _settings(plan) for task, plan in self.plans.items()}
-        self.json = ResultFiles(json_file)
+        self.inputs = models.inputs | PhotoFolders.of(config).hashes()
+        self.settings = {task: _task_settings(plan) for task, plan in self.plans.items()}
+        self.result_files = ResultFiles(json_file)
 
-    def run(self) -> Result:
-        with Workers(self.config.workers) as workers:
-            for plan in self.plans.values():  # so that a wrong name fails now, and not in hours
-                workers.one("describe", plan.demos.robot, plan.demos.task)
+    def run(self) -> BenchmarkResult:
+        with WorkerPool(self.config.workers) as workers:
+            # A wrong robot or task name should fail now, and not hours from now.
+            workers.run(DescribeEnv(plan.demos.robot, task) for task, plan in self.plans.items())
             self._claim()
             for task in self.config.only or self.plans:
                 with ExitStack() as stack:
                     try:
                         stack.enter_context(sole_writer(self.out / task / LOCK, self.out / task))
                     except FolderBusyError:
-                        console.print(f"{task}: another process is at work on it.")
+                        console.print(f"{task}: skipped, since another process is running it.")
                         continue
                     self._run_task(task, workers)
         return self._report()
 
     def _claim(self) -> None:
         """Tasks, policies, seeds and conditions may be added later. Nothing else may change."""
-        self.json.check(self.inputs)
-        if (file := self.json.json_file) and file.exists() and file.stat().st_size:
-            self._check_settings(file, read_json(file).get("settings", {}), "another --json")
-        with sole_writer(self.out / LOCK, self.out, LOCK_PATIENCE_S):
-            about: Result = {"inputs": self.inputs, "tasks": {}}
-            if (self.out / BENCHMARK).exists():
-                about = BENCHMARK_FORMAT.read(self.out / BENCHMARK)
-            check_same(self.out, about["inputs"], self.inputs)
-            begun = {t: parts for t, parts in about["tasks"].items() if (self.out / t).exists()}
-            self._check_settings(self.out, begun, "another --out")
-            for task, parts in self.settings.items():
-                about["tasks"][task] = begun.get(task, {}) | parts
-            write_json(self.out / BENCHMARK, BENCHMARK_FORMAT.stamp(about))
+        self.result_files.check(self.inputs)
+        file = self.result_files.json_file
+        if file and file.exists() and file.stat().st_size:
+            self._check_settings(file, read_json(file).get("settings", {}), "--json")
+        with self.output.lock():
+            record = self.output.read() or BenchmarkRecord(inputs=self.inputs, tasks={})
+            check_same(self.out, record["inputs"], self.inputs)
+            started = {task: s for task, s in record["tasks"].items() if (self.out / task).exists()}
+            self._check_settings(self.out, started, "--out")
+            for task, settings in self.settings.items():
+                record["tasks"][task] = started.get(task, {}) | settings
+            self.output.write(record)
 
-    def _check_settings(self, place: Path, stored: Result, other: str) -> None:
-        for task, parts in self.settings.items():
-            for name in (name for name in parts if name in stored.get(task, {})):
-                check_same(place, {task: stored[task][name]}, {task: parts[name]}, f"give {other}")
+    def _check_settings(self, path: Path, stored: dict[str, TaskSettings], flag: str) -> None:
+        for task, settings in self.settings.items():
+            for step, requested in settings.items():
+                earlier = stored.get(task, {}).get(step, requested)
+                check_same(path, {task: earlier}, {task: requested}, f"give another {flag}")
 
     def _folder(self, task: str, policy: str, seed: int) -> Path:
         return self.out / task / policy / f"seed-{seed}"
 
-    def _run_task(self, task: str, workers: Workers) -> None:
-        plan, demos = self.plans[task], self.out / task / "demos"
+    def _run_task(self, task: str, workers: WorkerPool) -> None:
+        plan = self.plans[task]
         for (policy, seed), config in plan.trainings.items():
             if self._read_trial(task, policy, seed):
                 continue
             console.print(f"{task}: {policy}, seed {seed}", style="bold")
-            record_demos(plan.demos, demos, workers)
+            demos = record_demos(plan.demos, self.out / task / "demos", workers)
             folder = self._folder(task, policy, seed)
-            encoder = self.names["encoder" if policy == "invar" else "backbone"]
-            train_policy(config, demos, encoder, folder / "policy", workers)
-            for condition, playing in plan.rollouts.items():
-                rollout(folder / "policy", playing, folder / condition, workers, encoder)
+            encoder = self.encoder if policy == "invar" else self.backbone
+            train_policy(config, demos.folder, encoder, folder / "policy", workers)
+            for condition, rollout_config in plan.rollouts.items():
+                rollout(folder / "policy", rollout_config, folder / condition, workers, encoder)
             self._report()
 
     def _read_trial(self, task: str, policy: str, seed: int) -> PolicyTrial | None:
-        folder, conditions = self._folder(task, policy, seed), self.plans[task].rollouts
-        files = [folder / "policy" / POLICY, *(folder / name / RESULT for name in conditions)]
-        if not all(file.exists() for file in files):
+        """A trial's results, or None until its training and all of its rollouts are finished."""
+        folder = self._folder(task, policy, seed)
+        conditions = self.plans[task].rollouts
+        try:
+            metadata = POLICY_FORMAT.read(folder / "policy" / POLICY)
+            rollouts = {name: ROLLOUT_FORMAT.read(folder / name / RESULT) for name in conditions}
+        except FileNotFoundError:
             return None
-        about, *results = map(read_json, files)
-        if not about.get("chosen") or any(result["unfinished"] for result in results):
+        if not metadata.get("chosen") or any(result["unfinished"] for result in rollouts.values()):
             return None
-        if any(result["inputs"]["policy"] != about["chosen"]["weights"] for result in results):
-            return None  # it was trained again, and `rollout` will say so
-        episodes = {name: one["episodes"] for name, one in zip(conditions, results, strict=True)}
-        return PolicyTrial(task, policy, seed, about, episodes)
+        if any(r["inputs"]["policy"] != metadata["chosen"]["weights"] for r in rollouts.values()):
+            return None  # The policy was trained again, which `rollout` will report.
+        episodes = {condition: result["episodes"] for condition, result in rollouts.items()}
+        return PolicyTrial(task, policy, seed, metadata, episodes)
 
-    def _report(self) -> Result:
-        with sole_writer(self.out / LOCK, self.out, LOCK_PATIENCE_S):
+    def _report(self) -> BenchmarkResult:
+        with self.output.lock():
             planned = [(task, *key) for task, plan in self.plans.items() for key in plan.trainings]
             trials = [trial for key in planned if (trial := self._read_trial(*key))]
-            result = self.names | tabulate(trials, len(planned))
-            result |= {"inputs": self.inputs, "settings": self.settings}
-            write_json(self.out / RESULT, result := FORMAT.stamp(result))
-            write_policy_page(self.out / PAGE, result, self._films(trials))
-            return self.json.write(result)
+            result: BenchmarkResult = {
+                "encoder": self.encoder,
+                "backbone": self.backbone,
+                **tabulate(trials, len(planned)),
+                "inputs": self.inputs,
+                "settings": self.settings,
+            }
+            result = RESULT_FORMAT.stamp(result)
+            write_json(self.out / RESULT, result)
+            write_policy_page(self.out / PAGE, result, self._videos(trials))
+            self.result_files.write(dict(result))
+        return result
 
-    def _films(self, trials: list[PolicyTrial]) -> list[Film]:
-        """Each filmed episode, as the first seed of every policy played it."""
-        films: dict[tuple[str, str, int], Film] = {}
+    def _videos(self, trials: list[PolicyTrial]) -> list[EpisodeVideos]:
+        """Each episode that has a video, as the first seed of every policy ran it."""
+        videos: dict[tuple[str, str, int], EpisodeVideos] = {}
         for trial in trials:
-            for condition, rows in trial.episodes.items():
+            for condition, scores in trial.episodes.items():
                 folder = self._folder(trial.task, trial.policy, trial.seed) / condition
-                for number, row in enumerate(rows):
-                    if (source := video_file(folder, number)).exists():
-                        key = trial.task, condition, number
-                        film = films.setdefault(key, Film(*key, {}))
-                        film.takes.setdefault(trial.policy, (source, row["success"]))
-        return list(films.values())
+                for number, score in enumerate(scores):
+                    if (file := video_file(folder, number)).exists():
+                        key = (trial.task, condition, number)
+                        episode = videos.setdefault(key, EpisodeVideos(*key, {}))
+                        episode.by_policy.setdefault(trial.policy, (file, score["success"]))
+        return list(videos.values())
+
+
+def _task_settings(plan: TaskPlan) -> TaskSettings:
+    human = read_human_demos(plan.demos)
+    return {
+        "demos": {"human": human.fingerprint} if human else essentials(plan.demos),
+        **{f"{policy} seed {seed}": essentials(c) for (policy, seed), c in plan.trainings.items()},
+        **{condition: essentials(config) for condition, config in plan.rollouts.items()},
+    }

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
+from functools import reduce
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
@@ -20,7 +21,8 @@ from invar.policy.config import (
 
 POLICIES = ("invar", "backbone", "backbone_dr", "blind")
 STEPS = ("demos", "policy", "rollout")
-DECIDED_BY = {  # fields that the benchmark sets, and its own flag for each
+# The benchmark sets these fields of its steps itself, and has its own flag for each.
+DECIDED_BY = {
     "demos.task": "--tasks",
     "demos.human": "--human",
     "policy.draws": "--draws",
@@ -29,103 +31,122 @@ DECIDED_BY = {  # fields that the benchmark sets, and its own flag for each
 }
 
 Seeds = Annotated[tuple[Whole, ...], BeforeValidator(comma_separated), Field(min_length=1)]
-SomeNames = Annotated[Names, Field(min_length=1)]
+NonEmptyNames = Annotated[Names, Field(min_length=1)]
 
 
 @settings
-class Entry:
+class BenchmarkTask:
+    """One task of the benchmark, and the settings that apply to it alone."""
+
     task: Text
-    policies: SomeNames | None = None
+    """The task's name."""
+    policies: NonEmptyNames | None = None
+    """The policies to train on this task, in place of the benchmark's."""
     seeds: Seeds | None = None
-    """In place of the benchmark's, for this task."""
+    """The training seeds for this task, in place of the benchmark's."""
     demos: dict[str, Any] = dataclasses.field(default_factory=dict)
+    """Changes to the `demos:` section for this task."""
     policy: dict[str, Any] = dataclasses.field(default_factory=dict)
+    """Changes to the `policy:` section for this task."""
     rollout: dict[str, Any] = dataclasses.field(default_factory=dict)
-    """Changes to those sections, for this task."""
+    """Changes to the `rollout:` section for this task."""
 
 
 @settings
 class BenchmarkConfig(RuntimeConfig):
-    tasks: Annotated[tuple[Entry, ...], Field(min_length=1, max_length=100)]
-    policies: SomeNames = POLICIES
-    conditions: SomeNames = ("clean", "all")
-    """"objects" is played only by the tasks that have unseen ones."""
+    """The settings of `invar policy benchmark`. Its steps read the recipe's other sections."""
+
+    tasks: Annotated[tuple[BenchmarkTask, ...], Field(min_length=1, max_length=100)]
+    """A list of tasks. Each has a `task`, and may have its own `policies` and `seeds`, and changes
+    to `demos`, `policy` and `rollout`."""
+    policies: NonEmptyNames = POLICIES
+    """The policies to train: on the encoder, on its backbone, on the backbone with domain
+    randomization, and without cameras."""
+    conditions: NonEmptyNames = ("clean", "all")
+    """The conditions to evaluate under. `objects` runs only for tasks that have unseen objects."""
     seeds: Seeds = (0,)
-    """Of training. Every seed meets the same episodes."""
+    """The training seeds. Every seed is evaluated on the same episodes."""
     draws: Annotated[Whole, Field(ge=4, le=32)] = 4
-    """Randomized views of each frame, for `backbone_dr`."""
+    """The number of randomized views of each frame that `backbone_dr` trains on, at least 4."""
     human: Text | None = None
-    """People's episodes for Push-T, in place of the expert's."""
+    """A .npz of human Push-T demonstrations, to use in place of the expert's."""
     only: Names = ()
     """Run just these tasks. The report holds whatever is finished."""
 
 
 @dataclasses.dataclass(frozen=True)
-class Plan:
-    """One task's work."""
+class TaskPlan:
+    """The config of every step that the benchmark runs for one task."""
 
     demos: DemosConfig
     trainings: dict[tuple[str, int], PolicyConfig]  # by policy and seed
     rollouts: dict[str, RolloutConfig]  # by condition
 
 
-def read_benchmark(recipe: str, overrides: Mapping[str, Any]) -> tuple[BenchmarkConfig, list[Plan]]:
-    """Overrides such as "policy.epochs" go to that section, for every task."""
-    given: dict[str, dict[str, Any]] = {step: {} for step in (*STEPS, "benchmark")}
+def read_benchmark(
+    recipe: str, overrides: Mapping[str, Any]
+) -> tuple[BenchmarkConfig, list[TaskPlan]]:
+    """Read the benchmark and plan its tasks. An override such as "policy.epochs" is for all."""
+    flags: dict[str, dict[str, Any]] = {section: {} for section in (*STEPS, "benchmark")}
     for name, value in overrides.items():
         if name in DECIDED_BY:
             raise InvarError(f"The benchmark sets --{name} itself. Give {DECIDED_BY[name]}.")
         step, dot, field = name.partition(".")
-        step, field = (step, field) if dot and step in STEPS else ("benchmark", name)
-        given[step][field] = value
-    values = config.override(config.read("benchmark", recipe), given["benchmark"])
+        if dot and step in STEPS:
+            flags[step][field] = value
+        else:
+            flags["benchmark"][name] = value
+    values = config.override(config.read("benchmark", recipe), flags["benchmark"])
     benchmark = config.parse(BenchmarkConfig, values)
-    tasks = [entry.task for entry in benchmark.tasks]
-    if len(set(tasks)) < len(tasks):
-        raise InvarError("'tasks' names one twice. Give each robot a benchmark of its own.")
-    _check_names("task", benchmark.only, tasks)
+    names = [task.task for task in benchmark.tasks]
+    if len(set(names)) < len(names):
+        raise InvarError("'tasks' names a task twice. Give each robot a benchmark of its own.")
+    _check_names("task", benchmark.only, names)
     _check_names("condition", benchmark.conditions, list(CONDITIONS))
-    shared = {f.name: values[f.name] for f in dataclasses.fields(RuntimeConfig) if f.name in values}
-
-    def section(step: str, *changes: dict[str, Any]) -> dict[str, Any]:
-        values = config.read(step, recipe)
-        for change in (*changes, given[step]):
-            values = config.override(values, change)
-        return values
+    runtime_fields = [field.name for field in dataclasses.fields(RuntimeConfig)]
+    runtime = {name: values[name] for name in runtime_fields if name in values}
 
     plans = []
-    for entry in benchmark.tasks:
+    for task in benchmark.tasks:
+        changes = {"demos": task.demos, "policy": task.policy, "rollout": task.rollout}
         for name, flag in DECIDED_BY.items():
-            step, _, field = name.partition(".")
-            if field in getattr(entry, step):
+            step, field = name.split(".")
+            if field in changes[step]:
                 raise InvarError(
-                    f"The benchmark sets {name} for '{entry.task}' itself. Give {flag}."
+                    f"The benchmark sets {name} for '{task.task}' itself. Give {flag}."
                 )
-        _check_names("policy", policies := entry.policies or benchmark.policies, list(POLICIES))
-        human = benchmark.human if entry.task == "pusht" else None
-        demos = section("demos", entry.demos) | {"task": entry.task, "human": human}
-        training = section("policy", entry.policy, shared) | {"draws": 0}
-        kinds: dict[str, dict[str, Any]] = {
-            "backbone_dr": {"draws": benchmark.draws},
-            "blind": {"cameras": []},
-        }
-        trainings = {
-            (name, seed): config.parse(
-                PolicyConfig, training | kinds.get(name, {}) | {"seed": seed}
-            )
-            for name in policies  # a policy's seeds in a row, while its features are in the cache
-            for seed in entry.seeds or benchmark.seeds
-        }
-        playing = section("rollout", entry.rollout, shared)
-        rollouts = {
-            name: config.parse(RolloutConfig, playing | {"condition": name})
-            for name in benchmark.conditions
-            if name != "objects" or entry.task in UNSEEN_OBJECTS
-        }
-        plans.append(Plan(config.parse(DemosConfig, demos), trainings, rollouts))
+        sections = {}
+        for step in STEPS:
+            layers = [changes[step], {} if step == "demos" else runtime, flags[step]]
+            sections[step] = reduce(config.override, layers, config.read(step, recipe))
+        plans.append(_plan_task(benchmark, task, sections))
     return benchmark, plans
 
 
+def _plan_task(
+    benchmark: BenchmarkConfig, task: BenchmarkTask, sections: dict[str, dict[str, Any]]
+) -> TaskPlan:
+    policies = task.policies or benchmark.policies
+    _check_names("policy", policies, list(POLICIES))
+    trainings = {}
+    # A policy's seeds run one after another, while its features are still in the cache.
+    for policy in policies:
+        values = sections["policy"] | {"draws": benchmark.draws if policy == "backbone_dr" else 0}
+        if policy == "blind":
+            values["cameras"] = []
+        for seed in task.seeds or benchmark.seeds:
+            trainings[policy, seed] = config.parse(PolicyConfig, values | {"seed": seed})
+    rollouts = {
+        condition: config.parse(RolloutConfig, sections["rollout"] | {"condition": condition})
+        for condition in benchmark.conditions
+        if condition != "objects" or task.task in UNSEEN_OBJECTS
+    }
+    human = benchmark.human if task.task == "pusht" else None
+    demos = config.parse(DemosConfig, sections["demos"] | {"task": task.task, "human": human})
+    return TaskPlan(demos, trainings, rollouts)
+
+
 def _check_names(kind: str, names: tuple[str, ...], choices: list[str]) -> None:
-    for name in (name for name in names if name not in choices):
-        raise InvarError(f"The benchmark has no {kind} '{name}'. {suggest(name, choices)}")
+    for name in names:
+        if name not in choices:
+            raise InvarError(f"The benchmark has no {kind} '{name}'. {suggest(name, choices)}")

@@ -1,120 +1,156 @@
-"""From each policy's episodes to the benchmark's figures."""
+"""The benchmark's success rates and their intervals, from each policy's episodes."""
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypedDict
 
 import numpy as np
 
-from invar._utils.files import Format
 from invar._utils.results import Result
 from invar.metrics import intervals
 from invar.metrics.intervals import Bootstrap, Estimate
-from invar.workflows.benchmark.config import POLICIES
+from invar.policy.records import EpisodeScore, TrainingSummary
+from invar.policy.rollout import bootstrap_episodes
 
-FORMAT = Format("policy-benchmark", 1)
 BASELINES = ("backbone", "backbone_dr")
+
+TaskSettings = dict[str, dict[str, Any]]  # the dumped config of each step of a task
 
 
 class PolicyTrial(NamedTuple):
-    """A policy that has been trained and has played under every condition."""
+    """A policy that has been trained with one seed, and rolled out under every condition."""
 
     task: str
     policy: str
     seed: int
-    about: dict[str, Any]  # its policy.json
-    episodes: dict[str, list[dict[str, Any]]]  # by condition
+    training: TrainingSummary
+    episodes: dict[str, list[EpisodeScore]]  # by condition
 
 
-def tabulate(trials: list[PolicyTrial], planned: int) -> Result:
-    tasks = {name: _task(mine) for name, mine in _grouped(trials, "task").items()}
-    policies = [name for name in POLICIES if any(trial.policy == name for trial in trials)]
-    # A mean over other tasks for each policy would compare nothing.
-    whole = [task for task in tasks if set(tasks[task]) == set(policies)]
-    counted = [trial for trial in trials if trial.task in whole]
-    rates: dict[str, dict[str, Bootstrap]] = {}
-    spans: dict[str, dict[str, tuple[float, float]]] = {}
-    for policy, mine in _grouped(counted, "policy").items():
-        played: dict[str, dict[int, np.ndarray]] = defaultdict(dict)  # by condition, then task
-        for task, seeds in _grouped(mine, "task").items():
+class SeedSummary(TrainingSummary):
+    """How the training with one seed went."""
+
+    seed: int
+
+
+class PolicyScores(TypedDict):
+    """One policy's scores on one task."""
+
+    conditions: dict[str, Result]
+    epochs_to_90: float | None
+    seeds: list[SeedSummary]
+
+
+class BenchmarkScores(TypedDict):
+    """The means over the tasks, each by policy and then by condition, and every task's scores."""
+
+    success: dict[str, dict[str, float]]
+    intervals: dict[str, dict[str, tuple[float, float]]]
+    invar_minus: dict[str, Result]  # invar's paired lead over each baseline
+    lost: dict[str, Result]  # the paired drop from the condition "clean" to "all"
+    epochs_to_90: dict[str, float | None]
+    tasks_in_means: list[str]
+    tasks: dict[str, dict[str, PolicyScores]]  # by task, and then by policy
+    trials: dict[str, int]
+
+
+class BenchmarkResult(BenchmarkScores):
+    """The content of a benchmark's result.json."""
+
+    encoder: str
+    backbone: str
+    inputs: dict[str, str]
+    settings: dict[str, TaskSettings]
+
+
+def tabulate(trials: list[PolicyTrial], planned: int) -> BenchmarkScores:
+    grouped: dict[str, dict[str, list[PolicyTrial]]] = defaultdict(lambda: defaultdict(list))
+    for trial in trials:
+        grouped[trial.task][trial.policy].append(trial)
+    policies = {trial.policy for trial in trials}
+    # Means over different tasks for each policy could not be compared.
+    common = {task: runs for task, runs in grouped.items() if set(runs) == policies}
+    counted = [trial for trial in trials if trial.task in common]
+    rates: dict[str, dict[str, Bootstrap]] = {trial.policy: {} for trial in counted}
+    bounds: dict[str, dict[str, tuple[float, float]]] = {policy: {} for policy in rates}
+    for (policy, condition), by_task in _successes(common.values()).items():
+        # A task's index seeds its resampling, so that the policies' bootstraps are paired.
+        bootstraps = [bootstrap_episodes(values, index) for index, values in by_task.items()]
+        rates[policy][condition] = np.mean(bootstraps, axis=0)
+        bounds[policy][condition] = _wilson(np.concatenate(list(by_task.values())))
+    baselines = [policy for policy in BASELINES if policy in rates and rates.get("invar")]
+    return BenchmarkScores(
+        success={p: {c: float(rate[0]) for c, rate in rates[p].items()} for p in rates},
+        intervals=bounds,
+        invar_minus={p: intervals.change(rates["invar"], rates[p]) for p in baselines},
+        lost={
+            policy: intervals.summarise({"all": rate["clean"] - rate["all"]})
+            for policy, rate in rates.items()
+            if {"clean", "all"} <= set(rate)
+        },
+        epochs_to_90={p: _mean_epochs(t for t in counted if t.policy == p) for p in rates},
+        tasks_in_means=list(common),
+        tasks={t: {p: _policy_scores(s) for p, s in runs.items()} for t, runs in grouped.items()},
+        trials={"finished": len(trials), "planned": planned},
+    )
+
+
+def _successes(
+    tasks: Iterable[dict[str, list[PolicyTrial]]],
+) -> dict[tuple[str, str], dict[int, np.ndarray]]:
+    """Each episode's success, by policy and condition, and then by the task's index."""
+    successes: dict[tuple[str, str], dict[int, np.ndarray]] = defaultdict(dict)
+    for index, runs in enumerate(tasks):
+        for policy, seeds in runs.items():
             for condition in seeds[0].episodes:
-                played[condition][whole.index(task)] = _by_episode(seeds, condition, "success")
-        rates[policy] = {
-            name: np.mean([_resampled(values, task) for task, values in each.items()], axis=0)
-            for name, each in played.items()
-        }
-        spans[policy] = {
-            name: _wilson(np.concatenate(list(each.values()))) for name, each in played.items()
-        }
-    ours = rates.get("invar", {})
-    return {
-        "success": {p: {c: float(rate[0]) for c, rate in rates[p].items()} for p in rates},
-        "intervals": spans,
-        "invar_minus": {
-            p: intervals.change(ours, rates[p]) for p in BASELINES if ours and p in rates
-        },
-        "lost": {
-            policy: intervals.summarise({"all": one["clean"] - one["all"]})
-            for policy, one in rates.items()
-            if {"clean", "all"} <= set(one)
-        },
-        "epochs_to_90": {p: _mean_epochs(mine) for p, mine in _grouped(counted, "policy").items()},
-        "tasks_in_means": whole,
-        "tasks": tasks,
-        "trials": {"finished": len(trials), "planned": planned},
-    }
+                successes[policy, condition][index] = _by_episode(seeds, condition, "success")
+    return successes
 
 
-def _task(trials: list[PolicyTrial]) -> Result:
-    return {
-        policy: {
-            "conditions": {condition: _cell(seeds, condition) for condition in seeds[0].episodes},
-            "epochs_to_90": _mean_epochs(seeds),
-            "seeds": [
-                {"seed": trial.seed}
-                | {name: trial.about[name] for name in ("checkpoints", "chosen", "epochs_to_90")}
-                for trial in seeds
-            ],
-        }
-        for policy, seeds in _grouped(trials, "policy").items()
-    }
+def _policy_scores(seeds: list[PolicyTrial]) -> PolicyScores:
+    return PolicyScores(
+        conditions={name: _condition_scores(seeds, name) for name in seeds[0].episodes},
+        epochs_to_90=_mean_epochs(seeds),
+        seeds=[
+            SeedSummary(
+                seed=trial.seed,
+                checkpoints=trial.training["checkpoints"],
+                chosen=trial.training["chosen"],
+                epochs_to_90=trial.training["epochs_to_90"],
+            )
+            for trial in seeds
+        ],
+    )
 
 
-def _cell(seeds: list[PolicyTrial], condition: str) -> Result:
-    """The seeds share their episodes, so together they count as that many trials and no more."""
+def _condition_scores(seeds: list[PolicyTrial], condition: str) -> Result:
+    """The seeds share their episodes, so the sample size is that of the episodes and no more."""
     success = _by_episode(seeds, condition, "success")
-    cell = {
+    scores = {
         "success": float(success.mean()),
-        "by_seed": [float(_by_episode([one], condition, "success").mean()) for one in seeds],
+        "by_seed": [float(_by_episode([trial], condition, "success").mean()) for trial in seeds],
         "episodes": len(success),
     }
-    spans: dict[str, Any] = {"success": _wilson(success)}
+    bounds: dict[str, tuple[float, float] | None] = {"success": _wilson(success)}
     if "coverage" in seeds[0].episodes[condition][0]:
-        coverage = Estimate.of(_resampled(_by_episode(seeds, condition, "coverage"), 0))
-        cell["coverage"], spans["coverage"] = coverage.value, coverage.interval
-    return cell | {"intervals": spans}
+        coverage = Estimate.of(bootstrap_episodes(_by_episode(seeds, condition, "coverage")))
+        scores["coverage"] = coverage.value
+        bounds["coverage"] = coverage.interval
+    return scores | {"intervals": bounds}
 
 
 def _wilson(success: np.ndarray) -> tuple[float, float]:
     return intervals.wilson(float(success.sum()), len(success))
 
 
-def _by_episode(seeds: list[PolicyTrial], condition: str, name: str) -> np.ndarray:
-    return np.mean([[row[name] for row in one.episodes[condition]] for one in seeds], axis=0)
+def _by_episode(
+    seeds: list[PolicyTrial], condition: str, metric: Literal["success", "coverage"]
+) -> np.ndarray:
+    """Each episode's value of the metric, averaged over the seeds."""
+    return np.mean([[e[metric] for e in trial.episodes[condition]] for trial in seeds], axis=0)
 
 
-def _resampled(values: np.ndarray, stream: int) -> Bootstrap:
-    return intervals.mean(values, list(map(str, range(len(values)))), stream)
-
-
-def _mean_epochs(trials: list[PolicyTrial]) -> float | None:
-    """Of those that ever succeeded."""
-    reached = [trial.about["epochs_to_90"] for trial in trials if trial.about["epochs_to_90"]]
+def _mean_epochs(trials: Iterable[PolicyTrial]) -> float | None:
+    """The mean of `epochs_to_90` over the trials that ever succeeded."""
+    reached = [epochs for trial in trials if (epochs := trial.training["epochs_to_90"])]
     return float(np.mean(reached)) if reached else None
-
-
-def _grouped(trials: Iterable[PolicyTrial], field: str) -> dict[str, list[PolicyTrial]]:
-    groups = defaultdict(list)
-    for trial in trials:
-        groups[getattr(trial, field)].append(trial)
-    return dict(groups)
