@@ -1,24 +1,26 @@
 import pytest
 
-from invar.policy.demos import record_demos
+from invar.policy.demos import Demos, record_demos
 from invar.policy.train import train_policy
-from invar.policy.workers import Workers
-from tests.policy.tools import ENCODER, settings_of
+from tests.policy.tools import ENCODER, InProcessPool, config_of
 
 
 @pytest.fixture(scope="session")
 def workers():
-    with Workers(1) as pool:
-        yield pool
+    return InProcessPool(1)
 
 
 @pytest.fixture(scope="session")
-def demos(tmp_path_factory, workers):
-    return record_demos(settings_of("demos"), tmp_path_factory.mktemp("my démos"), workers)
+def demos(shared, workers):
+    def record(folder):
+        record_demos(config_of("demos"), folder, workers)
+
+    return Demos.open(shared("my démos", record))
 
 
 @pytest.fixture(scope="session")
-def policy_path(tmp_path_factory, demos, workers):
-    path = tmp_path_factory.mktemp("my pölicy")
-    train_policy(settings_of("policy"), demos.folder, ENCODER, path, workers)
-    return path
+def policy_path(shared, demos, workers):
+    def train(folder):
+        train_policy(config_of("policy"), demos.folder, ENCODER, folder, workers)
+
+    return shared("my pölicy", train)

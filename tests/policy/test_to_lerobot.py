@@ -6,14 +6,15 @@ import numpy as np
 import pytest
 
 from invar import InvarError
-from invar.cli import main
 from invar.data.real.lerobot import LeRobotDataset
-from invar.policy.episodes import CameraRig, PhotoFolders
+from invar.policy.episodes import CameraRig
 from invar.policy.to_lerobot import write_dataset
+from tests.helpers import cli_refuses
 
 SIZE = 32, 48
 
 
+@pytest.mark.slow
 def test_a_dataset_holds_the_demonstrations_and_resumes(demos, workers, tmp_path):
     write_dataset(demos, tmp_path, SIZE, workers)
     first, *_, last = sorted(tmp_path.glob("videos/*/*/*.mp4"))
@@ -24,25 +25,19 @@ def test_a_dataset_holds_the_demonstrations_and_resumes(demos, workers, tmp_path
     assert first.stat().st_mtime_ns == written
 
     problems = []
-    dataset, (demo, placed) = LeRobotDataset(tmp_path, problems), demos.read(2)
+    dataset = LeRobotDataset(tmp_path, problems)
+    demo = demos.read(2)
     rows = dataset.rows(2, ["observation.state", "action"])
     np.testing.assert_allclose(rows["observation.state"], demo.proprioception, atol=1e-6)
     np.testing.assert_allclose(rows["action"], demo.actions, atol=1e-6)
     assert len(set(dataset.column_names("action"))) == demo.actions.shape[1]
     (clip,) = (c for c in dataset.clips() if (c.episode, c.camera) == ("2", "fixed"))
     assert not problems
-    call = (
-        demos.layout(2),
-        placed,
-        demo.states[[0, 40]],
-        CameraRig(("fixed",), SIZE),
-        0,
-        PhotoFolders(),
-    )
-    errors = np.abs(workers.one("draw", *call)[:, 0, 0] - next(clip.read([40])).astype(float))
+    renders = demos.render_job(2, CameraRig(("fixed",), SIZE), [0, 40])()[:, 0, 0]
+    errors = np.abs(renders - next(clip.read([40])).astype(float))
     assert errors[1].mean() < min(errors[0].mean(), 8)
 
-    actions = np.concatenate([demos.read(number)[0].actions for number in range(len(demos))])
+    actions = np.concatenate([demos.read(number).actions for number in range(len(demos))])
     stats = json.loads((tmp_path / "meta/stats.json").read_text())
     np.testing.assert_allclose(stats["action"]["std"], actions.std(axis=0), atol=1e-5)
     with pytest.raises(InvarError, match=r"size was \[32, 48\]"):
@@ -65,6 +60,5 @@ def test_someone_elses_folder_is_left_alone(demos, workers, tmp_path):
 )
 def test_bad_flags_are_refused_before_anything_is_recorded(flags, message, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    with pytest.raises(SystemExit, match=message):
-        main(["policy", "demos", "--out", "out", *flags.split()])
+    assert message in cli_refuses("policy", "demos", "--out", "out", *flags.split())
     assert not list(tmp_path.iterdir())

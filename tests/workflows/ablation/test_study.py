@@ -5,7 +5,6 @@ import pytest
 from torch.utils.flop_counter import FlopCounterMode
 
 from invar import InvarError
-from invar._utils.folders import LOCK, sole_writer
 from invar.data.shards import Shard
 from invar.encoder import acceleration
 from invar.eval.models import load_model_pair
@@ -13,7 +12,7 @@ from invar.eval.patch_matching import patch_matching
 from invar.pretrain.logger import read_metrics
 from invar.workflows.ablation.config import read_study
 from invar.workflows.ablation.study import Study
-from tests.helpers import ROOT, TINY, invar, recorded, refused
+from tests.helpers import ROOT, TINY, cli_refuses, recorded, run_cli
 from tests.pretrain.tools import batches_of, trainer_for
 
 VARIANTS = """
@@ -31,7 +30,8 @@ ablate:
   teraflops: 2e-3
   unseen: {unseen}
   variants:{variants}"""
-    (path := folder / "my study.yaml").write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
+    path = folder / "my study.yaml"
+    path.write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
     return str(path)
 
 
@@ -40,12 +40,18 @@ def open_study(recipe, corpus_path, out, **overrides):
 
 
 @pytest.fixture(scope="module")
-def finished(tmp_path_factory, corpus_path):
-    folder = tmp_path_factory.mktemp("study")
-    recipe, out = write_study(folder, corpus_path), folder / "out"
-    return recipe, out, invar("ablate", "--config", recipe, "--data", corpus_path, "--out", out)
+def finished(shared, corpus_path):
+    """A finished study's recipe, its folder, and what it printed."""
+
+    def run(folder):
+        flags = "--config", write_study(folder, corpus_path), "--data", corpus_path
+        (folder / "printed.txt").write_text(run_cli("ablate", *flags, "--out", folder / "out"))
+
+    folder = shared("study", run)
+    return str(folder / "my study.yaml"), folder / "out", (folder / "printed.txt").read_text()
 
 
+@pytest.mark.slow
 def test_one_table_holds_every_trial_with_intervals(finished):
     _, out, printed = finished
     result = json.loads((out / "result.json").read_text())
@@ -66,28 +72,27 @@ def test_one_table_holds_every_trial_with_intervals(finished):
     assert result["warnings"] == ["--unseen is also in --data, so its robot is not an unseen one."]
 
 
+@pytest.mark.slow
 def test_its_patch_matching_is_the_probes(finished, corpus):
     _, out, _ = finished
-    ours = json.loads((out / "result.json").read_text())["variants"][0]
-    subjects = load_model_pair(str(out / "variants/full/seed-0/encoder"), cached=False)
-    theirs = patch_matching(*subjects, corpus, "val")
+    in_study = json.loads((out / "result.json").read_text())["variants"][0]
+    models = load_model_pair(str(out / "variants/full/seed-0/encoder"), cached=False)
+    in_probe = patch_matching(*models, corpus, "val")
     for name in ("accuracy", "errors_removed"):
-        assert ours[name] == pytest.approx(theirs[name], abs=1e-5)
-        assert ours["intervals"][name] == pytest.approx(theirs["intervals"][name], abs=1e-5)
+        assert in_study[name] == pytest.approx(in_probe[name], abs=1e-5)
+        assert in_study["intervals"][name] == pytest.approx(in_probe["intervals"][name], abs=1e-5)
 
 
+@pytest.mark.slow
 def test_every_trial_costs_the_budget_by_torchs_count(finished, corpus_path, monkeypatch):
-    monkeypatch.setattr(
-        acceleration, "_onednn_is_quicker", lambda: False
-    )  # which torch does not count
+    # torch does not count oneDNN's operations.
+    monkeypatch.setattr(acceleration, "_onednn_is_quicker", lambda: False)
     recipe, out, _ = finished
     study = open_study(recipe, corpus_path, out)
     assert study.trials[0].config.steps < study.trials[1].config.steps
     for trial in study.trials[:2]:
-        trainer, steps = (
-            trainer_for(trial.config),
-            read_metrics(study.folder(trial) / "run")[-1]["step"],
-        )
+        trainer = trainer_for(trial.config)
+        steps = read_metrics(study.trial_output(trial).path / "run")[-1]["step"]
         for block in (*trainer.student.vit.blocks, *trainer.teacher.vit.blocks):
             block.attn.fused_attn = False
         with FlopCounterMode(display=False) as counter:
@@ -95,6 +100,7 @@ def test_every_trial_costs_the_budget_by_torchs_count(finished, corpus_path, mon
         assert steps * counter.get_total_flops() == pytest.approx(2e9, rel=0.1)
 
 
+@pytest.mark.slow
 def test_it_resumes_takes_new_variants_and_refuses_changed_ones(finished, corpus_path, tmp_path):
     out = shutil.copytree(finished[1], tmp_path / "out")
     table = (out / "table.md").read_text()
@@ -116,18 +122,20 @@ def test_it_resumes_takes_new_variants_and_refuses_changed_ones(finished, corpus
         open_study(more, corpus_path, out, teraflops="4e-3").run()
 
 
-def test_a_busy_trial_is_passed_over_and_a_failed_one_stops_no_other(corpus_path, tmp_path):
+def test_a_busy_trial_is_skipped_and_a_failed_one_stops_no_other(corpus_path, tmp_path):
     variants = "\n    busy:\n    broken: {loss.relation.student_temperature: 1e-45}\n    sound:\n"
     study = open_study(write_study(tmp_path, corpus_path, variants), corpus_path, tmp_path / "out")
-    busy = study.folder(study.trials[0])
-    with sole_writer(busy / LOCK, busy):
+    study.output.write({"inputs": study.inputs})  # as the process that holds the trial would have
+    with study.trial_output(study.trials[0]).lock():
         result = study.run()
     assert [row["title"] for row in result["variants"]] == ["sound"]
     assert len(study.failures) == 1 and study.failures[0].startswith("broken: The loss (relation)")
 
 
+@pytest.mark.slow
 def test_it_reads_real_frames_and_no_test_split(corpus_path, tmp_path, monkeypatch):
-    read, splits = Shard.read, set()
+    read = Shard.read
+    splits = set()
 
     def spy(shard, *args):
         splits.add(shard.split)
@@ -183,7 +191,7 @@ def test_names_that_look_like_one_number_stay_apart(tmp_path):
     assert shares == {"0.1": 0.1, "0.10": 0.2, "0.2": 0.2}
 
 
-def test_a_read_that_cannot_be_made_is_named(corpus_path, tmp_path):
+def test_a_probe_that_cannot_run_is_named(corpus_path, tmp_path):
     recipe = write_study(tmp_path, corpus_path)
     study = open_study(recipe, corpus_path, tmp_path / "out", real=str(recorded("so101-clip")))
     assert any("gripper" in line for line in study.warnings)
@@ -191,7 +199,7 @@ def test_a_read_that_cannot_be_made_is_named(corpus_path, tmp_path):
 
 def test_a_recipe_without_variants_is_refused(corpus_path, tmp_path):
     flags = "--config", "quickstart", "--data", corpus_path, "--out", tmp_path
-    assert "has no 'ablate:' section" in refused("ablate", *flags)
+    assert "has no 'ablate:' section" in cli_refuses("ablate", *flags)
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "benchmarks").glob("*.yaml")), ids=lambda p: p.stem)

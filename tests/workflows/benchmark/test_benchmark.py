@@ -8,58 +8,60 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 
 from invar import InvarError
-from invar.cli import main
 from invar.data.real import video
 from invar.metrics.intervals import wilson
 from invar.metrics.learning import epochs_to_reach
 from invar.workflows.benchmark.config import POLICIES, read_benchmark
 from invar.workflows.benchmark.scores import PolicyTrial, tabulate
-from tests.helpers import TINY, invar
+from tests.helpers import TINY, cli_refuses, run_cli
+from tests.policy.tools import InProcessPool, truncate_episodes
 
 
-def test_the_benchmark_runs_to_a_page_and_then_resumes(tmp_path, encoder_path):
-    out, file = tmp_path / "<b> résults", tmp_path / "result.json"
+def test_the_benchmark_runs_to_a_page_and_then_resumes(tmp_path, encoder_path, monkeypatch):
+    monkeypatch.setattr("invar.workflows.benchmark.benchmark.WorkerPool", InProcessPool)
+    truncate_episodes(monkeypatch, 4)
+    out = tmp_path / "<b> résults"
+    file = tmp_path / "result.json"
     flags = (
         *("policy", "benchmark", "--config", TINY, "--encoder", encoder_path, "--out", out),
-        *("--json", file, "--workers", 1, "--policy.validation_episodes", 0, "--demos.episodes", 2),
+        *("--json", file, "--workers", 1, "--policy.validation-episodes", 0, "--demos.episodes", 2),
         *("--rollout.episodes", 1, "--rollout.videos", 1, "--policy.cameras", "wrist"),
-        *("--conditions", "clean"),  # filming the others is slow
+        *("--policy.stride", 40, "--conditions", "clean"),  # Randomized frames are slow to render.
     )
-    invar(*flags)
+    run_cli(*flags)
     result = json.loads(file.read_text())
     assert {p: list(rates) for p, rates in result["success"].items()} == {
         policy: ["clean"] for policy in POLICIES
     }
-    inputs = {
-        policy: json.loads((out / f"lift/{policy}/seed-0/policy/policy.json").read_text())["inputs"]
+    inputs = [
+        json.loads((out / f"lift/{policy}/seed-0/policy/policy.json").read_text())["inputs"]
         for policy in POLICIES
-    }
-    ours, theirs = result["inputs"]["encoder"], result["inputs"]["backbone"]
-    assert ours != theirs
-    assert [(one["encoder"], one["draws"]) for one in inputs.values()] == [
-        *((ours, 0), (theirs, 0), (theirs, 4), (None, 0))
     ]
-    films = re.findall(r'<video .*src="(.*)"', (out / "report.html").read_text())
-    assert sorted(out / name for name in films) == sorted((out / "videos").iterdir())
-    assert len(films) == 1
-    assert next(video.read_frames(out / films[0], [0])).shape[1] > 4 * 192
+    encoder = result["inputs"]["encoder"]
+    backbone = result["inputs"]["backbone"]
+    assert encoder != backbone
+    expected = [(encoder, 0), (backbone, 0), (backbone, 4), (None, 0)]
+    assert [(policy["encoder"], policy["draws"]) for policy in inputs] == expected
+    videos = re.findall(r'<video .*src="(.*)"', (out / "report.html").read_text())
+    assert sorted(out / name for name in videos) == sorted((out / "videos").iterdir())
+    assert len(videos) == 1
+    assert next(video.read_frames(out / videos[0], [0])).shape[1] > 4 * 192
 
     written = {path: path.stat().st_mtime_ns for path in out.glob("lift/*/*/*/*.json")}
-    main(list(map(str, flags)))
+    run_cli(*flags)
     assert len(written) == 8 and written == {path: path.stat().st_mtime_ns for path in written}
     assert json.loads(file.read_text()) == result
-    with pytest.raises(SystemExit, match="epochs was 5 and is now 6"):
-        main([*map(str, flags), "--policy.epochs", "6", "--json", str(tmp_path / "new.json")])
-    with pytest.raises(SystemExit, match=r"split was test and is now val.*another --json"):
-        main([*map(str, flags), "--rollout.split", "val", "--out", str(tmp_path / "val")])
+    message = cli_refuses(*flags, "--policy.epochs", 6, "--json", tmp_path / "new.json")
+    assert "epochs was 5 and is now 6" in message
+    message = cli_refuses(*flags, "--rollout.split", "val", "--out", tmp_path / "val")
+    assert re.search(r"split was test and is now val.*another --json", message)
     assert "of the test split" in (out / "report.html").read_text()
 
-    played = out / "lift/blind/seed-0/clean/result.json"
-    rollout = json.loads(played.read_text())
+    rollout_file = out / "lift/blind/seed-0/clean/result.json"
+    rollout = json.loads(rollout_file.read_text())
     rollout["inputs"]["policy"] = "an earlier one"
-    played.write_text(json.dumps(rollout))
-    with pytest.raises(SystemExit, match="policy was an earlier one"):
-        main(list(map(str, flags)))
+    rollout_file.write_text(json.dumps(rollout))
+    assert "policy was an earlier one" in cli_refuses(*flags)
 
 
 def test_the_full_recipe_covers_every_transfer_task_and_condition():
@@ -67,9 +69,9 @@ def test_the_full_recipe_covers_every_transfer_task_and_condition():
     assert {plan.demos.task for plan in plans} == {"grasp", "bottles", "pour", "mug", "pusht"}
     for plan in plans:
         assert set(plan.trainings) == {(name, seed) for name in POLICIES for seed in range(3)}
-        assert {(one.epochs, one.textures) for one in plan.trainings.values()} == {(7, "photos")}
+        assert {(c.epochs, c.textures) for c in plan.trainings.values()} == {(7, "photos")}
         assert len(plan.rollouts) == 5 + (plan.demos.task == "grasp")
-        assert {one.episodes for one in plan.rollouts.values()} == {50}
+        assert {config.episodes for config in plan.rollouts.values()} == {50}
 
 
 def test_a_task_changes_its_own_settings_alone():
@@ -85,7 +87,7 @@ def test_a_task_changes_its_own_settings_alone():
         ({"policies": "invar,blnd"}, "Did you mean 'blind'"),
         ({"conditions": "clean,light"}, "Did you mean 'lighting'"),
         ({"only": "grasp"}, "has no task 'grasp'"),
-        ({"demos.human": "people.npz"}, "Give --human"),
+        ({"demos.human": "human.npz"}, "Give --human"),
         ({"draws": "3"}, "'draws' cannot be"),
         ({"policy.execute": "99"}, "more than chunk"),
         ({"tasks": "[{task: lift, policy: {seed: 3}}]"}, "policy.seed for 'lift'.*--seeds"),
@@ -97,13 +99,13 @@ def test_a_mistake_is_named(overrides, message):
 
 
 def trial(task, policy, seed, clean, shifted):
-    about = {"checkpoints": [], "chosen": {}, "epochs_to_90": 10 + seed}
+    training = {"checkpoints": [], "chosen": {}, "epochs_to_90": 10 + seed}
     outcomes = {"clean": clean, "all": shifted}
     episodes = {name: [{"success": x == "1"} for x in text] for name, text in outcomes.items()}
-    return PolicyTrial(task, policy, seed, about, episodes)
+    return PolicyTrial(task, policy, seed, training, episodes)
 
 
-def test_means_are_paired_and_leave_out_a_task_that_some_policy_did_not_play():
+def test_means_are_paired_and_leave_out_a_task_that_some_policy_did_not_run():
     trials = [
         trial("a", "invar", 0, "1110", "1100"),
         trial("a", "invar", 1, "1100", "1100"),
