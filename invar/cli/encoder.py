@@ -95,8 +95,7 @@ class Publish(Command):
 
         files = gather(self.encoder, self.repo)
         for name, file in files.items():
-            size = file.stat().st_size if isinstance(file, Path) else len(file)
-            print(f"{size / 1e6:8.2f} MB  {name}")
+            print(f"{len(file) / 1e6:8.2f} MB  {name}")
         visibility = "public" if self.public else "private"
         if self.dry_run:
             print(f"Nothing was sent. These files would go to the {visibility} model {self.repo}.")

@@ -94,7 +94,7 @@ class EvalPatchMatching(ProbeCommand):
 
         models = self.models.load()
         result = patch_matching(*models, corpus, self.split, self.pairs, self.result_files())
-        tables.show(summaries.patch_matching(result), result.get("warnings", ()))
+        tables.show(summaries.patch_matching(result))
         if self.out:
             from invar.report import charts
 

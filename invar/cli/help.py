@@ -202,6 +202,16 @@ def _as_typed(value: Any, inside: bool = False) -> str:
     return str(value)
 
 
+def _with_default(row: FlagRow) -> str:
+    """The row's meaning and its default. A no-break space keeps a short default on one line."""
+    if row.default == "required":
+        return f"{row.meaning} (required)"
+    states_default = "by default" in row.meaning.lower()
+    if not row.default or (states_default and row.default in ("unset", "[]")):
+        return row.meaning
+    return f"{row.meaning} ({'this recipe' if states_default else 'default'}:\xa0{row.default})"
+
+
 def _page(usage: str, description: str, blocks: list[FlagBlock], footer: str, column: int) -> str:
     width = max(MIN_WIDTH, min(shutil.get_terminal_size((100, 24)).columns, MAX_WIDTH))
 
@@ -224,13 +234,7 @@ def _page(usage: str, description: str, blocks: list[FlagBlock], footer: str, co
             if len(label) > column - 2:
                 lines.append(label)
                 label = ""
-            # A no-break space keeps a short default on one line.
-            default = "(required)" if row.default == "required" else f"(default:\xa0{row.default})"
-            is_explained = row.default in ("unset", "[]") and "by default" in row.meaning.lower()
-            meaning = (
-                f"{row.meaning} {default}" if row.default and not is_explained else row.meaning
-            )
-            lines.append(wrap(meaning, label, column).replace("\xa0", " "))
+            lines.append(wrap(_with_default(row), label, column).replace("\xa0", " "))
         if lines:
             parts.append("\n".join([f"{block.title}:", *lines]))
     return "\n\n".join([*parts, wrap(footer)]).rstrip()

@@ -40,7 +40,7 @@ class PolicyDemos(RecipeCommand):
         self._check_lerobot_flags()
         with WorkerPool(config.workers) as pool:
             demos = record_demos(config, self.out, pool)
-            metadata = demos.about
+            metadata = demos.metadata
             env = metadata["world"]
             steps = sum(episode["steps"] for episode in metadata["episodes"])
             print(

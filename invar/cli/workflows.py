@@ -111,8 +111,10 @@ class Adapt(RecipeCommand):
             pretrain_overrides=self.under("pretrain."),
         )
         result = adapt(request, self.out)
-        summarize = summaries.transfer if self.twin else summaries.patch_matching
-        tables.show(summarize(result), result["warnings"])
+        if "cameras" in result:  # It was scored on a twin.
+            tables.show(summaries.transfer(result), result["warnings"])
+        else:
+            tables.show(summaries.patch_matching(result), result["warnings"])
         print(result["verdict"])
         _show_outputs(self.out)
 

@@ -21,7 +21,7 @@ def help_of(line):
 
 
 def default_in(help_text, flag):
-    return re.search(rf" {re.escape(flag)} .*?\(default: (.*?)\)", help_text)[1]
+    return re.search(rf" {re.escape(flag)} .*?\((?:default|this recipe): (.*?)\)", help_text)[1]
 
 
 @pytest.mark.parametrize(("name", "cls"), commands().items())
@@ -80,7 +80,8 @@ def command_lines(page):
     """The words after `invar` of each command in the page's fenced blocks."""
     text = page.read_text(encoding="utf-8")
     for block in re.findall(r"^ *```[a-z]*\n(.*?)^ *```", text, re.MULTILINE | re.DOTALL):
-        joined = block.replace("\\\n", " ")
+        # The contributors' page has its reader add the term `mse`, so another stands in for it.
+        joined = block.replace("\\\n", " ").replace("--loss.mse.", "--loss.patch.")
         for line in re.findall(r"^ *(?:\$ )?(?:\w+=\S+ )*(?:\S*bin/)?invar (.*)", joined, re.M):
             yield shlex.split(line, comments=True)
 
