@@ -26,7 +26,7 @@ class EpisodeRenderer:
         self.textures = _texture_bank(shift.photos)
         self.randomizer = DomainRandomizer(self.textures, set(FACTORS) - set(shift.factors))
         self.randomizer.factors["clutter"] = Surroundings(self.textures, env)
-        self.appearance = self.randomizer.draw(np.random.default_rng([seed, 1]), shift.split)
+        self.appearance = self.randomizer.sample(np.random.default_rng([seed, 1]), shift.split)
 
     def close(self) -> None:
         if self.renderer:
@@ -47,7 +47,7 @@ class EpisodeRenderer:
     def render_randomized(self, rng: np.random.Generator, views: int) -> np.ndarray:
         """(views, cameras, H, W, 3), each in a new appearance from pretraining's randomizer."""
         randomizer = DomainRandomizer(self.textures)
-        return self._render(randomizer, [randomizer.draw(rng, self.split) for _ in range(views)])
+        return self._render(randomizer, [randomizer.sample(rng, self.split) for _ in range(views)])
 
     def _render(self, randomizer: DomainRandomizer, appearances: list[Appearance]) -> np.ndarray:
         frames = np.empty((len(appearances), len(self.rig.cameras), *self.rig.size, 3), np.uint8)
@@ -58,8 +58,8 @@ class EpisodeRenderer:
                 shot = CameraShot(self.renderer, self.env.data, viewpoint)
                 frames[:, index] = [randomizer.render(shot, a).image for a in appearances]
             else:  # A clean frame needs no segmentation masks, so it skips their passes.
-                self.renderer.look(self.env.data, viewpoint)
-                frames[:, index] = downsample_color(self.renderer.colour())
+                self.renderer.set_state(self.env.data, viewpoint)
+                frames[:, index] = downsample_color(self.renderer.color())
         return frames
 
 

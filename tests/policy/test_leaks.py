@@ -32,13 +32,13 @@ def test_no_initial_state_serves_two_purposes(tmp_path, demos, workers, monkeypa
 
 def test_randomized_views_differ_and_come_from_the_train_split(demos, monkeypatch):
     splits = set()
-    sample = DomainRandomizer.draw
+    sample = DomainRandomizer.sample
 
     def spy(randomizer, rng, split):
         splits.add(split)
         return sample(randomizer, rng, split)
 
-    monkeypatch.setattr(DomainRandomizer, sample.__name__, spy)
+    monkeypatch.setattr(DomainRandomizer, "sample", spy)
     rig = CameraRig(("fixed",), (48, 48))
     (clean,) = demos.render_job(0, rig, [0])()[0]
     first, second = demos.render_job(0, rig, [0], random_views=2)()[0]
