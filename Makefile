@@ -6,7 +6,9 @@ LEROBOT_VENV ?= .venv-lerobot
 BIN := $(VENV)/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
-.PHONY: quickstart test test-fast test-cuda test-lerobot benchmark lint opengl
+.PHONY: install quickstart test test-fast test-cuda test-lerobot benchmark lint opengl
+
+install: opengl
 
 quickstart: opengl
 	$(BIN)/invar quickstart --out "$(OUT)"

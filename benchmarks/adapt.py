@@ -38,7 +38,7 @@ def print_table(out: Path) -> None:
     for path in sorted(out.glob("*/result.json")):
         result = json.loads(path.read_text())
         models = [result["backbone"], result["domain_randomization"], result]
-        errors = " | ".join(PLAIN.write(model, "relative_error") for model in models)
+        errors = " | ".join(PLAIN.format(model, "relative_error") for model in models)
         keypoints = ", ".join(PLAIN.number(model["keypoint"]) for model in models)
         frames = sum(view["frames"] for view in result["samples"].values())
         cost = ""

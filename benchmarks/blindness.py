@@ -17,7 +17,7 @@ from torch.nn import functional
 
 from invar import Features
 from invar.data.shards import Corpus, Sample
-from invar.data.shards.sample import centre_square
+from invar.data.shards.sample import center_square
 from invar.eval.models import EvalModel, load_model_pair
 from invar.metrics import intervals
 from invar.metrics.classification import linear_predict
@@ -72,7 +72,7 @@ class ProbeData:
 
 
 def encode(model: EvalModel, view: Image.Image) -> Features:
-    return model.features(centre_square(view, FRAME_SIZE)[None])
+    return model.features(center_square(view, FRAME_SIZE)[None])
 
 
 def object_colors(corpus: Corpus, samples: list[Sample]) -> Iterator[dict[int, int]]:
@@ -80,7 +80,7 @@ def object_colors(corpus: Corpus, samples: list[Sample]) -> Iterator[dict[int, i
     from invar.config import parse
     from invar.generate import RenderConfig
     from invar.generate.sources import EpisodeId, open_source
-    from invar.sim.objects.household import COLOURS
+    from invar.sim.objects.household import COLORS
 
     source = open_source(parse(RenderConfig, corpus.config))
     by_episode = {}
@@ -91,7 +91,7 @@ def object_colors(corpus: Corpus, samples: list[Sample]) -> Iterator[dict[int, i
             colors: dict[int, int] = {}
             for part in scene.ids("object"):
                 rgba = scene.model.geom_rgba[scene.geom_part == part]
-                same = np.isclose(rgba[:, None], COLOURS, atol=1e-3).all(axis=(0, 2))
+                same = np.isclose(rgba[:, None], COLORS, atol=1e-3).all(axis=(0, 2))
                 colors |= {int(part): int(same.argmax())} if same.any() else {}
             by_episode[sample.episode] = colors
         yield by_episode[sample.episode]
@@ -103,7 +103,7 @@ def pixels_named(sample: Sample, name: str) -> np.ndarray:
 
 
 def best_patch(sample: Sample, part: int, grid: int) -> tuple[int, ...] | None:
-    mask = centre_square(Image.fromarray((sample.mask() == part) * np.uint8(255)), FRAME_SIZE)
+    mask = center_square(Image.fromarray((sample.mask() == part) * np.uint8(255)), FRAME_SIZE)
     cover = functional.adaptive_avg_pool2d(torch.from_numpy(mask)[None] / 255, grid)[0]
     return divmod(int(cover.argmax()), grid) if cover.max() > MIN_COVER else None
 
@@ -128,8 +128,8 @@ def main() -> None:
             features, labels, _ = fitted["clean" if name == "across" else name]
             queries, truth, episodes = held_out[name]
             correct = (linear_predict(features, labels, queries) == truth).numpy()
-            metrics = intervals.summarise({name: intervals.mean(correct, episodes)})
-            cells.append(PERCENT.write(metrics, name))
+            metrics = intervals.summarize({name: intervals.bootstrap_mean(correct, episodes)})
+            cells.append(PERCENT.format(metrics, name))
         chance = truth.bincount().max() / len(truth)
         print(f"| {title} | {len(truth)} | {chance:.0%} | {' | '.join(cells)} |")
 

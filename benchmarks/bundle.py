@@ -7,7 +7,6 @@ import argparse
 import shutil
 import sys
 from pathlib import Path
-from typing import Any
 
 from safetensors.torch import save
 
@@ -43,7 +42,7 @@ def bundle(folder: Path, name: str, card: Path, revision: str, strength: float =
     vit = load_initial_vit(run)
     bundled.merge_lora(vit, adapters)
     training = training_record(run, config.steps, strength)
-    record: dict[str, Any] = {
+    record: bundled.BundledConfig = {
         "weights": weights_hash(vit),
         "revision": revision,
         "training": training,

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from invar.data.real.video import index, read_frames
+from invar.data.real.video import index_video, read_frames
 
 TASKS = ("pick_place", "stack", "sweep")
 SIDE = 224
@@ -28,7 +28,7 @@ def write_sequence(folder: Path, name: str, pairs: Iterable[tuple[np.ndarray, np
 def robot_clip_davis(source: Path, folder: Path, parts: int = 6, every: int = 2) -> Path:
     """robot-clip-masks, cut into sequences. Its masks are model-labelled, and stored as video."""
     videos = [source / f"video_{name}.mp4" for name in ("original", "mask_robot", "mask_obj")]
-    numbers = np.arange(FIRST_GOOD_MASK, min(index(video).count for video in videos), every)
+    numbers = np.arange(FIRST_GOOD_MASK, min(index_video(video).count for video in videos), every)
     for part, chosen in enumerate(np.array_split(numbers, parts)):
         frames = zip(*(read_frames(video, chosen.tolist()) for video in videos), strict=True)
         pairs = (
@@ -66,7 +66,7 @@ def rendered_classes(folder: Path, train: int = 5, val: int = 2, kinds: int | No
     """Each kind of object is a class. Each instance is seen three times, randomized."""
     import mujoco
 
-    from invar.generate.setup import pose
+    from invar.sim import mjcf
     from invar.sim.objects import household
     from invar.sim.objects.shapes import Primitive
     from invar.sim.randomization import CameraShot, DomainRandomizer, TextureBank
@@ -82,15 +82,15 @@ def rendered_classes(folder: Path, train: int = 5, val: int = 2, kinds: int | No
             spec = mujoco.MjSpec.from_string(room)
             body = spec.worldbody.add_body(name="thing")
             body.add_freejoint()
-            kind(Primitive(spec, body, rng, household.COLOURS))
+            kind(Primitive(spec, body, rng, household.COLORS))
             scene = Scene(spec)
-            data = pose(scene, scene.model.qpos0)
+            data = mjcf.posed(scene.model, scene.model.qpos0)
             center, radius = scene.bounds(data)
             with Renderer(scene, SIDE, SIDE) as renderer:
                 for view in range(3):
                     orbit = camera.sample_orbit(rng, center, 1.8 * radius)
                     shot = CameraShot(renderer, data, camera.Viewpoint(camera.ORBIT, orbit=orbit))
-                    picture = randomizer.render(shot, randomizer.draw(rng, "test")).image
+                    picture = randomizer.render(shot, randomizer.sample(rng, "test")).image
                     save(folder / split / kind.__name__ / f"{number}-{view}.jpg", picture)
     return folder
 
@@ -100,7 +100,7 @@ def rendered_episodes(folder: Path, episodes: int = 9, frames: int = 12) -> Path
     import mujoco
 
     import invar
-    from invar.generate.setup import pose
+    from invar.sim import mjcf
     from invar.sim.envs.task_env import run_expert
     from invar.sim.randomization import CameraShot, DomainRandomizer, TextureBank
     from invar.sim.render.camera import Viewpoint
@@ -115,20 +115,20 @@ def rendered_episodes(folder: Path, episodes: int = 9, frames: int = 12) -> Path
         name = f"episode{episode}"
         scene = env.scene
         pairs = []
-        appearance = randomizer.draw(np.random.default_rng(episode), "test")
+        appearance = randomizer.sample(np.random.default_rng(episode), "test")
         labels = np.zeros(len(scene.parts), int)
         labels[scene.ids("robot")] = 1
         labels[scene.ids("object")] = 2 + np.arange(len(scene.ids("object")))
         with Renderer(scene, SIDE, SIDE) as renderer:
             for state in states:
-                shot = CameraShot(renderer, pose(scene, state), Viewpoint("front"))
+                shot = CameraShot(renderer, mjcf.posed(scene.model, state), Viewpoint("front"))
                 picture = randomizer.render(shot, appearance).image
                 pairs.append((picture, labels[downsample_mask(shot.mask)]))
         write_sequence(folder, name, pairs)
         with mujoco.Renderer(scene.model, SIDE, SIDE) as depth_renderer:
             depth_renderer.enable_depth_rendering()
             for number in range(0, len(states), 3):
-                depth_renderer.update_scene(pose(scene, states[number]), "front")
+                depth_renderer.update_scene(mjcf.posed(scene.model, states[number]), "front")
                 metres = depth_renderer.render()
                 file = f"{name}/{number:05d}"
                 millimetres = np.where(metres < MAX_DEPTH_M, 1000 * metres, 0)

@@ -14,7 +14,7 @@ import torch
 
 from invar.config import load
 from invar.data.shards import Corpus
-from invar.pretrain import PretrainConfig
+from invar.pretrain.config import PretrainConfig
 from invar.pretrain.loader.batches import BatchDataset, load_batches
 from invar.pretrain.loader.sources import open_data
 from invar.pretrain.logger import read_metrics

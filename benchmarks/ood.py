@@ -12,7 +12,7 @@ from pathlib import Path
 
 import measure
 
-from invar.data.real.video import index, read_frames, video_writer
+from invar.data.real.video import index_video, read_frames, video_writer
 
 REPEATS = 20
 BASELINE = """import sys, numpy, invar
@@ -27,7 +27,7 @@ def main() -> None:
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        clip = index(args.video)
+        clip = index_video(args.video)
         frames = "--pairs", 100, "--cameras", "[front]"
         measure.invar("render", "--config", "quickstart", *frames, "--out", folder / "sim")
         with video_writer(folder / "long.mp4", clip.fps) as add:

@@ -81,9 +81,11 @@ def main() -> None:
     for name, episodes in (("People", people), ("Expert", expert)):
         rows = list(map(describe, episodes))
         labels = list(map(str, range(len(episodes))))
-        metrics = {key: intervals.mean([row[key] for row in rows], labels) for key in COLUMNS}
+        metrics = {
+            key: intervals.bootstrap_mean([row[key] for row in rows], labels) for key in COLUMNS
+        }
         cells = (
-            unit.write(intervals.summarise(metrics), key) for key, (_, unit) in COLUMNS.items()
+            unit.format(intervals.summarize(metrics), key) for key, (_, unit) in COLUMNS.items()
         )
         print(f"| {name} | {len(episodes)} | {' | '.join(cells)} |")
 

@@ -36,7 +36,7 @@ def accuracy(model: EvalModel, samples: list[Sample], height: int) -> Bootstrap:
         )
         counts.append(((hits & counted).sum(), counted.sum()))
     matched, tried = torch.tensor(counts).T
-    return intervals.ratio(matched, tried, [sample.episode for sample in samples])
+    return intervals.bootstrap_ratio(matched, tried, [sample.episode for sample in samples])
 
 
 def main() -> None:
@@ -55,8 +55,8 @@ def main() -> None:
         scores = [accuracy(model, samples, height) for model in models]
         for name, score in zip(args.encoders, scores, strict=True):
             removed = 1 - intervals.divide(1 - score, 1 - scores[0])
-            metrics = intervals.summarise({"accuracy": score, "removed": removed})
-            cells = (PERCENT.write(metrics, metric) for metric in ("accuracy", "removed"))
+            metrics = intervals.summarize({"accuracy": score, "removed": removed})
+            cells = (PERCENT.format(metrics, metric) for metric in ("accuracy", "removed"))
             print(f"| {height} | {name} | {' | '.join(cells)} |", flush=True)
 
 

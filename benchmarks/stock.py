@@ -17,7 +17,7 @@ from lightly.models.utils import update_momentum
 from lightly.transforms.dino_transform import DINOTransform
 from torch import nn
 
-from invar.pretrain import PretrainConfig
+from invar.pretrain.config import PretrainConfig
 from invar.pretrain.throughput import StepTimer, synchronize
 
 

@@ -2,7 +2,7 @@
 
 python benchmarks/study_data.py DATA [NAME ...]
 
-DATA is the folder of real sets that docs/results.md lists. NAME picks corpora to render.
+DATA is the folder of real sets that benchmarks/README.md lists. NAME picks corpora to render.
 """
 
 import argparse
@@ -13,7 +13,7 @@ import layouts
 import measure
 
 from invar._utils.files import partial_of, remove
-from invar.data.real.video import index, read_frames
+from invar.data.real.video import index_video, read_frames
 
 OUT = Path("runs/data")
 THREE_ROBOTS = "--config", "embodiments", "--own-colors", 0
@@ -36,7 +36,7 @@ CORPORA = {
 def droid_frames(source: Path, folder: Path) -> None:
     """Save every second frame of the videos in DROID's train split."""
     for video in sorted(source.glob("train/*/*.mp4")):
-        numbers = range(0, index(video).count, 2)
+        numbers = range(0, index_video(video).count, 2)
         for number, frame in zip(numbers, read_frames(video, numbers), strict=True):
             layouts.save(folder / f"{video.parent.name}-{video.stem}/{number:05d}.png", frame)
 

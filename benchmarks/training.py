@@ -16,8 +16,10 @@ import torch
 
 from invar.config import load
 from invar.encoder.loading import load_backbone
-from invar.pretrain import PretrainConfig, pretrain, throughput
+from invar.pretrain import throughput
+from invar.pretrain.config import PretrainConfig
 from invar.pretrain.distributed.engine import default_workers
+from invar.pretrain.launch import pretrain
 from invar.pretrain.logger import read_metrics
 
 STACKS = ("stock", "invar")

@@ -33,12 +33,12 @@ def comma_separated(value: Any) -> Any:
     return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
 
 
-Whole = Annotated[int, pydantic.BeforeValidator(_number), pydantic.Field(ge=0, lt=2**63)]
-Count = Annotated[Whole, pydantic.Field(ge=1)]
+NonNegativeInt = Annotated[int, pydantic.BeforeValidator(_number), pydantic.Field(ge=0, lt=2**63)]
+Count = Annotated[NonNegativeInt, pydantic.Field(ge=1)]
 NonNegative = Annotated[float, pydantic.BeforeValidator(_number), pydantic.Field(ge=0)]
 Positive = Annotated[NonNegative, pydantic.Field(gt=0)]
 Share = Annotated[NonNegative, pydantic.Field(le=1)]
-Pixels = Annotated[Whole, pydantic.Field(ge=16, le=2048)]
+Pixels = Annotated[NonNegativeInt, pydantic.Field(ge=16, le=2048)]
 Text = Annotated[str, pydantic.Field(min_length=1)]
 Names = Annotated[tuple[Text, ...], pydantic.BeforeValidator(comma_separated)]
 
@@ -109,7 +109,7 @@ def dump(config: Any) -> dict[str, Any]:
     return pydantic.TypeAdapter(type(config)).dump_python(config, mode="json")
 
 
-def essentials(config: Any) -> dict[str, Any]:
+def resume_settings(config: Any) -> dict[str, Any]:
     """The fields that decide the result, and so must not change on resume."""
     return {name: value for name, value in dump(config).items() if name not in config.MAY_CHANGE}
 

@@ -84,21 +84,21 @@ def corpus(corpus_path):
 def tiny():
     """Makes the tiny recipe's training config, with overrides."""
     from invar.config import load
-    from invar.pretrain import PretrainConfig
+    from invar.pretrain.config import PretrainConfig
 
     return lambda overrides=None: load(PretrainConfig, "pretrain", str(TINY), overrides)
 
 
 @pytest.fixture(scope="session")
 def run_path(shared, corpus_path, tiny):
-    from invar.pretrain import pretrain
+    from invar.pretrain.launch import pretrain
 
     return shared("trained/run", lambda path: pretrain(tiny(), [corpus_path], path))
 
 
 @pytest.fixture(scope="session")
 def encoder_path(shared, run_path):
-    from invar.pretrain import export
+    from invar.pretrain.export import export
 
     return shared("trained/encoder", lambda path: export(run_path, path))
 

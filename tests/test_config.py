@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from invar import InvarError
 from invar.config import dump, load, parse, recipes
 from invar.generate import RenderConfig
-from invar.pretrain import PretrainConfig
+from invar.pretrain.config import PretrainConfig
 
 TEXT = "base: quickstart\npretrain:\n  steps: 010\n  optim:\n    lr: 1e-4  # café\n"
 

@@ -18,13 +18,13 @@ MAX_PIXELS = 80_000_000
 
 def read_image(path: Path, side: int, content: IO[bytes] | None = None) -> Image.Image:
     """Read a picture as upright RGB. A large JPEG may shrink, but no side falls below `side`."""
-    with opened(path, content) as file:
+    with open_image(path, content) as file:
         file.draft("RGB", (side, side))
         return to_rgb(ImageOps.exif_transpose(file))
 
 
 @contextmanager
-def opened(path: Path, content: IO[bytes] | None = None) -> Iterator[Image.Image]:
+def open_image(path: Path, content: IO[bytes] | None = None) -> Iterator[Image.Image]:
     """Open a picture as it is stored. `content` holds one that is embedded in the file `path`."""
     try:
         with Image.open(content or path, formats=FORMATS) as file:

@@ -63,18 +63,18 @@ class Inspect(Command):
         for flag, path in (("--sheet", self.sheet), ("--video", self.video)):
             if path and path.exists():
                 raise InvarError(f"{path} already exists. Give {flag} a new file, or delete it.")
-        findings = verify(corpus)
+        verification = verify(corpus)
         tables.show_corpus(corpus)
-        tables.show_counts(findings.mix)
-        if findings.whole:
+        tables.show_counts(verification.label_counts)
+        if verification.intact:
             sheet = self.sheet or corpus.folder / "contact-sheet.png"
             try:
-                draw_contact_sheet(replace(corpus, shards=findings.whole), sheet)
+                draw_contact_sheet(replace(corpus, shards=verification.intact), sheet)
                 print(f"Contact sheet: {sheet}")
             except OSError as error:  # A read-only corpus can still be sound.
                 print(f"No contact sheet: {sheet}: {error.strerror}. Give --sheet another place.")
-        if findings.problems:
-            problems = "".join(f"\n  {problem}" for problem in findings.problems)
+        if verification.problems:
+            problems = "".join(f"\n  {problem}" for problem in verification.problems)
             raise InvarError(f"{corpus.folder} is damaged:{problems}\n{REPAIR}")
         print("Every shard matches its checksum, and every sample decodes.")
         if self.video or self.redraw:
@@ -87,10 +87,10 @@ class Inspect(Command):
         find_backend().activate()
         from invar.generate import rerender
 
-        renderer = rerender.open_stage(corpus)
+        renderer = rerender.open_setup(corpus)
         if self.video:
             sample = corpus.find(self.key or f"{corpus.shards[0].name}-00000")
-            rerender.film(renderer, sample, self.video)
+            rerender.write_episode_video(renderer, sample, self.video)
             print(f"Video: {self.video}")
         if self.redraw:
             identical, count = rerender.count_identical(renderer, corpus, self.redraw)

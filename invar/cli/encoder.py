@@ -29,7 +29,8 @@ class Pretrain(RecipeCommand):
         return [Section("pretrain", PretrainConfig)]
 
     def run(self) -> None:
-        from invar.pretrain import PretrainConfig, pretrain
+        from invar.pretrain.config import PretrainConfig
+        from invar.pretrain.launch import pretrain
 
         pretrain(self.load(PretrainConfig), list(self.data), self.out)
 
@@ -58,7 +59,7 @@ class Export(Command):
         run = path(self.source)
         if (run / "run.json").exists():
             require_extras("train")
-            from invar.pretrain import export
+            from invar.pretrain.export import export
 
             export(run, self.out, self.checkpoint or "best", self.strength or 1)
         elif self.checkpoint or self.strength:
@@ -91,9 +92,9 @@ class Publish(Command):
     """Check and list the files, and send nothing."""
 
     def run(self) -> None:
-        from invar.encoder.hub import gather, upload
+        from invar.encoder.hub import collect_files, upload
 
-        files = gather(self.encoder, self.repo)
+        files = collect_files(self.encoder, self.repo)
         for name, file in files.items():
             print(f"{len(file) / 1e6:8.2f} MB  {name}")
         visibility = "public" if self.public else "private"

@@ -157,13 +157,13 @@ class PolicyBenchmark(RecipeCommand):
     @staticmethod
     def sections() -> list[Section]:
         from invar.policy.config import DemosConfig, PolicyConfig, RolloutConfig
-        from invar.workflows.benchmark.config import DECIDED_BY, BenchmarkConfig
+        from invar.workflows.benchmark.config import RESERVED_FIELDS, BenchmarkConfig
 
         return [
             Section("benchmark", BenchmarkConfig),
-            Section("demos", DemosConfig, "demos.", DECIDED_BY),
-            Section("policy", PolicyConfig, "policy.", DECIDED_BY),
-            Section("rollout", RolloutConfig, "rollout.", DECIDED_BY),
+            Section("demos", DemosConfig, "demos.", RESERVED_FIELDS),
+            Section("policy", PolicyConfig, "policy.", RESERVED_FIELDS),
+            Section("rollout", RolloutConfig, "rollout.", RESERVED_FIELDS),
         ]
 
     def run(self) -> None:

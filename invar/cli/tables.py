@@ -49,7 +49,7 @@ def show_corpus(corpus: "Corpus") -> None:
         passed = total / (total + corpus.rejected.total())
         _line("size", f"{size / 1e6:.1f} MB, {size / total / 1e3:.1f} kB a pair")
         _line("cost", f"{seconds / 3600:.3g} core-hours, {rate:.1f} pairs/s a core")
-        _line("yield", f"{passed:.1%} of views passed the gate")
+        _line("yield", f"{passed:.1%} of views passed the label check")
         show_counts({"rejected": corpus.rejected, "split": pairs})
 
 

@@ -41,7 +41,7 @@ class Quickstart(RecipeCommand):
 
     def run(self) -> None:
         from invar.generate import RenderConfig
-        from invar.pretrain import PretrainConfig
+        from invar.pretrain.config import PretrainConfig
         from invar.report import summaries
         from invar.workflows.quickstart import quickstart
 
@@ -96,9 +96,9 @@ class Adapt(RecipeCommand):
         if not (self.mjcf or self.twin):
             raise InvarError("Give --mjcf a scene, or --twin a folder from `invar calibrate pose`.")
         from invar.report import summaries
-        from invar.workflows.adapt import Request, adapt
+        from invar.workflows.adapt import AdaptRequest, adapt
 
-        request = Request(
+        request = AdaptRequest(
             mjcf=self.mjcf,
             states=self.states,
             twin=self.twin,

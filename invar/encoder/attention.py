@@ -8,7 +8,7 @@ from invar.encoder.encoder import Encoder
 from invar.encoder.vit import Features
 
 
-def attend(encoder: Encoder, frames: Any) -> tuple[Features, Tensor]:
+def encode_with_attention(encoder: Encoder, frames: Any) -> tuple[Features, Tensor]:
     """Encode a small batch, and return its attention maps too: (B, h, w), averaged over heads."""
     vit = encoder.vit
     captured = []

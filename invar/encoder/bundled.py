@@ -89,7 +89,7 @@ def merge_lora(vit: torch.nn.Module, adapters: Mapping[str, Tensor]) -> None:
     """Merge LoRA factors into the ViT, in place: each layer's weight W becomes W + up @ down.
 
     The factors are fp16, so fp64 holds their sums exactly, and every machine gets the same bits.
-    A training checkpoint's fp32 factors are merged by `merged_vit_state`, in lora.py.
+    A training checkpoint's fp32 factors are merged by `merge_lora_state`, in lora.py.
     """
     for layer in (name.removesuffix(".up") for name in adapters if name.endswith(".up")):
         weight = vit.get_parameter(f"{layer}.weight")

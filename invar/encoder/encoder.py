@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from invar.encoder.frames import Range, channels_first, check_range, fit_to_grid, to_unit_range
-from invar.encoder.vit import Features, normalise, patch_size, run_vit
+from invar.encoder.vit import Features, normalize, patch_size, run_vit
 
 # Long clips are encoded in micro-batches, so that activations stay within about a gigabyte.
 MICRO_BATCH_PIXELS = 256 * 224 * 224
@@ -46,7 +46,7 @@ class Encoder(nn.Module):
     def _encode(self, frames: torch.Tensor) -> Features:
         weight = self.vit.patch_embed.proj.weight
         pixels = to_unit_range(frames.to(weight.device), self.input_range).contiguous()
-        pixels = normalise(fit_to_grid(pixels, self.patch_size)).to(weight.dtype)
+        pixels = normalize(fit_to_grid(pixels, self.patch_size)).to(weight.dtype)
         if not len(pixels):
             grid = [side // self.patch_size for side in pixels.shape[2:]]
             return Features(pixels.new_empty(0, self.dim), pixels.new_empty(0, *grid, self.dim))

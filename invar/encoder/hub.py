@@ -36,7 +36,7 @@ class HubFile(CommitOperationAdd):
         return self.upload_info.size
 
 
-def gather(folder: Path, repo: str) -> dict[str, HubFile]:
+def collect_files(folder: Path, repo: str) -> dict[str, HubFile]:
     """Check the folder and list the files to upload, by name. This does not use the network."""
     _check_name(repo)
     for name in (CONFIG, WEIGHTS, CARD, LICENSE):

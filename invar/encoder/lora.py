@@ -37,7 +37,7 @@ def add_lora(vit: Any, rank: int, blocks: int | None = None) -> None:
                 setattr(parent, name, LoraLinear(layer, rank))
 
 
-def merged_vit_state(state: dict[str, Tensor]) -> dict[str, Tensor]:
+def merge_lora_state(state: dict[str, Tensor]) -> dict[str, Tensor]:
     """The ViT's weights from a student's or teacher's state, with any LoRA adapters merged in."""
     weights = {k.removeprefix("vit."): v for k, v in state.items() if k.startswith("vit.")}
     for layer in [name.removesuffix(".up") for name in weights if name.endswith(".up")]:

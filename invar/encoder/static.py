@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from invar.encoder.frames import fit_to_grid
-from invar.encoder.vit import Backbone, normalise, patch_size, run_vit
+from invar.encoder.vit import Backbone, normalize, patch_size, run_vit
 
 
 class StaticEncoder(nn.Module):
@@ -34,7 +34,7 @@ class StaticEncoder(nn.Module):
     def forward(self, frames: Tensor) -> tuple[Tensor, Tensor]:
         """Encode (B, H, W, 3) uint8 frames. Returns the CLS and patch tokens."""
         # The cast comes first, since it is all that TensorRT does with uint8.
-        pixels = normalise(frames.float().permute(0, 3, 1, 2) / 255)
+        pixels = normalize(frames.float().permute(0, 3, 1, 2) / 255)
         if self.resize_rows is not None:
             pixels = self.resize_rows @ pixels
         if self.resize_columns is not None:

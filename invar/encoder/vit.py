@@ -89,7 +89,7 @@ def patch_size(vit: Any) -> int:
     return vit.patch_embed.patch_size[0]
 
 
-def normalise(pixels: Tensor) -> Tensor:
+def normalize(pixels: Tensor) -> Tensor:
     """Apply ImageNet normalization to (..., 3, H, W) in [0, 1]. Every ViT here expects it."""
     channels = zip(pixels.unbind(-3), MEAN, STD, strict=True)
     return torch.stack([(channel - mean) / std for channel, mean, std in channels], dim=-3)

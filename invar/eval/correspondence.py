@@ -7,7 +7,7 @@ import numpy as np
 from invar._utils.progress import Advance
 from invar.eval import augmentations
 from invar.eval.models import EvalModel
-from invar.metrics.matching import nearest_patches, patch_centres
+from invar.metrics.matching import nearest_patches, patch_centers
 
 TOLERANCE = 1.0  # patches
 MIN_DISPLACEMENT = 2.0  # patches. A patch that moves less could be matched by its position alone.
@@ -26,7 +26,7 @@ def count_correspondences(
         query, target = model.features(np.stack(views)).patches
         size = np.array(frame.shape[1::-1])
         grid = np.array([query.shape[1], query.shape[0]])
-        centers = patch_centres(*query.shape[:2]).numpy()
+        centers = patch_centers(*query.shape[:2]).numpy()
         query_to_target = np.linalg.solve(target_to_frame, query_to_frame)
         truth = ((centers * size) @ query_to_target[:2, :2].T + query_to_target[:2, 2]) / size
         predicted = centers[nearest_patches(query, target).numpy()]

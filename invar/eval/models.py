@@ -12,7 +12,7 @@ from torch import Tensor
 
 from invar.encoder import Encoder, Features
 from invar.encoder.acceleration import autocast, has_bf16
-from invar.encoder.attention import attend
+from invar.encoder.attention import encode_with_attention
 from invar.encoder.loading import choose_device, load_backbone
 from invar.encoder.vit import Backbone, weights_hash
 from invar.errors import InvarError
@@ -30,12 +30,12 @@ class EvalModel:
     Its methods take (B, H, W, 3) uint8 frames, and return tensors on the CPU.
 
     Attributes:
-        weights: A hash of the weights.
+        weights_hash: A hash of the weights.
         real_episodes: Hashes of the episodes that it trained on as real pairs.
     """
 
     name: str
-    weights: str
+    weights_hash: str
     encoder: Encoder
     cache: FeatureCache | None = None
     real_episodes: frozenset[str] = frozenset()
@@ -70,7 +70,7 @@ class EvalModel:
 
     def patches_and_attention(self, frames: Any) -> tuple[Tensor, Tensor]:
         def compute(frames: np.ndarray) -> Tensors:
-            features, attention = attend(self.encoder, frames)
+            features, attention = encode_with_attention(self.encoder, frames)
             return {"patches": features.patches, "attention": attention}
 
         tensors = self._run("attention", frames, compute)
@@ -92,7 +92,7 @@ class ModelPair(NamedTuple):
 
     @property
     def inputs(self) -> dict[str, str]:
-        return {"encoder": self.encoder.weights, "backbone": self.backbone.weights}
+        return {"encoder": self.encoder.weights_hash, "backbone": self.backbone.weights_hash}
 
     def measure_both(self, measure: Callable[[EvalModel, str], T]) -> tuple[T, T]:
         """Call `measure(model, progress_label)` on the encoder, and then on the backbone.
@@ -100,7 +100,7 @@ class ModelPair(NamedTuple):
         If they have the same weights, it is called once.
         """
         after = measure(self.encoder, "Encoder")
-        same = self.encoder.weights == self.backbone.weights
+        same = self.encoder.weights_hash == self.backbone.weights_hash
         return after, after if same else measure(self.backbone, "Backbone")
 
 
@@ -138,6 +138,6 @@ def load_model_pair(
         backbone = wrap(origin, load_backbone(origin))
     except InvarError as error:
         raise InvarError(f"The backbone of {name} cannot be loaded. {error} {remedy}") from None
-    if backbone.weights != loaded.training["backbone_weights"]:
+    if backbone.weights_hash != loaded.training["backbone_weights"]:
         raise InvarError(f"{origin} has changed since {name} was trained from it. {remedy}")
     return ModelPair(model, backbone)

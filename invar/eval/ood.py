@@ -18,7 +18,7 @@ from invar._utils.results import NOWHERE, ResultFiles
 from invar.data.real import sampling
 from invar.data.real.cameras import pair_cameras
 from invar.data.real.recording import Recording
-from invar.data.real.sampling import FrameSize, Span, frames_of, labels, thin
+from invar.data.real.sampling import FrameSize, Span, decode_spans, span_labels, subsample_spans
 from invar.errors import InvarError
 from invar.eval import simulated
 from invar.eval.correspondence import count_correspondences
@@ -27,7 +27,7 @@ from invar.eval.schema import Estimates, ProbeResult, to_estimates
 from invar.metrics import intervals
 from invar.metrics.intervals import Bootstrap
 from invar.metrics.matching import FRAME_SIZE
-from invar.metrics.ood import Scores, auroc, centroid_distance, knn_distance, mean_token
+from invar.metrics.ood import DistanceScores, auroc, centroid_distance, knn_distance, mean_token
 
 FRAMES = 150
 CORRESPONDENCE_FRAMES = 30
@@ -132,7 +132,9 @@ def ood(
     patch_size = models.encoder.encoder.patch_size
     selected = {}
     for camera, sim_camera in pairs.items():
-        shape = sampling.working_shape(sampling.native_shape(real.of(camera)[0]), size, patch_size)
+        shape = sampling.working_frame_size(
+            sampling.native_frame_size(real.clips_of(camera)[0]), size, patch_size
+        )
         selected[camera] = _select_frames(real, camera, sim, sim_camera, other_rig, frames, shape)
     after, before = models.measure_both(
         lambda model, label: {name: _measure(model, selected[name], label) for name in selected}
@@ -175,24 +177,26 @@ def _select_frames(
     limit: int,
     shape: FrameSize,
 ) -> CameraFrames:
-    reference, held_out = sampling.split_reference(real.of(camera))
-    sim_clips = sim.of(sim_camera)
+    reference, held_out = sampling.split_reference(real.clips_of(camera))
+    sim_clips = sim.clips_of(sim_camera)
     _check_plate(simulated.plate_sources(sim_clips[0]), held_out, sim)
     warnings = [
-        sampling.caveat(real.of(camera), str(real.path)),
-        sampling.caveat(sim_clips, str(sim.path), sampling.MIN_EPISODES),
+        sampling.few_episodes_warning(real.clips_of(camera), str(real.path)),
+        sampling.few_episodes_warning(sim_clips, str(sim.path), sampling.MIN_EPISODES),
     ]
-    if not sampling.same_proportions(shape, sampling.native_shape(sim_clips[0])):
+    if not sampling.same_proportions(shape, sampling.native_frame_size(sim_clips[0])):
         warnings.append(
             f"The frames of {sim.path} have other proportions than the real ones, so their middles "
             "are used. Render with the real camera's height and width."
         )
     return CameraFrames(
         shape=shape,
-        reference=thin(reference, limit),
-        held_out=thin(held_out, limit),
-        sim=thin(sampling.spans_of(sim_clips), limit),
-        other_rig=thin(sampling.spans_of(other_rig.clips), limit) if other_rig else [],
+        reference=subsample_spans(reference, limit),
+        held_out=subsample_spans(held_out, limit),
+        sim=subsample_spans(sampling.bootstrap_spans(sim_clips), limit),
+        other_rig=subsample_spans(sampling.bootstrap_spans(other_rig.clips), limit)
+        if other_rig
+        else [],
         warnings=list(filter(None, warnings)),
     )
 
@@ -210,10 +214,10 @@ def _check_plate(sources: dict[str, list[int]], held_out: list[Span], sim: Recor
 
 def _measure(model: EvalModel, groups: CameraFrames, label: str) -> _Measurement:
     shape = groups.shape
-    matched = thin(groups.held_out, CORRESPONDENCE_FRAMES)
+    matched = subsample_spans(groups.held_out, CORRESPONDENCE_FRAMES)
     # Simulated frames are encoded twice: clean and randomized.
     encoded = groups.reference + groups.held_out + 2 * groups.sim + groups.other_rig + matched
-    with track(label, len(labels(encoded))) as advance:
+    with track(label, len(span_labels(encoded))) as advance:
 
         def encode(frames: Iterator[np.ndarray]) -> Tensor:
             tokens = []
@@ -222,17 +226,19 @@ def _measure(model: EvalModel, groups: CameraFrames, label: str) -> _Measurement
                 advance(len(batch))
             return torch.cat(tokens)
 
-        reference = encode(frames_of(groups.reference, shape))
-        held_out = encode(frames_of(groups.held_out, shape))
-        clean = encode(frames_of(groups.sim, shape))
-        other_rig = encode(frames_of(groups.other_rig, shape)) if groups.other_rig else None
+        reference = encode(decode_spans(groups.reference, shape))
+        held_out = encode(decode_spans(groups.held_out, shape))
+        clean = encode(decode_spans(groups.sim, shape))
+        other_rig = encode(decode_spans(groups.other_rig, shape)) if groups.other_rig else None
         randomized = encode(simulated.randomized_views(groups.sim, shape))
-        hits, trials = count_correspondences(model, frames_of(matched, shape), advance).T
+        hits, trials = count_correspondences(model, decode_spans(matched, shape), advance).T
 
     def score(
         tokens: Tensor, spans: list[Span], seed: int, distance: Callable[..., Tensor] = knn_distance
-    ) -> Scores:
-        return Scores(distance(tokens, reference).double().numpy(), labels(spans), seed)
+    ) -> DistanceScores:
+        return DistanceScores(
+            distance(tokens, reference).double().numpy(), span_labels(spans), seed
+        )
 
     real = score(held_out, groups.held_out, HELD_OUT_SEED)
     sim = score(clean, groups.sim, SIM_SEED)
@@ -243,12 +249,12 @@ def _measure(model: EvalModel, groups: CameraFrames, label: str) -> _Measurement
             score(held_out, groups.held_out, HELD_OUT_SEED, centroid_distance),
         ),
         "gap_ratio": intervals.divide(sim.mean(), real.mean()),
-        "sim_homogeneity": sim.spread(),
-        "real_homogeneity": real.spread(),
+        "sim_homogeneity": sim.coefficient_of_variation(),
+        "real_homogeneity": real.coefficient_of_variation(),
         "control_auroc": _control_auroc(real),
         "drawn_auroc": auroc(score(randomized, groups.sim, SIM_SEED), real),
-        "sensitivity": _sensitivity(clean, randomized, labels(groups.sim)),
-        "correspondence": intervals.ratio(hits, trials, labels(matched)),
+        "sensitivity": _sensitivity(clean, randomized, span_labels(groups.sim)),
+        "correspondence": intervals.bootstrap_ratio(hits, trials, span_labels(matched)),
     }
     if other_rig is not None:
         metrics["other_rig_auroc"] = auroc(score(other_rig, groups.other_rig, OTHER_SEED), real)
@@ -256,14 +262,16 @@ def _measure(model: EvalModel, groups: CameraFrames, label: str) -> _Measurement
     return _Measurement(metrics, distances)
 
 
-def _control_auroc(real: Scores) -> Bootstrap:
+def _control_auroc(real: DistanceScores) -> Bootstrap:
     """The AUROC when every second held-out episode takes the place of the simulator."""
     episodes = np.array(real.episodes)
     is_positive = np.isin(episodes, list(dict.fromkeys(real.episodes))[1::2])
     if not is_positive.any():
         return np.array([np.nan])
-    positives = Scores(real.values[is_positive], episodes[is_positive].tolist(), OTHER_SEED)
-    negatives = Scores(real.values[~is_positive], episodes[~is_positive].tolist(), HELD_OUT_SEED)
+    positives = DistanceScores(real.values[is_positive], episodes[is_positive].tolist(), OTHER_SEED)
+    negatives = DistanceScores(
+        real.values[~is_positive], episodes[~is_positive].tolist(), HELD_OUT_SEED
+    )
     return auroc(positives, negatives)
 
 
@@ -271,7 +279,7 @@ def _sensitivity(clean: Tensor, randomized: Tensor, episodes: list[str]) -> Boot
     """A frame's squared distance to its randomized view, over its mean one to other states."""
     to_view = (clean - randomized).square().sum(dim=1)
     to_others = torch.cdist(clean.double(), clean.double()).square().sum(dim=1) / (len(clean) - 1)
-    return intervals.ratio(to_view.numpy(), to_others.numpy(), episodes, SIM_SEED)
+    return intervals.bootstrap_ratio(to_view.numpy(), to_others.numpy(), episodes, SIM_SEED)
 
 
 def _mean_aurocs(cameras: dict[str, _Measurement]) -> dict[str, Bootstrap]:
@@ -294,7 +302,7 @@ def _scores(model: EvalModel, cameras: dict[str, _Measurement]) -> OodScores:
 
 def _samples(groups: CameraFrames) -> OodSamples:
     def count(spans: list[Span]) -> dict[str, int]:
-        return {"frames": len(labels(spans)), "episodes": len({span.clip for span in spans})}
+        return {"frames": len(span_labels(spans)), "episodes": len({span.clip for span in spans})}
 
     sim_clip = groups.sim[0].clip
     samples: OodSamples = {

@@ -14,12 +14,12 @@ from invar._utils.files import Format
 from invar._utils.progress import track
 from invar._utils.results import NOWHERE, ResultFiles
 from invar.data.shards import Corpus, Sample
-from invar.data.shards.sample import centre_square
+from invar.data.shards.sample import center_square
 from invar.errors import InvarError
 from invar.eval.models import EvalModel
 from invar.eval.schema import Estimates, to_estimates
-from invar.metrics.intervals import Estimate, errors_removed, ratio
-from invar.metrics.matching import finds_own_place, frame_side, match_across_windows
+from invar.metrics.intervals import Estimate, bootstrap_ratio, errors_removed
+from invar.metrics.matching import correct_matches, frame_side, match_across_windows
 
 BATCH_SIZE = 8
 MAX_PAIRS = 2000
@@ -67,7 +67,7 @@ class PairFrames:
     @classmethod
     def of(cls, samples: list[Sample], size: int) -> Self:
         def stack(images: Iterator[Image.Image]) -> Tensor:
-            return torch.from_numpy(np.stack([centre_square(image, size) for image in images]))
+            return torch.from_numpy(np.stack([center_square(image, size) for image in images]))
 
         for sample in samples:
             if not sample.has_mask:
@@ -93,8 +93,8 @@ def patch_matching(
     if not pairs:
         raise InvarError(f"{corpus.folder} has no '{split}' pairs. Choose another --split.")
     inputs = {
-        "encoder": encoder.weights,
-        "backbone": backbone.weights,
+        "encoder": encoder.weights_hash,
+        "backbone": backbone.weights_hash,
         "corpus": corpus.fingerprint,
         "split": split,
         "pairs": pairs,
@@ -107,7 +107,7 @@ def patch_matching(
             "score. Render more pairs, or from cameras that are closer."
         )
     before = after
-    if backbone.weights != encoder.weights:
+    if backbone.weights_hash != encoder.weights_hash:
         before, _ = _count(backbone, corpus, split, pairs, "Backbone")
     errors = [counts["accuracy"][:, 1] - counts["accuracy"][:, 0] for counts in (before, after)]
     comparable = encoder.encoder.patch_size == backbone.encoder.patch_size
@@ -126,7 +126,9 @@ def patch_matching(
 
 
 def _scores(model: EvalModel, counts: dict[str, np.ndarray], episodes: list[str]) -> MatchingScores:
-    rates = {name: ratio(rows[:, 0], rows[:, 1], episodes) for name, rows in counts.items()}
+    rates = {
+        name: bootstrap_ratio(rows[:, 0], rows[:, 1], episodes) for name, rows in counts.items()
+    }
     patches = int(counts["accuracy"][:, 1].sum())
     return {"encoder": model.name, **to_estimates(MatchingRates, rates), "patches": patches}
 
@@ -136,7 +138,7 @@ def _count(
 ) -> tuple[dict[str, np.ndarray], list[str]]:
     """Each metric's (pairs, 2) counts of matched and scored patches, and each pair's episode."""
     size = frame_side(model.encoder.patch_size)
-    locations = corpus.spread(split, pairs)
+    locations = corpus.evenly_spaced(split, pairs)
     # Each pair is batched with the one half a split away, which is the control's other state.
     half = (pairs + 1) // 2
     counts = defaultdict(list)
@@ -158,7 +160,7 @@ def score(model: EvalModel, frames: PairFrames) -> dict[str, tuple[Tensor, Tenso
     """For each metric, which patches are matched and which are scored: both (B, h, w) bool."""
     clean = model.features(frames.clean).patches
     randomized = model.features(frames.randomized).patches
-    aligned = finds_own_place(clean, randomized)
+    aligned = correct_matches(clean, randomized)
     all_patches = torch.ones_like(aligned)
     other_states = randomized.roll(len(randomized) // 2, dims=0)
     patch_size = model.encoder.patch_size
@@ -167,5 +169,5 @@ def score(model: EvalModel, frames: PairFrames) -> dict[str, tuple[Tensor, Tenso
             model.features, patch_size, frames.clean, frames.randomized, frames.foreground
         ),
         "aligned": (aligned, all_patches),
-        "other_state": (finds_own_place(clean, other_states), all_patches & (len(clean) > 1)),
+        "other_state": (correct_matches(clean, other_states), all_patches & (len(clean) > 1)),
     }

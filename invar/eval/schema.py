@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, TypedDict, TypeVar
 
-from invar.metrics.intervals import Bootstrap, summarise
+from invar.metrics.intervals import Bootstrap, summarize
 
 
 class Estimates(TypedDict):
@@ -34,4 +34,4 @@ Schema = TypeVar("Schema", bound=Estimates)
 
 def to_estimates(schema: Callable[..., Schema], metrics: Mapping[str, Bootstrap]) -> Schema:
     """Reduce bootstrapped metrics to values and intervals, as the TypedDict `schema`."""
-    return schema(**summarise(metrics))
+    return schema(**summarize(metrics))

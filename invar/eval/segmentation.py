@@ -6,7 +6,7 @@ from torch import Tensor
 
 from invar._utils.progress import Advance
 from invar.data.shards import Corpus, Sample
-from invar.data.shards.sample import FOREGROUND_ROLES, centre_square
+from invar.data.shards.sample import FOREGROUND_ROLES, center_square
 from invar.errors import InvarError
 from invar.eval.models import EvalModel
 from invar.eval.patch_matching import BATCH_SIZE, PairFrames
@@ -14,7 +14,13 @@ from invar.eval.retention.probe import Probe
 from invar.metrics import intervals
 from invar.metrics.classification import fit_logistic
 from invar.metrics.intervals import Bootstrap
-from invar.metrics.matching import OFFSET, finds_own_place, frame_side, mostly, windows
+from invar.metrics.matching import (
+    OFFSET,
+    correct_matches,
+    frame_side,
+    offset_windows,
+    patch_majority,
+)
 
 L2_PENALTY = 0.01
 
@@ -36,9 +42,9 @@ class SegmentationProbe(Probe):
                 f"The {split} split of {corpus.folder} needs masks, and two episodes or more. "
                 "Render a larger corpus with `invar render`."
             )
-        self.work = len(self.pairs)
-        self.inputs = {"corpus": corpus.fingerprint, "split": split, "pairs": self.work}
-        self.samples = {"pairs": self.work, "episodes": len(set(self.episodes))}
+        self.progress_total = len(self.pairs)
+        self.inputs = {"corpus": corpus.fingerprint, "split": split, "pairs": self.progress_total}
+        self.samples = {"pairs": self.progress_total, "episodes": len(set(self.episodes))}
 
     def measure(self, model: EvalModel, advance: Advance) -> dict[str, Bootstrap]:
         encoded = []
@@ -48,7 +54,7 @@ class SegmentationProbe(Probe):
             advance(len(samples))
         matched, scored, *labeled = map(torch.cat, zip(*encoded, strict=True))
         return {
-            "accuracy": intervals.ratio(matched, scored, self.episodes),
+            "accuracy": intervals.bootstrap_ratio(matched, scored, self.episodes),
             "probe_iou": self._mean_iou(*labeled),
         }
 
@@ -66,7 +72,7 @@ class SegmentationProbe(Probe):
         for role in set(true_roles.unique().tolist()) - {0}:
             intersection = ((predicted == role) & (true_roles == role)).sum((1, 2))
             union = ((predicted == role) | (true_roles == role)).sum((1, 2))
-            ious.append(intervals.ratio(intersection, union, self.episodes))
+            ious.append(intervals.bootstrap_ratio(intersection, union, self.episodes))
         if not ious:
             raise InvarError("No patch is mostly robot or object. Render from closer cameras.")
         return np.mean(ious, axis=0)
@@ -76,17 +82,17 @@ def _encode(model: EvalModel, samples: list[Sample]) -> tuple[Tensor, ...]:
     """The counts of matched and scored patches, and then each view's features and roles."""
     patch_size = model.encoder.patch_size
     side = frame_side(patch_size)
-    upper_left, lower_right, overlap = windows(patch_size)
+    upper_left, lower_right, overlap = offset_windows(patch_size)
     frames = PairFrames.of(samples, side)
     clean = model.features(frames.clean[upper_left]).patches
     randomized = model.features(frames.randomized[lower_right]).patches
-    scored = mostly(frames.foreground[overlap], patch_size)
-    matched = finds_own_place(clean, randomized, OFFSET) & scored
+    scored = patch_majority(frames.foreground[overlap], patch_size)
+    matched = correct_matches(clean, randomized, OFFSET) & scored
 
     roles = torch.zeros(len(samples), side // patch_size, side // patch_size, dtype=torch.long)
     for label, role in enumerate(FOREGROUND_ROLES, 1):
-        masks = [centre_square(sample.foreground((role,)), side) for sample in samples]
-        roles[mostly(torch.from_numpy(np.stack(masks)) > 127, patch_size)] = label
-    upper_left, lower_right, _ = windows(1)  # The same windows, in patches.
+        masks = [center_square(sample.foreground((role,)), side) for sample in samples]
+        roles[patch_majority(torch.from_numpy(np.stack(masks)) > 127, patch_size)] = label
+    upper_left, lower_right, _ = offset_windows(1)  # The same windows, in patches.
     counts = matched.sum((1, 2)), scored.sum((1, 2))
     return *counts, clean, roles[upper_left], randomized, roles[lower_right]

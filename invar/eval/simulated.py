@@ -9,7 +9,7 @@ import numpy as np
 
 from invar.data.real.clips import Clip
 from invar.data.real.recording import Recording, open_recording
-from invar.data.real.sampling import FrameSize, Span, fit, frames_of
+from invar.data.real.sampling import FrameSize, Span, decode_spans, resize_frame
 from invar.data.real.video import DEFAULT_FPS
 from invar.data.shards import SPLITS, Corpus, Sample, Shard
 from invar.data.shards.manifest import MANIFEST
@@ -48,7 +48,7 @@ def open_frames(path: Path) -> Recording:
     locations = defaultdict(list)
     held_out = SPLITS[1:]
     for split in held_out if sum(map(corpus.count, held_out)) >= ENOUGH_HELD_OUT else SPLITS:
-        for shard, index in corpus.spread(split, MAX_SAMPLES):
+        for shard, index in corpus.evenly_spaced(split, MAX_SAMPLES):
             sample = shard.read(path, index)
             locations[sample.episode, sample.record["camera"]["name"]].append((shard, index))
     clips: list[Clip] = [
@@ -67,9 +67,9 @@ def randomized_views(spans: Sequence[Span], shape: FrameSize) -> Iterator[np.nda
     for span in spans:
         if isinstance(span.clip, CorpusClip):
             for sample in span.clip.samples(span.numbers):
-                yield fit(np.asarray(sample.randomized()), shape)
+                yield resize_frame(np.asarray(sample.randomized()), shape)
         else:
-            for frame in frames_of([span], shape):
+            for frame in decode_spans([span], shape):
                 yield augmentations.recolor(frame, augmentations.frame_rng(frame))
 
 

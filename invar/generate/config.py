@@ -4,7 +4,17 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field
 
-from invar.config import Count, Names, NonNegative, Pixels, Positive, Share, Text, Whole, settings
+from invar.config import (
+    Count,
+    Names,
+    NonNegative,
+    NonNegativeInt,
+    Pixels,
+    Positive,
+    Share,
+    Text,
+    settings,
+)
 
 PATH_FIELDS = ("mjcf", "states", "meshes", "textures", "backgrounds", "calibration", "twin")
 
@@ -30,7 +40,7 @@ class RenderConfig:
 
     pairs: Annotated[Count, Field(ge=3, le=100_000_000)] = 3000
     """The number of states to render, over all three splits."""
-    seed: Whole = 0
+    seed: NonNegativeInt = 0
     """The seed of the episodes, the viewpoints and the appearances."""
 
     mix: Annotated[tuple[MixEntry, ...], Field(min_length=1)] = (MixEntry(robot="builtin"),)
@@ -106,7 +116,7 @@ class RenderConfig:
     """Seconds without a pair after which a worker is replaced."""
     jobs: Annotated[Count, Field(le=100_000)] = 1
     """The number of independent commands that share the shards of one corpus."""
-    job: Whole = 0
+    job: NonNegativeInt = 0
     """Which of the `jobs` commands this one is, counting from 0."""
 
     def __post_init__(self) -> None:

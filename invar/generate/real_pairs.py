@@ -26,7 +26,7 @@ def render_real_pairs(config: RenderConfig, writer: CorpusWriter, pool: WorkerPo
     """Pair the twin's frames. All go to the train split, since its other episodes are the test."""
     assert config.twin
     twin = Twin.open(Path(config.twin).expanduser())
-    episodes = list(config.twin_episodes) or twin.first_episodes()
+    episodes = list(config.twin_episodes) or twin.first_half_episodes()
     episode_hashes = {twin.episode_hash(name) for name in episodes}
     frames = _choose_frames(twin, episodes, config.pairs)
     (scene,) = pool.run([DescribeScene(twin.scene, twin.qpos, twin.cameras)])
@@ -63,7 +63,7 @@ def untracked_warning(objects: list[str]) -> str:
 def _pair_shard(
     config: RenderConfig, out: Path, plan: ShardPlan, twin: Twin, frames: Frames
 ) -> Shard:
-    from invar.generate import real_shards  # Only the workers may import MuJoCo.
+    from invar.generate import real_shards
 
     return real_shards.pair_shard(config, out, plan, twin, frames)
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from invar._utils.folders import check_same
 from invar._utils.progress import console
-from invar.config import dump, essentials, parse
+from invar.config import dump, parse, resume_settings
 from invar.data.shards import Corpus, Shard
 from invar.data.shards.manifest import check_manifest_kept
 from invar.generate.config import PATH_FIELDS, RenderConfig
@@ -39,7 +39,7 @@ def render_corpus(config: RenderConfig, out: Path) -> Corpus:
 
 
 def _check_inputs(config: RenderConfig) -> dict[str, Any]:
-    from invar.generate import pairs  # Only the workers may import MuJoCo.
+    from invar.generate import pairs
 
     return pairs.check_inputs(config)
 
@@ -70,8 +70,10 @@ def _start_or_resume(
     paths = {name: str(Path(path).expanduser().absolute()) for name, path in paths.items() if path}
 
     def resume(stored: Corpus) -> Corpus:
-        stored_settings = essentials(parse(RenderConfig, stored.config)) | stored.source["inputs"]
-        check_same(writer.out, stored_settings, essentials(config) | inputs)
+        stored_settings = (
+            resume_settings(parse(RenderConfig, stored.config)) | stored.source["inputs"]
+        )
+        check_same(writer.out, stored_settings, resume_settings(config) | inputs)
         if made_with not in stored.source["made_with"]:
             stored.source["made_with"].append(made_with)
             console.print(

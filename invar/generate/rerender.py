@@ -29,10 +29,10 @@ MAX_VIDEO_FRAMES = 600
 MIN_VIDEO_S = 4
 
 
-def open_stage(corpus: Corpus) -> RenderSetup:
+def open_setup(corpus: Corpus) -> RenderSetup:
     """The setup that made a corpus, after a check that its input files have not changed."""
     if corpus.config.get("twin"):
-        raise InvarError(f"{corpus.folder} holds real frames, which cannot be drawn again.")
+        raise InvarError(f"{corpus.folder} holds real frames, which cannot be rendered again.")
     setup = RenderSetup(parse(RenderConfig, corpus.config))
     for name, value in setup.identity().items():
         if corpus.source["inputs"].get(name) != value:
@@ -65,7 +65,7 @@ def count_identical(setup: RenderSetup, corpus: Corpus, limit: int) -> tuple[int
     return identical, count
 
 
-def film(setup: RenderSetup, sample: Sample, path: Path) -> None:
+def write_episode_video(setup: RenderSetup, sample: Sample, path: Path) -> None:
     """Write the sample's episode from its camera as H.264: clean, beside its first appearance."""
     record = sample.record
     episode = setup.source.episode(_from_record(record, EpisodeId))

@@ -59,4 +59,4 @@ class CorpusWriter:
 
     def _is_intact(self, plan: ShardPlan) -> bool:
         shard = self._read_sidecar(plan)
-        return shard is not None and not shard.damage(self.out, hash_it=True)
+        return shard is not None and not shard.damage(self.out, verify_hash=True)

@@ -14,7 +14,6 @@ from invar.errors import InvarError, suggest
 from invar.generate.calibrated import match_cameras
 from invar.generate.config import RenderConfig
 from invar.generate.sources import open_source
-from invar.sim import mjcf
 from invar.sim.asset_folder import AssetFolder
 from invar.sim.objects import meshes
 from invar.sim.objects.household import KINDS
@@ -110,8 +109,3 @@ class RenderSetup:
             f"A scene has no camera '{patterns[0]}'. {suggest(patterns[0], names)} A pattern such "
             "as '*wrist*' fits every robot of a mix."
         )
-
-
-def pose(scene: Scene, qpos: Any) -> mujoco.MjData:
-    """Another name for `mjcf.posed`."""
-    return mjcf.posed(scene.model, qpos)

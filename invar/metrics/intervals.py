@@ -38,26 +38,28 @@ class Estimate:
         return cls(float(value), (low, high))
 
 
-def summarise(metrics: Mapping[str, Bootstrap]) -> dict[str, Any]:
+def summarize(metrics: Mapping[str, Bootstrap]) -> dict[str, Any]:
     """The JSON form of these metrics: each one's value by name, and `intervals` by name."""
     estimates = {name: Estimate.of(metric) for name, metric in metrics.items()}
     intervals = {name: estimate.interval for name, estimate in estimates.items()}
     return {name: estimate.value for name, estimate in estimates.items()} | {"intervals": intervals}
 
 
-def change(after: Mapping[str, Bootstrap], before: Mapping[str, Bootstrap]) -> dict[str, Any]:
+def paired_differences(
+    after: Mapping[str, Bootstrap], before: Mapping[str, Bootstrap]
+) -> dict[str, Any]:
     """The paired difference of each metric, `after` minus `before`, in its JSON form."""
-    return summarise({name: after[name] - before[name] for name in after})
+    return summarize({name: after[name] - before[name] for name in after})
 
 
-def repeats(count: int, seed: int = 0) -> np.ndarray:
+def bootstrap_counts(count: int, seed: int = 0) -> np.ndarray:
     """How often each resample takes each episode: (1 + RESAMPLES, count). Row 0 is all ones."""
     uniform = np.full(count, 1 / count)
     resamples = np.random.default_rng(seed).multinomial(count, uniform, RESAMPLES * (count > 1))
     return np.vstack([np.ones(count), resamples])
 
 
-def wilson(successes: float, trials: int) -> tuple[float, float]:
+def wilson_interval(successes: float, trials: int) -> tuple[float, float]:
     """The 95% Wilson score interval of a rate. Unlike a bootstrap, it has width at 0 and at 1."""
     z = NormalDist().inv_cdf(0.975)
     margin = z * (successes * (trials - successes) / trials + z**2 / 4) ** 0.5
@@ -65,12 +67,12 @@ def wilson(successes: float, trials: int) -> tuple[float, float]:
     return max(0.0, low), min(1.0, high)
 
 
-def sums(values: np.ndarray, episodes: Sequence[str], seed: int = 0) -> np.ndarray:
+def bootstrap_sums(values: np.ndarray, episodes: Sequence[str], seed: int = 0) -> np.ndarray:
     """Bootstrap the sum of each column: (frames, columns) -> (columns, 1 + RESAMPLES)."""
     names, episode_index = np.unique(episodes, return_inverse=True)
     by_episode = np.zeros((len(names), values.shape[1]))
     np.add.at(by_episode, episode_index, values)
-    return (repeats(len(names), seed) @ by_episode).T
+    return (bootstrap_counts(len(names), seed) @ by_episode).T
 
 
 def divide(numerator: Bootstrap, denominator: Bootstrap) -> Bootstrap:
@@ -79,21 +81,23 @@ def divide(numerator: Bootstrap, denominator: Bootstrap) -> Bootstrap:
         return numerator / denominator
 
 
-def ratio(numerators: Any, denominators: Any, episodes: Sequence[str], seed: int = 0) -> Bootstrap:
+def bootstrap_ratio(
+    numerators: Any, denominators: Any, episodes: Sequence[str], seed: int = 0
+) -> Bootstrap:
     """Bootstrap the ratio of two sums over frames."""
-    return divide(*sums(np.stack([numerators, denominators], axis=1), episodes, seed))
+    return divide(*bootstrap_sums(np.stack([numerators, denominators], axis=1), episodes, seed))
 
 
-def mean(values: Any, episodes: Sequence[str], seed: int = 0) -> Bootstrap:
+def bootstrap_mean(values: Any, episodes: Sequence[str], seed: int = 0) -> Bootstrap:
     """Bootstrap a mean over frames."""
-    return ratio(values, np.ones(len(values)), episodes, seed)
+    return bootstrap_ratio(values, np.ones(len(values)), episodes, seed)
 
 
-def rate(hits: np.ndarray, trials: np.ndarray, episodes: Sequence[str]) -> Estimate:
+def estimate_rate(hits: np.ndarray, trials: np.ndarray, episodes: Sequence[str]) -> Estimate:
     """Estimate a success rate from each frame's hits and trials."""
-    return Estimate.of(ratio(hits, trials, episodes))
+    return Estimate.of(bootstrap_ratio(hits, trials, episodes))
 
 
 def errors_removed(before: np.ndarray, after: np.ndarray, episodes: Sequence[str]) -> Estimate:
     """The relative error reduction, 1 - after / before, from a paired bootstrap of the counts."""
-    return Estimate.of(1 - ratio(after, before, episodes))
+    return Estimate.of(1 - bootstrap_ratio(after, before, episodes))

@@ -25,14 +25,14 @@ def match_across_windows(
 
     Returns which patches match correctly and which are foreground, both as (B, h, w) bool.
     """
-    upper_left, lower_right, overlap = windows(patch_size)
+    upper_left, lower_right, overlap = offset_windows(patch_size)
     query = encode(clean[upper_left]).patches
     target = encode(randomized[lower_right]).patches
-    is_foreground = mostly(foreground[overlap], patch_size)
-    return finds_own_place(query, target, OFFSET), is_foreground.to(query.device)
+    is_foreground = patch_majority(foreground[overlap], patch_size)
+    return correct_matches(query, target, OFFSET), is_foreground.to(query.device)
 
 
-def windows(patch_size: int) -> list[tuple[slice, ...]]:
+def offset_windows(patch_size: int) -> list[tuple[slice, ...]]:
     """Index (B, H, W, ...) frames by the upper-left window, the lower-right, and their overlap.
 
     The windows are cut before encoding, so that position embeddings cannot give a match away.
@@ -42,7 +42,7 @@ def windows(patch_size: int) -> list[tuple[slice, ...]]:
     return [(slice(None), span, span) for span in spans]
 
 
-def finds_own_place(query: Tensor, target: Tensor, offset: int = 0) -> Tensor:
+def correct_matches(query: Tensor, target: Tensor, offset: int = 0) -> Tensor:
     """Whether each patch of `query` in the overlap is nearest to its counterpart in `target`.
 
     Both are (B, h, w, D), and all of `target` is searched. Its window begins `offset` patches
@@ -57,7 +57,7 @@ def finds_own_place(query: Tensor, target: Tensor, offset: int = 0) -> Tensor:
     return nearest == indices[: rows - offset, : columns - offset]
 
 
-def mostly(mask: Tensor, patch_size: int) -> Tensor:
+def patch_majority(mask: Tensor, patch_size: int) -> Tensor:
     """The patches that are over half inside the mask: (B, H, W) bool -> (B, h, w) bool."""
     return functional.avg_pool2d(mask.float(), patch_size) > 0.5
 
@@ -68,7 +68,7 @@ def nearest_patches(query: Tensor, target: Tensor) -> Tensor:
     return (query @ target.T).argmax(dim=1)
 
 
-def patch_centres(rows: int, columns: int) -> Tensor:
+def patch_centers(rows: int, columns: int) -> Tensor:
     """Each patch's x and y, as shares of the frame's width and height: (rows * columns, 2)."""
     y, x = torch.cartesian_prod(torch.arange(rows), torch.arange(columns)).T + 0.5
     return torch.stack([x / columns, y / rows], dim=1)
@@ -83,7 +83,7 @@ def mutual_matches(first: Tensor, second: Tensor, count: int) -> Tensor:
     backward = nearest_patches(second, first)
     mutual = torch.nonzero(backward[forward] == torch.arange(len(forward)))[:, 0]
     salience = _salience(first)[mutual] * _salience(second)[forward[mutual]]
-    starts, ends = (patch_centres(*patches.shape[:2]) for patches in (first, second))
+    starts, ends = (patch_centers(*patches.shape[:2]) for patches in (first, second))
     grid = torch.tensor([first.shape[1], first.shape[0]])
     kept: list[int] = []
     for index in mutual[salience.argsort(descending=True)].tolist():

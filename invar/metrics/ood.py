@@ -32,7 +32,7 @@ def centroid_distance(queries: Tensor, reference: Tensor) -> Tensor:
     return (1 - queries @ functional.normalize(reference.mean(dim=0), dim=0)).clamp(min=0)
 
 
-class Scores(NamedTuple):
+class DistanceScores(NamedTuple):
     """The OOD scores of a group of frames, and each frame's episode for the cluster bootstrap."""
 
     values: np.ndarray
@@ -41,20 +41,20 @@ class Scores(NamedTuple):
     """Groups with different seeds are resampled independently."""
 
     def mean(self) -> Bootstrap:
-        return intervals.mean(self.values, self.episodes, self.seed)
+        return intervals.bootstrap_mean(self.values, self.episodes, self.seed)
 
-    def spread(self) -> Bootstrap:
+    def coefficient_of_variation(self) -> Bootstrap:
         """The coefficient of variation: the standard deviation over the mean."""
-        squares = intervals.mean(self.values**2, self.episodes, self.seed)
+        squares = intervals.bootstrap_mean(self.values**2, self.episodes, self.seed)
         return intervals.divide((squares - self.mean() ** 2).clip(min=0) ** 0.5, self.mean())
 
     def frame_counts(self) -> np.ndarray:
         """How often each resample takes each frame: (1 + RESAMPLES, frames)."""
         names, episode_index = np.unique(self.episodes, return_inverse=True)
-        return intervals.repeats(len(names), self.seed)[:, episode_index]
+        return intervals.bootstrap_counts(len(names), self.seed)[:, episode_index]
 
 
-def auroc(outliers: Scores, inliers: Scores) -> Bootstrap:
+def auroc(outliers: DistanceScores, inliers: DistanceScores) -> Bootstrap:
     """The area under the ROC curve: the chance that an outlier outscores an inlier.
 
     Ties count half.

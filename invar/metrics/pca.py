@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 
 
-class Palette:
+class PcaPalette:
     """A map from features to RGB, by the first three principal components of `patches`."""
 
     def __init__(self, patches: Tensor) -> None:
@@ -23,6 +23,6 @@ class Palette:
         return ((scores - self.low) / (self.high - self.low).clamp(min=1e-9)).clamp(0, 1).float()
 
 
-def pca_colours(patches: Tensor) -> Tensor:
+def pca_colors(patches: Tensor) -> Tensor:
     """Colour all the patches by one basis, so that similar features get similar colours."""
-    return Palette(patches)(patches)
+    return PcaPalette(patches)(patches)

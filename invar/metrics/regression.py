@@ -20,7 +20,7 @@ def fit_ridge(features: Tensor, targets: Tensor, penalty: float) -> Callable[[Te
     return lambda queries: (queries - mean) @ weights + intercept
 
 
-def best_penalty(features: Tensor, targets: Tensor, groups: Tensor) -> float:
+def cross_validate_penalty(features: Tensor, targets: Tensor, groups: Tensor) -> float:
     """Choose the penalty by grouped cross-validation. `groups`, (N,), numbers 2 or more from 0."""
     folds = [groups % FOLDS == fold for fold in (groups % FOLDS).unique()]
 
@@ -45,5 +45,7 @@ def probe_r2(
     targets, truth = (((x - mean) / std)[:, std > 1e-6] for x in (targets, truth))
     if not truth.any():
         return None
-    predicted = fit_ridge(features, targets, best_penalty(features, targets, groups))(queries)
+    predicted = fit_ridge(features, targets, cross_validate_penalty(features, targets, groups))(
+        queries
+    )
     return 1 - ((predicted - truth).square().sum() / truth.square().sum()).item()

@@ -14,7 +14,7 @@ MIN_BLOCKS = 30
 CLIP_MARGIN = 0.03  # Within this share of black or white, clipping removes some of the noise.
 
 
-def fit_grade(simulated: np.ndarray, real: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def fit_color_grade(simulated: np.ndarray, real: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Fit each channel's gain and offset, by a line through the quantiles of the two sides."""
     x, y = (np.quantile(side.reshape(-1, 3), QUANTILES, axis=0) / 255 for side in (simulated, real))
     unclipped = (x > 0) & (x < 1) & (y > 0) & (y < 1)
@@ -60,7 +60,7 @@ def _blocks(frame: np.ndarray) -> np.ndarray:
     return rearrange(whole, "(h y) (w x) c -> (h w c) (y x)", y=BLOCK, x=BLOCK)
 
 
-def restlessness(frames: np.ndarray) -> float:
+def view_motion(frames: np.ndarray) -> float:
     """How much the view moves, from 0 to about 1: the contrast that the median frame lacks."""
     subsampled = frames[:, ::4, ::4].astype(np.float32)
     views = np.concatenate([subsampled, np.median(subsampled, axis=0, keepdims=True)])

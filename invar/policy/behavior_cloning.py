@@ -117,7 +117,7 @@ class BehaviorCloning:
         count = np.clip(affordable, *STATISTICS_FRAME_RANGE)
         # Only clean views count. In randomized ones every patch varies, so none would be gated off.
         patches, _, _ = self._batch(np.random.default_rng(0).choice(frames, count))
-        self.head.fit_scales(patches, self.proprioception[frames], self.chunks[frames])
+        self.head.fit_statistics(patches, self.proprioception[frames], self.chunks[frames])
 
     def _batch(
         self, frames: np.ndarray, views: np.ndarray | int = 0

@@ -4,7 +4,17 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from invar.config import Count, Names, NonNegative, Pixels, Positive, Share, Text, Whole, settings
+from invar.config import (
+    Count,
+    Names,
+    NonNegative,
+    NonNegativeInt,
+    Pixels,
+    Positive,
+    Share,
+    Text,
+    settings,
+)
 from invar.errors import suggest
 
 # The appearance factors that each evaluation condition randomizes, once for each episode.
@@ -35,7 +45,7 @@ class DemosConfig:
     """The robot. By default, it is the first that can do the task."""
     episodes: Annotated[EpisodeCount, Field(ge=2)] = 200
     """The number of successful episodes to record. Failed attempts are discarded."""
-    seed: Whole = 0
+    seed: NonNegativeInt = 0
     """The seed of every episode's initial state and action noise."""
     noise: Annotated[NonNegative, Field(le=2)] = 0.3
     """Noise on the executed actions, as a share of each step's length. The expert's own action is
@@ -78,7 +88,7 @@ class PolicyConfig(RuntimeConfig):
     """The column of a LeRobot dataset that holds the robot's proprioceptive state."""
     stride: Annotated[Count, Field(le=100)] = 1
     """Train on every nth frame."""
-    draws: Annotated[Whole, Field(le=32)] = 0
+    draws: Annotated[NonNegativeInt, Field(le=32)] = 0
     """For domain randomization, the number of randomized views of each frame beside the clean one.
     An epoch uses one view of each frame."""
 
@@ -106,9 +116,9 @@ class PolicyConfig(RuntimeConfig):
     """The dropout rate in the head."""
     disturbance: Annotated[NonNegative, Field(le=4)] = 0.5
     """The strength, from 0 to 4, of the noise that augments the encoder's features in training."""
-    seed: Whole = 0
+    seed: NonNegativeInt = 0
     """The seed of the head's initial weights, the order of the frames and the noise."""
-    validation_episodes: Annotated[Whole, Field(le=10_000)] = 20
+    validation_episodes: Annotated[NonNegativeInt, Field(le=10_000)] = 20
     """The number of clean closed-loop episodes that score each checkpoint. With 0, the held-out
     loss chooses the checkpoint."""
 
@@ -127,11 +137,11 @@ class RolloutConfig(RuntimeConfig):
     """The shift to evaluate under: clean, lighting, surfaces, clutter, all or objects."""
     episodes: EpisodeCount = 50
     """The number of episodes to run."""
-    seed: Whole = 0
+    seed: NonNegativeInt = 0
     """The seed of the initial states and appearances. Every policy meets the same episodes."""
     split: Literal["train", "val", "test"] = "test"
     """The split whose appearance families and initial states are sampled. Tune on val."""
-    videos: Annotated[Whole, Field(le=100)] = 2
+    videos: Annotated[NonNegativeInt, Field(le=100)] = 2
     """The number of episodes to save as videos, counted from the first."""
 
     def __post_init__(self) -> None:

@@ -103,7 +103,7 @@ class RecordedDataset(PolicyDataset):
     def __init__(self, path: Path, config: PolicyConfig) -> None:
         require_extras("eval")
         from invar.data.real import lerobot
-        from invar.data.real.recording import listed, report
+        from invar.data.real.recording import format_problems, warn_of_problems
 
         if config.draws:
             raise InvarError("Recorded frames cannot be randomized. Leave --draws out.")
@@ -121,7 +121,8 @@ class RecordedDataset(PolicyDataset):
         cameras = sorted({camera for _, camera in clips})
         if not cameras and config.cameras is None:
             raise InvarError(
-                f"{path} has no camera that can be read.{listed(problems)}\nRestore its videos, or "
+                f"{path} has no camera that can be read.{format_problems(problems)}"
+                "\nRestore its videos, or "
                 "train a blind policy with --cameras '[]'."
             )
         self.cameras = _choose_cameras(config, cameras, cameras)
@@ -142,10 +143,11 @@ class RecordedDataset(PolicyDataset):
             digest.update(np.hstack([rows[name] for name in columns]).tobytes())
         if len(self.episodes) < 2:
             raise InvarError(
-                f"{path} has {len(self.episodes)} complete episodes.{listed(problems)}\nGive a "
+                f"{path} has {len(self.episodes)} complete episodes.{format_problems(problems)}"
+                "\nGive a "
                 "dataset with two or more, since one is held out."
             )
-        report(path, problems)
+        warn_of_problems(path, problems)
         self.fingerprint = digest.hexdigest()[:16]
         if self.cameras:
             height, width, _ = next(self.clips[0][0].read([0])).shape

@@ -14,7 +14,7 @@ from safetensors.numpy import load, save
 from invar._utils.files import Format, atomic, sha256
 from invar._utils.folders import OutputFolder
 from invar._utils.progress import track
-from invar.config import essentials
+from invar.config import resume_settings
 from invar.errors import InvarError
 from invar.policy.config import DemosConfig
 from invar.policy.episodes import (
@@ -58,10 +58,6 @@ class Demos:
         return len(self.metadata["episodes"])
 
     @property
-    def about(self) -> DemosMetadata:
-        return self.metadata
-
-    @property
     def fingerprint(self) -> str:
         listing = "".join(episode["sha256"] for episode in self.metadata["episodes"])
         return hashlib.sha256(listing.encode()).hexdigest()[:16]
@@ -94,7 +90,7 @@ class Demos:
 def record_demos(config: DemosConfig, out: Path, workers: WorkerPool) -> Demos:
     """Record demonstrations into `out`, or resume a recording that was stopped."""
     (env_info,) = workers.run([DescribeEnv(config.robot, config.task)])
-    inputs = essentials(replace(config, robot=env_info["robot"]))
+    inputs = resume_settings(replace(config, robot=env_info["robot"]))
     total = config.episodes
     if human := read_human_demos(config):
         inputs = {"task": config.task, "human": human.fingerprint}

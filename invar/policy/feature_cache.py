@@ -41,7 +41,15 @@ def cached_features(
 ) -> CachedFeatures:
     """Open the dataset's features, and first encode whichever are not yet in the cache."""
     steps = hashlib.sha256(b"".join(e.steps.tobytes() for e in data.episodes)).hexdigest()
-    key = [VERSION, data.fingerprint, steps, data.cameras, size, extractor.weights, extractor.bf16]
+    key = [
+        VERSION,
+        data.fingerprint,
+        steps,
+        data.cameras,
+        size,
+        extractor.weights_hash,
+        extractor.bf16,
+    ]
     views: list[np.ndarray] = []
     # Clean and randomized views are separate entries, so that policies share the clean one.
     for count in dict.fromkeys([0, random_views]):

@@ -31,7 +31,7 @@ class FeatureExtractor(nn.Module):
         super().__init__()
         backbone = load_backbone(name)
         self.name = backbone.name
-        self.weights = weights_hash(backbone.vit)
+        self.weights_hash = weights_hash(backbone.vit)
         self.encoder = Encoder(backbone.vit, (0, 1)).to(device)
         self.input_range = check_range(input_range)
         self.bf16 = has_bf16(device) if precision == "auto" else precision == "bf16"

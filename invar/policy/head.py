@@ -66,7 +66,7 @@ class CrossAttentionPooling(nn.Module):
         self.dropout = nn.Dropout(dropout)
         self.out_features = cameras * config.queries * (VALUE_DIM + 2)
 
-    def fit_scales(self, patches: Tensor) -> None:
+    def fit_statistics(self, patches: Tensor) -> None:
         tokens = _center_tokens(patches)
         self.spread = tokens.std().clamp(min=1e-6)
         self.usual[:] = tokens.mean(dim=0) / self.spread
@@ -156,7 +156,9 @@ class PolicyHead(nn.Module):
             nn.init.normal_(self.outlet.bias, std=MODE_INIT_STD)
 
     @torch.no_grad()
-    def fit_scales(self, patches: Tensor | None, proprioception: Tensor, chunks: Tensor) -> None:
+    def fit_statistics(
+        self, patches: Tensor | None, proprioception: Tensor, chunks: Tensor
+    ) -> None:
         """Fit the normalization and the linear baseline. `patches` may be only a sample."""
         self.pose_mean[:] = proprioception.mean(0)
         self.pose_spread[:] = _floored_std(proprioception)
@@ -168,7 +170,7 @@ class PolicyHead(nn.Module):
         self.guess[:] = torch.linalg.solve(covariance, inputs.T @ (targets - targets.mean(0)))
         self.guess_error[:] = _floored_std((chunks - self._baseline(inputs.float())).flatten(0, 1))
         if self.attention and patches is not None:
-            self.attention.fit_scales(patches)
+            self.attention.fit_statistics(patches)
 
     def forward(self, patches: Tensor | None, proprioception: Tensor) -> Tensor:
         """The likeliest mode's chunk (B, chunk, A), from (B, cameras, h, w, dim) and (B, P)."""

@@ -143,6 +143,6 @@ def open_policy(
             extractor = FeatureExtractor(name, device, precision, input_range)
         except InvarError as error:
             raise InvarError(f"{need} {error} {fix}") from None
-        if extractor.weights != expected["weights"]:
-            raise InvarError(f"{need} {extractor.name} has weights {extractor.weights}. {fix}")
+        if extractor.weights_hash != expected["weights"]:
+            raise InvarError(f"{need} {extractor.name} has weights {extractor.weights_hash}. {fix}")
     return Policy(metadata, head.to(device), extractor)

@@ -9,7 +9,7 @@ from invar._utils.files import Format
 from invar._utils.folders import OutputFolder
 from invar._utils.progress import track
 from invar._utils.results import RESULT
-from invar.config import essentials
+from invar.config import resume_settings
 from invar.encoder.loading import choose_device
 from invar.errors import InvarError
 from invar.metrics import intervals
@@ -49,7 +49,9 @@ def rollout(
     specs = _episode_specs(robot_task, config)
     factors = CONDITIONS[config.condition]
     shift = ShiftConfig(factors, config.split, PhotoFolders.of(config) if factors else NO_PHOTOS)
-    inputs = essentials(config) | shift.photos.hashes() | {"policy": metadata["chosen"]["weights"]}
+    inputs = (
+        resume_settings(config) | shift.photos.hashes() | {"policy": metadata["chosen"]["weights"]}
+    )
     empty: RolloutResult = {"inputs": inputs, **robot_task, "episodes": [], "unfinished": True}
     output = OutputFolder(out, RESULT, FORMAT, "rollout")
     with output.claim(empty) as result:
@@ -110,13 +112,13 @@ def mean_scores(scores: list[EpisodeScore]) -> RolloutScores:
         )
         means["coverage"] = coverage.value
         bounds["coverage"] = coverage.interval
-    means["intervals"] = bounds | {"success": intervals.wilson(successes, len(scores))}
+    means["intervals"] = bounds | {"success": intervals.wilson_interval(successes, len(scores))}
     return means
 
 
 def bootstrap_episodes(values: Sequence[float] | np.ndarray, seed: int = 0) -> intervals.Bootstrap:
     """The mean of one value for each episode, resampled over the episodes."""
-    return intervals.mean(values, list(map(str, range(len(values)))), seed)
+    return intervals.bootstrap_mean(values, list(map(str, range(len(values)))), seed)
 
 
 def video_file(folder: Path, episode: int) -> Path:

@@ -14,7 +14,7 @@ from invar._utils.files import atomic, remove, sha256, write_text
 from invar._utils.folders import OutputFolder
 from invar._utils.processes import reuse_freed_memory
 from invar._utils.progress import console, track
-from invar.config import essentials
+from invar.config import resume_settings
 from invar.encoder.loading import choose_device
 from invar.errors import InvarError
 from invar.metrics.learning import epochs_to_reach
@@ -92,11 +92,11 @@ def _describe_policy(
         queries=config.queries,
         modes=config.modes,
     )
-    inputs = essentials(replace(config, cameras=data.cameras))
+    inputs = resume_settings(replace(config, cameras=data.cameras))
     inputs |= PhotoFolders.of(config).hashes() if config.draws else {}
-    inputs |= {"data": data.fingerprint, "encoder": extractor.weights if extractor else None}
+    inputs |= {"data": data.fingerprint, "encoder": extractor.weights_hash if extractor else None}
     return PolicyMetadata(
-        encoder={"name": extractor.name, "weights": extractor.weights} if extractor else None,
+        encoder={"name": extractor.name, "weights": extractor.weights_hash} if extractor else None,
         cameras=list(data.cameras),
         frame_size=[height, width],
         execute=config.execute,

@@ -9,7 +9,7 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 
-from invar.data.shards.sample import CorruptDataError, centre_square
+from invar.data.shards.sample import CorruptDataError, center_square
 from invar.errors import InvarError
 from invar.pretrain.loader.parts import RealFrames
 
@@ -33,7 +33,7 @@ def load_photos(photos: RealFrames) -> Tensor:
     """Load at most `MAX_PHOTOS`, evenly spaced by name, as (N, SIDE, SIDE, 3) uint8."""
     indices = np.unique(np.linspace(0, photos.count - 1, MAX_PHOTOS).round().astype(int))
     try:
-        squares = [centre_square(photos.read(index).clean(), SIDE) for index in indices]
+        squares = [center_square(photos.read(index).clean(), SIDE) for index in indices]
     except CorruptDataError as error:
         raise InvarError(f"In {photos.location}, {error.reason}. Replace or remove it.") from None
     return torch.from_numpy(np.stack(squares))

@@ -4,7 +4,17 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from invar.config import Count, Names, NonNegative, Pixels, Positive, Share, Text, Whole, settings
+from invar.config import (
+    Count,
+    Names,
+    NonNegative,
+    NonNegativeInt,
+    Pixels,
+    Positive,
+    Share,
+    Text,
+    settings,
+)
 from invar.errors import InvarError
 from invar.pretrain.loader.config import AnchorConfig, DataConfig
 from invar.pretrain.losses import LossConfig
@@ -153,10 +163,10 @@ class ValidationConfig:
 
     every: Count = 1000
     """The number of steps between validations. The last step is validated too."""
-    pairs: Annotated[Whole, Field(le=16_384)] | None = None
+    pairs: Annotated[NonNegativeInt, Field(le=16_384)] | None = None
     """The number of pairs from the val split, which are held in memory. By default 1,024 on CUDA
     and 48 on a CPU. 0 turns validation off."""
-    probe_pairs: Annotated[Whole, Field(le=16_384)] | None = None
+    probe_pairs: Annotated[NonNegativeInt, Field(le=16_384)] | None = None
     """The number of pairs from the train split that the action probes are fitted on. By default
     4,096 on CUDA and 96 on a CPU."""
     twins: Names = ()
@@ -186,7 +196,7 @@ class PretrainConfig:
     """The number of optimizer steps."""
     batch_size: Annotated[Count, Field(le=65_536)]
     """The number of pairs in each step, over all ranks and micro-batches together."""
-    seed: Whole = 0
+    seed: NonNegativeInt = 0
     """Decides the order of the data, the crops, and the first weights of heads and adapters."""
     views: ViewsConfig
     """The crops that the teacher and the student see."""
@@ -213,7 +223,7 @@ class PretrainConfig:
     weights, the EMA and the loss are always fp32."""
     compile: bool | None = None
     """Whether to use torch.compile. By default, on CUDA only."""
-    workers: Annotated[Whole, Field(le=128)] | None = None
+    workers: Annotated[NonNegativeInt, Field(le=128)] | None = None
     """The number of loading processes for each rank. By default 0 on a CPU and up to 12 on CUDA."""
     log_every: Count = 10
     """The number of steps between lines of metrics.jsonl."""

@@ -1,16 +1,15 @@
 """Exporting one of a run's checkpoints as an encoder's folder."""
 
 from pathlib import Path
-from typing import Any
 
 from torch import nn
 
 from invar._utils.progress import console
 from invar.config import dump
 from invar.encoder.loading import load_backbone
-from invar.encoder.lora import merged_vit_state
+from invar.encoder.lora import merge_lora_state
 from invar.encoder.saving import save_encoder
-from invar.encoder.vit import Backbone, build_vit, weights_hash
+from invar.encoder.vit import Backbone, TrainingRecord, build_vit, weights_hash
 from invar.errors import InvarError
 from invar.pretrain.run import Run
 
@@ -26,7 +25,7 @@ def export(folder: Path, out: Path, checkpoint: str = "best", strength: float = 
     note = f" The run is unfinished, at step {reached}." if reached < run.config.steps else ""
     console.print(f"Exporting step {step} of {run.config.steps}.{note}")
     network = run.config.exported_network
-    weights = merged_vit_state(run.checkpoints.load(step, network)[network])
+    weights = merge_lora_state(run.checkpoints.load(step, network)[network])
     if strength != 1:
         initial = load_initial_vit(run).state_dict()
         weights = {name: initial[name].lerp(weights[name], strength) for name in initial}
@@ -47,14 +46,14 @@ def load_initial_vit(run: Run) -> nn.Module:
     return vit
 
 
-def training_record(run: Run, step: int, strength: float) -> dict[str, Any]:
+def training_record(run: Run, step: int, strength: float) -> TrainingRecord:
     """What an encoder's config.json says about how it was trained."""
     inherited = (run.backbone.get("training") or {}).get("real_episodes", [])
     return {
         "real_episodes": sorted({*inherited, *run.corpus.get("real_episodes", [])}),
         "backbone": run.backbone["name"],
         "backbone_weights": run.backbone["weights"],
-        "corpus": run.corpus,
+        "corpus": dict(run.corpus),
         "steps": step,
         "strength": strength,
         "network": run.config.exported_network,

@@ -27,11 +27,9 @@ from invar.pretrain.loader.sources import TrainingData, open_data
 from invar.pretrain.logger import LogRecord, MetricsLogger, check_trackers, read_metrics
 from invar.pretrain.loop import Observers, TrainingLoop
 from invar.pretrain.monitor import TrainingMonitor
-from invar.pretrain.run import LOCK_PATIENCE_S, RUN, Run, run_folder
+from invar.pretrain.run import RUN, Run, run_folder
 from invar.pretrain.throughput import flops_per_pair
 from invar.pretrain.views import MultiCrop
-
-__all__ = ["LOCK_PATIENCE_S", "pretrain"]
 
 
 def pretrain(config: PretrainConfig, data: Sequence[str | Path], out: Path) -> None:

@@ -7,15 +7,15 @@ import torch
 from torch import Tensor
 
 from invar._utils.progress import console
-from invar.data.shards.sample import centre_square
+from invar.data.shards.sample import center_square
 from invar.encoder import Encoder
 from invar.encoder.acceleration import autocast
-from invar.encoder.lora import merged_vit_state
+from invar.encoder.lora import merge_lora_state
 from invar.encoder.vit import Backbone, Features
 from invar.eval.models import EvalModel
 from invar.eval.transfer.config import QUICK_TRANSFER
-from invar.eval.transfer.evaluate import HEADLINE_FIGURES, measure, twin_warnings
-from invar.eval.transfer.views import load_views
+from invar.eval.transfer.evaluate import HEADLINE_METRICS, measure, twin_warnings
+from invar.eval.transfer.views import load_twin_views
 from invar.pretrain import diagnostics
 from invar.pretrain.checkpoints import State
 from invar.pretrain.distributed.engine import Engine
@@ -35,14 +35,14 @@ class TrainingMonitor:
         self.encoder = Encoder(copy.deepcopy(backbone.vit)).to(engine.device)
         patch_size = self.encoder.patch_size
         frames, _ = SampleStream(data.corpora, seed=0).first(
-            HEALTH_FRAMES, lambda s: centre_square(s.clean(), HEALTH_PATCHES_PER_SIDE * patch_size)
+            HEALTH_FRAMES, lambda s: center_square(s.clean(), HEALTH_PATCHES_PER_SIDE * patch_size)
         )
         self.frames = torch.from_numpy(np.array(frames)).to(engine.device)
         self.backbone_features = self._features()
 
         self.validator = Validator(data, engine.config.validation, patch_size, engine.device)
         trained_on = backbone.real_episodes.union(data.real_episodes)
-        self.twin_views = load_views(data.twins, QUICK_TRANSFER, patch_size, trained_on)
+        self.twin_views = load_twin_views(data.twins, QUICK_TRANSFER, patch_size, trained_on)
         for warning in twin_warnings(self.twin_views):
             console.print(f"Warning: {warning}")
         self.backbone_scores = self._validate()
@@ -62,14 +62,14 @@ class TrainingMonitor:
         self, step: int, weights: State, validate: bool
     ) -> tuple[dict[str, float], float | None]:
         """Returns the metrics to log, and any score that ranks the checkpoint (more is better)."""
-        self.encoder.vit.load_state_dict(merged_vit_state(weights["student"]))
+        self.encoder.vit.load_state_dict(merge_lora_state(weights["student"]))
         metrics = diagnostics.feature_health(self._features(), self.backbone_features)
         diagnostics.check_finite(metrics, step, self.engine.bf16)
         name = self.main_metric
         if not (validate and name):
             return metrics, None
         exported = weights[self.engine.config.exported_network]
-        self.encoder.vit.load_state_dict(merged_vit_state(exported))
+        self.encoder.vit.load_state_dict(merge_lora_state(exported))
         scores = self._validate()
         metrics |= {f"val/{key}": value for key, value in scores.items()}
         metrics |= {f"val_backbone/{key}": value for key, value in self.backbone_scores.items()}
@@ -87,7 +87,7 @@ class TrainingMonitor:
         if self.twin_views:
             model = EvalModel("student", "", self.encoder)
             pooled = measure(model, self.twin_views, QUICK_TRANSFER.seeds, cached=False).pooled
-            values = {name: float(pooled[name][0]) for name in HEADLINE_FIGURES}
+            values = {name: float(pooled[name][0]) for name in HEADLINE_METRICS}
             scores |= {name: value for name, value in values.items() if np.isfinite(value)}
         return scores
 

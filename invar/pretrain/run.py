@@ -12,7 +12,7 @@ import yaml
 
 from invar._utils.files import Format, write_text
 from invar._utils.folders import OutputFolder
-from invar.config import dump, essentials, parse
+from invar.config import dump, parse, resume_settings
 from invar.encoder.vit import Backbone, weights_hash
 from invar.errors import InvarError
 from invar.pretrain.checkpoints import Checkpoints
@@ -111,7 +111,7 @@ class Run:
 
 def identity(config: PretrainConfig, corpus: Mapping[str, Any]) -> dict[str, Any]:
     """What decides a run's result. Files count by their content, so that they may move."""
-    fields = essentials(config)
+    fields = resume_settings(config)
     fields["validation"]["twins"] = corpus.get("twins", [])
     if config.anchor:
         fields["anchor"]["frames"] = None

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from invar._utils.progress import console
 from invar.data.shards import CorruptDataError, Sample
-from invar.data.shards.sample import centre_square
+from invar.data.shards.sample import center_square
 from invar.metrics.matching import Encode, frame_side, match_across_windows
 from invar.metrics.regression import probe_r2
 from invar.pretrain.config import ValidationConfig
@@ -100,17 +100,17 @@ class Validator:
     def _decode(self, sample: Sample, is_val: bool = False) -> ValidationPair:
         randomized = foreground = None
         if is_val:
-            randomized = centre_square(sample.randomized(), self.side)
+            randomized = center_square(sample.randomized(), self.side)
             foreground = np.ones((self.side, self.side), bool)  # With no mask, every patch counts.
             with suppress(KeyError, TypeError, ValueError):  # another simulator's kind of mask
                 if sample.has_mask:
-                    foreground = centre_square(sample.foreground(), self.side) > 127
+                    foreground = center_square(sample.foreground(), self.side) > 127
         record: dict[str, Any] = {}
         with suppress(CorruptDataError):
             record = sample.record
         robot = str(record.get("robot", "robot"))
         episode = str(record.get("episode", sample.key))
-        clean = centre_square(sample.clean(), self.side)
+        clean = center_square(sample.clean(), self.side)
         return ValidationPair(clean, randomized, foreground, robot, episode, _action(record))
 
 

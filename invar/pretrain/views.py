@@ -14,7 +14,7 @@ from einops import rearrange
 from torch import Tensor
 from torch.nn import functional
 
-from invar.encoder.vit import normalise
+from invar.encoder.vit import normalize
 from invar.pretrain.compositing import Compositor
 from invar.pretrain.config import UNIFORMS_PER_COMPOSITE, UNIFORMS_PER_CROP, ViewsConfig
 from invar.pretrain.loader.batches import Batch
@@ -55,7 +55,7 @@ class MultiCrop:
         randomized = rearrange(batch.student, "b h w c -> b c h w").float()
         teacher_boxes = _random_boxes(teacher_uniforms, config.teacher.scale, mirror)
         teacher = _crop(clean, teacher_boxes, config.teacher.size) / 255
-        views = Views(normalise(teacher), [], [])
+        views = Views(normalize(teacher), [], [])
         for crops, uniforms in zip(config.student, student_uniforms, strict=True):
             windows = None
             if crops.aligned:
@@ -72,7 +72,7 @@ class MultiCrop:
                     )
                 ]
                 pixels = torch.stack(composites)
-            views.student.append(normalise(pixels))
+            views.student.append(normalize(pixels))
             views.windows.append(windows)
         return views
 

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 from invar._utils.results import Result
 from invar.report import metric_labels
 from invar.report.metric_labels import PERCENT, MetricLabel
-from invar.report.summaries import SAMPLED, Row, Summary
+from invar.report.summaries import SAMPLE_COUNTS, Row, Summary
 
 if TYPE_CHECKING:
     from invar.workflows.ablation.table import StudyResult
 
-LABELS = metric_labels.REAL_TRANSFER | metric_labels.TRANSFER | metric_labels.RETENTION
+LABELS = metric_labels.REAL_TRANSFER | metric_labels.SEGMENTATION | metric_labels.RETENTION
 HIDDEN_METRICS = ("davis_j", "davis_f", "gripper_error_blind")  # They are only in result.json.
 TRIAL_COLUMNS = ["Steps", "Passes", "Errors removed", "Matching against its base"]
 
@@ -25,11 +25,11 @@ def summary(result: "StudyResult") -> Summary:
         if metric not in HIDDEN_METRICS:
             label = LABELS[metric]
             labels[name] = label._replace(title=", ".join([label.title, *dataset]))
-    cells = [label.unit.write(backbone, name) for name, label in labels.items()]
+    cells = [label.unit.format(backbone, name) for name, label in labels.items()]
     rows = [Row("backbone", [""] * len(TRIAL_COLUMNS) + cells)]
     rows += [_row(trial, labels) for trial in result["variants"]]
     samples = " ".join(
-        f"{name.capitalize()}: {SAMPLED[name.split('/')[0]].format(**counts)}."
+        f"{name.capitalize()}: {SAMPLE_COUNTS[name.split('/')[0]].format(**counts)}."
         for name, counts in result["samples"].items()
     )
     note = (
@@ -45,9 +45,9 @@ def _row(trial: Result, labels: dict[str, MetricLabel]) -> Row:
     cells = [
         str(trial["steps"]),
         f"{trial['passes']:.1f}",
-        PERCENT.write(trial, "errors_removed"),
-        f"{trial['base']} {PERCENT.signed.write(from_base, 'accuracy')}" if from_base else "",
-        *(label.unit.signed.write(trial["change"], name) for name, label in labels.items()),
+        PERCENT.format(trial, "errors_removed"),
+        f"{trial['base']} {PERCENT.signed.format(from_base, 'accuracy')}" if from_base else "",
+        *(label.unit.signed.format(trial["change"], name) for name, label in labels.items()),
     ]
     return Row(trial["title"], cells)
 

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 INK = "#5b6472"
 ACCENT = "#0b7a75"
-BEFORE = "#a6aebb"
+BACKBONE_COLOR = "#a6aebb"
 WARM = "#d9772b"
 STYLE: Any = {
     **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.color", "ytick.color"), INK),
@@ -102,7 +102,7 @@ def replay(result: ReplayResult) -> Charts:
 
     motion, grid = _grid(len(joints), 1, (9.2, 1.15))
     lines = [
-        ("command", trace["command"], BEFORE, "--"),
+        ("command", trace["command"], BACKBONE_COLOR, "--"),
         ("real", trace["real"], ACCENT, "-"),
         ("simulated", trace["simulated"], WARM, "-"),
     ]
@@ -130,7 +130,14 @@ def _beside_backbone(
     figure, grid = _grid(rows, min(len(labels), MAX_COLUMNS), (2.9, 1.2))
     scores = result["backbone"], result
     for axes, (metric, label) in zip(grid.flat, labels.items(), strict=False):
-        _bars(axes, ["Backbone", "Encoder"], scores, metric, label.unit.scale, [BEFORE, ACCENT])
+        _bars(
+            axes,
+            ["Backbone", "Encoder"],
+            scores,
+            metric,
+            label.unit.scale,
+            [BACKBONE_COLOR, ACCENT],
+        )
         axes.set_title(f"{label.title} ({label.unit.suffix.strip()})")
     for axes in grid.flat[len(labels) :]:
         axes.remove()

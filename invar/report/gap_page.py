@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from PIL import Image
 
-from invar.report import charts, figures, summaries, verdict
+from invar.report import charts, data_uris, summaries, verdict
 from invar.report.template import write_page
 from invar.report.transfer_page import transfer_section
 
@@ -31,7 +31,7 @@ def write_gap_page(
     sections = {}
 
     def add(name: str, tables: list[summaries.Summary], drawn: charts.Charts) -> None:
-        sections[name] = _Section(tables, [figures.chart(figure) for figure in drawn.values()])
+        sections[name] = _Section(tables, [data_uris.chart(figure) for figure in drawn.values()])
 
     with charts.styled():
         if ood := result.get("ood"):
@@ -48,7 +48,7 @@ def write_gap_page(
         result=result,
         sections=sections,
         sheets={
-            camera: {name: figures.photo(sheet) for name, sheet in kinds.items()}
+            camera: {name: data_uris.photo(sheet) for name, sheet in kinds.items()}
             for camera, kinds in sheets.items()
         },
         margins=verdict,

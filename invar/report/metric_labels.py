@@ -24,7 +24,7 @@ class Unit(NamedTuple):
     def interval(self, bounds: Sequence[float] | None) -> str:
         return " to ".join(map(self.number, bounds)) if bounds else "no interval"
 
-    def write(self, metrics: MetricValues, name: str) -> str:
+    def format(self, metrics: MetricValues, name: str) -> str:
         """Format one metric with its interval, as in "12.5% (10.1 to 14.9)"."""
         text = self.quantity(metrics.get(name))
         bounds = metrics["intervals"].get(name)
@@ -97,7 +97,7 @@ OOD = _labels(
     ),
 )
 
-TRANSFER = _labels(
+SEGMENTATION = _labels(
     accuracy=PATCH_MATCHING["accuracy"],
     probe_iou=("Probe IoU", PERCENT, "A probe fitted on clean views is scored on randomized ones."),
 )

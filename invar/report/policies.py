@@ -30,7 +30,7 @@ def checkpoints(training: "TrainingSummary") -> Summary:
 
 def rollout(result: "RolloutResult") -> Summary:
     shown = [(name, *label) for name, label in METRICS.items() if name in result]
-    rows = [Row(title, [unit.write(dict(result), name)]) for name, title, unit in shown]
+    rows = [Row(title, [unit.format(dict(result), name)]) for name, title, unit in shown]
     note = f"{len(result['episodes'])} episodes, with 95% intervals."
     return Summary(result["task"], [result["inputs"]["condition"]], rows, note)
 
@@ -45,7 +45,7 @@ def benchmark(result: "BenchmarkResult") -> list[Summary]:
                 continue
             rows = []
             for policy, scores in by_policy.items():
-                cells = [unit.write(scores["conditions"][c], name) for c in conditions]
+                cells = [unit.format(scores["conditions"][c], name) for c in conditions]
                 rows.append(Row(policy, [*cells, _epochs_by_seed(scores)]))
             kind = "Wilson intervals" if name == "success" else "intervals"
             note = (
@@ -73,10 +73,10 @@ def _means(result: "BenchmarkResult") -> Summary:
     for policy, rates in result["success"].items():
         scores = rates | {"intervals": result["intervals"][policy]}
         lost = result["lost"].get(policy)
-        cells = [RATE.write(scores, condition) for condition in conditions]
-        rows.append(Row(policy, [*cells, RATE.signed.write(lost, "all") if lost else ""]))
+        cells = [RATE.format(scores, condition) for condition in conditions]
+        rows.append(Row(policy, [*cells, RATE.signed.format(lost, "all") if lost else ""]))
     for baseline, lead in result["invar_minus"].items():
-        cells = [RATE.signed.write(lead, condition) for condition in conditions]
+        cells = [RATE.signed.format(lead, condition) for condition in conditions]
         rows.append(Row(f"invar minus {baseline}", [*cells, ""]))
     note = (
         f"Over {', '.join(result['tasks_in_means']) or 'no task'}. Brackets hold 95% intervals "

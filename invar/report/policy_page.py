@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from PIL import Image, ImageDraw, ImageFont
 
 from invar.data.real import video
-from invar.report import charts, figures, policies
+from invar.report import charts, data_uris, policies
 from invar.report.template import write_page
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ class EpisodeVideos(NamedTuple):
 def write_policy_page(path: Path, result: "BenchmarkResult", episodes: list[EpisodeVideos]) -> None:
     videos = [(e, _side_by_side(e, path.parent / "videos").name) for e in episodes]
     with charts.styled():
-        curves = {t: figures.chart(_learning_curves(t, s)) for t, s in result["tasks"].items()}
+        curves = {t: data_uris.chart(_learning_curves(t, s)) for t, s in result["tasks"].items()}
     tables = policies.benchmark(result)
     write_page(path, "policies.html", result=result, tables=tables, curves=curves, videos=videos)
 
@@ -47,7 +47,7 @@ def _learning_curves(task: str, by_policy: dict[str, "PolicyScores"]) -> Figure:
             rows = seed["checkpoints"]
             metric = next(name for name in policies.VAL_TITLES if name in rows[0])
             points = [[row[name] for row in rows] for name in ("epoch", metric)]
-            color = COLORS.get(policy, charts.BEFORE)
+            color = COLORS.get(policy, charts.BACKBONE_COLOR)
             axes.plot(*points, ".-", color=color, label=None if index else policy, clip_on=False)
     axes.set(title=task, xlabel="epoch", ylabel=policies.VAL_TITLES[metric], xlim=0)
     axes.set_ylim(0, None if metric == "val/loss" else 1)
@@ -62,7 +62,7 @@ def _side_by_side(episode: EpisodeVideos, folder: Path) -> Path:
     path = folder / f"{stem}{hashlib.sha256(str(sizes).encode()).hexdigest()[:6]}.mp4"
     if not path.exists():
         outdated = list(folder.glob(f"{stem}*.mp4"))
-        indexes = [video.index(source) for source, _ in episode.by_policy.values()]
+        indexes = [video.index_video(source) for source, _ in episode.by_policy.values()]
         fps = indexes[0].fps
         length = max(index.count for index in indexes) + round(fps)  # a second to read the outcome
         columns = [_column(policy, *run, length) for policy, run in episode.by_policy.items()]
@@ -81,7 +81,7 @@ def _pad(tile: np.ndarray, height: int) -> np.ndarray:
 
 def _column(policy: str, source: Path, success: bool, length: int) -> Iterator[np.ndarray]:
     """A policy's cameras stacked under its name. The last frame is held, and shows the outcome."""
-    last = video.index(source).count - 1
+    last = video.index_video(source).count - 1
     font = ImageFont.load_default(14)
     outcome = f"{policy}: {'done' if success else 'failed'}"
     numbers = np.minimum(np.arange(length), last).tolist()

@@ -12,17 +12,17 @@ if TYPE_CHECKING:
     from invar.eval.ood import OodResult
     from invar.eval.patch_matching import PatchMatchingResult
     from invar.eval.retention import RetentionResult
-    from invar.eval.sysid.camera import CameraCalibrationResult
     from invar.eval.sysid.dynamics.calibrate import FittedValue, ServoFitResult
     from invar.eval.sysid.dynamics.replay import ReplayResult, ReplayScores
     from invar.eval.transfer.evaluate import PooledTransferScores, TransferResult
+    from invar.sim.render.camera_model import CameraCalibrationResult
 
 INTERVALS = "Brackets hold 95% bootstrap intervals."
 UNSEEN_BIAS = (
     "A bias that a joint's command and its reading share, such as a wrong zero, is invisible to "
     "replay. Measure the real arm in a known pose to rule one out."
 )
-SAMPLED = {
+SAMPLE_COUNTS = {
     "transfer": "{pairs} pairs (episodes: {episodes})",
     "twins": "{frames} real frames (cameras: {cameras})",
     "classes": "{scored} pictures of {classes} classes, fitted on {train}",
@@ -53,7 +53,7 @@ class Summary(NamedTuple):
 def _rows(labels: dict[str, MetricLabel], *columns: MetricValues) -> list[Row]:
     """A row for each metric that the last column has."""
     return [
-        Row(label.title, [label.unit.write(column, name) for column in columns], label.meaning)
+        Row(label.title, [label.unit.format(column, name) for column in columns], label.meaning)
         for name, label in labels.items()
         if name in columns[-1]
     ]
@@ -61,7 +61,7 @@ def _rows(labels: dict[str, MetricLabel], *columns: MetricValues) -> list[Row]:
 
 def patch_matching(result: PatchMatchingResult) -> list[Summary]:
     rows = _rows(metric_labels.PATCH_MATCHING, result["backbone"], result)
-    rows.append(Row("Errors removed", ["", PERCENT.write(result, "errors_removed")]))
+    rows.append(Row("Errors removed", ["", PERCENT.format(result, "errors_removed")]))
     note = (
         f"{result['pairs']} {result['split']} pairs from {result['episodes']} episodes were "
         f"scored. {INTERVALS}\n{verdict.patch_matching(result)}"
@@ -87,7 +87,7 @@ def transfer(result: TransferResult) -> list[Summary]:
     rows = []
     for camera, count in frames.items():
         scores = [model["cameras"][camera] for model in models.values()]
-        errors = [PLAIN.write(metrics, "relative_error") for metrics in scores]
+        errors = [PLAIN.format(metrics, "relative_error") for metrics in scores]
         keypoints = " to ".join(PERCENT.quantity(metrics["keypoint"]) for metrics in scores[-2:])
         rows.append(Row(f"{camera} ({count} frames)", [*errors, keypoints]))
     columns = [*models, "Keypoint, backbone to encoder"]
@@ -116,10 +116,10 @@ def retention(result: RetentionResult) -> list[Summary]:
     rows = []
     for name, (title, unit, meaning) in metric_labels.RETENTION.items():
         if name in result:
-            cells = [unit.write(result["backbone"], name), unit.write(result, name)]
-            rows.append(Row(title, [*cells, unit.signed.write(result["change"], name)], meaning))
+            cells = [unit.format(result["backbone"], name), unit.format(result, name)]
+            rows.append(Row(title, [*cells, unit.signed.format(result["change"], name)], meaning))
     sentences = [
-        f"The {probe} probe scored {SAMPLED[probe].format(**counts)}."
+        f"The {probe} probe scored {SAMPLE_COUNTS[probe].format(**counts)}."
         for probe, counts in result["samples"].items()
     ]
     return [Summary("", ["Backbone", "Encoder", "Change"], rows, " ".join([*sentences, INTERVALS]))]
@@ -160,8 +160,8 @@ def _replay_tables(
     for name, joint in result["joints"].items():
         is_hinge = joint["unit"] == "rad"
         lever = Unit(1000 * math.pi / 180, 1).quantity(joint["lever"]) if is_hinge else ""
-        offset = (DEGREES if is_hinge else MM).signed.write(joint, "offset")
-        rows.append(Row(name, [PERCENT.write(joint, "share"), offset, lever]))
+        offset = (DEGREES if is_hinge else MM).signed.format(joint, "offset")
+        rows.append(Row(name, [PERCENT.format(joint, "share"), offset, lever]))
     columns = ["Share of the error", "Real minus simulated", "Lever, mm/°"]
     return [
         Summary("", list(models), _rows(metric_labels.REPLAY, *models.values()), note),

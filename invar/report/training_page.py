@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from invar.data.shards import Corpus, Sample
-from invar.data.shards.inspect import mask_picture
-from invar.report import figures, metric_labels
+from invar.data.shards.inspect import draw_mask
+from invar.report import data_uris, metric_labels
 from invar.report.template import write_page
 
 if TYPE_CHECKING:
@@ -55,21 +55,21 @@ def write_training_page(path: Path, report: TrainingReport) -> None:
         percent=metric_labels.PERCENT,
         galleries=galleries,
         pca=[_pca_row(example) for example in report.examples],
-        curves=figures.loss_curves(report.log),
+        curves=data_uris.loss_curves(report.log),
     )
 
 
 def _gallery_column(sample: Sample) -> dict[str, str]:
     return {
-        "clean": figures.photo(sample.clean()),
-        "randomized": figures.photo(sample.randomized()),
-        "mask": figures.photo(mask_picture(sample)),
+        "clean": data_uris.photo(sample.clean()),
+        "randomized": data_uris.photo(sample.randomized()),
+        "mask": data_uris.photo(draw_mask(sample)),
     }
 
 
 def _pca_row(example: PcaExample) -> dict[str, list[str]]:
     return {
-        "frames": [figures.photo(view) for view in example.frames],
-        "backbone": [figures.patch_map(view) for view in example.backbone],
-        "invar": [figures.patch_map(view) for view in example.encoder],
+        "frames": [data_uris.photo(view) for view in example.frames],
+        "backbone": [data_uris.patch_map(view) for view in example.backbone],
+        "invar": [data_uris.patch_map(view) for view in example.encoder],
     }

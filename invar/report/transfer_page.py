@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from invar.report import figures, panels, summaries
+from invar.report import data_uris, panels, summaries
 from invar.report.template import write_page
 
 if TYPE_CHECKING:
@@ -39,9 +39,12 @@ def transfer_section(evaluation: TransferEvaluation) -> TransferSection:
 
 def _pictures(example: TransferExample) -> dict[str, str]:
     marked = panels.keypoints(example.real, example.true_keypoints, example.predicted_keypoints)
-    pictures = {"Real frame": figures.photo(marked), "Its render": figures.photo(example.render)}
+    pictures = {
+        "Real frame": data_uris.photo(marked),
+        "Its render": data_uris.photo(example.render),
+    }
     for model, pca in (("Backbone", example.backbone_pca), ("Encoder", example.encoder_pca)):
         for domain, colors in zip(("real", "render"), pca, strict=True):
             enlarged = panels.patch_colors(example.real, colors)
-            pictures[f"{model}, {domain}"] = figures.photo(enlarged)
+            pictures[f"{model}, {domain}"] = data_uris.photo(enlarged)
     return pictures

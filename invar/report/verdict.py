@@ -143,7 +143,7 @@ def _transfer(transfer: TransferResult) -> GapFinding:
         for name, metrics in transfer["cameras"].items()
     }
     worst, status = min(statuses.items(), key=lambda item: WORST_FIRST.index(item[1]))
-    error = PLAIN.write(transfer["cameras"][worst], "relative_error")
+    error = PLAIN.format(transfer["cameras"][worst], "relative_error")
     advice = {
         "gap": " Try `invar adapt --twin`.",
         "inconclusive": " The interval spans the margin.",

@@ -139,7 +139,7 @@ def implausible(model: mujoco.MjModel, states: np.ndarray) -> Iterator[str]:
             start += 3 * (kind == Joint.mjJNT_FREE)
             if np.abs(np.linalg.norm(states[:, start : start + 4], axis=1) - 1).max() > 0.1:
                 yield (
-                    f"columns {start} to {start + 3} ({name}) are no unit quaternion. Check "
+                    f"columns {start} to {start + 3} ({name}) are not a unit quaternion. Check "
                     "that they hold w, x, y, z"
                 )
         elif model.jnt_limited[joint]:

@@ -22,11 +22,12 @@ from invar.eval.patch_matching import PatchMatchingResult, patch_matching
 from invar.eval.segmentation import SegmentationProbe
 from invar.eval.transfer.config import TransferConfig
 from invar.eval.transfer.evaluate import TransferResult, evaluate_transfer, twin_warnings
-from invar.eval.transfer.views import load_views
+from invar.eval.transfer.views import load_twin_views
 from invar.generate import RenderConfig, render_corpus
-from invar.pretrain import PretrainConfig, export, pretrain
-from invar.pretrain.launch import LOCK_PATIENCE_S
-from invar.pretrain.run import RUN
+from invar.pretrain.config import PretrainConfig
+from invar.pretrain.export import export
+from invar.pretrain.launch import pretrain
+from invar.pretrain.run import LOCK_PATIENCE_S, RUN
 from invar.report import verdict
 from invar.report.transfer_page import write_transfer_page
 from invar.sim.twin_scene import HashScene
@@ -66,7 +67,7 @@ FORMAT = Format[AdaptRecord]("adaptation", 1, ("recipe", "precision", "real_pair
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
+class AdaptRequest:
     """The flags of `invar adapt`. It needs `mjcf`, `twin` or both."""
 
     mjcf: Path | None = None
@@ -81,7 +82,7 @@ class Request:
     pretrain_overrides: Mapping[str, Any] = field(default_factory=dict)
 
 
-def adapt(request: Request, out: Path) -> TwinAdaptResult | RenderAdaptResult:
+def adapt(request: AdaptRequest, out: Path) -> TwinAdaptResult | RenderAdaptResult:
     """Render, fine-tune and score in `out`. Each stage resumes where it was left."""
     folder = OutputFolder(out, "adapt.json", FORMAT, "adaptation", patience_s=LOCK_PATIENCE_S)
     twin = Twin.open(request.twin) if request.twin else None
@@ -91,7 +92,7 @@ def adapt(request: Request, out: Path) -> TwinAdaptResult | RenderAdaptResult:
     scoring = TransferConfig(tools=request.tools)
     real_episodes = []
     if twin and record["real_pairs"]:
-        real_episodes = list(request.real_episodes) or twin.first_episodes()
+        real_episodes = list(request.real_episodes) or twin.first_half_episodes()
     folder.check_free()
     _check_inputs(training, out, twin, scoring, real_episodes)
 
@@ -128,7 +129,7 @@ def adapt(request: Request, out: Path) -> TwinAdaptResult | RenderAdaptResult:
     return result
 
 
-def _record(request: Request, folder: OutputFolder[AdaptRecord]) -> AdaptRecord:
+def _record(request: AdaptRequest, folder: OutputFolder[AdaptRecord]) -> AdaptRecord:
     """Choose the defaults for this machine, unless the folder already holds a choice."""
     if 0 < request.real_pairs < MIN_REAL_PAIRS:
         raise InvarError(f"--real-pairs must be 0, or {MIN_REAL_PAIRS} or more.")
@@ -147,7 +148,7 @@ def _record(request: Request, folder: OutputFolder[AdaptRecord]) -> AdaptRecord:
     }
 
 
-def _render_config(request: Request, twin: Twin | None, default_recipe: str) -> RenderConfig:
+def _render_config(request: AdaptRequest, twin: Twin | None, default_recipe: str) -> RenderConfig:
     overrides = dict(request.render_overrides)
     overrides["mjcf"] = str(request.mjcf)
     if twin and _is_scene_of(twin, request.mjcf):
@@ -173,7 +174,7 @@ def _is_scene_of(twin: Twin, mjcf: Path | None) -> bool:
     return given in (own, twin.metadata.get("inputs", {}).get("scene"))
 
 
-def _pretrain_config(request: Request, record: AdaptRecord) -> PretrainConfig:
+def _pretrain_config(request: AdaptRequest, record: AdaptRecord) -> PretrainConfig:
     overrides = dict(request.pretrain_overrides)
     if request.photos:
         overrides["views.compositing.photos"] = str(request.photos)
@@ -198,7 +199,7 @@ def _check_inputs(
     backbone = check_ready(training, out)
     if twin:
         trained_on = backbone.real_episodes | {twin.episode_hash(name) for name in real_episodes}
-        views = load_views([twin], scoring, patch_size(backbone.vit), trained_on)
+        views = load_twin_views([twin], scoring, patch_size(backbone.vit), trained_on)
         for warning in twin_warnings(views):
             console.print(f"Warning: {warning}")
 
@@ -244,7 +245,7 @@ def _report_on_renders(models: ModelPair, corpus: Corpus, out: Path) -> RenderAd
 
 
 def _probe_iou(probe: SegmentationProbe, model: EvalModel) -> float:
-    with track("Probing", probe.work) as advance:
+    with track("Probing", probe.progress_total) as advance:
         return float(probe.measure(model, advance)["probe_iou"][0])
 
 

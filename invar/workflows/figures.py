@@ -12,7 +12,7 @@ from invar._utils.results import Result, ResultFiles
 from invar.data.real.cameras import choose_camera, pair_cameras
 from invar.data.real.clips import Clip
 from invar.data.real.recording import Recording
-from invar.data.real.sampling import frames_of, labels, spans_of, thin
+from invar.data.real.sampling import bootstrap_spans, decode_spans, span_labels, subsample_spans
 from invar.data.real.video import video_writer
 from invar.errors import InvarError, suggest
 from invar.eval.models import ModelPair
@@ -61,10 +61,10 @@ def draw_figures(
     if sim:
         pairs = pair_cameras(real, sim, [camera] if camera else [])
         camera = choose_camera(real, None) if len(pairs) > 1 else next(iter(pairs))
-        sim_clips = sim.of(pairs[camera])
-    clip = _choose_episode(real, real.of(choose_camera(real, camera)), episode)
-    spans = thin(spans_of([clip]), frames or clip.count)
-    count = len(labels(spans))
+        sim_clips = sim.clips_of(pairs[camera])
+    clip = _choose_episode(real, real.clips_of(choose_camera(real, camera)), episode)
+    spans = subsample_spans(bootstrap_spans([clip]), frames or clip.count)
+    count = len(span_labels(spans))
     outputs = ResultFiles(json_file, folder)
     inputs = models.inputs | {
         "real": clip.digest(),
@@ -78,7 +78,7 @@ def draw_figures(
     spreads = []
     with ExitStack() as stack, track("Drawing", count) as advance:
         videos = {}
-        for number, frame in enumerate(frames_of(spans, viewer.shape)):
+        for number, frame in enumerate(decode_spans(spans, viewer.shape)):
             sheets, spread = viewer.draw(frame)
             for name, sheet in sheets.items():
                 if number == count // 2:
@@ -91,7 +91,10 @@ def draw_figures(
             spreads.append(spread)
             advance()
     before, after = (
-        to_estimates(AttentionMetrics, {"attention_spread": intervals.mean(column, labels(spans))})
+        to_estimates(
+            AttentionMetrics,
+            {"attention_spread": intervals.bootstrap_mean(column, span_labels(spans))},
+        )
         for column in np.transpose(spreads)
     )
     result: FiguresResult = {

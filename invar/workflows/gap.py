@@ -11,7 +11,7 @@ from invar._utils.files import Format
 from invar._utils.progress import console
 from invar._utils.results import ResultFiles
 from invar.data.real.recording import Recording
-from invar.data.real.sampling import fit
+from invar.data.real.sampling import resize_frame
 from invar.data.real.twin import Twin
 from invar.errors import InvarError
 from invar.eval.models import ModelPair
@@ -167,9 +167,9 @@ def _measure_appearance(inputs: AppearanceInputs) -> GapProbes:
 
 def _sheets(inputs: AppearanceInputs, camera: str) -> dict[str, Image.Image]:
     """Draw the features of a frame that the OOD probe holds out, so that it is in no plate."""
-    clips = inputs.real.of(camera)
+    clips = inputs.real.clips_of(camera)
     clip = clips[min(1, len(clips) - 1)]
-    sim_clips = inputs.sim.of(inputs.cameras[camera]) if inputs.sim else []
+    sim_clips = inputs.sim.clips_of(inputs.cameras[camera]) if inputs.sim else []
     viewer = Viewer(inputs.models, clip, sim_clips, inputs.size * 3 // 2)
     frame = next(clip.read([clip.count * 3 // 4]))
-    return viewer.draw(fit(frame, viewer.shape)).sheets
+    return viewer.draw(resize_frame(frame, viewer.shape)).sheets

@@ -16,8 +16,10 @@ from invar.eval.models import ModelPair, load_model_pair
 from invar.eval.patch_matching import PairFrames, PatchMatchingResult, patch_matching
 from invar.generate import RenderConfig, render_corpus
 from invar.metrics.matching import FRAME_SIZE
-from invar.metrics.pca import pca_colours
-from invar.pretrain import PretrainConfig, export, pretrain
+from invar.metrics.pca import pca_colors
+from invar.pretrain.config import PretrainConfig
+from invar.pretrain.export import export
+from invar.pretrain.launch import pretrain
 from invar.pretrain.loader.sources import open_photos
 from invar.pretrain.logger import read_metrics
 from invar.pretrain.run import RUN, Run
@@ -85,6 +87,6 @@ def pca_examples(models: ModelPair, corpus: Corpus, split: str, count: int) -> l
     frames = PairFrames.of(list(corpus.samples(split, count)), FRAME_SIZE)
     examples = []
     for views in torch.stack([frames.clean, frames.randomized], dim=1):
-        encoder, backbone = (pca_colours(model.encoder(views).patches).cpu() for model in models)
+        encoder, backbone = (pca_colors(model.encoder(views).patches).cpu() for model in models)
         examples.append(PcaExample(views.numpy(), backbone.numpy(), encoder.numpy()))
     return examples

@@ -10,10 +10,10 @@ from torch.nn import functional
 
 from invar.data.real import sampling
 from invar.data.real.clips import Clip
-from invar.data.real.sampling import frames_of, spans_of, thin
+from invar.data.real.sampling import bootstrap_spans, decode_spans, subsample_spans
 from invar.eval.models import EvalModel, ModelPair, batches
 from invar.metrics.matching import mutual_matches
-from invar.metrics.pca import Palette
+from invar.metrics.pca import PcaPalette
 from invar.report import panels
 
 SIZE = 336
@@ -38,12 +38,18 @@ class Viewer:
     ) -> None:
         self.models = models.backbone, models.encoder
         patch_size = models.encoder.encoder.patch_size
-        self.shape = sampling.working_shape(sampling.native_shape(real), size, patch_size)
-        self.sim = list(frames_of(thin(spans_of(sim), SIM_FRAMES), self.shape)) if sim else []
-        samples = list(frames_of(thin(spans_of([real]), BASIS_FRAMES), self.shape))
+        self.shape = sampling.working_frame_size(sampling.native_frame_size(real), size, patch_size)
+        self.sim = (
+            list(decode_spans(subsample_spans(bootstrap_spans(sim), SIM_FRAMES), self.shape))
+            if sim
+            else []
+        )
+        samples = list(
+            decode_spans(subsample_spans(bootstrap_spans([real]), BASIS_FRAMES), self.shape)
+        )
         samples += self.sim[:: SIM_FRAMES // BASIS_FRAMES]
         # One basis serves every frame, real and simulated, so that a colour keeps its meaning.
-        self.palettes = [Palette(_patches(model, samples)) for model in self.models]
+        self.palettes = [PcaPalette(_patches(model, samples)) for model in self.models]
         if self.sim:
             self.sim_patches = functional.normalize(_patches(models.backbone, self.sim), dim=-1)
 

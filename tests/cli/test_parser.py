@@ -14,7 +14,7 @@ from invar.eval.sysid.pose.config import PoseConfig
 from invar.eval.transfer.config import TransferConfig
 from invar.generate import RenderConfig
 from invar.policy.config import PolicyConfig
-from invar.pretrain import PretrainConfig
+from invar.pretrain.config import PretrainConfig
 from invar.workflows.ablation.config import read_study
 from invar.workflows.benchmark.config import read_benchmark
 from tests.cli.tools import commands, parsed

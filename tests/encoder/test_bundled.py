@@ -6,13 +6,14 @@ import torch
 from torch import nn
 
 import invar
+from benchmarks.bundle import bundle
 from invar import InvarError
 from invar.encoder import bundled
 from invar.encoder.loading import load_backbone
 from invar.encoder.saving import save_encoder
 from invar.eval.models import load_model_pair
-from invar.pretrain import export, pretrain
-from invar.pretrain.export import bundle
+from invar.pretrain.export import export
+from invar.pretrain.launch import pretrain
 from tests.helpers import run_cli
 
 LORA = {"adapters.rank": 2, "optim.lr": 0.02, "validation.pairs": 0}

@@ -69,7 +69,7 @@ def test_onnx_takes_any_batch_of_raw_frames(folder):
 
 @pytest.mark.slow
 def test_a_graph_with_other_features_is_not_written(tmp_path, monkeypatch):
-    monkeypatch.setattr("invar.encoder.static.normalise", lambda pixels: pixels)
+    monkeypatch.setattr("invar.encoder.static.normalize", lambda pixels: pixels)
     with pytest.raises(invar.InvarError, match="would be off by"):
         onnx_export.export_onnx(shallow("random:test_vit", 1), tmp_path, (32, 32))
     assert not list(tmp_path.iterdir())

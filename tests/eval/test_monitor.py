@@ -4,7 +4,7 @@ import torch
 
 import invar
 from invar.data.real.recording import open_recording
-from invar.data.real.sampling import fit
+from invar.data.real.sampling import resize_frame
 from tests.helpers import DINOV2, recorded
 
 SHAPE = (70, 112)
@@ -12,20 +12,22 @@ SHAPE = (70, 112)
 
 def sample(clip, count=4):
     numbers = np.linspace(0, clip.count - 1, count).astype(int).tolist()
-    return np.stack([fit(frame, SHAPE) for frame in clip.read(numbers)])
+    return np.stack([resize_frame(frame, SHAPE) for frame in clip.read(numbers)])
 
 
 @pytest.fixture(scope="module")
 def fitted():
     encoder = invar.load(DINOV2)
-    episodes = [sample(clip) for clip in open_recording(recorded("franka-one-rig")).of("0")]
+    episodes = [sample(clip) for clip in open_recording(recorded("franka-one-rig")).clips_of("0")]
     return encoder, invar.Monitor.fit(encoder, episodes[::2]), np.stack(episodes[1::2])
 
 
 @pytest.mark.slow
 def test_other_rigs_are_flagged_and_new_episodes_of_its_own_are_not(fitted):
     encoder, monitor, held_out = fitted
-    others = np.stack([sample(c, 1) for c in open_recording(recorded("droid-many-rigs")).of("0")])
+    others = np.stack(
+        [sample(c, 1) for c in open_recording(recorded("droid-many-rigs")).clips_of("0")]
+    )
     assert monitor(others).unfamiliar.all()
     reading = monitor(held_out)
     assert reading.score.shape == (6, 4)

@@ -45,7 +45,7 @@ def test_real_weights_tell_renders_and_other_rigs_from_a_rig_but_not_the_rig(
 
 
 def test_held_out_frames_in_the_simulators_place_score_one_half(franka, trained, write_episodes):
-    episodes = [list(clip.read([0, 9])) for clip in franka.of("0")[:6]]
+    episodes = [list(clip.read([0, 9])) for clip in franka.clips_of("0")[:6]]
     real = write_episodes("real", episodes)
     sim = write_episodes("sim", episodes[1::2])
     result = ood(trained, open_frames(real), open_frames(sim), size=64)

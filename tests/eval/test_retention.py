@@ -13,7 +13,7 @@ from invar.data.real.recording import open_recording
 from invar.eval import augmentations
 from invar.eval.retention import retention
 from invar.eval.retention.classes import ClassificationProbe
-from invar.eval.retention.davis import Davis, read_mask
+from invar.eval.retention.davis import DavisProbe, read_mask
 from invar.eval.retention.depth import DepthProbe, read_list
 from invar.eval.retention.probe import RetentionConfig
 from invar.eval.retention.real import recording_probes
@@ -35,11 +35,11 @@ def rendered(shared):
 @pytest.mark.slow
 def test_real_weights_carry_a_mask_through_a_real_clip(tmp_path, real_weights):
     clip = layouts.robot_clip_davis(recorded("robot-clip-masks"), tmp_path, parts=3, every=16)
-    result = retention(real_weights, [Davis(clip, SMALL)])
+    result = retention(real_weights, [DavisProbe(clip, SMALL)])
     assert result["davis_j"] > 0.15 + result["backbone"]["davis_j"]
     assert result["davis_jf"] == pytest.approx((result["davis_j"] + result["davis_f"]) / 2)
     assert result["samples"]["davis"] == {"sequences": 3, "frames": 13 - 2 * 3}
-    halves = [Davis(clip, RetentionConfig(split)).sequences for split in ("val", "test")]
+    halves = [DavisProbe(clip, RetentionConfig(split)).sequences for split in ("val", "test")]
     assert [[video.name for video in half] for half in halves] == [["part0", "part2"], ["part1"]]
 
 
@@ -159,4 +159,4 @@ def test_what_a_set_lacks_is_named_before_anything_is_encoded(tmp_path, rendered
     with pytest.raises(InvarError, match=r"episode1/00000\.png is listed, but missing"):
         DepthProbe(folder, SMALL)
     with pytest.raises(InvarError, match=r"'episode2'.*a mask for the first"):
-        Davis(folder, SMALL)
+        DavisProbe(folder, SMALL)

@@ -144,7 +144,7 @@ def test_inspect_reports_films_and_redraws(tmp_path, corpus, monkeypatch):
     monkeypatch.setattr(rerender, "MAX_VIDEO_FRAMES", sample.record["step"] + 20)
     flags = "--video", video, "--key", sample.key, "--redraw", 2, "--sheet", tmp_path / "sheet.jpg"
     output = run_cli("inspect", corpus.folder, *flags)
-    for expected in ("builtin 48", "core-hours", "kB a pair", "passed the gate", "6 of 6"):
+    for expected in ("builtin 48", "core-hours", "kB a pair", "passed the label check", "6 of 6"):
         assert expected in output
     with av.open(str(video)) as container:
         frames = [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from scipy import stats
 from scipy.spatial.distance import cdist
 
-from invar.metrics.intervals import errors_removed, rate
-from invar.metrics.matching import finds_own_place, mostly
-from invar.metrics.pca import pca_colours
+from invar.metrics.intervals import errors_removed, estimate_rate
+from invar.metrics.matching import correct_matches, patch_majority
+from invar.metrics.pca import pca_colors
 from invar.metrics.rank import effective_rank
 from invar.metrics.regression import fit_ridge, probe_r2
 
@@ -19,7 +19,7 @@ def test_matching_agrees_with_a_plain_search(rows, columns, offset, seed):
     canvas = rng.normal(size=(rows + offset, columns + offset, 4))
     query = canvas[:rows, :columns]
     target = canvas[offset:, offset:] + 0.5 * rng.normal(size=query.shape)
-    got = finds_own_place(torch.tensor(query)[None], torch.tensor(target)[None], offset)[0]
+    got = correct_matches(torch.tensor(query)[None], torch.tensor(target)[None], offset)[0]
     for y in range(offset, rows):
         for x in range(offset, columns):
             nearest = cdist(query[y, x][None], target.reshape(-1, 4), "cosine").argmin()
@@ -31,14 +31,14 @@ def test_exactly_half_a_patch_is_not_foreground():
     mask = torch.zeros(1, 4, 8, dtype=torch.bool)
     mask[0, :2] = True
     mask[0, 2, 7] = True
-    assert mostly(mask, 4).tolist() == [[[False, True]]]
+    assert patch_majority(mask, 4).tolist() == [[[False, True]]]
 
 
 def test_the_interval_agrees_with_scipys_bootstrap():
     rng = np.random.default_rng(1)
     trials = rng.integers(10, 60, 40)
     hits = rng.binomial(trials, rng.beta(4, 3, 40))
-    ours = rate(hits, trials, [str(i) for i in range(40)])
+    ours = estimate_rate(hits, trials, [str(i) for i in range(40)])
     theirs = stats.bootstrap(
         (hits, trials),
         lambda h, t, axis: h.sum(axis) / t.sum(axis),
@@ -54,8 +54,8 @@ def test_more_frames_of_the_same_episodes_do_not_narrow_the_interval():
     hits = np.array([1, 5, 9, 4])
     trials = np.full(4, 10)
     episodes = list("abcd")
-    repeated = rate(np.tile(hits, 50), np.tile(trials, 50), episodes * 50)
-    assert repeated == rate(hits, trials, episodes)
+    repeated = estimate_rate(np.tile(hits, 50), np.tile(trials, 50), episodes * 50)
+    assert repeated == estimate_rate(hits, trials, episodes)
 
 
 def test_errors_removed_is_paired_and_honest_about_what_it_cannot_say():
@@ -67,7 +67,7 @@ def test_errors_removed_is_paired_and_honest_about_what_it_cannot_say():
 
 def test_pca_gives_equal_features_equal_colours_across_views():
     view = torch.randn(5, 5, 16, generator=torch.Generator().manual_seed(0))
-    colors = pca_colours(torch.stack([view, view.flip(0)]))
+    colors = pca_colors(torch.stack([view, view.flip(0)]))
     torch.testing.assert_close(colors[0], colors[1].flip(0))
     unit = torch.nn.functional.normalize(view.flatten(0, 1), dim=-1).numpy()
     leading = np.linalg.svd(unit - unit.mean(axis=0))[0][:, 0]

@@ -7,13 +7,13 @@ from sklearn.metrics import roc_auc_score
 from sklearn.metrics.pairwise import cosine_distances
 from sklearn.neighbors import NearestNeighbors
 
-from invar.metrics.ood import Scores, auroc, centroid_distance, knn_distance, mean_token
+from invar.metrics.ood import DistanceScores, auroc, centroid_distance, knn_distance, mean_token
 
 WITH_TIES = st.lists(st.integers(0, 6), min_size=1, max_size=30)
 
 
 def scores(values, seed):
-    return Scores(np.array(values, float), [str(n // 4) for n in range(len(values))], seed)
+    return DistanceScores(np.array(values, float), [str(n // 4) for n in range(len(values))], seed)
 
 
 @given(WITH_TIES, WITH_TIES)
@@ -43,4 +43,6 @@ def test_distances_agree_with_scikit_learn():
 
 def test_homogeneity_is_the_deviation_over_the_mean():
     values = np.random.default_rng(0).uniform(1, 3, 40)
-    assert scores(values, 0).spread()[0] == pytest.approx(values.std() / values.mean())
+    assert scores(values, 0).coefficient_of_variation()[0] == pytest.approx(
+        values.std() / values.mean()
+    )

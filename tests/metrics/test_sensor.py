@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from invar.metrics.sensor import fit_grade, fit_noise
+from invar.metrics.sensor import fit_color_grade, fit_noise
 
 RAMP = np.broadcast_to(np.linspace(0.1, 0.8, 256)[None, :, None], (128, 256, 3))
 
@@ -16,7 +16,7 @@ def as_bytes(values):
 @given(st.lists(st.floats(0.6, 1.5), min_size=3, max_size=3), st.floats(-0.1, 0.1))
 def test_a_grade_is_recovered_from_frames_that_do_not_line_up(gain, offset):
     real = as_bytes(RAMP[:, ::-1] * gain + offset)
-    found_gain, found_offset = fit_grade(as_bytes(RAMP), real)
+    found_gain, found_offset = fit_color_grade(as_bytes(RAMP), real)
     assert found_gain == pytest.approx(gain, abs=0.02)
     assert found_offset == pytest.approx([offset] * 3, abs=0.01)
 

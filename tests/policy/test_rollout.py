@@ -98,7 +98,7 @@ def test_a_rollout_writes_videos_resumes_and_keeps_its_settings(
     result = rollout(policy_path, config, tmp_path, workers)
     assert started[0] != started[1] == started[2]
     assert len(result["episodes"]) == 2
-    frame_count = video.index(tmp_path / "videos/episode-000.mp4").count
+    frame_count = video.index_video(tmp_path / "videos/episode-000.mp4").count
     assert frame_count == result["episodes"][0]["steps"] // 2 + 1
     with pytest.raises(InvarError, match="condition was clean and is now all"):
         rollout(policy_path, config_of("rollout", videos=1, condition="all"), tmp_path, workers)

@@ -53,7 +53,7 @@ def test_the_head_starts_as_a_ridge_regression_and_learns_where_a_patch_is():
     columns = torch.randint(4, (count,))
     patches[torch.arange(count), 1, rows, columns] += 1
     chunks = (torch.stack([rows, columns], dim=1) + poses[:, :2])[:, None]
-    model.fit_scales(patches, poses, chunks)
+    model.fit_statistics(patches, poses, chunks)
     standard = (poses - poses.mean(0)) / poses.std(0, correction=0)
     linear = Ridge(head.RIDGE * count).fit(standard, chunks[:, 0]).predict(standard)
     baseline = (model(patches, poses) - model.guess_error * model.outlet.bias).detach()
@@ -77,7 +77,7 @@ def test_with_several_modes_the_head_takes_the_commonest_way_and_not_the_middle(
     taken = torch.tensor([0.4, 0.2, 0.2, 0.2]).multinomial(len(poses), replacement=True)
     side = poses[:, :1].sign()  # which way is commonest depends on the pose
     chunks = (side * ways[taken])[:, None]
-    model.fit_scales(None, poses, chunks)
+    model.fit_statistics(None, poses, chunks)
     optimizer = torch.optim.Adam(model.parameters(), 3e-4, fused=True)
     for batch in torch.randint(len(poses), (200, 64)):
         optimizer.zero_grad()
@@ -94,7 +94,7 @@ def test_the_head_ignores_a_position_where_nothing_varied_in_training():
     patches = torch.zeros(64, 2, 3, 4, 8)
     poses = torch.randn(64, 3)
     patches[:, :, 0, 0] = torch.randn(64, 2, 8)
-    model.fit_scales(patches, poses, torch.randn(64, 1, 2))
+    model.fit_statistics(patches, poses, torch.randn(64, 1, 2))
 
     def change_from_an_object_at(row):
         moved = patches.clone()

@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from invar.pretrain import pretrain
+from invar.pretrain.launch import pretrain
 from tests.pretrain.tools import EVERYTHING
 
 

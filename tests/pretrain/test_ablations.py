@@ -9,12 +9,13 @@ from PIL import Image
 
 from invar import InvarError
 from invar.encoder.loading import load_backbone
-from invar.encoder.lora import merged_vit_state
+from invar.encoder.lora import merge_lora_state
 from invar.encoder.vit import run_vit
-from invar.pretrain import export, pretrain
+from invar.pretrain.export import export
+from invar.pretrain.launch import pretrain
 from invar.pretrain.logger import read_metrics
 from tests.helpers import real_data
-from tests.pretrain.tools import batches_of, final_state, keys_of, trainer_for, write_tar
+from tests.pretrain.tools import batches_of, final_state, keys_of, method_for, write_tar
 
 
 @pytest.fixture
@@ -99,7 +100,7 @@ def test_adapters_alone_learn_and_merge_into_a_plain_vit(corpus, tiny, backbone)
     config = tiny(
         {"adapters.rank": 2, "backbone": f"random:{backbone}", "batch_size": 2, "optim.lr": 0.05}
     )
-    method = trainer_for(config)
+    method = method_for(config)
     plain = load_backbone(config.backbone).vit
     with torch.no_grad():  # or a random DINOv3's blocks hardly count
         for name, weight in method.student.named_parameters():
@@ -111,7 +112,7 @@ def test_adapters_alone_learn_and_merge_into_a_plain_vit(corpus, tiny, backbone)
     changed = {name for name in after if not torch.equal(after[name], before[name])}
     assert changed == {name for name in after if name.endswith((".up", ".down"))}
     assert any("qkv" in name for name in changed)
-    plain.load_state_dict(merged_vit_state(after))
+    plain.load_state_dict(merge_lora_state(after))
     pixels = torch.randn(2, 3, 64, 64)
     torch.testing.assert_close(
         run_vit(plain, pixels), run_vit(method.student.vit, pixels), atol=2e-3, rtol=0

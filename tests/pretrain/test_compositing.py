@@ -18,9 +18,10 @@ from invar.encoder.acceleration import autocast
 from invar.encoder.vit import MEAN, STD
 from invar.errors import InvarError
 from invar.generate import RenderConfig, render_corpus
-from invar.pretrain import PretrainConfig, photometric, pretrain
+from invar.pretrain import photometric
 from invar.pretrain.compositing import Compositor
-from invar.pretrain.config import UNIFORMS_PER_COMPOSITE, CompositingConfig
+from invar.pretrain.config import UNIFORMS_PER_COMPOSITE, CompositingConfig, PretrainConfig
+from invar.pretrain.launch import pretrain
 from invar.pretrain.loader.batches import BatchDataset
 from invar.pretrain.loader.masks import IGNORED, SCENERY, UNKNOWN, part_codes
 from invar.pretrain.loader.sources import open_data

@@ -4,11 +4,12 @@ import pytest
 import torch
 
 from invar.config import load
-from invar.pretrain import PretrainConfig, pretrain
 from invar.pretrain.compositing import Compositor
+from invar.pretrain.config import PretrainConfig
+from invar.pretrain.launch import pretrain
 from invar.pretrain.logger import read_metrics
 from tests.helpers import finish
-from tests.pretrain.tools import EVERYTHING, batches_of, final_state, flags, launch, trainer_for
+from tests.pretrain.tools import EVERYTHING, batches_of, final_state, flags, launch, method_for
 
 pytestmark = pytest.mark.cuda
 FAST = EVERYTHING | {"precision": "bf16", "compile": True}
@@ -36,7 +37,7 @@ def test_a_step_never_waits_for_the_gpu(corpus, tiny):
     default = {"loss.foreground": "{}", "views.compositing": "{}"}
     config = tiny(FAST | default | {"backbone": "random:vit_small_plus_patch16_dinov3"})
     compositor = Compositor(config.views.compositing, None, torch.device("cuda"))
-    method = trainer_for(config, compositor=compositor, on_cuda=True)
+    method = method_for(config, compositor=compositor, on_cuda=True)
     batch = batches_of(config, corpus.folder)[0].to(torch.device("cuda"))
     method.step(batch, 0)
     torch.cuda.set_sync_debug_mode("error")

@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from invar import InvarError
-from invar.pretrain import pretrain
 from invar.pretrain.distributed.engine import Engine
+from invar.pretrain.launch import pretrain
 from invar.pretrain.logger import read_metrics
 from tests.helpers import finish
 from tests.pretrain.processes import free_port

@@ -8,8 +8,8 @@ from invar import InvarError
 from invar.encoder.vit import Features
 from invar.eval.models import load_model_pair
 from invar.eval.patch_matching import patch_matching
-from invar.pretrain import pretrain
 from invar.pretrain.diagnostics import feature_health
+from invar.pretrain.launch import pretrain
 from invar.pretrain.loader.batches import BatchDataset
 from invar.pretrain.logger import read_metrics
 from invar.pretrain.run import Run

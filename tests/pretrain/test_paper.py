@@ -12,14 +12,16 @@ from lightly.models.modules import DINOProjectionHead
 import invar
 from invar.config import load
 from invar.encoder.loading import load_backbone
-from invar.pretrain import PretrainConfig, export, pretrain
+from invar.pretrain.config import PretrainConfig
+from invar.pretrain.export import export
+from invar.pretrain.launch import pretrain
 from invar.pretrain.logger import read_metrics
 from invar.pretrain.losses import dino
 from invar.pretrain.losses.base import LossInputs, NetworkOutput
 from invar.pretrain.method import ema_update
 from invar.pretrain.run import Run
 from tests.helpers import DINOV2
-from tests.pretrain.tools import batches_of, trainer_for
+from tests.pretrain.tools import batches_of, method_for
 
 pytestmark = pytest.mark.slow
 SMALL = {
@@ -88,7 +90,7 @@ def test_its_loss_gradients_and_center_are_lightlys(corpus):
     vit.blocks = vit.blocks[:3]
     for block in vit.blocks:  # untrained, they are so small that the blocks would hardly count
         block.gamma_1.data[:] = block.gamma_2.data[:] = 0.5
-    method = trainer_for(config, vit)
+    method = method_for(config, vit)
     batch = batches_of(config, corpus.folder)[0]
     views = method.multi_crop(batch)
     assert [tuple(crops.shape) for crops in (views.teacher, *views.student)] == [

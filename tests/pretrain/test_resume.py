@@ -11,7 +11,8 @@ import torch
 
 from invar import InvarError
 from invar.encoder.loading import load_backbone
-from invar.pretrain import export, pretrain
+from invar.pretrain.export import export
+from invar.pretrain.launch import pretrain
 from invar.pretrain.logger import read_metrics
 from invar.pretrain.run import Run
 from tests.helpers import TINY, wait_for

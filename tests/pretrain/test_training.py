@@ -14,11 +14,13 @@ from invar._utils.processes import signal_handler
 from invar.config import load
 from invar.encoder import acceleration
 from invar.encoder.loading import load_backbone
-from invar.pretrain import PretrainConfig, pretrain, schedules
+from invar.pretrain import schedules
+from invar.pretrain.config import PretrainConfig
+from invar.pretrain.launch import pretrain
 from invar.pretrain.logger import read_metrics
 from invar.pretrain.throughput import flops_per_pair
 from tests.pretrain.processes import process_state
-from tests.pretrain.tools import EVERYTHING, batches_of, final_state, trainer_for
+from tests.pretrain.tools import EVERYTHING, batches_of, final_state, method_for
 
 
 def test_a_run_describes_itself(run_path, tiny):
@@ -67,7 +69,7 @@ def test_the_config_is_imported_without_the_training_stack():
 
 def test_training_lowers_the_loss_and_a_momentum_of_one_freezes_the_teacher(corpus, tiny):
     config = tiny({"steps": 20})
-    method = trainer_for(config)
+    method = method_for(config)
     batch = batches_of(config, corpus.folder)[0]
     losses = [method.step(batch, step)["loss"] for step in range(20)]
     assert losses[-1] < 0.7 * losses[0]
@@ -78,7 +80,7 @@ def test_training_lowers_the_loss_and_a_momentum_of_one_freezes_the_teacher(corp
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
 def test_the_teacher_is_the_ema_in_fp32(corpus, tiny, precision):
     config = tiny(EVERYTHING | {"precision": precision})
-    method = trainer_for(config)
+    method = method_for(config)
     kinds = set()
     for network in (method.student, method.teacher):
         network.vit.blocks[0].mlp.register_forward_hook(lambda _, __, out: kinds.add(out.dtype))
@@ -98,7 +100,7 @@ def test_the_learning_rate_warms_up_decays_and_shrinks_with_depth(tiny):
     config = tiny({"steps": 100, "optim.layer_decay": 0.5, "optim.warmup_share": 0.1})
     shares = [schedules.lr_factor(config, step) for step in (0, 9, 55, 99)]
     assert shares == pytest.approx([0.1, 1, 0.51, 0.02], abs=1e-3)
-    method = trainer_for(config)
+    method = method_for(config)
     peak = {
         p: group["peak_lr"]
         for group in method.engine.optimizer.param_groups
@@ -147,7 +149,7 @@ def test_the_count_of_flops_is_torchs(corpus, tiny, monkeypatch, changes):
     monkeypatch.setattr(acceleration, "_onednn_is_quicker", lambda: False)
     changes = {"loss.relation": "null", "loss.contrast": "null", "compile": False} | changes
     config = tiny(EVERYTHING | changes)
-    method = trainer_for(config)
+    method = method_for(config)
     for block in (*method.student.vit.blocks, *method.teacher.vit.blocks):
         block.attn.fused_attn = False
     with FlopCounterMode(display=False) as counter:

@@ -90,7 +90,7 @@ def keys_of(config, *data, steps):
     return [key for step in range(steps) for key in batches[step].keys]
 
 
-def trainer_for(config, vit=None, compositor=None, on_cuda=False):
+def method_for(config, vit=None, compositor=None, on_cuda=False):
     """The method, with any head initialized from noise."""
     vit = vit or load_backbone(config.backbone).vit
     tokens = torch.randn(16, vit.embed_dim, generator=torch.Generator().manual_seed(0))

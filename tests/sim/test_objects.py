@@ -2,7 +2,7 @@ import mujoco
 import numpy as np
 import pytest
 
-from invar.sim.objects.household import COLOURS, KINDS
+from invar.sim.objects.household import COLORS, KINDS
 from invar.sim.objects.shapes import Primitive
 
 
@@ -12,7 +12,7 @@ def test_an_object_rests_on_the_table_as_it_was_made(kind):
     spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=(1, 1, 1))
     body = spec.worldbody.add_body(name="thing", pos=(0, 0, 0.004))
     body.add_freejoint()
-    kind(Primitive(spec, body, np.random.default_rng(0), COLOURS))
+    kind(Primitive(spec, body, np.random.default_rng(0), COLORS))
     model = spec.compile()
     data = mujoco.MjData(model)
     mujoco.mj_step(model, data, 500)

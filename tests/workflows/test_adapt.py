@@ -17,12 +17,13 @@ from invar.eval.models import load_model_pair
 from invar.eval.transfer import evaluate, views
 from invar.eval.transfer.config import TransferConfig
 from invar.generate import RenderConfig, render_corpus
-from invar.pretrain import export, pretrain
+from invar.pretrain.export import export
+from invar.pretrain.launch import pretrain
 from invar.pretrain.loader.masks import IGNORED, part_codes
 from invar.pretrain.run import Run
 from invar.sim import mjcf
 from invar.workflows import adapt as adapting
-from invar.workflows.adapt import Request, adapt
+from invar.workflows.adapt import AdaptRequest, adapt
 from tests.eval.sysid.pose import rig
 from tests.eval.transfer.tools import shorten_head_training
 from tests.helpers import TINY_ADAPT, cli_refuses, run_cli, tars
@@ -56,7 +57,7 @@ def test_real_pairs_are_a_corpus_of_each_frame_beside_its_own_render(twin_path, 
     assert tars(tmp_path) == whole
     with pytest.raises(InvarError, match="episodes was"):
         render_corpus(replace(config, twin_episodes=("0", "1")), tmp_path)
-    assert "cannot be drawn again" in cli_refuses("inspect", tmp_path, "--redraw", 1)
+    assert "cannot be rendered again" in cli_refuses("inspect", tmp_path, "--redraw", 1)
 
 
 @pytest.mark.slow
@@ -75,9 +76,9 @@ def test_real_pairs_teach_nothing_where_an_untracked_object_may_lie(twin_path, t
 def test_the_scene_that_a_twin_was_fitted_from_gives_way_to_the_fitted_one(twin_path, tmp_path):
     (rough := tmp_path / "rough.xml").write_text(rig.SCENE.format(extra="").replace(".55", ".6"))
     twin = Twin.open(twin_path)
-    assert adapting._render_config(Request(mjcf=rough), twin, "adapt").mjcf == str(rough)
+    assert adapting._render_config(AdaptRequest(mjcf=rough), twin, "adapt").mjcf == str(rough)
     fitted = replace(twin, metadata={"inputs": {"scene": mjcf.load_scene(rough).hash}})
-    config = adapting._render_config(Request(mjcf=rough), fitted, "adapt")
+    config = adapting._render_config(AdaptRequest(mjcf=rough), fitted, "adapt")
     assert (config.mjcf, config.cameras) == (str(twin.scene), ("side",))
 
 
@@ -86,7 +87,7 @@ def test_a_twin_gives_real_pairs_and_only_its_other_episodes_are_ever_scored(
     twin_path, tiny, corpus_path, tmp_path
 ):
     out = tmp_path / "out"
-    request = Request(twin=twin_path, recipe=str(TINY_ADAPT))
+    request = AdaptRequest(twin=twin_path, recipe=str(TINY_ADAPT))
     result = adapt(request, out)
     assert json.loads((out / "report.json").read_text())["tool_error"] == result["tool_error"]
     assert result["tool_error"] != result["backbone"]["tool_error"]
@@ -107,7 +108,7 @@ def test_a_twin_gives_real_pairs_and_only_its_other_episodes_are_ever_scored(
     later = load_model_pair(str(tmp_path / "later"), "random:test_vit").encoder
     copy = Twin.open(shutil.copytree(twin_path, tmp_path / "copy"))
     copy.qpos[:] += 0.001  # as another fit of the lag would leave them
-    (view,) = views.load_views([copy], QUICK(), 16, later.real_episodes)
+    (view,) = views.load_twin_views([copy], QUICK(), 16, later.real_episodes)
     assert view.rows == list(range(12, 24))
 
 
@@ -124,7 +125,7 @@ def test_an_encoder_that_is_worse_than_its_start_says_so(twin_path, tmp_path, mo
         return measurement
 
     monkeypatch.setattr(evaluate, "measure", handicapped)
-    request = Request(twin=twin_path, real_pairs=0, recipe=str(TINY_ADAPT))
+    request = AdaptRequest(twin=twin_path, real_pairs=0, recipe=str(TINY_ADAPT))
     notice = "This encoder is worse than its start"
     for is_worse in (False, True):  # The second call resumes, and only scores again.
         result = adapt(request, tmp_path)
@@ -160,5 +161,5 @@ def test_a_mistake_is_refused_before_anything_is_written(twin_path, tmp_path, ch
     if "photos" in changes:
         changes = {"photos": twin_path / changes["photos"]}
     with pytest.raises(InvarError, match=message):
-        adapt(Request(twin=twin_path, recipe=str(TINY_ADAPT), **changes), tmp_path / "out")
+        adapt(AdaptRequest(twin=twin_path, recipe=str(TINY_ADAPT), **changes), tmp_path / "out")
     assert not (tmp_path / "out").exists()

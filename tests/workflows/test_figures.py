@@ -7,7 +7,7 @@ from PIL import Image
 
 import invar
 from invar.data.real import video
-from invar.encoder.attention import attend
+from invar.encoder.attention import encode_with_attention
 from invar.eval.models import load_model_pair
 from invar.eval.simulated import open_frames
 from invar.metrics.matching import mutual_matches
@@ -24,7 +24,7 @@ def test_attention_is_the_softmax_of_the_last_blocks_cls_query():
     inputs = []
     layer = encoder.vit.blocks[-1].attn
     layer.qkv.register_forward_hook(lambda _, __, output: inputs.append(output))
-    features, attention = attend(encoder, FRAMES)
+    features, attention = encode_with_attention(encoder, FRAMES)
     query, key, _ = inputs[0].view(2, 25, 3, 6, 64).unbind(2)
     weights = (torch.einsum("bhd,bnhd->bhn", query[:, 0], key) / 8).softmax(dim=-1)
     torch.testing.assert_close(attention.flatten(1), weights.mean(dim=1)[:, 1:])
@@ -32,7 +32,9 @@ def test_attention_is_the_softmax_of_the_last_blocks_cls_query():
 
 
 def test_attention_skips_the_registers_of_dinov3():
-    _, attention = attend(invar.load("random:vit_small_plus_patch16_dinov3"), FRAMES[:, :48, :80])
+    _, attention = encode_with_attention(
+        invar.load("random:vit_small_plus_patch16_dinov3"), FRAMES[:, :48, :80]
+    )
     assert attention.shape == (2, 3, 5)
     assert attention.sum(dim=(1, 2)) == pytest.approx([15 / 20] * 2, abs=0.1)
 
@@ -52,7 +54,7 @@ def test_the_script_draws_every_frame_of_a_video(tmp_path, corpus_path, encoder_
     run_script("figures.py", *sides, *options)
     assert len(json.loads((out / "result.json").read_text())["files"]) == 6
     for name in ("attention", "pca", "matches"):
-        assert video.index(out / f"{name}.mp4").count == 9
+        assert video.index_video(out / f"{name}.mp4").count == 9
         middle, last = video.read_frames(out / f"{name}.mp4", [4, 8])
         still = np.asarray(Image.open(out / f"{name}.png"), int)[: len(last), : last.shape[1]]
         assert np.abs(still - middle).mean() < np.abs(still - last).mean()

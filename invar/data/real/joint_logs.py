@@ -10,7 +10,7 @@ import numpy as np
 
 from invar._utils.files import list_files, natural_order
 from invar.data.real import lerobot, tables
-from invar.data.real.recording import listed, report
+from invar.data.real.recording import format_problems, warn_of_problems
 from invar.errors import InvarError
 
 SUFFIXES = (".npz", ".csv", ".tsv")
@@ -76,10 +76,11 @@ def open_log(path: Path) -> MotionLog:
             raise InvarError(f"{path} holds over {MAX_ROWS} rows. Give a part of it.")
     if not motions:
         raise InvarError(
-            f"{path} holds no motion that can be read.{listed(problems)}\nGive --recording a "
+            f"{path} holds no motion that can be read.{format_problems(problems)}"
+            "\nGive --recording a "
             "LeRobot dataset, or .npz or .csv files of joint commands and positions."
         )
-    report(path, problems)
+    warn_of_problems(path, problems)
     return MotionLog(path, motions, problems)
 
 

@@ -79,7 +79,7 @@ def _open_clips(root: Path, groups: FileGroups, problems: list[str]) -> dict[Pat
             clips[parts] = PictureClip(episode, "", len(paths), video.DEFAULT_FPS, paths)
             continue
         try:
-            index = video.index(paths[0])
+            index = video.index_video(paths[0])
             clips[parts] = VideoClip(episode, "", index.count, index.fps, paths[0])
         except video.UnreadableFileError as error:
             problems.append(error.problem)

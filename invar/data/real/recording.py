@@ -25,7 +25,7 @@ class Recording:
     def cameras(self) -> list[str]:
         return sorted({clip.camera for clip in self.clips}, key=natural_order)
 
-    def of(self, camera: str) -> list[Clip]:
+    def clips_of(self, camera: str) -> list[Clip]:
         """One camera's clips."""
         return [clip for clip in self.clips if clip.camera == camera]
 
@@ -45,10 +45,11 @@ def open_recording(path: Path) -> Recording:
     clips = [clip for clip in _find_clips(path, problems) if clip.count > 0]
     if not clips:
         raise InvarError(
-            f"{path} holds no frames that can be read.{listed(problems)}\nGive pictures, videos or "
+            f"{path} holds no frames that can be read.{format_problems(problems)}"
+            "\nGive pictures, videos or "
             "a LeRobot dataset that has cameras."
         )
-    report(path, problems)
+    warn_of_problems(path, problems)
     return Recording(path, clips, list(dict.fromkeys(problems)))
 
 
@@ -63,14 +64,16 @@ def _find_clips(path: Path, problems: list[str]) -> list[Clip]:
     ]
 
 
-def listed(problems: list[str]) -> str:
+def format_problems(problems: list[str]) -> str:
     """The first distinct problems, each on an indented line of its own."""
     distinct = list(dict.fromkeys(problems))
     more = [f"and {len(distinct) - PROBLEMS_SHOWN} more"] if distinct[PROBLEMS_SHOWN:] else []
     return "".join(f"\n  {line}" for line in distinct[:PROBLEMS_SHOWN] + more)
 
 
-def report(path: Path, problems: list[str]) -> None:
+def warn_of_problems(path: Path, problems: list[str]) -> None:
     """Warn of the files that were skipped, if there are any."""
     if problems:
-        console.print(f"{path} is damaged or incomplete, and the rest is used:{listed(problems)}")
+        console.print(
+            f"{path} is damaged or incomplete, and the rest is used:{format_problems(problems)}"
+        )

@@ -27,7 +27,7 @@ class Span:
     name: str
 
 
-def spans_of(clips: Sequence[Clip]) -> list[Span]:
+def bootstrap_spans(clips: Sequence[Clip]) -> list[Span]:
     """A span for each clip, or for each stretch of it if there are too few clips to resample."""
     return _split_if_few([Span(clip, range(clip.count), clip.episode) for clip in clips])
 
@@ -49,7 +49,7 @@ def _split_if_few(spans: list[Span]) -> list[Span]:
 def split_reference(clips: Sequence[Clip]) -> tuple[list[Span], list[Span]]:
     """The reference and the held-out frames: alternate episodes, or the halves of a lone one."""
     if len(clips) > 1:
-        return spans_of(clips[::2]), spans_of(clips[1::2])
+        return bootstrap_spans(clips[::2]), bootstrap_spans(clips[1::2])
     (clip,) = clips
     if clip.count < MIN_FRAMES:
         raise InvarError(f"{clip.episode} is a single frame. Give a video, or a folder of frames.")
@@ -60,7 +60,9 @@ def split_reference(clips: Sequence[Clip]) -> tuple[list[Span], list[Span]]:
     return reference, held_out
 
 
-def caveat(clips: Sequence[Clip], what: str, needed: int = 2 * MIN_EPISODES) -> str | None:
+def few_episodes_warning(
+    clips: Sequence[Clip], what: str, needed: int = 2 * MIN_EPISODES
+) -> str | None:
     """A warning that the intervals are too narrow, if there are fewer clips than `needed`."""
     if len(clips) >= needed:
         return None
@@ -77,7 +79,7 @@ def evenly_spaced(values: np.ndarray, limit: int) -> np.ndarray:
     return values[(2 * np.arange(count) + 1) * len(values) // (2 * max(count, 1))]
 
 
-def thin(spans: Sequence[Span], limit: int) -> list[Span]:
+def subsample_spans(spans: Sequence[Span], limit: int) -> list[Span]:
     """Subsample to at most `limit` frames, evenly spaced through all of the spans."""
     starts = np.cumsum([0, *(len(span.numbers) for span in spans)])
     chosen = evenly_spaced(np.arange(starts[-1]), limit)
@@ -89,22 +91,22 @@ def thin(spans: Sequence[Span], limit: int) -> list[Span]:
     ]
 
 
-def labels(spans: Sequence[Span]) -> list[str]:
+def span_labels(spans: Sequence[Span]) -> list[str]:
     """For each frame, the name of its span."""
     return [span.name for span in spans for _ in span.numbers]
 
 
-def frames_of(spans: Sequence[Span], shape: FrameSize) -> Iterator[np.ndarray]:
+def decode_spans(spans: Sequence[Span], shape: FrameSize) -> Iterator[np.ndarray]:
     """Decode the spans' frames, and resize them to `shape`."""
-    return (fit(frame, shape) for span in spans for frame in span.clip.read(span.numbers))
+    return (resize_frame(frame, shape) for span in spans for frame in span.clip.read(span.numbers))
 
 
-def native_shape(clip: Clip) -> FrameSize:
+def native_frame_size(clip: Clip) -> FrameSize:
     height, width, _ = next(clip.read([0])).shape
     return height, width
 
 
-def working_shape(native: FrameSize, size: int, multiple: int = 1) -> FrameSize:
+def working_frame_size(native: FrameSize, size: int, multiple: int = 1) -> FrameSize:
     """A size of about `size` squared pixels in the same proportions, with sides in `multiple`s."""
     scale = size / (native[0] * native[1]) ** 0.5
     height, width = (multiple * max(1, round(side * scale / multiple)) for side in native)
@@ -115,7 +117,7 @@ def same_proportions(first: FrameSize, second: FrameSize) -> bool:
     return abs(np.log(first[0] * second[1] / (first[1] * second[0]))) < 0.1
 
 
-def fit(frame: np.ndarray, shape: FrameSize, crop: bool = True) -> np.ndarray:
+def resize_frame(frame: np.ndarray, shape: FrameSize, crop: bool = True) -> np.ndarray:
     """Resize to `shape`. With `crop`, a frame of other proportions is cropped, not stretched."""
     picture = Image.fromarray(frame)
     size = shape[::-1]

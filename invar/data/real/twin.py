@@ -105,7 +105,7 @@ class Twin:
             for row, path in paths.items()
         }
 
-    def episodes_among(self, hashes: Collection[str]) -> list[str]:
+    def episodes_with_hashes(self, hashes: Collection[str]) -> list[str]:
         """The episodes whose states, or any of whose frames, have one of these hashes.
 
         Frame hashes survive trimming or refitting a twin, and state hashes survive re-encoding it.
@@ -125,7 +125,7 @@ class Twin:
             raise InvarError(f"{self.folder} has no episode '{name}'. {choices}")
         return hashlib.sha256(self.qpos[self.episodes == name].tobytes()).hexdigest()[:16]
 
-    def first_episodes(self) -> list[str]:
+    def first_half_episodes(self) -> list[str]:
         """The episodes that hold about the first half of the frames. At least one is left over."""
         rows = sorted(row for paths in self.frames.values() for row in paths)
         counts = Counter(self.episodes[rows].tolist())

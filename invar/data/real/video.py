@@ -61,10 +61,10 @@ def _open(path: Path) -> Iterator[tuple[Any, Any]]:
 def stated_length(path: Path) -> int:
     """The number of frames, from the header if it says, which is quick even for a long file."""
     with _open(path) as (_, stream):
-        return stream.frames or index(path).count
+        return stream.frames or index_video(path).count
 
 
-def index(path: Path) -> VideoIndex:
+def index_video(path: Path) -> VideoIndex:
     """Index a video. The result is cached until the file changes."""
     status = path.stat() if path.exists() else None
     return _index(path, status and (status.st_size, status.st_mtime_ns))
@@ -96,7 +96,7 @@ def _index(path: Path, _version: object) -> VideoIndex:
 
 def read_frames(path: Path, numbers: Iterable[int]) -> Iterator[np.ndarray]:
     """Yield upright (H, W, 3) uint8 frames. `numbers` must be sorted."""
-    video_index = index(path)
+    video_index = index_video(path)
     times = video_index.times
     keyframes = video_index.keyframes
     position = -1

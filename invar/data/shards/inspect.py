@@ -25,8 +25,10 @@ class VerificationReport:
     """What `verify` found: the problems, the intact shards, and what their pairs show."""
 
     problems: list[str]
-    whole: list[Shard] = field(default_factory=list)
-    mix: dict[str, Counter[str]] = field(default_factory=dict)  # pairs by robot, task and camera
+    intact: list[Shard] = field(default_factory=list)
+    label_counts: dict[str, Counter[str]] = field(
+        default_factory=dict
+    )  # pairs by robot, task and camera
 
 
 def verify(corpus: Corpus) -> VerificationReport:
@@ -34,9 +36,11 @@ def verify(corpus: Corpus) -> VerificationReport:
     report = VerificationReport(list(corpus.problems()))
     with track("Checking", sum(shard.count for shard in corpus.shards)) as advance:
         for shard in corpus.shards:
-            damage = shard.damage(corpus.folder, hash_it=True) or _read_all(corpus, shard, report)
+            damage = shard.damage(corpus.folder, verify_hash=True) or _read_all(
+                corpus, shard, report
+            )
             if not damage:
-                report.whole.append(shard)
+                report.intact.append(shard)
             elif damage not in report.problems:
                 report.problems.append(damage)
             advance(shard.count)
@@ -54,7 +58,7 @@ def _read_all(corpus: Corpus, shard: Shard, report: VerificationReport) -> str |
         except CorruptDataError as error:
             return error.reason
         for kind, label in _labels(sample).items():
-            report.mix.setdefault(kind, Counter())[label] += 1
+            report.label_counts.setdefault(kind, Counter())[label] += 1
     return None
 
 
@@ -70,7 +74,7 @@ def _labels(sample: Sample) -> dict[str, str]:
     return {kind: label for kind, label in labels.items() if label}
 
 
-def mask_picture(sample: Sample) -> Image.Image:
+def draw_mask(sample: Sample) -> Image.Image:
     """Draw the mask, with a color for each role and a shade for each part."""
     mask = sample.mask()
     palette = np.zeros((int(mask.max()) + 1, 3), np.uint8)
@@ -94,7 +98,7 @@ def draw_contact_sheet(corpus: Corpus, path: Path) -> None:
             labels = _labels(sample)
             caption = f"{split}: {labels.get('task', '')} {labels.get('camera', '')}"
             pen.text((left, top + 4), caption[:30], "black", font)
-            masks = [mask_picture(sample)] if sample.has_mask else []
+            masks = [draw_mask(sample)] if sample.has_mask else []
             for line, image in enumerate([sample.clean(), sample.randomized(), *masks]):
                 image.thumbnail((TILE, TILE))
                 sheet.paste(image, (left, top + CAPTION + line * (TILE + GAP)))

@@ -99,7 +99,7 @@ class Corpus:
         if self.unfinished:
             yield self.unfinished
         for shard in self.shards:
-            if damage := shard.damage(self.folder, hash_it=False):
+            if damage := shard.damage(self.folder, verify_hash=False):
                 yield damage
 
     def split(self, split: str) -> list[Shard]:
@@ -119,7 +119,7 @@ class Corpus:
         hashes = "".join(sorted(shard.sha256 for shard in self.shards))
         return hashlib.sha256(hashes.encode()).hexdigest()[:16]
 
-    def spread(self, split: str, limit: int) -> list[tuple[Shard, int]]:
+    def evenly_spaced(self, split: str, limit: int) -> list[tuple[Shard, int]]:
         """The shards and indices of at most `limit` samples, evenly spaced through a split."""
         shards = self.split(split)
         starts = np.cumsum([0] + [shard.count for shard in shards])
@@ -136,7 +136,7 @@ class Corpus:
         raise InvarError(f"{self.folder} has no sample '{key}'. Keys look like train-000000-00012.")
 
     def samples(self, split: str, limit: int) -> Iterator[Sample]:
-        for shard, index in self.spread(split, limit):
+        for shard, index in self.evenly_spaced(split, limit):
             yield shard.read(self.folder, index)
 
 

@@ -123,7 +123,7 @@ class Sample:
         return CorruptDataError(f"{self.key}.{name} is damaged")
 
 
-def centre_square(image: Image.Image, size: int) -> np.ndarray:
+def center_square(image: Image.Image, size: int) -> np.ndarray:
     """The largest square in the middle of `image`, resized to `size` pixels."""
     return crop_square(image, size, 0.5)
 

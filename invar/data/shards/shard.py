@@ -79,7 +79,7 @@ class Shard:
             location = SampleLocation(key or f"{self.name}-{index:05d}", spans, checksums[index])
             return read_sample(file, location, f"{self.name}.tar")
 
-    def damage(self, folder: Path, *, hash_it: bool) -> str | None:
+    def damage(self, folder: Path, *, verify_hash: bool) -> str | None:
         """What is wrong with this shard on disk, or None."""
         tar = self.tar(folder)
         for path in (tar, self.sidecar(folder)):
@@ -87,7 +87,7 @@ class Shard:
                 return f"{path.name} is missing"
         if (size := tar.stat().st_size) != self.bytes:
             return f"{tar.name} has {size} bytes instead of {self.bytes}"
-        if hash_it:
+        if verify_hash:
             if sha256(tar) != self.sha256:
                 return f"{tar.name} does not match its checksum"
             if _sidecar_differs(self, folder):

@@ -53,7 +53,7 @@ def retention(
 
     def measure(model: EvalModel, label: str) -> dict[str, Bootstrap]:
         metrics: dict[str, Bootstrap] = {}
-        with track(label, sum(probe.work for probe in probes)) as advance:
+        with track(label, sum(probe.progress_total for probe in probes)) as advance:
             for probe in probes:
                 advance(0, probe.name)
                 metrics |= probe.measure(model, advance)

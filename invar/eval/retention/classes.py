@@ -10,7 +10,7 @@ from torch import Tensor
 from invar._utils import images
 from invar._utils.files import list_files
 from invar._utils.progress import Advance
-from invar.data.shards.sample import centre_square
+from invar.data.shards.sample import center_square
 from invar.errors import InvarError
 from invar.eval.models import EvalModel, batches
 from invar.eval.retention.probe import MAX_FILES, Probe, RetentionConfig, describe_inputs, evenly
@@ -48,7 +48,7 @@ class ClassificationProbe(Probe):
         )
         self.inputs = describe_inputs(config, (path for path, _ in self.train + self.val))
         self.samples = {"classes": len(names), "train": len(self.train), "scored": len(self.val)}
-        self.work = len(self.train) + len(self.val)
+        self.progress_total = len(self.train) + len(self.val)
 
     def measure(self, model: EvalModel, advance: Advance) -> dict[str, Bootstrap]:
         features, labels = self._encode(model, self.train, advance)
@@ -59,7 +59,7 @@ class ClassificationProbe(Probe):
             "linear_accuracy": linear_predict(features, labels, queries),
         }
         return {
-            name: intervals.mean((predicted == truth).cpu().numpy(), groups)
+            name: intervals.bootstrap_mean((predicted == truth).cpu().numpy(), groups)
             for name, predicted in predictions.items()
         }
 
@@ -68,7 +68,7 @@ class ClassificationProbe(Probe):
     ) -> tuple[Tensor, Tensor]:
         pictures = (images.read_image(path, 2 * self.size) for path, _ in items)
         features = []
-        for batch in batches((centre_square(picture, self.size) for picture in pictures), 32):
+        for batch in batches((center_square(picture, self.size) for picture in pictures), 32):
             features.append(model.pooled_features(batch))
             advance(len(batch))
         labels = torch.tensor([label for _, label in items], device=model.device)

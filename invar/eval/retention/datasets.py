@@ -6,7 +6,7 @@ from typing import Protocol
 from invar.data.real.cameras import choose_camera
 from invar.data.real.recording import Recording
 from invar.eval.retention.classes import ClassificationProbe
-from invar.eval.retention.davis import Davis
+from invar.eval.retention.davis import DavisProbe
 from invar.eval.retention.depth import DepthProbe
 from invar.eval.retention.probe import Probe, RetentionConfig
 from invar.eval.retention.real import recording_probes
@@ -39,7 +39,7 @@ def open_probes(
     if options.depth:
         probes.append(DepthProbe(Path(options.depth).expanduser(), config, options.depth_unit))
     if davis:
-        probes.append(Davis(davis, config))
+        probes.append(DavisProbe(davis, config))
     if real:
         probes += recording_probes(real, choose_camera(real, camera), config, options.positions)
     return probes

@@ -12,7 +12,7 @@ import torch
 from invar._utils import images
 from invar._utils.files import list_files, natural_order, read_text
 from invar._utils.progress import Advance
-from invar.data.real.sampling import FrameSize, fit
+from invar.data.real.sampling import FrameSize, resize_frame
 from invar.errors import InvarError
 from invar.eval.models import EvalModel
 from invar.eval.retention.probe import (
@@ -38,7 +38,7 @@ class VideoSequence(NamedTuple):
     masks: list[Path | None]
 
 
-class Davis(Probe):
+class DavisProbe(Probe):
     """Label propagation: features carry the first frame's mask through a video.
 
     The metrics are DAVIS's region similarity J, its boundary accuracy F, and their mean.
@@ -67,15 +67,15 @@ class Davis(Probe):
             self.sequences.append(VideoSequence(name, frames[name][:-1], mask_files[:-1]))
         files = [path for video in self.sequences for path in (*video.frames, *video.masks) if path]
         self.inputs = describe_inputs(config, files)
-        self.work = sum(len(video.frames) - 1 for video in self.sequences)
-        self.samples = {"sequences": len(self.sequences), "frames": self.work}
+        self.progress_total = sum(len(video.frames) - 1 for video in self.sequences)
+        self.samples = {"sequences": len(self.sequences), "frames": self.progress_total}
 
     def measure(self, model: EvalModel, advance: Advance) -> dict[str, Bootstrap]:
         objects = [(video.name, self._score(model, video, advance)) for video in self.sequences]
         names = [name for name, scores in objects for _ in scores]
         region, boundary = np.concatenate([scores for _, scores in objects]).T
         metrics = {"davis_jf": (region + boundary) / 2, "davis_j": region, "davis_f": boundary}
-        return {name: intervals.mean(values, names) for name, values in metrics.items()}
+        return {name: intervals.bootstrap_mean(values, names) for name, values in metrics.items()}
 
     def _score(self, model: EvalModel, sequence: VideoSequence, advance: Advance) -> np.ndarray:
         """Each object's J and F, averaged over the frames: (objects, 2)."""
@@ -105,12 +105,12 @@ class Davis(Probe):
         for path in sequence.frames:
             frame = read_whole(path, self.size, model.encoder.patch_size)
             shape = shape or frame.shape[:2]
-            yield model.features(fit(frame, shape, crop=False)[None]).patches[0]
+            yield model.features(resize_frame(frame, shape, crop=False)[None]).patches[0]
 
 
 def read_mask(path: Path) -> np.ndarray:
     """Read (H, W) labels. In a palette image, 255 is DAVIS's void, which counts as background."""
-    with images.opened(path) as file:
+    with images.open_image(path) as file:
         if file.mode == "P":
             labels = np.array(file).astype(np.int64)
             return np.where(labels == VOID, 0, labels)

@@ -19,7 +19,7 @@ from invar.eval.models import EvalModel
 from invar.eval.retention.probe import Probe, RetentionConfig, describe_inputs, evenly, read_whole
 from invar.metrics import intervals
 from invar.metrics.intervals import Bootstrap
-from invar.metrics.regression import best_penalty, fit_ridge
+from invar.metrics.regression import cross_validate_penalty, fit_ridge
 
 MAX_LIST_BYTES = 50_000_000
 MAX_PATCHES = 40_000
@@ -54,11 +54,11 @@ class DepthProbe(Probe):
             raise InvarError(f"{missing} is listed, but missing. Restore it, or remove its line.")
         self.inputs = describe_inputs(config, files) | {"unit": unit_m}
         self.samples = {"train": len(self.train), "scored": len(self.scored)}
-        self.work = len(self.train) + len(self.scored)
+        self.progress_total = len(self.train) + len(self.scored)
 
     def measure(self, model: EvalModel, advance: Advance) -> dict[str, Bootstrap]:
         features, targets, groups = self._training_patches(model, advance)
-        probe = fit_ridge(features, targets, best_penalty(features, targets, groups))
+        probe = fit_ridge(features, targets, cross_validate_penalty(features, targets, groups))
         rows = []
         for item in self.scored:
             patches, depth = self._open(model, item)
@@ -69,7 +69,9 @@ class DepthProbe(Probe):
             close = torch.maximum(predicted / truth, truth / predicted) < DELTA
             rows.append([(predicted - truth).square().sum().item(), close.sum().item(), len(truth)])
             advance()
-        squares, close_pixels, pixels = intervals.sums(np.array(rows), _scenes(self.scored))
+        squares, close_pixels, pixels = intervals.bootstrap_sums(
+            np.array(rows), _scenes(self.scored)
+        )
         return {
             "depth_rmse": intervals.divide(squares, pixels) ** 0.5,
             "depth_delta1": intervals.divide(close_pixels, pixels),
@@ -99,7 +101,7 @@ class DepthProbe(Probe):
 
     def _open(self, model: EvalModel, item: RgbdFiles) -> tuple[Tensor, Tensor]:
         """The (h, w, D) patch features, and the (H, W) depth in metres, with 0 where unknown."""
-        with images.opened(item.depth) as file:
+        with images.open_image(item.depth) as file:
             is_16_bit = file.mode.startswith("I")
             stored = np.array(file)
         if not is_16_bit:

@@ -11,7 +11,7 @@ import numpy as np
 
 from invar._utils.images import read_image
 from invar._utils.progress import Advance
-from invar.data.real.sampling import FrameSize, fit, working_shape
+from invar.data.real.sampling import FrameSize, resize_frame, working_frame_size
 from invar.errors import InvarError
 from invar.eval.models import EvalModel
 from invar.metrics.intervals import Bootstrap
@@ -50,7 +50,7 @@ class Probe(ABC):
     Attributes:
         inputs: The hashes and settings that determine the metrics.
         samples: The counts of what is scored.
-        work: The total of its progress bar.
+        progress_total: The total of its progress bar.
     """
 
     name: ClassVar[str]
@@ -59,7 +59,7 @@ class Probe(ABC):
 
     inputs: dict[str, Any]
     samples: dict[str, int]
-    work: int
+    progress_total: int
 
     @abstractmethod
     def measure(self, model: EvalModel, advance: Advance) -> dict[str, Bootstrap]:
@@ -82,5 +82,5 @@ def evenly(items: Sequence[T], limit: int) -> list[T]:
 def read_whole(path: Path, size: int, patch_size: int) -> np.ndarray:
     """Read an image, resized to about `size` squared pixels and never cropped."""
     pixels = np.asarray(read_image(path, 2 * size))
-    shape: FrameSize = working_shape((pixels.shape[0], pixels.shape[1]), size, patch_size)
-    return fit(pixels, shape, crop=False)
+    shape: FrameSize = working_frame_size((pixels.shape[0], pixels.shape[1]), size, patch_size)
+    return resize_frame(pixels, shape, crop=False)

@@ -15,14 +15,14 @@ from invar.data.real import sampling
 from invar.data.real.clips import Clip
 from invar.data.real.positions import gripper_positions
 from invar.data.real.recording import Recording
-from invar.data.real.sampling import Span, frames_of, labels, thin
+from invar.data.real.sampling import Span, decode_spans, span_labels, subsample_spans
 from invar.eval import augmentations
 from invar.eval.correspondence import count_correspondences
 from invar.eval.models import EvalModel, batches
 from invar.eval.retention.probe import Probe, RetentionConfig, evenly
 from invar.metrics import intervals
 from invar.metrics.intervals import Bootstrap
-from invar.metrics.regression import best_penalty, fit_ridge
+from invar.metrics.regression import cross_validate_penalty, fit_ridge
 
 CORRESPONDENCE_FRAMES = 100
 GRIPPER_FRAMES = 400
@@ -35,7 +35,7 @@ def recording_probes(
 ) -> list[Probe]:
     """The correspondence probe, and the gripper probe if enough episodes log its position."""
     correspondence = CorrespondenceProbe(recording, camera, config)
-    positions = gripper_positions(recording, recording.of(camera), field)
+    positions = gripper_positions(recording, recording.clips_of(camera), field)
     if len(positions) >= sampling.MIN_EPISODES:
         return [GripperProbe(recording, camera, config, positions), correspondence]
     correspondence.warnings = [
@@ -50,13 +50,15 @@ def recording_probes(
 class _RecordingProbe(Probe):
     def __init__(self, recording: Recording, camera: str, config: RetentionConfig) -> None:
         self.size = config.size
-        self.native_shape = sampling.native_shape(recording.of(camera)[0])
+        self.native_shape = sampling.native_frame_size(recording.clips_of(camera)[0])
         self.inputs = asdict(config) | {"real": recording.fingerprint, "camera": camera}
         self.problems = recording.problems
 
     def frames(self, model: EvalModel, spans: list[Span]) -> Iterator[np.ndarray]:
         patch_size = model.encoder.patch_size
-        return frames_of(spans, sampling.working_shape(self.native_shape, self.size, patch_size))
+        return decode_spans(
+            spans, sampling.working_frame_size(self.native_shape, self.size, patch_size)
+        )
 
 
 class CorrespondenceProbe(_RecordingProbe):
@@ -66,18 +68,21 @@ class CorrespondenceProbe(_RecordingProbe):
 
     def __init__(self, recording: Recording, camera: str, config: RetentionConfig) -> None:
         super().__init__(recording, camera, config)
-        clips = recording.of(camera)
-        spans = sampling.spans_of(clips)
+        clips = recording.clips_of(camera)
+        spans = sampling.bootstrap_spans(clips)
         spans = list(compress(spans, config.in_split([s.name for s in spans], recording.path)))
-        self.spans = thin(spans, min(config.limit, CORRESPONDENCE_FRAMES))
-        self.work = len(labels(self.spans))
-        self.samples = {"frames": self.work, "episodes": len({span.clip for span in self.spans})}
-        caveat = sampling.caveat(clips, str(recording.path), sampling.MIN_EPISODES)
+        self.spans = subsample_spans(spans, min(config.limit, CORRESPONDENCE_FRAMES))
+        self.progress_total = len(span_labels(self.spans))
+        self.samples = {
+            "frames": self.progress_total,
+            "episodes": len({span.clip for span in self.spans}),
+        }
+        caveat = sampling.few_episodes_warning(clips, str(recording.path), sampling.MIN_EPISODES)
         self.warnings = [caveat] if caveat else []
 
     def measure(self, model: EvalModel, advance: Advance) -> dict[str, Bootstrap]:
         hits, trials = count_correspondences(model, self.frames(model, self.spans), advance).T
-        return {"correspondence": intervals.ratio(hits, trials, labels(self.spans))}
+        return {"correspondence": intervals.bootstrap_ratio(hits, trials, span_labels(self.spans))}
 
 
 class GripperProbe(_RecordingProbe):
@@ -99,15 +104,15 @@ class GripperProbe(_RecordingProbe):
         spans = [Span(clip, range(len(rows)), clip.episode) for clip, rows in positions.items()]
         per_episode = max(1, min(config.limit, GRIPPER_FRAMES) // len(spans))
         spans = evenly(spans, GRIPPER_FRAMES)
-        self.spans = [part for span in spans for part in thin([span], per_episode)]
+        self.spans = [part for span in spans for part in subsample_spans([span], per_episode)]
         self.targets = torch.from_numpy(
             np.concatenate([positions[span.clip][list(span.numbers)] for span in self.spans])
         )
-        self.episodes = np.array(labels(self.spans))
+        self.episodes = np.array(span_labels(self.spans))
         self.scored = config.in_split(self.episodes.tolist(), recording.path)
         self.inputs["positions"] = round(self.targets.sum().item(), 6)
         scored = self.episodes[self.scored]
-        self.work = len(self.episodes) + len(scored)
+        self.progress_total = len(self.episodes) + len(scored)
         self.samples = {"frames": len(scored), "episodes": len(set(scored))}
 
     def measure(self, model: EvalModel, advance: Advance) -> dict[str, Bootstrap]:
@@ -129,12 +134,16 @@ class GripperProbe(_RecordingProbe):
             features = recorded[~held_out]
             targets = self.targets[~held_out]
             train_groups = groups[~held_out].unique(return_inverse=True)[1]
-            predict = fit_ridge(features, targets, best_penalty(features, targets, train_groups))
+            predict = fit_ridge(
+                features, targets, cross_validate_penalty(features, targets, train_groups)
+            )
             predictions[0, held_out] = predict(recorded[held_out])
             predictions[1, held_out] = predict(relit[held_out])
             predictions[2, held_out] = targets.mean(dim=0)
         errors = (predictions - self.targets).norm(dim=2).numpy()[:, self.scored]
-        return {name: intervals.mean(errors[row], episodes) for row, name in enumerate(names)}
+        return {
+            name: intervals.bootstrap_mean(errors[row], episodes) for row, name in enumerate(names)
+        }
 
 
 def _pooled_patches(model: EvalModel, frames: Iterator[np.ndarray], advance: Advance) -> Tensor:

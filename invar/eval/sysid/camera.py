@@ -6,23 +6,22 @@ Only the reference frames are used, so that the held-out frames can still test t
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 from PIL import Image
 
-from invar._utils.files import Format, write_json
+from invar._utils.files import write_json
 from invar._utils.progress import track
 from invar._utils.results import check_new
 from invar.data.real import sampling
 from invar.data.real.cameras import name_cameras, pair_cameras
 from invar.data.real.clips import Clip
 from invar.data.real.recording import Recording
-from invar.data.real.sampling import FrameSize, Span, frames_of, thin
+from invar.data.real.sampling import FrameSize, Span, decode_spans, subsample_spans
 from invar.errors import InvarError
 from invar.eval import simulated
-from invar.metrics.sensor import GAIN_LIMITS, fit_grade, fit_noise, restlessness
-from invar.sim.render.camera_model import FORMAT, PLATE_SIDE, CameraModel
+from invar.metrics.sensor import GAIN_LIMITS, fit_color_grade, fit_noise, view_motion
+from invar.sim.render.camera_model import FORMAT, PLATE_SIDE, CameraCalibrationResult, CameraModel
 
 PLATE_FRAMES = 60
 NOISE_PAIRS = 20
@@ -32,16 +31,6 @@ GRADE_SIZE = 128
 BLURRED_ABOVE = 0.2
 MOVING_ABOVE = 0.35
 STILL_BELOW = 0.1
-
-
-class CameraCalibrationResult(TypedDict):
-    """The JSON that `invar calibrate camera` writes, and `invar render --calibration` reads."""
-
-    format: NotRequired[str]
-    format_version: NotRequired[int]
-    warnings: list[str]
-    inputs: dict[str, str | None]
-    cameras: dict[str, dict[str, Any]]  # by simulated camera: "real_camera" and its `CameraModel`
 
 
 def calibrate_camera(
@@ -62,13 +51,12 @@ def calibrate_camera(
     fitted = {}
     with track("Cameras", len(pairs)) as advance:
         for camera, sim_camera in pairs.items():
-            rendered = sim.of(sim_camera) if sim else []
-            model = _fit_camera_model(real.of(camera), rendered, with_plate, warnings)
+            rendered = sim.clips_of(sim_camera) if sim else []
+            model = _fit_camera_model(real.clips_of(camera), rendered, with_plate, warnings)
             fitted[sim_camera] = {"real_camera": camera} | model.to_json()
             advance()
     inputs = {"real": real.fingerprint, "sim": sim.fingerprint if sim else None}
-    result_format = Format[CameraCalibrationResult](FORMAT.name, FORMAT.version)
-    result = result_format.stamp({"warnings": warnings, "inputs": inputs, "cameras": fitted})
+    result = FORMAT.stamp({"warnings": warnings, "inputs": inputs, "cameras": fitted})
     write_json(out, result)
     return result
 
@@ -78,13 +66,13 @@ def _fit_camera_model(
 ) -> CameraModel:
     reference, _ = sampling.split_reference(clips)
     label = f"Camera '{clips[0].camera}'" if clips[0].camera else "The camera"
-    native = sampling.native_shape(clips[0])
+    native = sampling.native_frame_size(clips[0])
     scale = min(1, PLATE_SIDE / max(native))
     shape = max(1, round(native[0] * scale)), max(1, round(native[1] * scale))
-    chosen = thin(reference, PLATE_FRAMES)
-    frames = np.stack(list(frames_of(chosen, shape)))
-    small = sampling.working_shape(native, GRADE_SIZE)
-    variation = restlessness(frames)
+    chosen = subsample_spans(reference, PLATE_FRAMES)
+    frames = np.stack(list(decode_spans(chosen, shape)))
+    small = sampling.working_frame_size(native, GRADE_SIZE)
+    variation = view_motion(frames)
     is_moving = variation > MOVING_ABOVE and not _is_still_in_episodes(reference, small)
     if is_moving:
         warnings.append(f"{label} moves, so it gets no plate and its noise may be overstated.")
@@ -93,9 +81,11 @@ def _fit_camera_model(
     gain = np.ones(3)
     offset = np.zeros(3)
     if rendered:
-        renders = frames_of(thin(sampling.spans_of(rendered), PLATE_FRAMES), small)
-        shrunk = np.stack([sampling.fit(frame, small) for frame in frames])
-        gain, offset = fit_grade(np.stack(list(renders)), shrunk)
+        renders = decode_spans(
+            subsample_spans(sampling.bootstrap_spans(rendered), PLATE_FRAMES), small
+        )
+        shrunk = np.stack([sampling.resize_frame(frame, small) for frame in frames])
+        gain, offset = fit_color_grade(np.stack(list(renders)), shrunk)
         if np.isin(gain, GAIN_LIMITS).any():
             warnings.append(
                 f"{label} differs from its renders by more than a color grade can correct. Bring "
@@ -116,14 +106,16 @@ def _fit_camera_model(
 def _is_still_in_episodes(spans: list[Span], shape: FrameSize) -> bool:
     """Whether the view is still within each episode, as from a tripod that moved between them."""
     clips = [clip for clip in dict.fromkeys(s.clip for s in spans) if clip.count >= STILL_FRAMES]
-    samples = (thin([s for s in spans if s.clip is clip], STILL_FRAMES) for clip in clips[:5])
-    variation = [restlessness(np.stack(list(frames_of(sample, shape)))) for sample in samples]
+    samples = (
+        subsample_spans([s for s in spans if s.clip is clip], STILL_FRAMES) for clip in clips[:5]
+    )
+    variation = [view_motion(np.stack(list(decode_spans(sample, shape)))) for sample in samples]
     return bool(variation and np.median(variation) < STILL_BELOW)
 
 
 def _consecutive_frames(spans: list[Span]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Pairs of consecutive frames. One with no predecessor of its size is paired with itself."""
-    for span in thin(spans, NOISE_PAIRS):
+    for span in subsample_spans(spans, NOISE_PAIRS):
         for number in span.numbers:
             previous, current = span.clip.read([max(0, number - 1), number])
             yield previous, current if previous.shape == current.shape else previous

@@ -19,9 +19,9 @@ from invar.eval.transfer import scores
 from invar.eval.transfer.config import TransferConfig
 from invar.eval.transfer.examples import TransferExample, select_examples
 from invar.eval.transfer.scores import Metrics, Predictions
-from invar.eval.transfer.views import TwinView, load_views
+from invar.eval.transfer.views import TwinView, load_twin_views
 
-HEADLINE_FIGURES = ("relative_error", "keypoint", "iou", "tool_error")
+HEADLINE_METRICS = ("relative_error", "keypoint", "iou", "tool_error")
 CACHE_VERSION = 1  # Raise it when the same features would give other predictions.
 
 
@@ -132,7 +132,7 @@ def evaluate_transfer(
     """Score both models, leaving out the episodes that either trained on as real pairs."""
     encoder, backbone = models
     trained_on = encoder.real_episodes | backbone.real_episodes
-    views = load_views(twins, config, encoder.encoder.patch_size, trained_on)
+    views = load_twin_views(twins, config, encoder.encoder.patch_size, trained_on)
     inputs = models.inputs | {
         "views": {view.name: view.fingerprint for view in views},
         "randomized": [view.randomized_fingerprint for view in views if view.randomized],
@@ -153,7 +153,7 @@ def evaluate_transfer(
         "warnings": twin_warnings(views),
         "inputs": inputs,
     }
-    result["verdict"] = _verdict(result, encoder.weights == backbone.weights)
+    result["verdict"] = _verdict(result, encoder.weights_hash == backbone.weights_hash)
     result["warnings"] += _regressions(result)
     if config.shuffle:
         result["warnings"] = ["The states are shuffled, so these metrics are a control."]
@@ -178,7 +178,7 @@ def measure(
 ) -> TransferMeasurement:
     """Fit and score one model's probes on each view. A `label` turns the progress bar on."""
     cache = TensorCache("predictions")
-    network = model.cache.network if model.cache else model.weights
+    network = model.cache.network if model.cache else model.weights_hash
     predictions = []
     with track(label or "", len(views), show=bool(label)) as advance:
         for view in views:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from invar.encoder.acceleration import autocast
 from invar.metrics.classification import fit_logistic
-from invar.metrics.matching import patch_centres
+from invar.metrics.matching import patch_centers
 from invar.policy.head import PolicyHead, PolicyHeadConfig
 
 HEAT_MAP_SIGMA = 1.0  # patches
@@ -42,7 +42,7 @@ def fit_keypoint_probe(patches: Tensor, keypoints: Tensor) -> Predictor:
     The probe gives each heat map's peak, (N, K, 2), as shares of the frame.
     """
     rows, columns, dim = patches.shape[1:]
-    centers = patch_centres(rows, columns).to(patches.device)
+    centers = patch_centers(rows, columns).to(patches.device)
     offsets = (centers - keypoints[:, :, None]) * centers.new_tensor([columns, rows])
     heat_maps = (-offsets.square().sum(dim=-1) / (2 * HEAT_MAP_SIGMA**2)).exp().nan_to_num()
     features = patches.flatten(0, 2)
@@ -96,7 +96,7 @@ def _train_head(patches: Tensor, targets: Tensor, clean_count: int) -> PolicyHea
     )
     no_state = patches.new_zeros(count, 1)
     head = PolicyHead(config, HEAD_DROPOUT).to(patches.device)
-    head.fit_scales(patches[:clean_count], no_state, targets)
+    head.fit_statistics(patches[:clean_count], no_state, targets)
     ema = copy.deepcopy(head).eval().requires_grad_(False)
     optimizer = torch.optim.AdamW(
         head.parameters(), HEAD_LR, (0.9, 0.99), weight_decay=HEAD_WEIGHT_DECAY, fused=True

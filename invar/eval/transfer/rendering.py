@@ -36,7 +36,7 @@ def render_poses(job: RenderPoses) -> Renders:
             data = mjcf.posed(scene.model, qpos)
             shot = CameraShot(renderer, data, camera.Viewpoint(job.camera))
             is_clean = job.appearance_seed is None
-            appearance = {} if is_clean else randomizer.draw(appearance_rng, "train")
+            appearance = {} if is_clean else randomizer.sample(appearance_rng, "train")
             positions = np.array([tool.position(data) for tool in tools])
             image = randomizer.render(shot, appearance).image
             keypoints = camera.project(shot.camera, positions) / job.size[::-1]

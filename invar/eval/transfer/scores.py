@@ -63,7 +63,9 @@ def score(view: TwinView, predicted: Predictions) -> Metrics:
     seed = int(view.twin.fingerprint, 16)
 
     def ratio(numerators: Tensor, denominators: Tensor) -> Bootstrap:
-        return intervals.ratio(numerators.numpy(), denominators.numpy(), view.episodes, seed)
+        return intervals.bootstrap_ratio(
+            numerators.numpy(), denominators.numpy(), view.episodes, seed
+        )
 
     rows, columns = predicted.masks.shape[1:]
     true_keypoints = torch.from_numpy(view.paired.keypoints)

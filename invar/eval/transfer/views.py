@@ -75,7 +75,7 @@ class TwinView:
         return outline_fit(self.real[::stride], self.paired.masks[::stride])
 
 
-def load_views(
+def load_twin_views(
     twins: Sequence[Twin],
     config: TransferConfig,
     patch_size: int,
@@ -87,7 +87,7 @@ def load_views(
     views = []
     with WorkerPool() as pool:
         for twin in twins:
-            left_out = twin.episodes_among(trained_on)
+            left_out = twin.episodes_with_hashes(trained_on)
             scored = [name for name in twin.episode_names if name not in left_out]
             if not scored:
                 raise InvarError(

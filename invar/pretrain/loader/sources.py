@@ -12,7 +12,7 @@ from typing import TypedDict
 from invar._utils.cache import cache_limit
 from invar.data.real.twin import Twin
 from invar.data.shards import Shard, remote
-from invar.data.shards.locations import CorpusListing, list_corpora
+from invar.data.shards.listing import CorpusListing, list_corpora
 from invar.errors import InvarError, suggest
 from invar.pretrain import backdrops
 from invar.pretrain.config import PretrainConfig
@@ -197,7 +197,7 @@ def _open_split(
 
 
 def _corpus_shard(folder: str, shard: Shard) -> CorpusShard:
-    damage = None if remote.is_url(folder) else shard.damage(Path(folder), hash_it=False)
+    damage = None if remote.is_url(folder) else shard.damage(Path(folder), verify_hash=False)
     return CorpusShard(
         location=remote.beside(folder, f"{shard.name}.tar"),
         count=shard.count,

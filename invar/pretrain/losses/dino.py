@@ -17,7 +17,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from invar.config import Count, Positive, Share, Whole, settings
+from invar.config import Count, NonNegativeInt, Positive, Share, settings
 from invar.pretrain.losses.base import LossInputs, LossTerm, LossTermConfig
 
 Width = Annotated[Count, Field(le=16_384)]
@@ -42,7 +42,7 @@ class DinoLossConfig(LossTermConfig):
     """The share of the steps over which the teacher's temperature warms up."""
     centre_momentum: Share = 0.9
     """The momentum of the moving average that centers the teacher's logits."""
-    init_crops: Annotated[Whole, Field(le=4096)] = 256
+    init_crops: Annotated[NonNegativeInt, Field(le=4096)] = 256
     """The head is initialized from the backbone's CLS tokens for this many clean crops. 0 leaves
     it random."""
 

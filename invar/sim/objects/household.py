@@ -169,7 +169,7 @@ KINDS: dict[str, tuple[Kind, ...]] = {
 }
 
 # These are the flat colours of a clean simulation.
-COLOURS = np.array(
+COLORS = np.array(
     [
         (0.8, 0.2, 0.18, 1),
         (0.2, 0.45, 0.8, 1),

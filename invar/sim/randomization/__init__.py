@@ -55,9 +55,6 @@ class DomainRandomizer:
                 appearance[name] = factor.sample(stream, split, appearance)
         return appearance
 
-    draw = sample
-    supplies = property(lambda self: self.bank)
-
     def render_views(self, shot: CameraShot, appearances: list[Appearance]) -> list[RenderedView]:
         """Render the clean view, and then one view for each appearance."""
         return [self.render(shot, appearance) for appearance in [{}, *appearances]]

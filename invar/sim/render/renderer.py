@@ -148,10 +148,6 @@ class Renderer:
         # The lens is symmetric, so it may be applied while the rows are still upside down.
         return pixels.reshape(-1, 3).take(self._warp, axis=0)[::-1]
 
-    look = set_state
-    colour = color
-    view = property(lambda self: self.mjv_scene)
-
     def mask(self) -> np.ndarray:
         """Render the mask, (2H, 2W) uint16, of indices into `scene.parts`."""
         id_flags = [int(_Flag.mjRND_SEGMENT), int(_Flag.mjRND_IDCOLOR)]

@@ -4,7 +4,7 @@ import mujoco
 import numpy as np
 from mink import SO3
 
-from invar.sim.objects.household import COLOURS
+from invar.sim.objects.household import COLORS
 from invar.sim.objects.shapes import Primitive
 from invar.sim.robots.control import UP, Controllers, Motion
 from invar.sim.tasks.bodies import touching
@@ -48,7 +48,7 @@ class Pour(Task):
             bowl_at = rng.uniform(*BOWL_AREA)
         self.cup = table.add(cup, table.reserve(cup_at, 0.12))
         self.bowl = table.add(bowl, table.reserve(bowl_at, 0.12))
-        color = rng.choice(COLOURS)
+        color = rng.choice(COLORS)
         self.beads = [_add_bead(table, cup_at, n, color) for n in range(rng.integers(6, 9))]
         table.reserve(cup_at - 0.12 * _direction(APPROACH)[:2], 0.12)  # This is the hand's way in.
         table.scatter(int(rng.integers(1, 4)))

@@ -3,7 +3,7 @@
 import mujoco
 import numpy as np
 
-from invar.sim.objects.household import COLOURS
+from invar.sim.objects.household import COLORS
 from invar.sim.objects.shapes import Primitive
 from invar.sim.robots.control import Controllers, IKController, Motion
 from invar.sim.tasks.bodies import at_rest, extent, touching
@@ -94,7 +94,7 @@ class Sweep(Task):
 def _add_tape(table: Tabletop, center: np.ndarray, half: float, tape_half: float) -> None:
     square = table.spec.worldbody.add_body(name="tape", pos=(*center, 0))
     table.fixtures.append(square.name)
-    color = table.rng.choice(COLOURS)
+    color = table.rng.choice(COLORS)
     for edge in np.array([(1, 0), (-1, 0), (0, 1), (0, -1)]):
         square.add_geom(
             type=mujoco.mjtGeom.mjGEOM_BOX,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import mujoco
 import numpy as np
 
-from invar.sim.objects.household import COLOURS, KINDS, Kind
+from invar.sim.objects.household import COLORS, KINDS, Kind
 from invar.sim.objects.shapes import Primitive
 from invar.sim.render.camera import look_at
 from invar.sim.robots import Robot
@@ -66,7 +66,7 @@ class Tabletop:
         )
         self._count += 1
         body.add_freejoint()
-        colors = self.rng.choice(COLOURS, 2, replace=False)
+        colors = self.rng.choice(COLORS, 2, replace=False)
         kind(Primitive(self.spec, body, self.rng, colors, scale * self.robot.object_scale))
         return body.name
 

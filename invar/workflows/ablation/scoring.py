@@ -9,13 +9,13 @@ from invar.data.shards import Corpus
 from invar.errors import InvarError
 from invar.eval.models import EvalModel, load_model_pair
 from invar.eval.retention.datasets import open_probes
-from invar.eval.retention.davis import Davis
+from invar.eval.retention.davis import DavisProbe
 from invar.eval.retention.probe import Probe, RetentionConfig
 from invar.eval.segmentation import SegmentationProbe
 from invar.eval.simulated import open_frames
 from invar.eval.transfer.config import QUICK_TRANSFER
-from invar.eval.transfer.evaluate import HEADLINE_FIGURES, measure, twin_warnings
-from invar.eval.transfer.views import TwinView, load_views
+from invar.eval.transfer.evaluate import HEADLINE_METRICS, measure, twin_warnings
+from invar.eval.transfer.views import TwinView, load_twin_views
 from invar.metrics.intervals import Bootstrap
 from invar.workflows.ablation.config import AblateConfig
 
@@ -32,12 +32,12 @@ class TwinTransfer(Probe):
         self.warnings = twin_warnings(views)
         self.inputs = {view.name: view.fingerprint for view in views}
         self.samples = {"frames": sum(len(view.real) for view in views), "cameras": len(views)}
-        self.work = 1
+        self.progress_total = 1
 
     def measure(self, model: EvalModel, advance: Advance) -> dict[str, Bootstrap]:
         pooled = measure(model, self.views, QUICK_TRANSFER.seeds).pooled
         advance(1)
-        return {name: pooled[name] for name in HEADLINE_FIGURES}
+        return {name: pooled[name] for name in HEADLINE_METRICS}
 
 
 class StudyProbes:
@@ -50,7 +50,7 @@ class StudyProbes:
         self.suffixes = _open_image_probes(study, self.unseen)
         if study.twins:
             twins = [Twin.open(_path(folder)) for folder in study.twins]
-            views = load_views(twins, QUICK_TRANSFER, patch_size, real_episodes)
+            views = load_twin_views(twins, QUICK_TRANSFER, patch_size, real_episodes)
             self.suffixes = {TwinTransfer(views): ""} | self.suffixes
         by_name = {probe.name + suffix: probe for probe, suffix in self.suffixes.items()}
         self.inputs = {name: probe.inputs for name, probe in by_name.items()}
@@ -63,7 +63,7 @@ class StudyProbes:
     def score(self, encoder: str) -> dict[str, Bootstrap]:
         model = load_model_pair(encoder, encoder, cached=False).encoder
         metrics: dict[str, Bootstrap] = {}
-        with track("Scoring", sum(probe.work for probe in self.suffixes)) as advance:
+        with track("Scoring", sum(probe.progress_total for probe in self.suffixes)) as advance:
             for probe, suffix in self.suffixes.items():
                 advance(0, probe.name)
                 metrics |= {name + suffix: x for name, x in probe.measure(model, advance).items()}
@@ -79,7 +79,9 @@ def _open_image_probes(study: AblateConfig, unseen: Corpus) -> dict[Probe, str]:
     folders = [_path(folder) for folder in study.davis]
     if len({folder.resolve().name for folder in folders}) < len(folders):
         raise InvarError("Two folders in 'davis' have the same name. Rename or remove one.")
-    return suffixes | {Davis(folder, config): f"/{folder.resolve().name}" for folder in folders}
+    return suffixes | {
+        DavisProbe(folder, config): f"/{folder.resolve().name}" for folder in folders
+    }
 
 
 def _path(text: str) -> Path:

@@ -14,13 +14,15 @@ from invar._utils.folders import FolderBusyError, OutputFolder, check_same
 from invar._utils.progress import console
 from invar._utils.results import RESULT
 from invar.config import dump, parse
-from invar.data.shards.locations import list_corpora
+from invar.data.shards.listing import list_corpora
 from invar.encoder.loading import load_backbone
 from invar.encoder.vit import patch_size, weights_hash
 from invar.errors import InvarError
-from invar.metrics.intervals import summarise
-from invar.pretrain import PretrainConfig, export, pretrain
-from invar.pretrain.loader.sources import open_data
+from invar.metrics.intervals import summarize
+from invar.pretrain.config import PretrainConfig
+from invar.pretrain.export import export
+from invar.pretrain.launch import pretrain
+from invar.pretrain.loader.sources import DataRecord, open_data
 from invar.pretrain.run import identity
 from invar.pretrain.throughput import flops_per_pair
 from invar.report.ablation import markdown
@@ -39,7 +41,7 @@ class TrialScores(TypedDict):
     """The content of scores.json. The backbone's has no config and no corpus."""
 
     config: NotRequired[dict[str, Any]]
-    corpus: NotRequired[dict[str, Any]]
+    corpus: NotRequired[DataRecord]
     figures: dict[str, list[float]]  # each metric's value, and then its bootstrap resamples
 
 
@@ -73,7 +75,7 @@ class Study:
         backbone = load_backbone(self.backbone)
         vit = backbone.vit
         self.trials: list[AblationTrial] = []
-        self.corpora: dict[str, dict[str, Any]] = {}  # A variant's seeds share their data.
+        self.corpora: dict[str, DataRecord] = {}  # A variant's seeds share their data.
         for trial in trials:
             with errors_naming(trial.variant):
                 self.trials.append(self._fit_to_budget(trial, vit))
@@ -169,7 +171,7 @@ class Study:
             ]
             result = StudyResult(
                 variants=[summarize_trial(s, scored, backbone) for s in scored] if backbone else [],
-                backbone=summarise(backbone) if backbone else None,
+                backbone=summarize(backbone) if backbone else None,
                 samples=self.probes.samples,
                 inputs=self.inputs,
                 warnings=self.warnings,

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple, TypedDict
 
 from invar._utils.results import Result
-from invar.metrics.intervals import Bootstrap, change, divide, summarise
+from invar.metrics.intervals import Bootstrap, divide, paired_differences, summarize
 from invar.workflows.ablation.config import AblationTrial
 
 Metrics = dict[str, Bootstrap]
@@ -44,7 +44,7 @@ def summarize_trial(scored: ScoredTrial, others: list[ScoredTrial], backbone: Me
         "steps": config.steps,
         "pairs": pairs,
         "passes": config.steps * pairs_per_step / pairs,
-        **summarise(metrics | {"errors_removed": 1 - errors_left}),
-        "change": change(metrics, backbone),
-        "change_from_base": base and change(metrics, base.metrics),
+        **summarize(metrics | {"errors_removed": 1 - errors_left}),
+        "change": paired_differences(metrics, backbone),
+        "change_from_base": base and paired_differences(metrics, base.metrics),
     }

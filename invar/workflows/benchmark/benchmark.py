@@ -8,7 +8,7 @@ from invar._utils.files import Format, read_json, write_json
 from invar._utils.folders import LOCK, FolderBusyError, OutputFolder, check_same, sole_writer
 from invar._utils.progress import console
 from invar._utils.results import RESULT, ResultFiles
-from invar.config import essentials
+from invar.config import resume_settings
 from invar.eval.models import load_model_pair
 from invar.policy.demos import record_demos
 from invar.policy.episodes import PhotoFolders
@@ -59,7 +59,7 @@ class Benchmark:
         models = load_model_pair(encoder, backbone, config.device, cached=False)
         self.encoder = models.encoder.name
         self.backbone = models.backbone.name
-        if models.encoder.weights == models.backbone.weights:
+        if models.encoder.weights_hash == models.backbone.weights_hash:
             console.print(f"{encoder} is its own backbone. Name another with --backbone.")
         self.inputs = models.inputs | PhotoFolders.of(config).hashes()
         self.settings = {task: _task_settings(plan) for task, plan in self.plans.items()}
@@ -168,7 +168,10 @@ class Benchmark:
 def _task_settings(plan: TaskPlan) -> TaskSettings:
     human = read_human_demos(plan.demos)
     return {
-        "demos": {"human": human.fingerprint} if human else essentials(plan.demos),
-        **{f"{policy} seed {seed}": essentials(c) for (policy, seed), c in plan.trainings.items()},
-        **{condition: essentials(config) for condition, config in plan.rollouts.items()},
+        "demos": {"human": human.fingerprint} if human else resume_settings(plan.demos),
+        **{
+            f"{policy} seed {seed}": resume_settings(c)
+            for (policy, seed), c in plan.trainings.items()
+        },
+        **{condition: resume_settings(config) for condition, config in plan.rollouts.items()},
     }

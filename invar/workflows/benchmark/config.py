@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from invar import config
-from invar.config import Names, Text, Whole, comma_separated, settings
+from invar.config import Names, NonNegativeInt, Text, comma_separated, settings
 from invar.errors import InvarError, suggest
 from invar.policy.config import (
     CONDITIONS,
@@ -22,7 +22,7 @@ from invar.policy.config import (
 POLICIES = ("invar", "backbone", "backbone_dr", "blind")
 STEPS = ("demos", "policy", "rollout")
 # The benchmark sets these fields of its steps itself, and has its own flag for each.
-DECIDED_BY = {
+RESERVED_FIELDS = {
     "demos.task": "--tasks",
     "demos.human": "--human",
     "policy.draws": "--draws",
@@ -30,7 +30,7 @@ DECIDED_BY = {
     "rollout.condition": "--conditions",
 }
 
-Seeds = Annotated[tuple[Whole, ...], BeforeValidator(comma_separated), Field(min_length=1)]
+Seeds = Annotated[tuple[NonNegativeInt, ...], BeforeValidator(comma_separated), Field(min_length=1)]
 NonEmptyNames = Annotated[Names, Field(min_length=1)]
 
 
@@ -66,7 +66,7 @@ class BenchmarkConfig(RuntimeConfig):
     """The conditions to evaluate under. `objects` runs only for tasks that have unseen objects."""
     seeds: Seeds = (0,)
     """The training seeds. Every seed is evaluated on the same episodes."""
-    draws: Annotated[Whole, Field(ge=4, le=32)] = 4
+    draws: Annotated[NonNegativeInt, Field(ge=4, le=32)] = 4
     """The number of randomized views of each frame that `backbone_dr` trains on, at least 4."""
     human: Text | None = None
     """A .npz of human Push-T demonstrations, to use in place of the expert's."""
@@ -89,8 +89,8 @@ def read_benchmark(
     """Read the benchmark and plan its tasks. An override such as "policy.epochs" is for all."""
     flags: dict[str, dict[str, Any]] = {section: {} for section in (*STEPS, "benchmark")}
     for name, value in overrides.items():
-        if name in DECIDED_BY:
-            raise InvarError(f"The benchmark sets --{name} itself. Give {DECIDED_BY[name]}.")
+        if name in RESERVED_FIELDS:
+            raise InvarError(f"The benchmark sets --{name} itself. Give {RESERVED_FIELDS[name]}.")
         step, dot, field = name.partition(".")
         if dot and step in STEPS:
             flags[step][field] = value
@@ -109,7 +109,7 @@ def read_benchmark(
     plans = []
     for task in benchmark.tasks:
         changes = {"demos": task.demos, "policy": task.policy, "rollout": task.rollout}
-        for name, flag in DECIDED_BY.items():
+        for name, flag in RESERVED_FIELDS.items():
             step, field = name.split(".")
             if field in changes[step]:
                 raise InvarError(

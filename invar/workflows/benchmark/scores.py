@@ -82,9 +82,9 @@ def tabulate(trials: list[PolicyTrial], planned: int) -> BenchmarkScores:
     return BenchmarkScores(
         success={p: {c: float(rate[0]) for c, rate in rates[p].items()} for p in rates},
         intervals=bounds,
-        invar_minus={p: intervals.change(rates["invar"], rates[p]) for p in baselines},
+        invar_minus={p: intervals.paired_differences(rates["invar"], rates[p]) for p in baselines},
         lost={
-            policy: intervals.summarise({"all": rate["clean"] - rate["all"]})
+            policy: intervals.summarize({"all": rate["clean"] - rate["all"]})
             for policy, rate in rates.items()
             if {"clean", "all"} <= set(rate)
         },
@@ -140,7 +140,7 @@ def _condition_scores(seeds: list[PolicyTrial], condition: str) -> Result:
 
 
 def _wilson(success: np.ndarray) -> tuple[float, float]:
-    return intervals.wilson(float(success.sum()), len(success))
+    return intervals.wilson_interval(float(success.sum()), len(success))
 
 
 def _by_episode(

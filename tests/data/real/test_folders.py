@@ -108,8 +108,10 @@ def test_reference_and_held_out_frames_never_meet(lengths, limit):
     clips = [PictureClip(f"ep{n}", "", count, 10, []) for n, count in enumerate(lengths)]
     sides = []
     for spans in sampling.split_reference(clips):
-        frames = [(s.clip.episode, n) for s in sampling.thin(spans, limit) for n in s.numbers]
-        assert len(set(frames)) == len(frames) == min(limit, len(sampling.labels(spans))) > 0
+        frames = [
+            (s.clip.episode, n) for s in sampling.subsample_spans(spans, limit) for n in s.numbers
+        ]
+        assert len(set(frames)) == len(frames) == min(limit, len(sampling.span_labels(spans))) > 0
         sides.append(frames)
     reference, held_out = sides
     if len(clips) == 1:
@@ -120,13 +122,13 @@ def test_reference_and_held_out_frames_never_meet(lengths, limit):
 
 def test_gripper_positions_are_found_beside_real_videos():
     recording = open_recording(recorded("franka-one-rig"))
-    positions = gripper_positions(recording, recording.of("0"))
+    positions = gripper_positions(recording, recording.clips_of("0"))
     assert len(positions) == 13
     for clip, rows in positions.items():
         assert rows.shape in ((clip.count, 3), (clip.count - 1, 3))
         assert 0.2 < rows[:, 0].mean() < 0.9  # in front of the arm
     with pytest.raises(InvarError, match="has 'pose'"):
-        gripper_positions(recording, recording.of("0"), "pose")
+        gripper_positions(recording, recording.clips_of("0"), "pose")
 
 
 def test_timestamps_are_in_the_order_of_time_and_any_changed_picture_shows(tmp_path):

@@ -132,7 +132,7 @@ def test_another_projects_fixtures_give_every_frame(name):
     folder = recorded("lerobot-tiny-synthetic") / name
     recording = open_recording(folder)
     info = json.loads((folder / "meta/info.json").read_text())
-    clips = recording.of(recording.cameras[0])
+    clips = recording.clips_of(recording.cameras[0])
     assert sum(len(list(clip.read(range(clip.count)))) for clip in clips) == info["total_frames"]
 
 

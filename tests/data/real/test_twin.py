@@ -32,7 +32,7 @@ def test_a_frame_goes_with_the_row_in_its_name_whatever_is_missing(folder):
 def test_a_lone_episode_is_cut_into_stretches_so_that_some_can_be_held_out(folder):
     np.save(folder / "episodes.npy", np.zeros(12, int))
     twin = Twin.open(folder)
-    assert twin.rows("side", twin.first_episodes(), 100) == list(range(6))
+    assert twin.rows("side", twin.first_half_episodes(), 100) == list(range(6))
 
 
 def test_an_episode_is_known_again_in_a_part_of_the_twin(folder, tmp_path):
@@ -46,7 +46,9 @@ def test_an_episode_is_known_again_in_a_part_of_the_twin(folder, tmp_path):
 def test_the_first_episodes_are_the_nearest_to_half_and_never_all(lengths):
     episodes = np.repeat(np.arange(len(lengths)), lengths).astype(str)
     frames = {"side": dict.fromkeys(range(len(episodes)), Path())}
-    taken = len(Twin(Path(), np.zeros((len(episodes), 1)), episodes, frames, {}).first_episodes())
+    taken = len(
+        Twin(Path(), np.zeros((len(episodes), 1)), episodes, frames, {}).first_half_episodes()
+    )
     misses = [abs(sum(lengths[:count]) - sum(lengths) / 2) for count in range(1, len(lengths))]
     assert misses[taken - 1] == min(misses)
 

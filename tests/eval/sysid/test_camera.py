@@ -25,7 +25,7 @@ def filmed(room, seed, frames=8):
 
 def clean_views(folder):
     corpus = Corpus.open(folder)
-    return [shard.read(folder, index) for shard, index in corpus.spread("train", 3)]
+    return [shard.read(folder, index) for shard, index in corpus.evenly_spaced("train", 3)]
 
 
 def test_the_plate_is_the_reference_episodes_background_and_no_others(tmp_path, write_episodes):

@@ -15,7 +15,7 @@ from invar.eval.models import ModelPair, load_model_pair
 from invar.eval.transfer import scores, views
 from invar.eval.transfer.config import TransferConfig
 from invar.eval.transfer.evaluate import evaluate_transfer
-from invar.pretrain import pretrain
+from invar.pretrain.launch import pretrain
 from invar.pretrain.logger import read_metrics
 from invar.pretrain.run import Run
 from tests.eval.tools import run_script
@@ -106,7 +106,7 @@ def test_a_camera_that_has_moved_gets_a_warning_and_new_renders(twin_path, tmp_p
 def test_a_twin_that_cannot_be_scored_is_refused(twin_path, tmp_path, spoil, message):
     spoil(folder := shutil.copytree(twin_path, tmp_path / "twin"))
     with pytest.raises(InvarError, match=message):
-        views.load_views([Twin.open(folder)], replace(SMALL, renders=2), 16)
+        views.load_twin_views([Twin.open(folder)], replace(SMALL, renders=2), 16)
 
 
 @pytest.mark.slow

@@ -7,7 +7,7 @@ import torch
 from PIL import Image
 
 from invar import InvarError
-from invar.pretrain import pretrain
+from invar.pretrain.launch import pretrain
 from invar.pretrain.loader.batches import load_batches
 from invar.pretrain.logger import read_metrics
 from invar.pretrain.run import Run

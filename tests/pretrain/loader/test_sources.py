@@ -16,7 +16,8 @@ from PIL import Image
 from invar import InvarError
 from invar._utils.cache import Cache
 from invar.data.shards import CorruptDataError
-from invar.pretrain import export, pretrain
+from invar.pretrain.export import export
+from invar.pretrain.launch import pretrain
 from invar.pretrain.loader.config import DataConfig
 from invar.pretrain.loader.parts import ScannedShard
 from invar.pretrain.loader.sources import open_data

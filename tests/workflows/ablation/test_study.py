@@ -13,7 +13,7 @@ from invar.pretrain.logger import read_metrics
 from invar.workflows.ablation.config import read_study
 from invar.workflows.ablation.study import Study
 from tests.helpers import ROOT, TINY, cli_refuses, recorded, run_cli
-from tests.pretrain.tools import batches_of, trainer_for
+from tests.pretrain.tools import batches_of, method_for
 
 VARIANTS = """
     full:
@@ -91,7 +91,7 @@ def test_every_trial_costs_the_budget_by_torchs_count(finished, corpus_path, mon
     study = open_study(recipe, corpus_path, out)
     assert study.trials[0].config.steps < study.trials[1].config.steps
     for trial in study.trials[:2]:
-        trainer = trainer_for(trial.config)
+        trainer = method_for(trial.config)
         steps = read_metrics(study.trial_output(trial).path / "run")[-1]["step"]
         for block in (*trainer.student.vit.blocks, *trainer.teacher.vit.blocks):
             block.attn.fused_attn = False

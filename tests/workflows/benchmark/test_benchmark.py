@@ -9,7 +9,7 @@ from scipy.stats import binomtest
 
 from invar import InvarError
 from invar.data.real import video
-from invar.metrics.intervals import wilson
+from invar.metrics.intervals import wilson_interval
 from invar.metrics.learning import epochs_to_reach
 from invar.workflows.benchmark.config import POLICIES, read_benchmark
 from invar.workflows.benchmark.scores import PolicyTrial, tabulate
@@ -120,21 +120,21 @@ def test_means_are_paired_and_leave_out_a_task_that_some_policy_did_not_run():
         "backbone": {"clean": 5 / 8, "all": 1 / 8},
     }
     assert result["invar_minus"]["backbone"]["intervals"]["clean"] == (0, 0)
-    assert result["intervals"]["invar"]["all"] == wilson(2, 4)
+    assert result["intervals"]["invar"]["all"] == wilson_interval(2, 4)
     assert tabulate(trials[-1:], 1)["intervals"]["invar"]["all"][1] > 0.4  # none of four
     apart = [trials[0], trials[2], trial("b", "blind", 0, "0000", "0000")]
     assert tabulate(apart, 3)["success"] == {}
     assert result["lost"]["backbone"]["all"] == 0.5
     assert result["epochs_to_90"]["invar"] == 10.5
     cell = result["tasks"]["a"]["invar"]["conditions"]["all"]
-    assert cell["intervals"]["success"] == wilson(2, 4)
+    assert cell["intervals"]["success"] == wilson_interval(2, 4)
 
 
 @given(st.integers(1, 500), st.floats(0, 1))
 def test_wilson_is_scipys(trials, share):
     successes = round(share * trials)
     expected = binomtest(successes, trials).proportion_ci(method="wilson")
-    assert wilson(successes, trials) == pytest.approx(tuple(expected), abs=1e-9)
+    assert wilson_interval(successes, trials) == pytest.approx(tuple(expected), abs=1e-9)
 
 
 def test_epochs_to_reach_a_share_of_the_peak():

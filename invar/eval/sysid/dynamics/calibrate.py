@@ -17,7 +17,7 @@ from invar.eval.sysid.dynamics.arm import KinematicChain, open_arm
 from invar.eval.sysid.dynamics.fit import fit_servos
 from invar.eval.sysid.dynamics.objective import ReplayObjective
 from invar.eval.sysid.dynamics.servo import Servo
-from invar.metrics.intervals import summarise
+from invar.metrics.intervals import summarize
 from invar.version import __version__
 
 DEFAULT_SECONDS = 120
@@ -88,7 +88,7 @@ def calibrate_servos(
     result: ServoFitResult = {
         **after,
         "before": before,
-        "change": summarise({"loss": loss_after - loss_before}),
+        "change": summarize({"loss": loss_after - loss_before}),
         "servos": servos,
         "fitted_on": [motion.name for motion in training],
         "warnings": warnings,

@@ -21,7 +21,7 @@ from invar.eval.sysid.dynamics.arm import KinematicChain
 from invar.eval.sysid.dynamics.kinematics import ForwardKinematics, pose_distances
 from invar.eval.sysid.dynamics.simulate import OpenLoopSimulator
 from invar.metrics import intervals
-from invar.metrics.intervals import Bootstrap, summarise
+from invar.metrics.intervals import Bootstrap, summarize
 
 TRACE_S = 20
 TRACE_POINTS = 500
@@ -150,7 +150,7 @@ def score(
                 trace = _trace(motion, simulated)
             by_motion[motion.name] = {"loss": loss, "floor": floor}
             advance()
-    sums = (intervals.repeats(len(block_sums)) @ np.array(block_sums)).T
+    sums = (intervals.bootstrap_counts(len(block_sums)) @ np.array(block_sums)).T
     translation, half_angle, floor = sums[1:4] / sums[0]
     loss = translation + half_angle
     metrics = {
@@ -164,11 +164,11 @@ def score(
     shares = intervals.divide(effects, effects.sum(axis=0))
     by_joint: dict[str, JointScores] = {}
     for joint, *rows in zip(arm.joints, shares, offsets, errors, levers, strict=True):
-        means = summarise(dict(zip(("share", "offset", "error", "lever"), rows, strict=True)))
+        means = summarize(dict(zip(("share", "offset", "error", "lever"), rows, strict=True)))
         by_joint[joint.name] = cast(JointScores, {"unit": "rad" if joint.is_hinge else "m"} | means)
     seconds = round(sum(float(motion.times[-1]) for motion in motions), 1)
     scores: ReplayScores = {
-        **cast(LossSummary, summarise(metrics)),
+        **cast(LossSummary, summarize(metrics)),
         "model": arm.name,
         "joints": by_joint,
         "motions": by_motion,

@@ -48,7 +48,7 @@ class PinholeRenderer(Renderer):
         parts = self.mask()
         buffer = np.empty(parts.shape, np.float32)
         mujoco.mjr_readPixels(None, buffer, self._rect, self._context)
-        gl_camera = self.view.camera[0]
+        gl_camera = self.mjv_scene.camera[0]
         near = gl_camera.frustum_near
         depth = near / (1 - buffer[::-1] * (1 - near / gl_camera.frustum_far))
         body = self._part_body[parts]
@@ -67,9 +67,9 @@ class PinholeRenderer(Renderer):
         mount_rotation = mount.xmat.reshape(3, 3)
         data.cam_xpos[index] = mount.xpos + mount_rotation @ camera.position
         data.cam_xmat[index] = (mount_rotation @ camera.rotation).ravel()
-        self.look(data, Viewpoint(self._name))
+        self.set_state(data, Viewpoint(self._name))
         height, width = camera.size
-        for gl_camera in self.view.camera:
+        for gl_camera in self.mjv_scene.camera:
             unit = gl_camera.frustum_near / camera.focal
             gl_camera.frustum_center = (width / 2 - camera.principal[0]) * unit
             gl_camera.frustum_top = camera.principal[1] * unit

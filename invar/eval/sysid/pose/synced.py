@@ -71,12 +71,14 @@ def open_synced_recording(config: PoseConfig) -> SyncedRecording:
                 f"{len(source.qpos)}. Give a row for each of the twin's."
             )
         streams = {
-            name: CameraStream(real, recording.of(real), [np.array(list(source.frames[real]))])
+            name: CameraStream(
+                real, recording.clips_of(real), [np.array(list(source.frames[real]))]
+            )
             for name, real in pairs.items()
         }
         episodes = source.episodes if log.episodes is None else log.episodes
     else:
-        clips = {name: recording.of(real) for name, real in pairs.items()}
+        clips = {name: recording.clips_of(real) for name, real in pairs.items()}
         lengths = _episode_lengths(clips, recording.path)
         matched = _match_rows(lengths, log, recording.path)
         streams = {name: _stream(pairs[name], clips[name], matched) for name in pairs}

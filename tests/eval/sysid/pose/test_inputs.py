@@ -60,7 +60,7 @@ def test_lerobots_percent_has_a_gripper_from_0_to_100():
         (STATES, (), ["pan"], "--joints names 1"),
         (STATES[:, :2], ["pan", "Pan"], (), "Two columns"),
         (STATES[:, :3] * 50, rig.JOINTS[:3], (), "degrees or a percentage"),
-        (np.zeros((3, 12)), (), (), "no unit quaternion"),
+        (np.zeros((3, 12)), (), (), "not a unit quaternion"),
     ],
 )
 def test_states_that_cannot_be_placed_are_refused(values, names, joints, message):
