@@ -1,7 +1,9 @@
 """A user's recorded states, from .npy, .npz or delimited text."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +11,38 @@ from invar.data.real import tables
 from invar.errors import InvarError
 
 REMEDY = "Give --states a .npy, .npz or .csv file with one row of qpos for each step."
+
+
+@dataclass(frozen=True, eq=False)
+class RecordedEpisode:
+    """One episode of a states file, with a row for each step. What the file lacks is None."""
+
+    qpos: np.ndarray  # (steps, nq)
+    mocap_pos: np.ndarray | None = None  # (steps, nmocap, 3)
+    mocap_quat: np.ndarray | None = None  # (steps, nmocap, 4)
+    body_pos: np.ndarray | None = None  # (steps, nbody, 3)
+    body_quat: np.ndarray | None = None  # (steps, nbody, 4)
+    action: np.ndarray | None = None  # (steps, width)
+
+
+def read_recorded_episodes(path: Path, model: Any) -> list[RecordedEpisode]:
+    """The episodes in `path`, for the MuJoCo `model`."""
+    joints = {model.joint(i).name: int(model.jnt_qposadr[i]) for i in range(model.njnt)}
+    episodes = read_states(path, model.nq, joints)
+    arrays = tables.read_numpy(path) if path.suffix.lower() == ".npz" else {}
+    assert isinstance(arrays, dict)
+    ends = np.cumsum([len(qpos) for qpos in episodes])
+    shapes = {"mocap_pos": (-1, 3), "mocap_quat": (-1, 4), "body_pos": (-1, 3)}
+    shapes |= {"body_quat": (-1, 4)}
+    extras = {
+        name: np.split(arrays[name].reshape(ends[-1], *shape), ends[:-1])
+        for name, shape in {**shapes, "action": (-1,)}.items()
+        if name in arrays
+    }
+    return [
+        RecordedEpisode(qpos, **{name: parts[index] for name, parts in extras.items()})
+        for index, qpos in enumerate(episodes)
+    ]
 
 
 def read_states(path: Path, width: int, joints: Mapping[str, int] = {}) -> list[np.ndarray]:
