@@ -45,8 +45,10 @@ class DistanceScores(NamedTuple):
 
     def coefficient_of_variation(self) -> Bootstrap:
         """The coefficient of variation: the standard deviation over the mean."""
-        squares = intervals.bootstrap_mean(self.values**2, self.episodes, self.seed)
-        return intervals.divide((squares - self.mean() ** 2).clip(min=0) ** 0.5, self.mean())
+        powers = self.values[:, None] ** np.arange(3)
+        count, total, squares = intervals.bootstrap_sums(powers, self.episodes, self.seed)
+        ratio = intervals.divide((count * squares - total**2).clip(min=0) ** 0.5, total)
+        return intervals.widen(ratio, len(set(self.episodes)))
 
     def frame_counts(self) -> np.ndarray:
         """How often each resample takes each frame: (1 + RESAMPLES, frames)."""
@@ -62,4 +64,6 @@ def auroc(outliers: DistanceScores, inliers: DistanceScores) -> Bootstrap:
     wins = (np.sign(outliers.values[:, None] - inliers.values) + 1) / 2
     rows = outliers.frame_counts()
     columns = inliers.frame_counts()
-    return ((rows @ wins) * columns).sum(axis=1) / (rows.sum(axis=1) * columns.sum(axis=1))
+    area = ((rows @ wins) * columns).sum(axis=1) / (rows.sum(axis=1) * columns.sum(axis=1))
+    episodes = min(len(set(group.episodes)) for group in (outliers, inliers))
+    return intervals.widen(area, episodes, highest=1)

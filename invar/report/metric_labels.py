@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 MetricValues = Mapping[str, Any]  # Any part of a result that has values by name and "intervals".
 
+MAX_DIGITS = 8
+
 
 class Unit(NamedTuple):
     """A format for numbers: the factor from SI units, the decimal places, and a suffix."""
@@ -22,7 +24,13 @@ class Unit(NamedTuple):
         return "n/a" if value is None else self.number(value) + self.suffix
 
     def interval(self, bounds: Sequence[float] | None) -> str:
-        return " to ".join(map(self.number, bounds)) if bounds else "no interval"
+        """Format bounds, with more digits if they would otherwise read as one certain value."""
+        if not bounds:
+            return "no interval"
+        digits = self.digits
+        while digits < MAX_DIGITS and len({round(x * self.scale, digits) for x in bounds}) == 1:
+            digits += 1
+        return " to ".join(map(self._replace(digits=digits).number, bounds))
 
     def format(self, metrics: MetricValues, name: str) -> str:
         """Format one metric with its interval, as in "12.5% (10.1 to 14.9)"."""
@@ -40,6 +48,7 @@ PLAIN = Unit(1, 2)
 FINE = Unit(1, 4)
 TIMES = Unit(1, 1)
 PERCENT = Unit(100, 1, "%")
+RATE = Unit(100, 0, "%")
 CM = Unit(100, 1, " cm")
 MM = Unit(1000, 1, " mm")
 DEGREES = Unit(180 / math.pi, 2, "°")

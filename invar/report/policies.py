@@ -2,14 +2,14 @@
 
 from typing import TYPE_CHECKING
 
-from invar.report.metric_labels import PLAIN, Unit
+from invar.report.metric_labels import PLAIN, RATE
+from invar.report.policy_verdict import benchmark_verdict
 from invar.report.summaries import Row, Summary
 
 if TYPE_CHECKING:
     from invar.policy.records import RolloutResult, TrainingSummary
     from invar.workflows.benchmark.scores import BenchmarkResult, PolicyScores, TaskSettings
 
-RATE = Unit(100, 0, "%")
 METRICS = {"success": ("Success", RATE), "coverage": ("Best coverage", PLAIN)}
 VAL_TITLES = {
     "val/coverage": "Best coverage",
@@ -35,6 +35,12 @@ def rollout(result: "RolloutResult") -> Summary:
     return Summary(result["task"], [result["inputs"]["condition"]], rows, note)
 
 
+def answer(result: "BenchmarkResult") -> str:
+    """The benchmark's answer for the terminal, with its details indented below it."""
+    verdict = benchmark_verdict(result)
+    return "\n  ".join([verdict.answer, *verdict.details])
+
+
 def benchmark(result: "BenchmarkResult") -> list[Summary]:
     """A table of the means over the tasks, and then one for each task and metric."""
     tables = [_means(result)]
@@ -58,13 +64,13 @@ def benchmark(result: "BenchmarkResult") -> list[Summary]:
 
 def _describe_task(settings: "TaskSettings", by_policy: dict[str, "PolicyScores"]) -> str:
     policy, scores = next(iter(by_policy.items()))
-    training = settings[f"{policy} seed {scores['seeds'][0]['seed']}"]
-    evaluation = settings[next(iter(scores["conditions"]))]
-    demos = settings["demos"].get("episodes", "Human")
-    return (
-        f"{demos} demonstrations, at {training['size']} px. A cell has {evaluation['episodes']} "
-        f"paired episodes of the {evaluation['split']} split."
-    )
+    training = settings.get(f"{policy} seed {scores['seeds'][0]['seed']}", {})
+    evaluation = settings.get(next(iter(scores["conditions"])), {})
+    demos = settings.get("demos", {}).get("episodes") or "the given"
+    size = f", at {training['size']} px" if training.get("size") else ""
+    split = f" of the {evaluation['split']} split" if evaluation.get("split") else ""
+    episodes = next(iter(scores["conditions"].values()))["episodes"]
+    return f"Trained on {demos} demonstrations{size}. A cell has {episodes} paired episodes{split}."
 
 
 def _means(result: "BenchmarkResult") -> Summary:
@@ -84,9 +90,9 @@ def _means(result: "BenchmarkResult") -> Summary:
     )
     if "objects" in conditions:
         note += " Only some tasks have the condition 'objects'."
-    trials = result["trials"]
-    if trials["finished"] < trials["planned"]:
-        note += f" Only {trials['finished']} of {trials['planned']} policies are finished."
+    if not result["lost"]:
+        rows = [row._replace(cells=row.cells[:-1]) for row in rows]
+        return Summary("Mean success", conditions, rows, note)
     return Summary("Mean success", [*conditions, "Points lost to all"], rows, note)
 
 

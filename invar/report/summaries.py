@@ -17,7 +17,9 @@ if TYPE_CHECKING:
     from invar.eval.transfer.evaluate import PooledTransferScores, TransferResult
     from invar.sim.render.camera_model import CameraCalibrationResult
 
-INTERVALS = "Brackets hold 95% bootstrap intervals."
+INTERVALS = (
+    "Brackets hold 95% bootstrap intervals, which need three episodes that do not all agree."
+)
 UNSEEN_BIAS = (
     "A bias that a joint's command and its reading share, such as a wrong zero, is invisible to "
     "replay. Measure the real arm in a known pose to rule one out."

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from scipy.spatial.distance import cdist
 
-from invar.metrics.intervals import errors_removed, estimate_rate
+from invar.metrics.intervals import Estimate, errors_removed, estimate_rate
 from invar.metrics.matching import correct_matches, patch_majority
 from invar.metrics.pca import pca_colors
 from invar.metrics.rank import effective_rank
@@ -60,7 +60,9 @@ def test_more_frames_of_the_same_episodes_do_not_narrow_the_interval():
 
 def test_errors_removed_is_paired_and_honest_about_what_it_cannot_say():
     before = np.array([4, 40, 16])
-    assert errors_removed(before, before / 4, list("abc")).interval == pytest.approx((0.75, 0.75))
+    assert errors_removed(before, before / 4, list("abc")) == Estimate(0.75, None)
+    low, high = errors_removed(before, np.array([1, 11, 4]), list("abc")).interval
+    assert 0.65 < low < 0.75 < high < 0.85  # Unpaired, these counts would span far more.
     assert errors_removed(before, before / 4, list("aaa")).interval is None
     assert errors_removed(0 * before, before, list("abc")).value is None
 

@@ -17,15 +17,20 @@ def scores(values, seed):
 
 
 @given(WITH_TIES, WITH_TIES)
-def test_auroc_and_its_resamples_agree_with_scikit_learn(outliers, inliers):
+def test_auroc_agrees_with_scikit_learn(outliers, inliers):
     sides = scores(outliers, 0), scores(inliers, 1)
     truth = [1] * len(outliers) + [0] * len(inliers)
     found = auroc(*sides)
     assert found[0] == pytest.approx(roc_auc_score(truth, outliers + inliers))
-    if min(len(outliers), len(inliers)) > 4:
-        weights = np.concatenate([side.frame_counts()[7] for side in sides])
-        expected = roc_auc_score(truth, outliers + inliers, sample_weight=weights)
-        assert found[7] == pytest.approx(expected)
+    assert (len(found) > 1) == (min(len(outliers), len(inliers)) > 8)  # three episodes of each
+
+
+def test_a_resample_of_many_episodes_is_scikit_learns_weighted_auroc():
+    values = np.random.default_rng(0).integers(0, 6, 200)
+    sides = scores(values[:80], 0), scores(values[80:], 1)
+    weights = np.concatenate([side.frame_counts()[7] for side in sides])
+    expected = roc_auc_score(np.arange(200) < 80, values, sample_weight=weights)
+    assert auroc(*sides)[7] == pytest.approx(expected)
 
 
 def test_distances_agree_with_scikit_learn():
