@@ -51,6 +51,6 @@ $(VENV)/.all $(VENV)/.dev: $(VENV)/.%: pyproject.toml | $(BIN)/pip
 
 $(LEROBOT_VENV)/.installed: pyproject.toml integrations/lerobot/pyproject.toml
 	$(LEROBOT_PYTHON) -m venv $(LEROBOT_VENV)
-	$(LEROBOT_VENV)/bin/python -m pip install --editable '.[sim,eval]' \
+	$(LEROBOT_VENV)/bin/python -m pip install --editable '.[tasks,eval]' \
 		--editable integrations/lerobot 'lerobot[training]' pytest
 	@touch $@

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from invar._utils.triton_loading import guard_triton as _guard_triton
 from invar.errors import InvarError
 from invar.version import __version__ as __version__
 
@@ -21,6 +22,8 @@ __all__ = [
     "load_policy",
     "make_env",
 ]
+
+_guard_triton()
 
 
 def __getattr__(name: str) -> Any:

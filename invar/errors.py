@@ -6,14 +6,15 @@ from collections.abc import Iterable
 
 EXTRAS = {
     "sim": (
-        *("mujoco", "mujoco_menagerie", "mink", "gymnasium", "fast_simplification"),
+        *("mujoco", "gymnasium", "fast_simplification", "h5py", "pyarrow"),
         *("av", "scipy", "pydantic", "yaml"),
     ),
+    "tasks": ("mink", "mujoco_menagerie"),
     "train": ("accelerate", "braceexpand", "tensorboard", "pydantic", "yaml"),
     "pusht": ("gym_pusht", "shapely"),
     "onnx": ("onnx", "onnxscript", "onnxruntime"),
     "deepspeed": ("deepspeed", "transformers"),
-    "eval": ("matplotlib", "jinja2", "av", "pyarrow", "scipy"),
+    "eval": ("matplotlib", "jinja2", "av", "h5py", "pyarrow", "scipy"),
 }
 
 
