@@ -2,7 +2,7 @@
 
 from typing import Annotated, ClassVar
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from invar.config import (
     Count,
@@ -13,10 +13,15 @@ from invar.config import (
     Positive,
     Share,
     Text,
+    comma_separated,
     settings,
 )
 
 PATH_FIELDS = ("mjcf", "states", "meshes", "textures", "backgrounds", "calibration", "twin")
+
+Groups = Annotated[
+    tuple[Annotated[NonNegativeInt, Field(le=5)], ...], BeforeValidator(comma_separated)
+]
 
 
 @settings
@@ -72,6 +77,12 @@ class RenderConfig:
     """Names or patterns of the cameras to render from. By default all of the scene's, or "orbit", a
     free camera, if it has none.
     """
+    geom_groups: Groups = ()
+    """The geom groups to draw, from 0 to 5. By default, what the scene's own simulator shows."""
+    site_groups: Groups = ()
+    """The site groups to draw. By default an environment's own, and none of an `mjcf` scene's."""
+    hide: Names = ()
+    """Names or patterns of the bodies, geoms and sites to leave out, with all that they carry."""
     fisheye_share: Share = 0.15
     """The share of the pairs that are seen through a fisheye lens, both views alike."""
     mesh_tolerance: NonNegative = 0.0015
