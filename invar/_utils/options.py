@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 # These list fields take one item from each flag, as in `--camera front --camera wrist`.
-_SINGULAR = {"cameras": "camera", "tools": "tool"}
+_SINGULAR = {"cameras": "camera", "tools": "tool", "twins": "twin"}
 
 
 class Arg(NamedTuple):

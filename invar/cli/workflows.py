@@ -127,7 +127,7 @@ class Ablate(RecipeCommand):
     """
 
     EXTRAS = ("train", "eval")
-    COMMON = ("--unseen", "--teraflops", "--only", "--twins", "--pretrain.backbone")
+    COMMON = ("--unseen", "--teraflops", "--only", "--twin", "--pretrain.backbone")
 
     data: Corpora
     """One or more corpora: folders, URLs, or patterns such as 'shard-{000..099}.tar'."""
