@@ -1,4 +1,5 @@
 import os
+import runpy
 import shutil
 import signal
 from contextlib import suppress
@@ -9,7 +10,16 @@ from filelock import FileLock
 from hypothesis import settings
 
 from invar.sim.render.gl import find_backend
-from tests.helpers import TINY, invar
+from tests.helpers import ROOT, TINY, invar
+
+STARTUP = ROOT / "tests/startup/sitecustomize.py"
+
+os.environ["PYTHONPATH"] = os.pathsep.join(
+    filter(None, [str(STARTUP.parent), os.environ.get("PYTHONPATH")])
+)
+runpy.run_path(str(STARTUP))
+# Each worker of pytest has one core, so Mesa's threads would only compete.
+os.environ.setdefault("LP_NUM_THREADS", "0")
 
 # These tests use torch and MuJoCo in one process, where triton must load before Mesa does.
 with suppress(ImportError):

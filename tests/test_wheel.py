@@ -20,7 +20,7 @@ from packaging.requirements import Requirement
 from invar.config import recipes
 from tests.helpers import ROOT, TINY, invar, refused, run_cli
 
-OUTSIDE = {"PYTHONPATH": ""}
+OUTSIDE = {"PYTHONPATH": str(ROOT / "tests/startup")}
 
 
 pytestmark = pytest.mark.slow

@@ -162,7 +162,7 @@ def test_it_reads_real_frames_and_no_test_split(corpus_path, tmp_path, monkeypat
         ("a: {seeds: []}", "seeds"),
         ("a:\n    b: {backbone: other}", "several backbones"),
         ("a: {batch_size: 4096}", "Raise --teraflops"),
-        ("a: {views.teacher.size: 81}", "variant 'a'.*no multiple"),
+        ("a: {views.teacher.size: 81}", "variant 'a'.*not a multiple"),
         ("a: {data.robots: aloha}", "variant 'a'.*no training pair shows"),
     ],
 )
