@@ -15,6 +15,7 @@ from invar.errors import InvarError, first_line, suggest
 
 SECTIONS = ("render", "pretrain", "ablate", "demos", "policy", "rollout", "benchmark")
 MAX_RECIPE_BYTES = 100_000
+MAX_RECIPE_VALUES = 100_000  # with every alias expanded
 
 T = TypeVar("T")
 
@@ -150,12 +151,28 @@ class _Loader(yaml.SafeLoader):
     """A YAML loader that refuses a repeated key, where the later line would silently win."""
 
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-        names = [key.value for key, _ in node.value]
-        for index, (key, _) in enumerate(node.value):
-            if key.value in names[:index]:
+        names = set()
+        for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
+            if key.value in names:
                 problem = f"'{key.value}' is set twice"
                 raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+            names.add(key.value)
         return super().construct_mapping(node, deep)
+
+    def construct_document(self, node: Any) -> Any:
+        """Count the values first, since a few nested aliases can stand for billions."""
+        pending = [node]
+        count = 1
+        while pending:
+            parent = pending.pop()
+            children = [] if isinstance(parent, yaml.ScalarNode) else parent.value
+            if isinstance(parent, yaml.MappingNode):
+                children = [child for pair in children for child in pair]
+            pending += children
+            count += len(children)
+            if count > MAX_RECIPE_VALUES:
+                raise OverflowError
+        return super().construct_document(node)
 
 
 # YAML 1.1 reads 010 as 8, 1:30 as 90 and the name 0.10 as 0.1. Pydantic reads what people mean.
@@ -168,6 +185,11 @@ _Loader.add_constructor("tag:yaml.org,2002:null", lambda loader, node: None if n
 def _parse_yaml(text: str | bytes, source: str) -> Any:
     try:
         return yaml.load(text, _Loader)
+    except OverflowError:
+        raise InvarError(
+            f"With its aliases (*name) expanded, {source} holds over {MAX_RECIPE_VALUES:,} values, "
+            "which is the limit. Remove the aliases that nest or repeat."
+        ) from None
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         hint = "Indent with spaces." if "\\t" in str(error.problem) else "Correct that line."

@@ -121,3 +121,15 @@ def test_any_override_gives_a_config_or_a_clear_error(name, value):
         assert "\n" not in str(error)
     else:
         assert parse(PretrainConfig, dump(config)) == config
+
+
+@pytest.mark.parametrize("repeat", ["[{}]", "{{<<: [{}]}}"], ids=["lists", "merges"])
+def test_aliases_work_until_they_expand_past_the_limit(tmp_path, repeat):
+    path = tmp_path / "a.yaml"
+    path.write_text("base: quickstart\npretrain: {steps: &n 7, log_every: *n}")
+    assert pretrain_config(path).log_every == 7
+    levels = [f"&a{n + 1} " + repeat.format(", ".join([f"*a{n}"] * 9)) for n in range(12)]
+    for value in (f"[&a0 {{x: 1}}, {', '.join(levels)}]", "&loop [*loop]"):
+        path.write_text(f"base: {value}")
+        with pytest.raises(InvarError, match="over 100,000 values"):
+            pretrain_config(path)

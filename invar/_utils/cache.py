@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +15,7 @@ from invar.errors import InvarError
 
 DEFAULT_LIMIT_GB = 20
 EVICT_EVERY = 0.05  # This share of the limit is written between two scans of the folder.
+CRC_BYTES = 4
 LOCKS = 256  # Entries share locks, so that the cache does not fill with lock files.
 
 
@@ -28,9 +30,9 @@ def cache_limit() -> float:
 class Cache:
     """A folder of cached entries of one kind. A key must hold all that decides its entry.
 
-    Small entries go through `read` and `write`, and work goes on without them if the disk refuses.
-    Large ones go through `file`. With `evict`, entries over the size limit are deleted,
-    the least recently used first.
+    Small entries go through `read` and `write`. They end in a CRC, so a damaged one counts as
+    absent, and work goes on without them if the disk refuses. Large ones go through `file`. With
+    `evict`, entries over the size limit are deleted, the least recently used first.
     """
 
     def __init__(self, kind: str, evict: bool = True) -> None:
@@ -47,7 +49,10 @@ class Cache:
         path = self.path(key)
         _mark_used(path)
         with suppress(OSError):
-            return path.read_bytes()
+            stored = path.read_bytes()
+            content = stored[:-CRC_BYTES]
+            if stored[-CRC_BYTES:] == _crc(content):
+                return content
         return None
 
     def write(self, key: str | bytes, content: bytes) -> None:
@@ -58,7 +63,7 @@ class Cache:
         partial = path.with_suffix(f".{os.getpid()}")
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
-            partial.write_bytes(content)
+            partial.write_bytes(content + _crc(content))
             partial.replace(path)
             self._bytes_until_eviction -= len(content)
             if self._bytes_until_eviction < 0:
@@ -66,6 +71,8 @@ class Cache:
                 self._bytes_until_eviction = EVICT_EVERY * cache_limit()
         except OSError as error:
             self._is_writable = False
+            with suppress(OSError):
+                partial.unlink()
             console.print(
                 f"{self.folder.name.capitalize()} are not being cached: {self.folder}: "
                 f"{error.strerror}. Set INVAR_CACHE to another folder."
@@ -102,6 +109,11 @@ class Cache:
             if excess > 0:
                 path.unlink(missing_ok=True)
                 excess -= status.st_size
+
+
+def _crc(content: bytes) -> bytes:
+    """It starts from 1, so that a file of four zeros is not a valid, empty entry."""
+    return zlib.crc32(content, 1).to_bytes(CRC_BYTES)
 
 
 def _mark_used(path: Path) -> None:

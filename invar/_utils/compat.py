@@ -6,6 +6,7 @@ most of these dependencies are optional or slow to import.
 
 import functools
 import signal
+import tarfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -143,3 +144,22 @@ def skip_patches_in_last_mlp(vit: Any) -> None:
         return norm_class.forward(self, tokens[:, :1])
 
     norm.__class__ = type("ClsNorm", (norm_class,), {"forward": forward})
+
+
+@contextmanager
+def tar_filter_argument() -> Iterator[None]:
+    """Let `TarFile.extractall` take `filter=`, and ignore it, on Python before 3.11.4.
+
+    mujoco_menagerie passes it, after it has checked the archive's SHA-256. Use this for no archive
+    that is not trusted in that way.
+    """
+    if hasattr(tarfile, "data_filter"):
+        yield
+        return
+    extract = tarfile.TarFile.extractall
+
+    def extractall(*args: Any, filter: object = None, **options: Any) -> None:
+        extract(*args, **options)
+
+    with _patched(tarfile.TarFile, "extractall", extractall):
+        yield

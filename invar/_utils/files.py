@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar, cast
 
-from invar.errors import InvarError
+from invar.errors import InvarError, first_line
 
 PARTIAL = ".partial"
 
@@ -79,6 +79,20 @@ def list_files(folder: Path, suffixes: tuple[str, ...], limit: int) -> list[str]
             if name.lower().endswith(suffixes) and not name.startswith("."):
                 names.append(Path(parent, name).relative_to(folder).as_posix())
     return sorted(names)
+
+
+def write_tensors(path: Path, tensors: Mapping[str, Any], header: dict[str, str]) -> None:
+    """Write a safetensors file. Its library reports a full disk with an error of its own."""
+    from safetensors import SafetensorError
+    from safetensors.torch import save_file
+
+    try:
+        save_file({name: x.contiguous() for name, x in tensors.items()}, path, header or None)
+    except SafetensorError as error:
+        raise InvarError(
+            f"{path.parent} cannot be written ({first_line(error)}). Free some space, and run the "
+            "same command again to resume."
+        ) from None
 
 
 def natural_order(name: str) -> list[int | str]:

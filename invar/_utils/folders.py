@@ -1,7 +1,7 @@
 """The rules for `--out`: one writer, nobody else's files, and the same settings on resume."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from operator import itemgetter
 from pathlib import Path
@@ -86,9 +86,13 @@ def check_free(folder: Path, marker: str, kind: str, flag: str = "--out") -> Non
 
 @contextmanager
 def sole_writer(
-    lock_file: Path, target: Path, patience_s: float = 0, flag: str = "--out"
+    lock_file: Path, target: Path, patience_s: float = 0, flag: str = "--out", keep: bool = True
 ) -> Iterator[None]:
-    """Lock `target` against other writers. The lock ends with the process, even if it is killed."""
+    """Lock `target` against other writers. The lock ends with the process, even if it is killed.
+
+    Without `keep`, the lock's file is deleted afterwards. That suits an output that is written
+    once, and that a later holder of the lock only checks.
+    """
     lock_file.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(lock_file)
     try:
@@ -100,7 +104,15 @@ def sole_writer(
     try:
         yield
     finally:
+        if not keep:
+            with suppress(OSError):
+                lock_file.unlink()
         lock.release()
+
+
+def sole_file_writer(path: Path, flag: str = "--out") -> AbstractContextManager[None]:
+    """Lock one file for the moment that it takes to check it and write it."""
+    return sole_writer(path.with_name(f".{path.name}{LOCK}"), path, 60, flag, keep=False)
 
 
 def check_same(
@@ -117,10 +129,14 @@ def check_same(
         )
 
 
+class Unrecorded:
+    """A setting that a folder did not store, so that any value may resume it."""
+
+
 def _differences(stored: Any, requested: Any, name: str = "") -> Iterator[str]:
     if isinstance(stored, dict) and isinstance(requested, dict):
         for key in {**stored, **requested}:
             field = f"{name}.{key}".lstrip(".")
             yield from _differences(stored.get(key), requested.get(key), field)
-    elif stored != requested:
+    elif stored != requested and not isinstance(stored, Unrecorded):
         yield f"{name} was {stored} and is now {requested}"

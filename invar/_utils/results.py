@@ -1,14 +1,15 @@
 """Where a probe's result goes: a JSON file, a folder that also holds its charts, or both."""
 
+import json
 import tempfile
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from invar._utils.files import Record, read_json, write_json
-from invar._utils.folders import check_free
+from invar._utils.folders import LOCK, check_free, sole_file_writer, sole_writer
 from invar.errors import InvarError
 
 RESULT = "result.json"
@@ -27,19 +28,38 @@ class ResultFiles:
         """Refuse a destination unless it is new, empty, or holds a result of the same inputs."""
         if self.folder:
             check_free(self.folder, RESULT, "result")
-        for path, remedy in self._remedies().items():
-            if not _is_replaceable(path, inputs):
-                raise InvarError(f"{path} already holds something else. {remedy}, or delete it.")
+        for path in self._remedies():
+            self._check_file(path, inputs)
+
+    def lock(self) -> AbstractContextManager[None]:
+        """Hold the folder against other commands, while its result and pictures are written."""
+        if not self.folder:
+            return nullcontext()
+        check_free(self.folder, RESULT, "result")
+        return sole_writer(self.folder / LOCK, self.folder, keep=False)
 
     def claim(self, stub: Mapping[str, Any]) -> None:
         """Mark the folder as ours before pictures go into it, so that a stopped run can resume."""
-        if self.folder and not (self.folder / RESULT).exists():
-            write_json(self.folder / RESULT, {**stub, "unfinished": True})
+        if self.folder and (self.folder / RESULT).exists():
+            self._check_file(self.folder / RESULT, stub["inputs"])
+        elif self.folder:
+            self._write_file(self.folder / RESULT, {**stub, "unfinished": True})
 
     def write(self, result: Record) -> Record:
         for path in self._remedies():
-            write_json(path, result)
+            self._write_file(path, result)
         return result
+
+    def _write_file(self, path: Path, content: Mapping[str, Any]) -> None:
+        """Another command may have taken the file since `check`, and its result must stay."""
+        with sole_file_writer(path):
+            self._check_file(path, json.loads(json.dumps(content.get("inputs"))))
+            write_json(path, content)
+
+    def _check_file(self, path: Path, inputs: Mapping[str, Any]) -> None:
+        if not _is_replaceable(path, inputs):
+            remedy = self._remedies()[path]
+            raise InvarError(f"{path} already holds something else. {remedy}, or delete it.")
 
     def _remedies(self) -> dict[Path, str]:
         """Each file to write, with the advice to give if it is taken."""

@@ -44,7 +44,7 @@ class Export(Command):
     out: Annotated[Path, Arg("ENCODER")]
     """The folder to write."""
     checkpoint: Annotated[str | None, Arg("best|last|STEP")] = None
-    """Which checkpoint of the run to export. By default, the best."""
+    """Which checkpoint of the run to export. By default, the best, unless it has collapsed."""
     strength: Annotated[float | None, _STRENGTH] = None
     """Keep this share of the run's change from its backbone, to undo forgetting."""
     onnx: Annotated[tuple[tuple[int, int], ...] | None, Arg("HxW", frame_size, many=True)] = None

@@ -6,11 +6,14 @@ from typing import Any, Self
 import torch
 from torch import nn
 
+from invar.encoder import frozen
 from invar.encoder.frames import Range, channels_first, check_range, fit_to_grid, to_unit_range
 from invar.encoder.vit import Features, normalize, patch_size, run_vit
 
 # Long clips are encoded in micro-batches, so that activations stay within about a gigabyte.
 MICRO_BATCH_PIXELS = 256 * 224 * 224
+# Checking the weights makes the host wait for a GPU, so there only one call in this many does.
+CHECK_EVERY = 100
 
 
 class Encoder(nn.Module):
@@ -28,6 +31,8 @@ class Encoder(nn.Module):
         self.dim: int = vit.embed_dim
         self.patch_size = patch_size(vit)
         self.input_range = check_range(input_range)
+        self._calls = 0
+        frozen.watch(vit)
         self.eval()
 
     @torch.no_grad()
@@ -36,6 +41,10 @@ class Encoder(nn.Module):
 
         Frames are resized to the nearest multiple of `patch_size`, and never cropped.
         """
+        if not torch.compiler.is_compiling():
+            if self.vit.patch_embed.proj.weight.is_cpu or self._calls % CHECK_EVERY == 0:
+                frozen.check_unchanged(self.vit)
+            self._calls += 1
         frames = channels_first(frames)
         *leading, _, height, width = frames.shape
         batch_size = max(1, MICRO_BATCH_PIXELS // (height * width))
@@ -54,6 +63,7 @@ class Encoder(nn.Module):
 
     def train(self, mode: bool = True) -> Self:
         """Stay in evaluation mode, even when a policy that holds the encoder calls `train`."""
+        frozen.check_unchanged(self.vit)
         return super().train(False)
 
     def apply(self, fn: Callable[[nn.Module], None]) -> Self:

@@ -1,9 +1,11 @@
 """The input contract: which frames are taken, and how they become pixels for a ViT."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 import torch
+from PIL import ImageOps
 from PIL.Image import Image
 from torch import Tensor
 from torch.nn import functional
@@ -14,6 +16,9 @@ from invar.errors import InvarError
 MAX_SIDE = 2048
 # Resampling and augmentation overshoot a little. A wrong range overshoots by far more.
 RANGE_SLACK = 0.15
+DARKEST = 1.001 / 255  # No pixel of a frame that was divided by 255 once too often is brighter.
+# Averaging up to 17 pixels of a black frame's noise can give no more levels than 18.
+MAX_DARK_LEVELS = 18
 
 Range = tuple[float, float]
 
@@ -80,9 +85,9 @@ def _to_tensor(frames: Any) -> Tensor:
         if isinstance(frames, list | tuple):
             if frames and isinstance(frames[0], Tensor):
                 return torch.stack(list(frames))
-            frames = [to_rgb(frame) if isinstance(frame, Image) else frame for frame in frames]
+            frames = [_upright(frame) if isinstance(frame, Image) else frame for frame in frames]
         elif isinstance(frames, Image):
-            frames = to_rgb(frames)
+            frames = _upright(frames)
         # Flipped views and read-only buffers are copied, since torch takes neither.
         array = np.require(frames, requirements=["C", "W"])
         return torch.from_numpy(array if min(array.strides, default=0) >= 0 else array.copy())
@@ -93,15 +98,45 @@ def _to_tensor(frames: Any) -> Tensor:
         ) from None
 
 
+def _upright(picture: Image) -> Image:
+    return to_rgb(ImageOps.exif_transpose(picture))
+
+
 def _check_values(frames: Tensor, low: float, high: float) -> None:
-    minimum, maximum = torch.stack(frames.aminmax()).tolist()
+    minima, maxima = torch.stack(frames.flatten(1).aminmax(dim=1)).cpu().numpy()
+    minimum = float(minima.min())
+    maximum = float(maxima.max())
     if not np.isfinite(minimum + maximum):
         raise InvarError("Frames hold NaN or infinity. Check the code that produces them.")
     slack = RANGE_SLACK * (high - low)
-    outside = minimum < low - slack or maximum > high + slack
-    is_unit_range = high >= 255 and 0 <= minimum < maximum <= 1
-    if outside or is_unit_range:
+    if minimum < low - slack or maximum > high + slack:
         raise InvarError(
             f"Frames run from {minimum:.3g} to {maximum:.3g}, which contradicts input_range="
             f"({low:g}, {high:g}). Correct input_range, and do not normalise frames yourself."
         )
+    for index in np.flatnonzero((minima < maxima) & (maxima <= low + DARKEST * (high - low))):
+        _check_dark_frame(frames[index], low, high)
+
+
+def _check_dark_frame(frame: Tensor, low: float, high: float) -> None:
+    """Tell a picture that was divided by 255 once too often from what a camera sees in the dark.
+
+    The dark frame holds the levels 0 and 1. The picture holds many multiples of 1/255 of a level.
+    """
+    steps = (frame - low) * (255 * 255 / (high - low))
+    nearest = steps.round()
+    if len(nearest.unique()) <= MAX_DARK_LEVELS:
+        return
+    is_quantized = (steps - nearest).abs().max() < 0.05
+    # Resampling blurs the steps, but a dark frame still lies mostly at one of its two levels.
+    is_unit_range = high >= 255 and ((nearest > 0) & (nearest < 255)).float().mean() > 0.5
+    if is_quantized or is_unit_range:
+        raise InvarError(
+            f"A frame runs from {float(frame.min()):.3g} to {float(frame.max()):.3g} in fine "
+            f"steps, which contradicts input_range=({low:g}, {high:g}): it was divided by 255 once "
+            "too often. Remove that division, or correct input_range."
+        )
+    warnings.warn(
+        "invar: a float frame is all but black. Check that it was not divided by 255 twice.",
+        stacklevel=1,
+    )

@@ -2,31 +2,22 @@
 
 import hashlib
 import json
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path, PurePosixPath
-from typing import Any
+from pathlib import Path
 
-from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, get_token
+from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, ModelInfo, get_token
 from huggingface_hub.errors import HFValidationError, RepositoryNotFoundError
 from huggingface_hub.utils import validate_repo_id
 
 from invar._utils.files import read_json, read_text
-from invar.encoder.card import NO_LICENSE_TEXT, PLACEHOLDER
-from invar.encoder.saving import (
-    CARD,
-    CONFIG,
-    FORMAT,
-    LICENSE,
-    ONNX_FOLDER,
-    WEIGHTS,
-    EncoderMetadata,
-    check_graph,
-)
-from invar.errors import InvarError, first_line
-
-GRAPH_FILE = re.compile(rf"{ONNX_FOLDER}/\d+x\d+\.(onnx|npz)")
+from invar.encoder import bundled
+from invar.encoder.card import NO_LICENSE_TEXT, PLACEHOLDER, without_origin
+from invar.encoder.graphs import GRAPH_FILE, ONNX_FOLDER, check_graph, list_graphs
+from invar.encoder.loading import load_backbone
+from invar.encoder.provenance import WITHHELD, public_name, public_record
+from invar.encoder.saving import CARD, CONFIG, FORMAT, LICENSE, WEIGHTS, EncoderMetadata
+from invar.errors import InvarError
 
 
 class HubFile(CommitOperationAdd):
@@ -55,18 +46,19 @@ def collect_files(folder: Path, repo: str) -> dict[str, HubFile]:
             f"{folder / LICENSE} lacks the text of the backbone's licence, which must go with the "
             "weights. That file says where to find it."
         )
-    public_config = json.dumps(_strip_paths(config), indent=2, ensure_ascii=False) + "\n"
+    load_backbone(folder.absolute())  # This refuses a config that no longer fits the weights.
+    config["invar"] = _public_metadata(metadata)
+    public_config = json.dumps(config, indent=2, ensure_ascii=False) + "\n"
     files = [
         HubFile(CONFIG, public_config.encode()),
         weights,
         HubFile(CARD, _public_card(read_text(folder / CARD), metadata, repo).encode()),
         HubFile(LICENSE, folder / LICENSE),
     ]
-    for graph in sorted(folder.glob(f"{ONNX_FOLDER}/*.onnx")):
-        if GRAPH_FILE.fullmatch(f"{ONNX_FOLDER}/{graph.name}"):
-            check_graph(graph, metadata["weights"])
-            for path in (graph, graph.with_suffix(".npz")):
-                files.append(HubFile(f"{ONNX_FOLDER}/{path.name}", path))
+    for graph in list_graphs(folder):
+        check_graph(graph, metadata["weights"])
+        for path in (graph, graph.with_suffix(".npz")):
+            files.append(HubFile(f"{ONNX_FOLDER}/{path.name}", path))
     return {file.path_in_repo: file for file in files}
 
 
@@ -105,7 +97,19 @@ def upload(files: dict[str, HubFile], repo: str, public: bool, replace: bool) ->
         commit = api.create_commit(
             repo, operations, commit_message="Publish an invar encoder", parent_commit=info.sha
         )
+        _check_arrived(files, api.model_info(repo, revision=commit.oid, files_metadata=True))
     return commit.oid
+
+
+def _check_arrived(files: dict[str, HubFile], info: ModelInfo) -> None:
+    stored = {f.rfilename: f.lfs.sha256 if f.lfs else f.blob_id for f in info.siblings or []}
+    for name, file in files.items():
+        digest = stored.get(name)
+        if digest != file.upload_info.sha256.hex() and digest != _git_hash(file):
+            raise InvarError(
+                f"The {name} in {info.id} is not the one that was sent. Run the same command "
+                "again, with --replace."
+            )
 
 
 def _check_name(repo: str) -> None:
@@ -131,23 +135,19 @@ def _git_hash(file: HubFile) -> str:
         return hashlib.sha1(b"blob %d\0%b" % (len(file), handle.read())).hexdigest()
 
 
-def _strip_paths(value: Any) -> Any:
-    """Cut paths and URLs to their last part: they name users and clusters, or hold secrets."""
-    if isinstance(value, dict):
-        return {key: _strip_paths(inner) for key, inner in value.items()}
-    if isinstance(value, list):
-        return [_strip_paths(inner) for inner in value]
-    if isinstance(value, str) and (value.startswith(("/", "~")) or "://" in value):
-        without_query = re.split(r"[?#]", value.split("://")[-1])[0]
-        return PurePosixPath(without_query).name.split("@")[-1]
-    return value
+def _public_metadata(metadata: EncoderMetadata) -> EncoderMetadata:
+    """The metadata as `invar export` writes it now. An earlier version's may hold paths."""
+    name = metadata.get("made_from", WITHHELD)
+    if training := metadata["training"]:
+        name = name if name in (*bundled.names(), "run") else WITHHELD
+        training = public_record(training)
+    return {**metadata, "made_from": public_name(name), "training": training}
 
 
 def _public_card(text: str, metadata: EncoderMetadata, repo: str) -> str:
     """The model card with its examples pointed at `repo`, and no local path."""
     training = metadata["training"]
-    origin = training["backbone"] if training else metadata.get("made_from", "")
-    text = text.replace(f"`{origin}`", f"`{_strip_paths(origin)}`")
+    text = without_origin(text, training["backbone"] if training else metadata.get("made_from", ""))
     text = text.replace(f'"local-dir:{PLACEHOLDER}"', f'"hf-hub:{repo}"')
     for name in (PLACEHOLDER, metadata.get("made_from")):
         text = text.replace(f'("{name}")', f'("{repo}")')
@@ -161,12 +161,17 @@ def _explain_errors(repo: str) -> Iterator[None]:
     except InvarError:
         raise
     except Exception as error:  # The Hub's client raises those of its HTTP library too.
-        if getattr(getattr(error, "response", None), "status_code", None) in (401, 403):
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        # The Hub gives its reason after the first line.
+        reason = " ".join(str(getattr(error, "server_message", None) or error).split()).rstrip(".")
+        if status in (401, 403):
             raise InvarError(
-                f"Your token may not write to {repo}. Check the owner's name, and run "
+                f"Your token may not write to {repo} ({reason}). Check the owner's name, and run "
                 "`hf auth login` with a token that has write access."
             ) from None
+        is_rejected = status in (400, 422) or isinstance(error, ValueError)
+        fix = "Correct that" if is_rejected else "Check the network"
         raise InvarError(
-            f"{repo} was not updated ({first_line(error)}). Check the network, and run the same "
+            f"{repo} was not updated ({reason or type(error).__name__}). {fix}, and run the same "
             "command again."
         ) from None

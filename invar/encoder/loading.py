@@ -10,17 +10,22 @@ from typing import Any
 
 import timm
 import torch
-from huggingface_hub import hf_hub_download
-from huggingface_hub.errors import RevisionNotFoundError
+from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
+from huggingface_hub.errors import (
+    EntryNotFoundError,
+    LocalEntryNotFoundError,
+    RevisionNotFoundError,
+)
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
-from invar._utils.files import read_json
+from invar._utils.files import read_json, sha256
 from invar.encoder import bundled, dinov2
 from invar.encoder.encoder import Encoder
 from invar.encoder.frames import Range
+from invar.encoder.provenance import HUB_ID
 from invar.encoder.saving import CARD, CONFIG, FORMAT, LICENSE, WEIGHTS
-from invar.encoder.vit import MEAN, STD, Backbone, build_vit, fold_normalization
+from invar.encoder.vit import MEAN, STD, Backbone, build_vit, fold_normalization, weights_hash
 from invar.errors import InvarError, first_line
 
 RANDOM_PREFIX = "random:"
@@ -28,6 +33,10 @@ RANDOM_PREFIX = "random:"
 HUB_ALIASES = {"timm/vit_small_patch14_dinov2.lvd142m": "facebook/dinov2-small"}
 
 Fetch = Callable[[str], Path]  # It finds or downloads one of a model's files, by name.
+
+
+class MissingFileError(InvarError):
+    """The model is known not to have a file. A failure to find that out is another error."""
 
 
 def load(
@@ -97,7 +106,7 @@ def _resolve(name: str, revision: str | None) -> Backbone:
     if timm.is_model(name):
         repo = _timm_repo(name)
     repo = repo if revision else HUB_ALIASES.get(repo, repo)
-    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", repo, re.ASCII):
+    if not HUB_ID.fullmatch(repo):
         raise InvarError(
             f"'{name}' is not a folder, a bundled encoder ({', '.join(bundled.names())}), a timm "
             "model or a Hub id such as facebook/dinov2-small. "
@@ -124,7 +133,7 @@ def _local_file(folder: Path, file: str) -> Path:
         fix = f"Did you mean {folder / 'encoder'} or {folder / 'run'}?"
     elif (folder / "run.json").exists():
         fix = f"It is a run: `invar export {folder} --out ENCODER`."
-    raise InvarError(f"{folder} is not an encoder: it has no {file}. {fix}")
+    raise MissingFileError(f"{folder} is not an encoder: it has no {file}. {fix}")
 
 
 def _download(repo: str, file: str, revision: str | None) -> Path:
@@ -135,12 +144,23 @@ def _download(repo: str, file: str, revision: str | None) -> Path:
             f"{repo} has no revision '{revision}'. Give one of its branches, tags or commits."
         ) from None
     except Exception as error:  # The Hub's client raises those of its HTTP library too.
+        if _is_missing(error, repo, file, revision):
+            raise MissingFileError(f"{repo} is not an encoder: it has no {file}.") from None
         raise InvarError(
             f"'{repo}' is not a folder here, and its {file} could not be downloaded from the "
             f"Hugging Face Hub ({type(error).__name__}). Check the name and the network, and run "
             "`hf auth login` if it is gated or private. Or download it on another machine "
             f"(`hf download {repo} --local-dir FOLDER`) and give that folder instead."
         ) from None
+
+
+def _is_missing(error: Exception, repo: str, file: str, revision: str | None) -> bool:
+    """Whether the Hub has said that there is no such file, just now or when it was last reached."""
+    if not isinstance(error, LocalEntryNotFoundError):
+        return isinstance(error, EntryNotFoundError)
+    if getattr(getattr(error.__cause__, "response", None), "status_code", None) == 404:
+        return True  # A mirror may not send the Hub's error code.
+    return try_to_load_from_cache(repo, file, revision=revision) is not None
 
 
 def _read(name: str, fetch: Fetch) -> Backbone:
@@ -153,12 +173,14 @@ def _read(name: str, fetch: Fetch) -> Backbone:
     if not isinstance(architecture, str):
         raise InvarError(f"{name} is in neither timm's layout nor DINOv2's. Use timm's copy of it.")
     vit, model_args = build_vit(architecture, config.get("model_args") or {})
-    _load_weights(vit, fetch(WEIGHTS), dinov2.to_timm if is_transformers else dict)
+    weights = fetch(WEIGHTS)
+    _load_weights(vit, weights, dinov2.to_timm if is_transformers else dict)
     pretrained_cfg = config.get("pretrained_cfg", {})
     if is_transformers:
         pretrained_cfg = _transformers_cfg(name, fetch)
     fold_normalization(vit, pretrained_cfg.get("mean", MEAN), pretrained_cfg.get("std", STD))
-    license_id = pretrained_cfg.get("license") or "unknown"
+    _check_weights(vit, weights, metadata["weights"] if metadata else None)
+    license_id = _license_id(architecture, pretrained_cfg, fetch)
     license_text = None
     if metadata or license_id != "apache-2.0":
         license_text = _fetch_text(fetch, LICENSE, "LICENSE.md", "LICENSE.txt")
@@ -170,9 +192,11 @@ def _read(name: str, fetch: Fetch) -> Backbone:
 
 def _fetch_text(fetch: Fetch, *files: str) -> str | None:
     """The text of the first of these files that the model has."""
+    # Other libraries cache no licence or card, and an offline robot needs neither.
+    absent = InvarError if constants.HF_HUB_OFFLINE else MissingFileError
     for file in files:
-        with suppress(InvarError):
-            return fetch(file).read_text("utf-8", "replace")
+        with suppress(absent):
+            return fetch(file).read_text("utf-8-sig", "replace")
     return None
 
 
@@ -180,13 +204,46 @@ def _transformers_cfg(name: str, fetch: Fetch) -> dict[str, Any]:
     """The licence and normalization, as in timm's config. A fine-tune's may differ from Meta's."""
     if name.startswith("facebook/dinov2-"):
         return {"license": "apache-2.0"}
-    header = (_fetch_text(fetch, CARD) or "").split("\n---")[0]
-    match = re.search(r"^license: *[\"']?([\w.-]+)", header, re.MULTILINE)
-    cfg: dict[str, Any] = {"license": match and match[1]}
-    with suppress(InvarError):
+    try:
         processor = read_json(fetch("preprocessor_config.json"))
-        cfg |= {"mean": processor.get("image_mean", MEAN), "std": processor.get("image_std", STD)}
-    return cfg
+    except MissingFileError:
+        return {}
+    if not processor.get("do_normalize", True):
+        return {"mean": (0, 0, 0), "std": (1, 1, 1)}
+    return {"mean": processor.get("image_mean", MEAN), "std": processor.get("image_std", STD)}
+
+
+def _license_id(architecture: str, pretrained_cfg: dict[str, Any], fetch: Fetch) -> str:
+    """The licence that the config names, or else the model card, or else timm's registry."""
+    if license_id := pretrained_cfg.get("license"):
+        return str(license_id)
+    header = (_fetch_text(fetch, CARD) or "").split("\n---")[0]
+    for key in ("license_name", "license"):
+        if match := re.search(rf"^{key}:\s*(?:- *)?[\"']?(\w[\w.+-]*)", header, re.MULTILINE):
+            return match[1]
+    if tag := pretrained_cfg.get("tag"):
+        with suppress(RuntimeError):  # timm raises it for an unknown tag.
+            source = timm.get_pretrained_cfg(f"{architecture}.{tag}")
+            if source and source.license:
+                return source.license
+    return "unknown"
+
+
+def _check_weights(vit: Any, path: Path, expected: str | None) -> None:
+    """Refuse weights that differ from their stored hash: ours, or the Hub's for its download."""
+    blob = path.readlink().as_posix() if path.is_symlink() else ""
+    fix = "Export or download it again."
+    if expected:
+        is_intact = weights_hash(vit) == expected
+        fix += f" If you changed it on purpose, delete the key 'invar' from its {CONFIG}."
+    elif download := re.fullmatch(r"\.\./\.\./blobs/([0-9a-f]{64})", blob):
+        is_intact = sha256(path) == download[1]
+        fix = f"Delete {path.resolve()}, so that it is downloaded again."
+    else:  # With no hash to go by, only a tensor that is lost altogether shows.
+        matrices = (weight for weight in vit.blocks.parameters() if weight.ndim > 1)
+        is_intact = all(weight.any() and weight.isfinite().all() for weight in matrices)
+    if not is_intact:
+        raise InvarError(f"{path} is damaged: its weights are not those that were saved. {fix}")
 
 
 def _load_weights(vit: Any, path: Path, rename: Callable[[Any], dict[str, Any]]) -> None:

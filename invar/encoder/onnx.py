@@ -1,5 +1,6 @@
 """`invar export --onnx`: a graph for each frame size, with a reference input and output."""
 
+import hashlib
 import logging
 import warnings
 from pathlib import Path
@@ -7,13 +8,20 @@ from typing import Any, TypedDict
 
 import numpy as np
 import onnx
-import onnxruntime
 import torch
 from torch.nn import functional
 
 from invar._utils.files import Format, atomic
 from invar.encoder import Encoder
-from invar.encoder.saving import ONNX_FOLDER, check_graph
+from invar.encoder.graphs import (
+    GRAPH_HASH,
+    ONNX_FOLDER,
+    OUTPUTS,
+    TOLERANCE,
+    check_graph,
+    relative_error,
+)
+from invar.encoder.saving import sole_exporter
 from invar.encoder.static import StaticEncoder
 from invar.encoder.vit import Backbone, weights_hash
 from invar.errors import InvarError, first_line
@@ -30,31 +38,36 @@ FORMAT = Format[GraphMetadata]("onnx", 1)
 OPSET = 18
 IR_VERSION = 8
 MAX_BYTES = 2_000_000_000  # This is protobuf's limit.
-TOLERANCE = 1e-3  # The error is relative to the largest feature.
-OUTPUTS = ["cls", "patches"]
 
 
 def export_onnx(backbone: Backbone, folder: Path, size: tuple[int, int]) -> Path:
-    """Add the graph for (height, width) to this encoder's folder, unless it has one."""
+    """Add the graph for (height, width) to this encoder's folder, or verify the one it has."""
     path = folder / ONNX_FOLDER / f"{size[0]}x{size[1]}.onnx"
     metadata = FORMAT.stamp({"weights": weights_hash(backbone.vit)})
-    if path.exists() and path.with_suffix(".npz").exists():
-        check_graph(path, metadata["weights"])
-        return path
+    if not path.exists():
+        with sole_exporter(folder):
+            if not path.exists():  # Another export may have held the lock.
+                _write(backbone, metadata, path, size)
+    check_graph(path, metadata["weights"])
+    return path
+
+
+def _write(backbone: Backbone, metadata: GraphMetadata, path: Path, size: tuple[int, int]) -> None:
     if 4 * sum(weight.numel() for weight in backbone.vit.parameters()) > MAX_BYTES:
         raise InvarError(f"{backbone.name} is over 2 GB, ONNX's limit. Export a smaller encoder.")
     frames = _reference_frames(size)
-    features = Encoder(backbone.vit)(frames)
-    reference: dict[str, Any] = {"cls": features.cls.numpy(), "patches": features.patches.numpy()}
+    tensors = {"frames": frames, **Encoder(backbone.vit)(frames)._asdict()}
+    reference: dict[str, Any] = {name: tensor.numpy() for name, tensor in tensors.items()}
     graph = _trace(backbone, frames)
     onnx.helper.set_model_props(graph, {key: str(value) for key, value in metadata.items()})
     content = graph.SerializeToString()
-    _verify(content, frames.numpy(), reference, backbone)
+    if not (error := relative_error(content, reference)) <= TOLERANCE:
+        raise _unsupported(backbone, f"its features would be off by {error:.1%}")
+    reference[GRAPH_HASH] = hashlib.sha256(content).hexdigest()
     with atomic(path.with_suffix(".npz")) as partial, partial.open("wb") as file:
-        np.savez_compressed(file, frames=frames.numpy(), **reference)
-    with atomic(path) as partial:
+        np.savez_compressed(file, **reference)
+    with atomic(path) as partial:  # The graph goes last, so one that exists has its reference.
         partial.write_bytes(content)
-    return path
 
 
 def _reference_frames(size: tuple[int, int]) -> torch.Tensor:
@@ -91,19 +104,11 @@ def _trace(backbone: Backbone, frames: torch.Tensor) -> Any:
     graph = model.graph
     # These properties hold stack traces, with the paths of the machine that exported.
     tensors = (*graph.input, *graph.output, *graph.value_info, *graph.initializer)
-    for part in (graph, *graph.node, *tensors):
+    nodes = (node for owner in (graph, *model.functions) for node in owner.node)
+    for part in (model, graph, *model.functions, *nodes, *tensors):
         del part.metadata_props[:]
+        part.ClearField("doc_string")
     return model
-
-
-def _verify(graph: bytes, frames: Any, reference: dict[str, Any], backbone: Backbone) -> None:
-    """Run the graph in ONNX Runtime, and compare its outputs with those of PyTorch."""
-    session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
-    # Two frames were traced, so running one also shows that the batch size is dynamic.
-    for name, output in zip(OUTPUTS, session.run(OUTPUTS, {"frames": frames[1:]}), strict=True):
-        error = np.abs(output - reference[name][1:]).max() / np.abs(reference[name]).max()
-        if not error <= TOLERANCE:
-            raise _unsupported(backbone, f"its {name} would be off by {error:.1%}")
 
 
 def _unsupported(backbone: Backbone, cause: str) -> InvarError:

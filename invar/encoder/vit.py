@@ -27,6 +27,15 @@ class Features(NamedTuple):
     """(..., h, w, dim): a token for each square of `patch_size` pixels."""
 
 
+class ValidationScores(TypedDict):
+    """How a checkpoint scored on its run's main validation metric, beside its backbone."""
+
+    metric: str
+    score: float
+    backbone_score: float
+    is_worse: bool
+
+
 class TrainingRecord(TypedDict):
     """How invar fine-tuned an encoder: from which backbone, on which data, with which config."""
 
@@ -38,6 +47,11 @@ class TrainingRecord(TypedDict):
     network: str
     config: dict[str, Any]
     real_episodes: NotRequired[list[str]]
+    trained_on: NotRequired[str]
+    """Hashes of its training shards, pairs and pictures, with spaces between them."""
+    base_model: NotRequired[str]
+    """The nearest model on the Hub that it descends from."""
+    validation: NotRequired[ValidationScores]
 
 
 @dataclass(frozen=True)
@@ -62,6 +76,14 @@ class Backbone:
     def real_episodes(self) -> frozenset[str]:
         """Hashes of the twins' episodes and frames that it trained on, which must not be scored."""
         return frozenset(self.training.get("real_episodes", ()) if self.training else ())
+
+    @property
+    def trained_on(self) -> frozenset[str]:
+        """Hashes of the data that it trained on, which must not be scored. See `data.overlap`."""
+        if not self.training:
+            return frozenset()
+        splits = (source["fingerprint"] for source in self.training["corpus"].get("corpora", ()))
+        return frozenset([*self.training.get("trained_on", "").split(), *splits])
 
 
 def build_vit(architecture: str, model_args: dict[str, Any]) -> tuple[Any, dict[str, Any]]:

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -10,10 +11,14 @@ import timm
 import torch
 from torch import Tensor
 
+from invar._utils.files import sha256
+from invar.data.overlap import HASH_DIGITS, combined_hash, pair_hash
+from invar.data.shards import Corpus, Sample
 from invar.encoder import Encoder, Features
 from invar.encoder.acceleration import autocast, has_bf16
 from invar.encoder.attention import encode_with_attention
 from invar.encoder.loading import choose_device, load_backbone
+from invar.encoder.provenance import find_backbone
 from invar.encoder.vit import Backbone, weights_hash
 from invar.errors import InvarError
 from invar.eval.cache import FeatureCache, Tensors
@@ -32,6 +37,7 @@ class EvalModel:
     Attributes:
         weights_hash: A hash of the weights.
         real_episodes: Hashes of the episodes that it trained on as real pairs.
+        trained_on: Hashes of the shards, pairs and pictures that it trained on.
     """
 
     name: str
@@ -39,6 +45,26 @@ class EvalModel:
     encoder: Encoder
     cache: FeatureCache | None = None
     real_episodes: frozenset[str] = frozenset()
+    trained_on: frozenset[str] = frozenset()
+
+    def check_not_trained_on(self, files: Iterable[Path], what: str) -> None:
+        """Refuse picture files that were among its anchor frames or photographs."""
+        for file in files if self.trained_on else ():
+            if sha256(file)[:HASH_DIGITS] in self.trained_on:
+                raise InvarError(
+                    f"{self.name} was trained on {file}, so a score on {what} would be too high. "
+                    "Score frames that were not among its anchor frames or photographs."
+                )
+
+    def check_held_out(self, corpus: Corpus, split: str, samples: Iterable[Sample]) -> None:
+        """Refuse a split if it trained on any of its shards, or on any of these pairs from it."""
+        shards = [shard.sha256 for shard in corpus.split(split)]
+        hashes = chain([combined_hash(shards)], shards, map(pair_hash, samples))
+        if self.trained_on and any(x[:HASH_DIGITS] in self.trained_on for x in hashes):
+            raise InvarError(
+                f"{self.name} was trained on pairs in the {split} split of {corpus.folder}, so a "
+                "score on it would be too high. Choose another --split, or another corpus."
+            )
 
     def features(self, frames: Any) -> Features:
         return Features(**self._run("features", frames, lambda x: self.encoder(x)._asdict()))
@@ -94,6 +120,12 @@ class ModelPair(NamedTuple):
     def inputs(self) -> dict[str, str]:
         return {"encoder": self.encoder.weights_hash, "backbone": self.backbone.weights_hash}
 
+    def check_not_trained_on(self, files: Iterable[Path], what: str) -> None:
+        """Refuse picture files that either model was trained on."""
+        files = list(files)
+        for model in self:
+            model.check_not_trained_on(files, what)
+
     def measure_both(self, measure: Callable[[EvalModel, str], T]) -> tuple[T, T]:
         """Call `measure(model, progress_label)` on the encoder, and then on the backbone.
 
@@ -124,7 +156,9 @@ def load_model_pair(
         build = f"{backbone.architecture} {sorted(backbone.model_args.items())} {timm.__version__}"
         cache = FeatureCache(f"{weights} {build}") if cached else None
         encoder = Encoder(backbone.vit).to(torch_device)
-        return EvalModel(label, weights, encoder, cache, backbone.real_episodes)
+        return EvalModel(
+            label, weights, encoder, cache, backbone.real_episodes, backbone.trained_on
+        )
 
     loaded = load_backbone(name)
     model = wrap(name, loaded)
@@ -132,8 +166,10 @@ def load_model_pair(
         return ModelPair(model, wrap(baseline, load_backbone(baseline)))
     if baseline or not loaded.training:
         return ModelPair(model, model)
-    origin = loaded.training["backbone"]
+    origin = find_backbone(loaded.training)
     remedy = "Name a copy of it with --backbone."
+    if not origin:
+        raise InvarError(f"{name} was trained from a folder that it does not name. {remedy}")
     try:
         backbone = wrap(origin, load_backbone(origin))
     except InvarError as error:

@@ -1,10 +1,11 @@
 """Out-of-distribution detection at run time, by k-NN distance to reference frames."""
 
+import hashlib
 import json
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple, Self, TypedDict
+from typing import Any, NamedTuple, NotRequired, Self, TypedDict
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -12,6 +13,7 @@ from safetensors.torch import save
 from torch import Tensor
 
 from invar._utils.files import Format, atomic
+from invar._utils.folders import sole_file_writer
 from invar.encoder import Encoder, Features
 from invar.encoder.frames import channels_first
 from invar.encoder.vit import weights_hash
@@ -30,6 +32,8 @@ class MonitorMetadata(TypedDict):
     weights: str
     grid: list[int]
     threshold: float
+    sha256: NotRequired[str]
+    """The hash of the reference tokens, the grid and the threshold."""
 
 
 FORMAT = Format[MonitorMetadata]("monitor", 1, ("weights", "grid", "threshold"))
@@ -109,16 +113,19 @@ class Monitor:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a new safetensors file."""
         file = Path(path).expanduser()
-        if file.exists():
-            raise InvarError(f"{file} already exists. Save to a new file, or delete it.")
-        weights = weights_hash(self._encoder.vit)
         metadata = MonitorMetadata(
-            weights=weights, grid=self._grid, threshold=float(self.threshold)
+            weights=weights_hash(self._encoder.vit),
+            grid=self._grid,
+            threshold=float(self.threshold),
+            sha256=self._content_hash(),
         )
         header = {"invar": json.dumps(FORMAT.stamp(metadata))}
         content = save({"reference": self._reference.cpu()}, header)
-        with atomic(file) as partial:
-            partial.write_bytes(content)
+        with sole_file_writer(file, "path"):
+            if file.exists():
+                raise InvarError(f"{file} already exists. Save to a new file, or delete it.")
+            with atomic(file) as partial:
+                partial.write_bytes(content)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], encoder: Encoder) -> Self:
@@ -132,7 +139,16 @@ class Monitor:
             raise InvarError(f"{path} is not a saved monitor. Check the path, or refit.") from None
         if metadata["weights"] != weights_hash(encoder.vit):
             raise InvarError(f"{path} was fitted with another encoder. Load that one, or refit.")
-        return cls(encoder, reference, metadata["grid"], metadata["threshold"])
+        monitor = cls(encoder, reference, metadata["grid"], metadata["threshold"])
+        is_changed = "sha256" in metadata and metadata["sha256"] != monitor._content_hash()
+        if is_changed or not reference.any(dim=-1).all():
+            raise InvarError(f"{path} is damaged. Restore it from a copy, or refit.")
+        return monitor
+
+    def _content_hash(self) -> str:
+        digest = hashlib.sha256(f"{self._grid} {float(self.threshold)}".encode())
+        digest.update(self._reference.float().cpu().numpy().tobytes())
+        return digest.hexdigest()
 
 
 def _batches(episodes: Iterable[Any]) -> Iterator[tuple[int, Tensor]]:

@@ -99,6 +99,8 @@ def patch_matching(
         "split": split,
         "pairs": pairs,
     }
+    for model in (encoder, backbone):
+        model.check_held_out(corpus, split, corpus.samples(split, pairs))
     outputs.check(inputs)
     after, episodes = _count(encoder, corpus, split, pairs, "Scoring")
     if not after["accuracy"][:, 1].any():

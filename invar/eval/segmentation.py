@@ -35,6 +35,8 @@ class SegmentationProbe(Probe):
     name = "transfer"
 
     def __init__(self, corpus: Corpus, split: str, pairs: int) -> None:
+        self.corpus = corpus
+        self.split = split
         self.pairs = list(corpus.samples(split, pairs))
         self.episodes = [sample.episode for sample in self.pairs]
         if len(set(self.episodes)) < 2 or not all(sample.has_mask for sample in self.pairs):
@@ -47,6 +49,7 @@ class SegmentationProbe(Probe):
         self.samples = {"pairs": self.progress_total, "episodes": len(set(self.episodes))}
 
     def measure(self, model: EvalModel, advance: Advance) -> dict[str, Bootstrap]:
+        model.check_held_out(self.corpus, self.split, self.pairs)
         encoded = []
         for start in range(0, len(self.pairs), BATCH_SIZE):
             samples = self.pairs[start : start + BATCH_SIZE]

@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from invar.data.shards.sample import CorruptDataError, center_square
 from invar.errors import InvarError
-from invar.pretrain.loader.parts import RealFrames
+from invar.pretrain.loader.real_frames import RealFrames
 
 SIDE = 224
 ROOMS = Path(__file__).with_name("rooms.jpg")  # a grid of views, from benchmarks/rooms.py

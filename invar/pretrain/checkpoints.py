@@ -8,13 +8,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NotRequired, TypedDict
 
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from torch import Tensor
 
-from invar._utils.files import PARTIAL, Format, atomic, partial_of, remove, sha256, write_json
+from invar._utils.files import (
+    PARTIAL,
+    Format,
+    atomic,
+    partial_of,
+    remove,
+    sha256,
+    write_json,
+    write_tensors,
+)
 from invar._utils.progress import console
-from invar.errors import InvarError, first_line
+from invar.errors import InvarError
 
 METADATA = "checkpoint.json"
 
@@ -57,9 +65,13 @@ class Checkpoints:
     def is_intact(self, step: int) -> bool:
         metadata = self.metadata(step)
         hashes = metadata and metadata["sha256"]
-        return isinstance(hashes, dict) and all(
-            (self.path(step) / name).is_file() and sha256(self.path(step) / name) == expected
-            for name, expected in hashes.items()
+        return (
+            isinstance(hashes, dict)
+            and bool(hashes)
+            and all(
+                (self.path(step) / name).is_file() and sha256(self.path(step) / name) == expected
+                for name, expected in hashes.items()
+            )
         )
 
     def by_score(self) -> list[int]:
@@ -73,7 +85,17 @@ class Checkpoints:
         return self._first_intact(reversed(self.steps()))
 
     def best(self) -> int:
-        return self._first_intact(dict.fromkeys([*self.by_score(), *reversed(self.steps())]))
+        """The step with the best score, or else the last. No other stands in if it is damaged."""
+        step = (self.by_score() or self.steps()[-1:] or [0])[0]
+        # A checkpoint whose metadata is lost may have had the best score.
+        unranked = [other for other in self.steps() if self.by_score() and not self.metadata(other)]
+        for candidate in (step, *unranked):
+            if candidate and not self.is_intact(candidate):
+                raise InvarError(
+                    f"{self.path(candidate)} is damaged, and may be the run's best checkpoint. "
+                    "Restore it from a copy, or delete it to go on with the others."
+                )
+        return step
 
     def _first_intact(self, steps: Iterable[int]) -> int:
         for step in steps:
@@ -93,14 +115,7 @@ class Checkpoints:
         with atomic(self.path(step)) as folder:
             folder.mkdir()
             for name, tensors in state.items():
-                packed = {key: tensor.contiguous() for key, tensor in tensors.items()}
-                try:
-                    save_file(packed, folder / f"{name}.safetensors")
-                except SafetensorError as error:
-                    raise InvarError(
-                        f"{self.path(step)} cannot be written ({first_line(error)}). Free some "
-                        "space, and run the same command again to resume."
-                    ) from None
+                write_tensors(folder / f"{name}.safetensors", tensors, {})
             hashes = {file.name: sha256(file) for file in sorted(folder.iterdir())}
             metadata = CheckpointMetadata(step=step, sha256=hashes, score=score, damaged=damaged)
             write_json(folder / METADATA, FORMAT.stamp(metadata))
@@ -109,7 +124,13 @@ class Checkpoints:
         """Load these groups of tensors, or by default all of them."""
         files = FORMAT.read(self.path(step) / METADATA)["sha256"]
         groups = groups or tuple(Path(name).stem for name in files)
-        return {name: load_file(self.path(step) / f"{name}.safetensors") for name in groups}
+        paths = {name: self.path(step) / f"{name}.safetensors" for name in groups}
+        for path in paths.values():
+            if sha256(path) != files.get(path.name):
+                raise InvarError(
+                    f"{path} is damaged. Restore it from a copy, or delete its folder."
+                )
+        return {name: load_file(path) for name, path in paths.items()}
 
     def set_aside_after(self, step: int) -> None:
         """Rename the damaged checkpoints that resuming skipped. They are the user's to delete."""

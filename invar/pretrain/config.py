@@ -1,5 +1,6 @@
 """The `pretrain:` section of a recipe. `--help` imports this, so it must not need timm."""
 
+from collections.abc import Collection
 from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
@@ -179,6 +180,11 @@ class ValidationConfig:
     def __post_init__(self) -> None:
         if self.select_by == "relative_error" and not self.twins:
             raise ValueError("select_by: relative_error needs some folders in 'twins'")
+
+    def main_metric(self, measured: Collection[str]) -> str | None:
+        """Of the metrics that could be measured, the one that a checkpoint is judged by."""
+        preferred = "relative_error" if self.select_by == "last" else self.select_by
+        return next((name for name in (preferred, "patch_matching") if name in measured), None)
 
 
 @settings

@@ -1,6 +1,7 @@
 """Exporting one of a run's checkpoints as an encoder's folder."""
 
 from pathlib import Path
+from typing import Any
 
 from torch import nn
 
@@ -8,9 +9,12 @@ from invar._utils.progress import console
 from invar.config import dump
 from invar.encoder.loading import load_backbone
 from invar.encoder.lora import merge_lora_state
+from invar.encoder.provenance import hub_id
 from invar.encoder.saving import save_encoder
-from invar.encoder.vit import Backbone, TrainingRecord, build_vit, weights_hash
+from invar.encoder.vit import Backbone, TrainingRecord, ValidationScores, build_vit, weights_hash
 from invar.errors import InvarError
+from invar.pretrain.diagnostics import diagnose_features
+from invar.pretrain.logger import read_metrics
 from invar.pretrain.run import Run
 
 
@@ -24,6 +28,8 @@ def export(folder: Path, out: Path, checkpoint: str = "best", strength: float = 
     reached = run.checkpoints.steps()[-1]
     note = f" The run is unfinished, at step {reached}." if reached < run.config.steps else ""
     console.print(f"Exporting step {step} of {run.config.steps}.{note}")
+    training = training_record(run, step, strength)
+    _check_sound(run, training, is_chosen_for_user=checkpoint == "best")
     network = run.config.exported_network
     weights = merge_lora_state(run.checkpoints.load(step, network)[network])
     if strength != 1:
@@ -33,8 +39,7 @@ def export(folder: Path, out: Path, checkpoint: str = "best", strength: float = 
     vit, model_args = build_vit(architecture, run.backbone["model_args"])
     vit.load_state_dict(weights)
     licence = (run.backbone["licence"], run.backbone["licence_text"])
-    training = training_record(run, step, strength)
-    save_encoder(Backbone(vit, architecture, model_args, str(folder), *licence, training), out)
+    save_encoder(Backbone(vit, architecture, model_args, "run", *licence, training), out)
 
 
 def load_initial_vit(run: Run) -> nn.Module:
@@ -47,18 +52,61 @@ def load_initial_vit(run: Run) -> nn.Module:
 
 
 def training_record(run: Run, step: int, strength: float) -> TrainingRecord:
-    """What an encoder's config.json says about how it was trained."""
-    inherited = (run.backbone.get("training") or {}).get("real_episodes", [])
-    return {
-        "real_episodes": sorted({*inherited, *run.corpus.get("real_episodes", [])}),
+    """How an encoder was trained. `public_record` takes the paths out of this, for its folder."""
+    parent = run.backbone.get("training") or {}
+    corpus: dict[str, Any] = dict(run.corpus)
+    hashes = f"{parent.get('trained_on', '')} {corpus.pop('trained_on', '')}"
+    record: TrainingRecord = {
+        "real_episodes": sorted(
+            {*parent.get("real_episodes", []), *corpus.get("real_episodes", [])}
+        ),
+        "trained_on": " ".join(sorted(set(hashes.split()))),
         "backbone": run.backbone["name"],
         "backbone_weights": run.backbone["weights"],
-        "corpus": dict(run.corpus),
+        "corpus": corpus,
         "steps": step,
         "strength": strength,
         "network": run.config.exported_network,
         "config": dump(run.config),
     }
+    ancestors = (run.backbone["name"], parent.get("base_model", ""), parent.get("backbone", ""))
+    if base_model := next(filter(None, map(hub_id, ancestors)), None):
+        record["base_model"] = base_model
+    if strength == 1 and (scores := _validation_scores(run, step)):
+        record["validation"] = scores
+    return record
+
+
+def _logged(run: Run, step: int) -> dict[str, Any]:
+    return next((row for row in read_metrics(run.folder) if row["step"] == step), {})
+
+
+def _validation_scores(run: Run, step: int) -> ValidationScores | None:
+    row = _logged(run, step)
+    measured = [key.removeprefix("val/") for key in row if key.startswith("val/")]
+    metric = run.config.validation.main_metric(measured)
+    if not metric or f"val_backbone/{metric}" not in row:
+        return None
+    score = row[f"val/{metric}"]
+    baseline = row[f"val_backbone/{metric}"]
+    is_worse = score > baseline if metric == "relative_error" else score < baseline
+    return ValidationScores(metric=metric, score=score, backbone_score=baseline, is_worse=is_worse)
+
+
+def _check_sound(run: Run, training: TrainingRecord, is_chosen_for_user: bool) -> None:
+    """Never pass a collapsed checkpoint off as the best, nor a worse one as an improvement."""
+    step = training["steps"]
+    if diagnosis := diagnose_features([_logged(run, step)], run.config):
+        message = f"{run.folder} had collapsed at step {step}: {diagnosis}, in a new run."
+        if is_chosen_for_user:
+            raise InvarError(f"{message} To export it regardless, add --checkpoint {step}.")
+        console.print(f"Warning: {message}")
+    if (scores := _validation_scores(run, step)) and scores["is_worse"]:
+        console.print(
+            f"Warning: step {step} is worse than the backbone that it started from, with a "
+            f"{scores['metric']} of {scores['score']:.3f} against {scores['backbone_score']:.3f}. "
+            f"Unless another probe shows a gain, use {run.backbone['name']} instead."
+        )
 
 
 def _choose_step(run: Run, choice: str) -> int:

@@ -50,6 +50,7 @@ def pretrain(config: PretrainConfig, data: Sequence[str | Path], out: Path) -> N
         start = ranks.on_main(lambda: stack.enter_context(run.start_or_resume()))
         ranks.on_all(run.check_shared)
         if start == config.steps:
+            ranks.on_main(run.checkpoints.best)  # The last one has just been verified.
             if ranks.is_main:
                 console.print(f"{out} has already finished its {start} steps.")
             return

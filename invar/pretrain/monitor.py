@@ -5,9 +5,10 @@ import copy
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from invar._utils.progress import console
-from invar.data.shards.sample import center_square
+from invar.data.shards.sample import Sample, center_square
 from invar.encoder import Encoder
 from invar.encoder.acceleration import autocast
 from invar.encoder.lora import merge_lora_state
@@ -19,6 +20,7 @@ from invar.eval.transfer.views import load_twin_views
 from invar.pretrain import diagnostics
 from invar.pretrain.checkpoints import State
 from invar.pretrain.distributed.engine import Engine
+from invar.pretrain.loader.masks import SCENERY, crop_square_mask, part_codes
 from invar.pretrain.loader.sources import TrainingData
 from invar.pretrain.loader.stream import SampleStream
 from invar.pretrain.validation import Validator
@@ -34,10 +36,15 @@ class TrainingMonitor:
         self.engine = engine
         self.encoder = Encoder(copy.deepcopy(backbone.vit)).to(engine.device)
         patch_size = self.encoder.patch_size
-        frames, _ = SampleStream(data.corpora, seed=0).first(
-            HEALTH_FRAMES, lambda s: center_square(s.clean(), HEALTH_PATCHES_PER_SIDE * patch_size)
+        side = HEALTH_PATCHES_PER_SIDE * patch_size
+        samples, _ = SampleStream(data.corpora, seed=0).first(
+            HEALTH_FRAMES,
+            lambda sample: (center_square(sample.clean(), side), _foreground(sample, side)),
         )
+        frames = [frame for frame, _ in samples]
         self.frames = torch.from_numpy(np.array(frames)).to(engine.device)
+        masks = torch.from_numpy(np.array([mask for _, mask in samples])).to(engine.device)
+        self.foreground = functional.avg_pool2d(masks.float(), patch_size)
         self.backbone_features = self._features()
 
         self.validator = Validator(data, engine.config.validation, patch_size, engine.device)
@@ -48,12 +55,10 @@ class TrainingMonitor:
         self.backbone_scores = self._validate()
 
         self.picks_last = engine.config.validation.select_by == "last"
-        preferred = "relative_error" if self.picks_last else engine.config.validation.select_by
-        available = [name for name in (preferred, "patch_matching") if name in self.backbone_scores]
-        self.main_metric = available[0] if available else None
-        if not available:
+        self.main_metric = engine.config.validation.main_metric(self.backbone_scores)
+        if not self.main_metric:
             console.print("Nothing is validated, so the last checkpoint will count as the best.")
-        elif preferred not in available and not self.picks_last:
+        elif self.main_metric != engine.config.validation.select_by and not self.picks_last:
             console.print(
                 "Too few pairs have actions, so patch matching picks the best checkpoint."
             )
@@ -63,7 +68,12 @@ class TrainingMonitor:
     ) -> tuple[dict[str, float], float | None]:
         """Returns the metrics to log, and any score that ranks the checkpoint (more is better)."""
         self.encoder.vit.load_state_dict(merge_lora_state(weights["student"]))
-        metrics = diagnostics.feature_health(self._features(), self.backbone_features)
+        features = self._features()
+        metrics = diagnostics.feature_health(features, self.backbone_features)
+        if 0 < self.foreground.mean() < 1:
+            metrics["foreground_separation_kept"] = diagnostics.separation_kept(
+                features, self.backbone_features, self.foreground
+            )
         diagnostics.check_finite(metrics, step, self.engine.bf16)
         name = self.main_metric
         if not (validate and name):
@@ -94,3 +104,11 @@ class TrainingMonitor:
     def _encode(self, frames: Tensor) -> Features:
         with autocast(self.engine.device, self.engine.bf16):
             return self.encoder(frames)
+
+
+def _foreground(sample: Sample, side: int) -> np.ndarray:
+    """(side, side) bool. As in the loss, a sample with no mask is foreground all over."""
+    codes = part_codes(sample)
+    if codes is None:
+        return np.ones((side, side), bool)
+    return crop_square_mask(codes, side, 0.5) > SCENERY

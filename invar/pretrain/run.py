@@ -11,7 +11,7 @@ from typing import Any, TypedDict
 import yaml
 
 from invar._utils.files import Format, write_text
-from invar._utils.folders import OutputFolder
+from invar._utils.folders import OutputFolder, Unrecorded
 from invar.config import dump, parse, resume_settings
 from invar.encoder.vit import Backbone, weights_hash
 from invar.errors import InvarError
@@ -83,7 +83,9 @@ class Run:
         record = RunRecord(
             invar=__version__, config=config, corpus=self.corpus, backbone=self.backbone
         )
-        with run_folder(self.folder).claim(record, self._identity):
+        with run_folder(self.folder).claim(record, self._identity) as stored:
+            if "trained_on" not in stored["corpus"]:  # From here on, pictures count by content.
+                run_folder(self.folder).write({**stored, "corpus": self.corpus})
             recipe = yaml.safe_dump({"pretrain": config}, sort_keys=False, allow_unicode=True)
             write_text(self.folder / "config.yaml", recipe)
             step = self.checkpoints.latest()
@@ -117,10 +119,11 @@ def identity(config: PretrainConfig, corpus: Mapping[str, Any]) -> dict[str, Any
         fields["anchor"]["frames"] = None
     if config.views.compositing:
         fields["views"]["compositing"]["photos"] = None
-    frames = corpus.get("real_frames")
-    photos = corpus.get("photos")
-    return fields | {
-        "the corpus's fingerprint": corpus["fingerprint"],
-        "the fingerprint of the real frames": frames and frames["fingerprint"],
-        "the fingerprint of the photographs": photos and photos["fingerprint"],
-    }
+    for split in config.data.split_patterns:  # What they select is in the corpus's fingerprint.
+        del fields["data"][split]
+    fields["the corpus's fingerprint"] = corpus["fingerprint"]
+    for key, name in (("real_frames", "real frames"), ("photos", "photographs")):
+        pictures = corpus.get(key)
+        fields[f"the fingerprint of the {name}"] = pictures and pictures["fingerprint"]
+        fields[f"the content of the {name}"] = pictures and pictures.get("content", Unrecorded())
+    return fields

@@ -10,10 +10,11 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
-from huggingface_hub import constants
+from huggingface_hub import ModelCard, constants
 
 TOKEN = "hf_test"
 OWNER = "lab"
+LICENSES = ("apache-2.0", "mit", "fair-noncommercial-research-license", "unknown", "other")
 REPO = r"([\w.-]+/[\w.-]+)"
 
 
@@ -58,6 +59,8 @@ class Hub(ThreadingHTTPServer):
         self.blobs = {}
         self.requests = []
         self.before_commit = lambda: None
+        self.after_commit = lambda: None
+        self.unavailable = set()  # the names of files that get a 503
 
     def create(self, name, private):
         self.repos[name] = Repo(private)
@@ -103,8 +106,8 @@ class Handler(BaseHTTPRequestHandler):
         try:
             content = self.route(request)
         except Refusal as refusal:
-            status, code = refusal.args
-            content = {"error": code}
+            status, code, *reasons = refusal.args
+            content = {"error": code, "errors": [{"message": reason} for reason in reasons]}
             self.extra["X-Error-Code"] = code
         content = content if isinstance(content, bytes) else json.dumps(content).encode()
         self.send_response(status)
@@ -119,8 +122,8 @@ class Handler(BaseHTTPRequestHandler):
     def route(self, request):
         for pattern, action in {
             "POST /api/repos/create": self.create,
-            "POST /api/validate-yaml": dict,
-            f"GET /api/models/{REPO}(?:/revision/main)?": self.info,
+            "POST /api/validate-yaml": self.validate_card,
+            f"GET /api/models/{REPO}(?:/revision/\\w+)?": self.info,
             f"POST /api/models/{REPO}/preupload/main": self.preupload,
             f"POST /{REPO}.git/info/lfs/objects/batch": self.batch,
             r"PUT /blobs/(\w+)": self.store,
@@ -149,6 +152,12 @@ class Handler(BaseHTTPRequestHandler):
             name, asked.get("visibility") == "private" or asked.get("private", False)
         )
         return {"url": f"{self.server.url}/{name}"}
+
+    def validate_card(self):
+        header = ModelCard(json.loads(self.body)["content"]).data
+        if header.license not in (None, *LICENSES):
+            raise Refusal(400, "BadRequest", f'"license" must be one of {", ".join(LICENSES)}')
+        return {}
 
     def info(self, name):
         repo = self.repo(name)
@@ -197,10 +206,13 @@ class Handler(BaseHTTPRequestHandler):
             elif kind == "deletedFile":
                 del files[value["path"]]
         repo.commit(files)
+        self.server.after_commit()
         return {"commitOid": repo.head, "commitUrl": f"{self.server.url}/{name}/commit/{repo.head}"}
 
     def resolve(self, name, revision, path):
         repo = self.repo(name)
+        if path in self.server.unavailable:
+            raise Refusal(503, "Unavailable")
         commit = repo.head if revision == "main" else revision
         if commit not in repo.commits:
             raise Refusal(404, "RevisionNotFound")

@@ -7,7 +7,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import ExifTags, Image
 
 import invar
 from tests.helpers import DINOV2
@@ -142,3 +142,49 @@ def test_grey_pictures_are_frames_of_their_own(small):
     expected = small(np.dstack([grey] * 3)).cls
     torch.testing.assert_close(small(Image.fromarray(grey.astype(np.uint16) << 8)).cls, expected)
     torch.testing.assert_close(small([Image.fromarray(grey)] * 3).cls, expected.expand(3, -1))
+
+
+@pytest.mark.parametrize("orientation", [3, 6])
+def test_a_picture_is_turned_as_its_exif_says(small, tmp_path, orientation):
+    upright = frames(32, 48, 3)
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    stored = np.rot90(upright, {3: 2, 6: 1}[orientation])
+    Image.fromarray(stored).save(tmp_path / "a.png", exif=exif)
+    with Image.open(tmp_path / "a.png") as picture:
+        assert_same(small(picture), small(upright))
+        assert_same(small([picture]), small([upright]))
+
+
+@pytest.mark.parametrize(("low", "high"), [(0, 1), (-1, 1), (0, 255)])
+def test_a_frame_divided_twice_is_refused_and_a_dark_one_is_not(small, low, high):
+    encoder = invar.Encoder(small.vit, (low, high))
+    picture = frames(32, 32, 3)
+
+    def scaled(levels):
+        return (low + (high - low) * levels / 255).astype(np.float32)
+
+    with pytest.raises(invar.InvarError, match="once too often"):
+        encoder(np.stack([scaled(picture * 1.0), scaled(picture / 255)]))
+    for dark in (picture * 0, picture % 2, picture % 3):
+        assert_same(encoder(scaled(dark * 1.0)), encoder(dark), atol=1e-3)
+    sparks = torch.from_numpy(picture > 245).permute(2, 0, 1)[None].float()
+    resized = torch.nn.functional.interpolate(sparks, (45, 47), mode="bilinear").numpy()
+    with pytest.warns(UserWarning, match="all but black"):
+        assert encoder(scaled(resized)).cls.isfinite().all()
+
+
+@pytest.mark.parametrize("kind", [torch.nn.Linear, torch.nn.Conv2d, torch.nn.LayerNorm])
+def test_initializing_a_policys_modules_cannot_wipe_it_unnoticed(small, kind):
+    policy = torch.nn.ModuleDict({"encoder": copy.deepcopy(small)})
+    frame = frames(32, 32, 3)
+    before = policy.encoder(frame)
+    for module in policy.modules():
+        if isinstance(module, kind):
+            module.weight.data.normal_(std=0.02)
+    for use in (lambda: policy.encoder(frame), policy.eval):
+        with pytest.raises(invar.InvarError, match="overwritten"):
+            use()
+    policy.encoder.load_state_dict(small.state_dict())
+    assert_same(policy.encoder(frame), before, atol=0)
+    assert policy.bfloat16().encoder(frame).cls.isfinite().all()

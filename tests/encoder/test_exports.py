@@ -1,6 +1,7 @@
 """Each export gives invar's own features, at a size that is resized and at one that is not."""
 
 import logging
+import shutil
 
 import numpy as np
 import onnx
@@ -96,3 +97,23 @@ def test_a_graph_is_never_put_beside_other_weights(tmp_path):
 @pytest.mark.parametrize(("size", "message"), [("480,640", "480x640"), ("9000", "16 to 2048")])
 def test_a_bad_size_is_explained(size, message):
     assert message in cli_refuses("export", "x", "--out", "y", "--onnx", size, code=2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("has_hash", [True, False], ids=["hashed", "from an earlier version"])
+def test_a_second_export_finds_zeros_inside_a_graph(shared, tmp_path, has_hash):
+    def export(folder):
+        backbone = shallow("random:test_vit", 1)
+        save_encoder(backbone, folder)
+        onnx_export.export_onnx(backbone, folder, (32, 32))
+
+    folder = shutil.copytree(shared("with a graph", export), tmp_path / "copy")
+    graph = folder / "onnx/32x32.onnx"
+    if not has_hash:
+        reference = dict(np.load(graph.with_suffix(".npz")))
+        del reference["graph_sha256"]
+        np.savez(graph.with_suffix(".npz"), **reference)
+    run_cli("export", folder, "--out", folder)
+    weight = max(onnx.load(graph).graph.initializer, key=lambda x: len(x.raw_data)).raw_data
+    graph.write_bytes(graph.read_bytes().replace(weight, bytes(len(weight))))
+    assert "32x32.onnx or its .npz is damaged" in cli_refuses("export", folder, "--out", folder)

@@ -62,3 +62,13 @@ def test_one_episode_is_enough_but_a_few_frames_or_another_size_are_not():
         lax(frames[:, :, :32])
     with pytest.raises(invar.InvarError, match="10 or more"):
         invar.Monitor.fit(encoder, frames[:9])
+
+
+def test_a_saved_monitor_with_zeros_inside_is_refused(tmp_path):
+    encoder = invar.load("random:test_vit")
+    frames = np.random.default_rng(0).integers(0, 256, (10, 32, 32, 3), np.uint8)
+    path = tmp_path / "front.safetensors"
+    invar.Monitor.fit(encoder, [frames]).save(path)
+    path.write_bytes(path.read_bytes()[:-16] + bytes(16))
+    with pytest.raises(invar.InvarError, match="damaged"):
+        invar.Monitor.load(path, encoder)

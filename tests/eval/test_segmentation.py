@@ -41,5 +41,6 @@ def mean_colors(frames):
 )
 def test_the_probe_learns_from_clean_views_and_is_scored_on_randomized_ones(randomize, expected):
     model = SimpleNamespace(features=mean_colors, encoder=SimpleNamespace(patch_size=PATCH))
+    model.check_held_out = lambda *_: None
     metrics = SegmentationProbe(painted(randomize), "val", 6).measure(model, lambda *_: None)
     assert metrics["probe_iou"][0] == pytest.approx(expected)

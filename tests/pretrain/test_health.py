@@ -1,5 +1,6 @@
 import json
 import math
+import shutil
 
 import pytest
 import torch
@@ -8,12 +9,13 @@ from invar import InvarError
 from invar.encoder.vit import Features
 from invar.eval.models import load_model_pair
 from invar.eval.patch_matching import patch_matching
-from invar.pretrain.diagnostics import feature_health
+from invar.pretrain.diagnostics import feature_health, separation_kept
+from invar.pretrain.export import export
 from invar.pretrain.launch import pretrain
 from invar.pretrain.loader.batches import BatchDataset
 from invar.pretrain.logger import read_metrics
 from invar.pretrain.run import Run
-from tests.helpers import TINY, run_cli
+from tests.helpers import TINY, cli_refuses, run_cli
 from tests.pretrain.tools import EVERYTHING, final_state, write_tar
 
 PROTOTYPES_ALONE = EVERYTHING | {
@@ -72,6 +74,63 @@ def test_a_collapse_stops_the_run_with_its_diagnosis(tmp_path, corpus, tiny, cha
     assert Run.read(tmp_path).checkpoints.latest() == 40
 
 
+def test_separation_survives_erased_scenery_and_not_an_erased_foreground():
+    foreground = torch.zeros(2, 8, 8)
+    foreground[:, 0, 0] = 1
+
+    def features(*direction):
+        patches = torch.where(foreground[..., None] > 0, torch.tensor(direction), torch.eye(2)[0])
+        return Features(patches[:, 0, 0], patches)
+
+    backbone = features(0.0, 1.0)
+    assert separation_kept(features(-3.0, 0.0), backbone, foreground) == pytest.approx(2**0.5)
+    assert separation_kept(features(3.0, 0.0), backbone, foreground) == pytest.approx(0, abs=1e-5)
+
+
+@pytest.mark.slow
+def test_a_run_wrecked_under_the_foreground_loss_stops_and_is_not_exported(tmp_path, corpus, tiny):
+    others = dict.fromkeys(("loss.patch", "loss.relation", "loss.contrast"), "null")
+    changes = {"loss.foreground": "{}", "steps": 30, "checkpoint_every": 10, "batch_size": 2}
+    changes |= {"views.student": "[{size: 48, aligned: true}]", "log_every": 5, "optim.lr": 1}
+    run = tmp_path / "run"
+    with pytest.raises(InvarError, match=r"collapsed by step .*same features as the scenery"):
+        pretrain(tiny(others | changes), [corpus.folder], run)
+    assert "add --checkpoint" in cli_refuses("export", run, "--out", tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+    assert "Warning" in run_cli("export", run, "--out", tmp_path / "out", "--checkpoint", 10)
+
+
+@pytest.mark.parametrize(("baseline", "is_worse"), [(0, False), (1, True)])
+def test_an_encoder_that_ends_below_its_start_says_so(
+    tmp_path, run_path, capsys, baseline, is_worse
+):
+    run = shutil.copytree(run_path, tmp_path / "run")
+    rows = read_metrics(run)
+    rows[-1]["val_backbone/patch_matching"] = baseline
+    (run / "metrics.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    export(run, tmp_path / "out")
+    assert ("worse than the backbone" in capsys.readouterr().err) == is_worse
+    card = (tmp_path / "out/README.md").read_text()
+    assert ("worse than its backbone" in card) == is_worse
+    assert f"patch_matching was {rows[-1]['val/patch_matching']:.3f}" in card
+
+
+def test_no_other_checkpoint_stands_in_for_a_damaged_best_one(tmp_path, corpus, tiny, reference):
+    run = shutil.copytree(reference, tmp_path / "run")
+    best = run / "checkpoints/step-00000003"
+    metadata = json.loads((best / "checkpoint.json").read_text())
+    (best / "checkpoint.json").write_text(json.dumps(metadata | {"score": 1}))
+    weights = best / "teacher.safetensors"
+    weights.write_bytes(weights.read_bytes()[:-64] + bytes(64))
+    for command in (
+        lambda: pretrain(tiny(EVERYTHING), [corpus.folder], run),
+        lambda: export(run, tmp_path / "out"),
+        lambda: Run.read(run).checkpoints.load(3),
+    ):
+        with pytest.raises(InvarError, match=r"step-00000003.* is damaged"):
+            command()
+
+
 def test_a_nan_is_traced_to_its_step_and_never_saved(tmp_path, corpus, tiny, monkeypatch):
     def poisoned(self, step, read=BatchDataset.__getitem__):
         batch = read(self, step)
@@ -108,7 +167,8 @@ def test_each_robot_has_a_probe_which_picks_the_best_and_trains_nothing(tmp_path
             frame = index // 2 % 3
             action = [frame, frame == 1] if robot == "seen" else [index // 6 % 2] * 5
             record = json.dumps({"robot": robot, "action": action, "episode": index // 12})
-            files += [(f"{index}.{view}.jpg", jpegs[frame]) for view in ("clean", "rand0")]
+            jpeg = jpegs[frame] + split.encode()  # The same file may not be in two splits.
+            files += [(f"{index}.{view}.jpg", jpeg) for view in ("clean", "rand0")]
             files.append((f"{index}.json", record.encode()))
         write_tar(tmp_path / "data" / f"{split}.tar", files)
     probed = {"validation": "{pairs: 24, probe_pairs: 48, every: 3, select_by: action_probe}"}

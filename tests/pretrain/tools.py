@@ -118,7 +118,10 @@ def bare_shards(folder, corpus, counts):
             key = f"{folder.name}{len(keys)}"
             keys.append(key)
             sample = next(samples)
-            files += [(f"{key}.{name}", sample.files[name]) for name in ("clean.jpg", "rand0.jpg")]
+            mark = str(
+                folder
+            ).encode()  # After the JPEG's end, so that no two folders share a pair.
+            files += [(f"{key}.{x}", sample.files[x] + mark) for x in ("clean.jpg", "rand0.jpg")]
         write_tar(folder / f"shard-{index:03d}.tar", files)
     return keys
 

@@ -120,3 +120,10 @@ def test_one_writer_creates_a_file_while_others_wait_or_return():
             may_finish.set()
         assert waiter.result().read_bytes() == bytes(100)
         assert writer.result() == waiter.result()
+
+
+def test_an_entry_with_zeros_inside_counts_as_absent():
+    cache = Cache("features")
+    cache.write("a", b"some content")
+    cache.path("a").write_bytes(cache.path("a").read_bytes().replace(b"me", bytes(2)))
+    assert cache.read("a") is None

@@ -1,8 +1,9 @@
 import pytest
 
 from invar import InvarError
-from invar._utils.files import Format, atomic, write_json
+from invar._utils.files import Format, atomic, read_json, write_json
 from invar._utils.folders import OutputFolder, check_same
+from invar._utils.results import ResultFiles
 
 
 def claim(folder, seed=0):
@@ -59,3 +60,17 @@ def test_a_folder_resumes_only_with_the_settings_that_it_was_started_with(tmp_pa
         assert resumed["step"] == 5
     with pytest.raises(InvarError, match="seed was 0 and is now 1"), claim(tmp_path, seed=1):
         pass
+
+
+def test_a_result_that_another_command_wrote_meanwhile_is_kept(tmp_path):
+    first, second = (ResultFiles(folder=tmp_path) for _ in range(2))
+    first.check({"seed": 1})
+    second.check({"seed": 2})
+    with first.lock():
+        first.write({"inputs": {"seed": 1}})
+        with pytest.raises(InvarError, match="Another invar process"), second.lock():
+            pass
+    with pytest.raises(InvarError, match="already holds something else"):
+        second.write({"inputs": {"seed": 2}})
+    assert read_json(tmp_path / "result.json") == {"inputs": {"seed": 1}}
+    assert [path.name for path in tmp_path.iterdir()] == ["result.json"]

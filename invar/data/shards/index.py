@@ -14,10 +14,11 @@ import numpy as np
 
 from invar._utils.cache import Cache
 from invar._utils.files import sha256
+from invar.data.overlap import pair_hash
 from invar.data.shards import CorruptDataError, Sample, remote
 from invar.data.shards.reader import SampleLocation, Spans, read_sample, read_unchecked
 
-VERSION = 1
+VERSION = 2
 MAX_FILE_BYTES = 64 * 2**20
 # This is matched from the end, so that a key may hold dots.
 MEMBER = re.compile(r"(.+)\.((?:clean|seg|rand\d+)\.(?:jpe?g|png)|json)", re.IGNORECASE | re.DOTALL)
@@ -31,6 +32,7 @@ class TarSummary(TypedDict):
     sha256: str
     bytes: int
     whole: bool
+    count: int
     example: str | None
     """The name of one file in the tar, for error messages."""
 
@@ -41,6 +43,7 @@ class IndexEntry(TypedDict):
     key: str
     files: Spans
     crc32: int
+    pair_hash: str
     labels: dict[str, str | list[str] | None]
     """What subsets are chosen by: its "episode", and its lists "robots", "tasks" and "objects"."""
 
@@ -53,7 +56,16 @@ class TarIndex:
     version: str
 
     def load(self) -> tuple[TarSummary, list[IndexEntry]]:
+        """Read the whole index. If the cached one is damaged, the tar is scanned again."""
+        with suppress(ValueError):
+            return self._parse()
+        self._file().unlink(missing_ok=True)
+        return self._parse()
+
+    def _parse(self) -> tuple[TarSummary, list[IndexEntry]]:
         summary, *entries = map(json.loads, self._file().read_bytes().splitlines())
+        if len(entries) != summary["count"]:
+            raise ValueError("the index is cut short")
         return summary, entries
 
     def offsets(self) -> np.ndarray:
@@ -102,10 +114,10 @@ def _scan(path: Path) -> list[TarSummary | IndexEntry]:
             for key, files in _by_key(members)
             if any(name.startswith(("clean", "rand")) for name in files)
         ]
-    return [
-        {"sha256": sha256(path), "bytes": size, "whole": is_whole, "example": example},
-        *entries,
-    ]
+    summary = TarSummary(
+        sha256=sha256(path), bytes=size, whole=is_whole, count=len(entries), example=example
+    )
+    return [summary, *entries]
 
 
 def _by_key(members: list[Member]) -> Iterator[tuple[str, dict[str, list[int]]]]:
@@ -133,7 +145,13 @@ def _entry(sample: Sample, spans: Spans) -> IndexEntry:
         "tasks": [str(record["task"])] if "task" in record else None,
         "objects": _objects(record),
     }
-    return {"key": sample.key, "files": spans, "crc32": sample.checksum, "labels": labels}
+    return IndexEntry(
+        key=sample.key,
+        files=spans,
+        crc32=sample.checksum,
+        pair_hash=pair_hash(sample),
+        labels=labels,
+    )
 
 
 def _objects(record: dict[str, Any]) -> list[str] | None:

@@ -7,20 +7,18 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 from braceexpand import braceexpand
 
 from invar._utils.files import list_files
-from invar.data.shards import SPLITS, Corpus, remote
+from invar.data.shards import Corpus, remote
 from invar.data.shards.manifest import FORMAT, MANIFEST, REPAIR, check_manifest_kept
 from invar.errors import InvarError
 
 TARS = (".tar", *remote.COMPRESSED)
 MAX_SHARDS = 200_000
 MAX_MANIFEST_BYTES = 200 * 2**20
-_HELD_OUT = re.compile(r"(?<![a-z])(val|test)(?:id|idation)?(?![a-z])", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -30,24 +28,6 @@ class CorpusListing:
     location: str
     corpus: Corpus | None  # if it has a manifest of ours
     tars: list[str]  # if it has none
-
-    @cached_property
-    def splits(self) -> dict[str, list[str]]:
-        """The tars of each split. "val" or "test" in a tar's name or folder holds it out."""
-        root = Path(remote.shown(self.location))
-        paths = [Path(remote.shown(tar)) for tar in self.tars]
-        while root != root.parent and not all(root in path.parents for path in paths):
-            root = root.parent  # up from a pattern, to the folder that holds all of it
-        splits: dict[str, list[str]] = {split: [] for split in SPLITS}
-        for tar, path in zip(self.tars, paths, strict=True):
-            *folders, name = path.parts[max(len(root.parts) - 1, 0) :]
-            matches = [*map(_HELD_OUT.fullmatch, folders), _HELD_OUT.search(name)]
-            splits[next((match[1].lower() for match in matches if match), "train")].append(tar)
-        return splits
-
-    @property
-    def is_val_only(self) -> bool:
-        return bool(self.splits["val"]) and not self.splits["train"]
 
 
 def list_corpora(arguments: Iterable[str]) -> list[CorpusListing]:

@@ -60,7 +60,8 @@ def version_of(location: str) -> str:
         status = Path(location).stat()
     except FileNotFoundError:
         raise MissingDataError(f"{location} is missing") from None
-    return f"{Path(location).resolve()} {status.st_size} {status.st_mtime_ns}"
+    # A copy can keep a file's size and mtime, but not its ctime.
+    return f"{Path(location).resolve()} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
 def local(location: str, version: str, wait: bool = True) -> Path:

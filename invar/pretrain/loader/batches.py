@@ -21,7 +21,7 @@ from invar.pretrain.config import UNIFORMS_PER_CROP, PretrainConfig
 from invar.pretrain.loader.corrupt import CorruptSample
 from invar.pretrain.loader.jitter import jitter
 from invar.pretrain.loader.masks import UNKNOWN, crop_square_mask, foreground_point, part_codes
-from invar.pretrain.loader.parts import RealFrame
+from invar.pretrain.loader.real_frames import RealFrame
 from invar.pretrain.loader.sampler import LoaderRng
 from invar.pretrain.loader.sources import DataSource
 from invar.pretrain.loader.stream import SampleStream

@@ -23,6 +23,16 @@ class DataConfig:
     """Keep only the pairs from one of these tasks. By default, all."""
     objects: Names = ()
     """Keep only the pairs that show no other kinds of object than these. By default, all."""
+    train: Names = ()
+    """Patterns of the tars without a manifest to train on, whatever their names suggest."""
+    val: Names = ()
+    """Patterns of the tars without a manifest to validate on, such as 'dev-*' or 'kitchen/'."""
+    test: Names = ()
+    """Patterns of the tars without a manifest to hold out altogether."""
+
+    @property
+    def split_patterns(self) -> dict[str, tuple[str, ...]]:
+        return {"train": self.train, "val": self.val, "test": self.test}
 
     @property
     def filters(self) -> dict[str, tuple[str, ...]]:

@@ -1,25 +1,15 @@
-"""The parts that a data source is made of: shards, and folders of real frames."""
+"""The parts that a data source is made of, and the two kinds of shard among them."""
 
-import hashlib
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
-from invar._utils import images
-from invar._utils.files import list_files
-from invar.data.real.twin import is_twin
 from invar.data.shards import CorruptDataError, Sample, Shard, remote
 from invar.data.shards.index import TarIndex
-from invar.errors import InvarError
 from invar.pretrain.loader.config import DataConfig
-
-MAX_REAL_FRAMES = 1_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,6 +72,7 @@ class ScannedShard(SourcePart):
     example: str | None  # the name of a file in it
     unfiltered_count: int
     labels: dict[str, set[str]] = field(compare=False)
+    pair_hashes: np.ndarray = field(compare=False)  # uint64, with no regard to the subset
 
     @classmethod
     def scan(cls, location: str, subset: DataConfig) -> SourcePart:
@@ -102,6 +93,7 @@ class ScannedShard(SourcePart):
             subset=subset,
             example=tar["example"],
             unfiltered_count=len(entries),
+            pair_hashes=np.array([int(entry["pair_hash"], 16) for entry in entries], np.uint64),
             labels={
                 kind: {name for pair in labels for name in pair[kind] or ()}
                 for kind in subset.filters
@@ -123,50 +115,3 @@ def _kept_offsets(index: TarIndex, subset: DataConfig) -> np.ndarray:
         return index.offsets()
     _, entries = index.load()
     return index.offsets()[[subset.keeps(entry["labels"]) for entry in entries]]
-
-
-@dataclass(frozen=True)
-class RealFrame(Sample):
-    """A real picture, which serves as both views of a pair."""
-
-    picture: Image.Image
-
-    def clean(self) -> Image.Image:
-        return self.picture
-
-    def randomized(self, view: int = 0) -> Image.Image:
-        return self.picture
-
-
-@dataclass(frozen=True, kw_only=True)
-class RealFrames(SourcePart):
-    """A folder of real pictures."""
-
-    names: list[str]
-    side: int
-
-    @classmethod
-    def open(cls, location: str, side: int, setting: str) -> "RealFrames":
-        folder = Path(location).expanduser()
-        if not folder.is_dir():
-            raise InvarError(f"'{setting}' is {folder}, which is not a folder. Check the path.")
-        if any(map(is_twin, (folder.resolve(), *folder.resolve().parents))):
-            raise InvarError(
-                f"'{setting}' is in a twin, whose frames could then not be scored fairly. To train "
-                "on some of its episodes, make real pairs with `invar render --twin`."
-            )
-        if not (names := list_files(folder, images.SUFFIXES, MAX_REAL_FRAMES)):
-            raise InvarError(
-                f"{folder} holds no pictures ({', '.join(images.SUFFIXES)}). Turn a video into "
-                "some with: ffmpeg -i VIDEO -vf fps=2 FOLDER/%05d.jpg"
-            )
-        listing = "".join(f"{name} {(folder / name).stat().st_size}\n" for name in names)
-        digest = hashlib.sha256(os.fsencode(listing)).hexdigest()
-        return cls(location=str(folder), count=len(names), sha256=digest, names=names, side=side)
-
-    def read(self, index: int) -> Sample:
-        name = self.names[index]
-        try:
-            return RealFrame(name, {}, images.read_image(Path(self.location, name), self.side))
-        except InvarError:
-            raise CorruptDataError(f"{name} is damaged") from None

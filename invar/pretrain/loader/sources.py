@@ -1,23 +1,28 @@
 """Everything that a run reads: its corpora, their held-out pairs, and any real frames."""
 
-import hashlib
 import statistics
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
-from typing import TypedDict
+from typing import NotRequired, TypedDict
+
+import numpy as np
 
 from invar._utils.cache import cache_limit
+from invar.data.overlap import MAX_KEPT, combined_hash, sketch
 from invar.data.real.twin import Twin
 from invar.data.shards import Shard, remote
 from invar.data.shards.listing import CorpusListing, list_corpora
+from invar.data.shards.splits import Splits, assign_splits
 from invar.errors import InvarError, suggest
 from invar.pretrain import backdrops
 from invar.pretrain.config import PretrainConfig
 from invar.pretrain.loader.config import DataConfig
-from invar.pretrain.loader.parts import CorpusShard, RealFrames, ScannedShard, SourcePart
+from invar.pretrain.loader.leaks import check_disjoint
+from invar.pretrain.loader.parts import CorpusShard, ScannedShard, SourcePart
+from invar.pretrain.loader.real_frames import RealFrames
 from invar.pretrain.loader.sampler import SHARDS_PER_WINDOW
 
 Jobs = list[Callable[[], SourcePart]]
@@ -31,6 +36,8 @@ class SourceRecord(TypedDict):
     path: str
     fingerprint: str
     pairs: int
+    content: NotRequired[str]
+    """For pictures, a hash of their bytes. Their fingerprint covers only names and sizes."""
 
 
 class DataRecord(TypedDict):
@@ -43,6 +50,8 @@ class DataRecord(TypedDict):
     photos: SourceRecord | None
     real_episodes: list[str]
     twins: list[str]
+    trained_on: NotRequired[str]
+    """Hashes of the training shards, pairs and pictures, with spaces between them."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +69,7 @@ class DataSource:
     @property
     def fingerprint(self) -> str:
         """A hash of the content and its order, which does not depend on where it is stored."""
-        return _digest(part.sha256 for part in self.parts)
+        return combined_hash(part.sha256 for part in self.parts)
 
     @property
     def survives_repair(self) -> bool:
@@ -68,7 +77,10 @@ class DataSource:
         return all(isinstance(part, CorpusShard) for part in self.parts)
 
     def describe(self) -> SourceRecord:
-        return {"path": self.name, "fingerprint": self.fingerprint, "pairs": self.count}
+        record = SourceRecord(path=self.name, fingerprint=self.fingerprint, pairs=self.count)
+        if self.parts and isinstance(self.parts[0], RealFrames):
+            record["content"] = self.parts[0].content_hash
+        return record
 
 
 @dataclass(frozen=True)
@@ -91,14 +103,27 @@ class TrainingData:
     def describe(self) -> DataRecord:
         photos = DataSource(self.photos.location, [self.photos]) if self.photos else None
         return {
-            "fingerprint": _digest(source.fingerprint for source in self.corpora + self.val_splits),
+            "fingerprint": combined_hash(
+                source.fingerprint for source in self.corpora + self.val_splits
+            ),
             "pairs": sum(source.count for source in self.corpora),
             "corpora": [source.describe() for source in self.corpora],
             "real_frames": self.anchor.describe() if self.anchor else None,
             "photos": photos.describe() if photos else None,
             "real_episodes": list(self.real_episodes),
             "twins": [twin.fingerprint for twin in self.twins],
+            "trained_on": " ".join(self._training_hashes()),
         }
+
+    def _training_hashes(self) -> list[str]:
+        shards = [part for source in self.corpora for part in source.parts]
+        arrays = [part.pair_hashes for part in shards if isinstance(part, ScannedShard)]
+        pairs = np.unique(np.concatenate([np.empty(0, np.uint64), *arrays]))[:MAX_KEPT]
+        hashes = [*sketch(part.sha256 for part in shards), *(f"{int(pair):016x}" for pair in pairs)]
+        for folder in (self.photos, *(self.anchor.parts if self.anchor else ())):
+            if isinstance(folder, RealFrames):
+                hashes += sketch(folder.file_hashes)
+        return hashes
 
 
 def _one_by_one(jobs: Jobs) -> list[SourcePart]:
@@ -114,39 +139,45 @@ def open_data(
     remote.delete_stale()
     all_listings = list_corpora(map(str, locations))
     weights = config.data.weights
-    listings = [listing for listing in all_listings if not listing.is_val_only] or all_listings
+    splits = assign_splits(all_listings, config.data.split_patterns)
+    everything = list(zip(all_listings, splits, strict=True))
+    # A listing whose tars are all held out takes no weight.
+    trained = [(x, tars) for x, tars in everything if x.corpus or tars["train"]] or everything
+    listings = [listing for listing, _ in trained]
     if weights and len(weights) != len(listings):
         names = ", ".join(remote.shown(listing.location) for listing in listings)
         raise InvarError(
             f"'data.weights' has {len(weights)} values. Give one for each corpus: {names}."
         )
-    corpora = [_open_split(listing, "train", config.data, run_all) for listing in listings]
+    corpora = [_open_split(*corpus, "train", config.data, run_all) for corpus in trained]
     _check_labels(corpora, config.data)
     for source in corpora:
         _check_not_empty(source)
     # Validation ignores the subset, so that runs on different subsets can be compared.
-    val_splits = [_open_split(listing, "val", DataConfig(), run_all) for listing in all_listings]
+    val_splits = [_open_split(*corpus, "val", DataConfig(), run_all) for corpus in everything]
     train_splits = corpora
     if config.data.is_subset:
-        train_splits = [
-            _open_split(listing, "train", DataConfig(), run_all) for listing in listings
-        ]
+        train_splits = [_open_split(*corpus, "train", DataConfig(), run_all) for corpus in trained]
     _check_cache(corpora)
+    test_splits = [_open_split(*corpus, "test", DataConfig(), run_all) for corpus in everything]
+    _check_no_leak(corpora, val_splits + test_splits, run_all, any(x.tars for x in all_listings))
 
     sizes = [Fraction(str(size)) for size in weights or [source.count for source in corpora]]
     corpora = [replace(s, weight=size / sum(sizes)) for s, size in zip(corpora, sizes, strict=True)]
+    notes = [
+        f"{remote.shown(listing.location)}: by their names, {len(tars['val'])} shard(s) are for "
+        f"validation and {len(tars['test'])} for testing."
+        for listing, tars in everything
+        if tars["val"] or tars["test"]
+    ]
     anchor = None
     if config.anchor:
         frames = RealFrames.open(config.anchor.frames, config.views.frame_size, "anchor.frames")
         share = Fraction(str(config.anchor.share))
         anchor = DataSource(frames.location, [frames], share / (1 - share))
+        notes += frames.notes
     photos = open_photos(config)
-    notes = [
-        f"{remote.shown(listing.location)}: by their names, {len(listing.splits['val'])} shard(s) "
-        f"are for validation and {len(listing.splits['test'])} for testing."
-        for listing in all_listings
-        if listing.splits["val"] or listing.splits["test"]
-    ]
+    notes += photos.notes if photos else []
     real_episodes = [
         episode
         for listing in listings
@@ -177,13 +208,28 @@ def _weighted_by_size(sources: list[DataSource]) -> list[DataSource]:
     return [replace(source, weight=Fraction(source.count)) for source in sources if source.count]
 
 
+def _check_no_leak(
+    train: list[DataSource], held_out: list[DataSource], run_all: RunAll, has_bare_tars: bool
+) -> None:
+    """A bare tar may be repacked from one of our corpora, so then their local tars are scanned."""
+
+    def parts_of(sources: list[DataSource]) -> list[SourcePart]:
+        parts = [part for source in sources for part in source.parts]
+        if not has_bare_tars:
+            return parts
+        own = [p for p in parts if isinstance(p, CorpusShard) and not remote.is_url(p.location)]
+        return parts + run_all([partial(ScannedShard.scan, p.location, DataConfig()) for p in own])
+
+    if any(source.count for source in held_out):
+        check_disjoint(parts_of(train), parts_of(held_out))
+
+
 def _open_split(
-    listing: CorpusListing, split: str, subset: DataConfig, run_all: RunAll
+    listing: CorpusListing, tars: Splits, split: str, subset: DataConfig, run_all: RunAll
 ) -> DataSource:
     name = remote.shown(listing.location)
     if listing.corpus is None:
-        tars = listing.splits[split]
-        parts = run_all([partial(ScannedShard.scan, tar, subset) for tar in tars])
+        parts = run_all([partial(ScannedShard.scan, tar, subset) for tar in tars[split]])
         return DataSource(name, _estimate_lost_pairs(parts))
     listed = [_corpus_shard(listing.location, shard) for shard in listing.corpus.split(split)]
     if not subset.is_subset:
@@ -237,7 +283,7 @@ def _check_not_empty(source: DataSource) -> None:
         cause = f"{damage}. Check the names of its shards"
     else:
         cause = "its shards are empty, or have val or test in their names, which holds them out"
-        cause += ". Give --data some others too"
+        cause += ". Give --data some others too, or name them in --data.train"
     raise InvarError(f"{source.name} has no training pairs: {cause}.")
 
 
@@ -252,7 +298,3 @@ def _check_cache(corpora: list[DataSource]) -> None:
             f"Shuffling these shards needs a cache of {needed / 1e9:.3g} GB. Set INVAR_CACHE_GB "
             f"to {int(needed / 1e9) + 1}, and INVAR_CACHE to a folder that has the room."
         )
-
-
-def _digest(hashes: Iterable[str]) -> str:
-    return hashlib.sha256(" ".join(hashes).encode()).hexdigest()[:16]

@@ -68,7 +68,7 @@ def test_tars_as_people_make_them(tmp_path, tiny):
     assert {tuple(frame[0, 0].tolist()) for frame in batch.student} <= {(1, 2, 3), (90, 90, 90)}
 
 
-def test_shards_named_val_or_test_are_never_trained_on(tmp_path, corpus, tiny):
+def test_held_out_shards_are_never_trained_on(tmp_path, corpus, tiny):
     assert keys_of(tiny(), corpus.folder / "*.tar", steps=8) == keys_of(
         tiny(), corpus.folder, steps=8
     )
