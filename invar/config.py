@@ -10,7 +10,7 @@ from typing import Annotated, Any, TypeVar, dataclass_transform
 import pydantic
 import yaml
 
-from invar._utils.options import flag_name
+from invar._utils.options import DIR, FILE, flag_name
 from invar.errors import InvarError, first_line, suggest
 
 SECTIONS = ("render", "pretrain", "ablate", "demos", "policy", "rollout", "benchmark")
@@ -41,6 +41,8 @@ Positive = Annotated[NonNegative, pydantic.Field(gt=0)]
 Share = Annotated[NonNegative, pydantic.Field(le=1)]
 Pixels = Annotated[NonNegativeInt, pydantic.Field(ge=16, le=2048)]
 Text = Annotated[str, pydantic.Field(min_length=1)]
+FileName = Annotated[Text, FILE]
+DirName = Annotated[Text, DIR]
 Names = Annotated[tuple[Text, ...], pydantic.BeforeValidator(comma_separated)]
 
 

@@ -52,20 +52,31 @@ class OutputFolder(Generic[Record]):
         return stamped
 
     @contextmanager
-    def claim(
-        self, record: Record, identity: Callable[[Record], Mapping[str, Any]] = _INPUTS
-    ) -> Iterator[Record]:
-        """Lock the folder, and start it with `record` or resume it. Yields the stored record.
+    def update(self, record: Record, merge: Callable[[Record, Record], Record]) -> Iterator[Record]:
+        """Lock the folder, store `record` in it, and yield what is stored.
 
-        `identity` gives the settings that must not change on resume: by default, its "inputs".
+        If the folder has been started, `merge(stored, record)` gives what to store, or refuses.
         """
         self.check_free()
         with self.lock():
             stored = self.read()
-            if stored is not None:
-                remedy = f"choose another {self.flag}"
-                check_same(self.path, identity(stored), identity(record), remedy)
-            yield self.write(record) if stored is None else stored
+            merged = record if stored is None else merge(stored, record)
+            yield merged if merged is stored else self.write(merged)
+
+    def claim(
+        self, record: Record, identity: Callable[[Record], Mapping[str, Any]] = _INPUTS
+    ) -> AbstractContextManager[Record]:
+        """Lock the folder, and start it with `record` or resume it. Yields the stored record.
+
+        `identity` gives the settings that must not change on resume: by default, its "inputs".
+        """
+
+        def keep_stored(stored: Record, requested: Record) -> Record:
+            remedy = f"choose another {self.flag}"
+            check_same(self.path, identity(stored), identity(requested), remedy)
+            return stored
+
+        return self.update(record, keep_stored)
 
 
 def check_free(folder: Path, marker: str, kind: str, flag: str = "--out") -> None:

@@ -38,12 +38,14 @@ class ResultFiles:
         check_free(self.folder, RESULT, "result")
         return sole_writer(self.folder / LOCK, self.folder, keep=False)
 
-    def claim(self, stub: Mapping[str, Any]) -> None:
+    def mark_unfinished(self, stub: Mapping[str, Any]) -> None:
         """Mark the folder as ours before pictures go into it, so that a stopped run can resume."""
         if self.folder and (self.folder / RESULT).exists():
             self._check_file(self.folder / RESULT, stub["inputs"])
         elif self.folder:
             self._write_file(self.folder / RESULT, {**stub, "unfinished": True})
+
+    claim = mark_unfinished
 
     def write(self, result: Record) -> Record:
         for path in self._remedies():

@@ -7,13 +7,13 @@ from pydantic import Field
 
 from invar.config import (
     Count,
+    DirName,
     Names,
     NonNegative,
     NonNegativeInt,
     Pixels,
     Positive,
     Share,
-    Text,
     settings,
 )
 from invar.errors import InvarError
@@ -57,7 +57,7 @@ class StudentCropsConfig(CropsConfig):
 class CompositingConfig:
     """Domain randomization of the student's crops on the training device."""
 
-    photos: Text | None = None
+    photos: DirName | None = None
     """A folder of photographs of cluttered places, to use as backdrops beside the rendered rooms.
     At most 2,000 are read."""
     photo_share: Share = 0.5

@@ -74,3 +74,13 @@ def test_a_result_that_another_command_wrote_meanwhile_is_kept(tmp_path):
         second.write({"inputs": {"seed": 2}})
     assert read_json(tmp_path / "result.json") == {"inputs": {"seed": 1}}
     assert [path.name for path in tmp_path.iterdir()] == ["result.json"]
+
+
+def test_an_update_stores_what_its_merge_gives(tmp_path):
+    folder = OutputFolder(tmp_path, "run.json", Format("run", 1), "run")
+    for task in "ab":
+        with folder.update(
+            {"tasks": task}, lambda old, new: {"tasks": old["tasks"] + new["tasks"]}
+        ):
+            pass
+    assert folder.read()["tasks"] == "ab"

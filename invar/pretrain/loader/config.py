@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from invar.config import Names, Positive, Share, Text, comma_separated, settings
+from invar.config import DirName, Names, Positive, Share, comma_separated, settings
 
 
 @settings
@@ -56,7 +56,7 @@ class DataConfig:
 class AnchorConfig:
     """Unlabeled real frames, on which the student stays near the teacher."""
 
-    frames: Text
+    frames: DirName
     """A folder of unlabeled real pictures. The teacher and the student both see the same one."""
     share: Annotated[Positive, Field(lt=1)] = 0.1875
     """The share of each batch that the real frames take."""
