@@ -45,7 +45,7 @@ class OodOptions:
     other_rig: Annotated[Path | None, FRAMES] = None
     """Real frames of another scene, as a control."""
     frames: Annotated[int, Arg("N", whole(10, 2000))] = 150
-    """Take at most this many each of reference, held-out and simulated frames."""
+    """The most frames in each group: reference, held-out, simulated, and each probe's of --real."""
 
 
 @options
@@ -73,12 +73,14 @@ class RetentionOptions:
     def names_a_dataset(self) -> bool:
         return bool(self.classes or self.depth or self.davis)
 
-    def open(self, size: int, real: "Recording | None", camera: str | None) -> "list[Probe]":
+    def open(
+        self, size: int, real: "Recording | None", camera: str | None, frames: int | None = None
+    ) -> "list[Probe]":
         from invar.eval.retention.datasets import open_probes
         from invar.eval.retention.probe import RetentionConfig
 
         config = RetentionConfig(self.split, size, self.dense_size, self.limit)
-        return open_probes(self, config, real, camera, self.davis)
+        return open_probes(self, config, real, camera, self.davis, frames)
 
 
 @options

@@ -4,7 +4,7 @@ Real episodes are split into a reference set and a held-out set. An AUROC of 0.5
 simulated frames lie no farther from the reference set than held-out real frames do.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, NotRequired, TypedDict
 
@@ -31,6 +31,8 @@ from invar.metrics.ood import DistanceScores, auroc, centroid_distance, knn_dist
 
 FRAMES = 150
 CORRESPONDENCE_FRAMES = 30
+MIN_AUROC = 0.35  # Simulated frames cannot be much more like real ones than real ones are.
+CONTROL_MARGIN = 0.2  # How far from 0.5 an AUROC must be to count as a difference.
 # Groups of frames with different seeds are bootstrapped independently.
 HELD_OUT_SEED, SIM_SEED, OTHER_SEED = range(3)
 
@@ -59,6 +61,8 @@ class OodCameraScores(OodMetrics):
     """One camera's metrics, with the k-NN distance of each "held_out" and "sim" frame."""
 
     scores: dict[str, list[float]]
+    control_failure: str | None
+    """Why no verdict may be drawn from this camera, if a control failed."""
 
 
 class OodScores(OodAurocs):
@@ -112,7 +116,7 @@ def ood(
     models: ModelPair,
     real: Recording,
     sim: Recording,
-    cameras: Sequence[str] = (),
+    cameras: Sequence[str] | Mapping[str, str] = (),
     other_rig: Recording | None = None,
     frames: int = FRAMES,
     size: int = FRAME_SIZE,
@@ -160,12 +164,35 @@ def _camera_warnings(scored: dict[str, OodCameraScores], cameras: list[str]) -> 
     if left_out := [name for name in cameras if name not in scored]:
         yield f"Not scored: camera {', '.join(left_out)}. Add one with --camera REAL=SIM."
     for name, scores in scored.items():
-        low, high = scores["intervals"]["control_auroc"] or (0, 1)
-        if not low <= 0.5 <= high:
-            yield (
-                f"The control fails{name and f' on camera {name}'}: held-out real episodes differ "
-                "from each other too, so the AUROC may not be the simulator's doing."
-            )
+        if failure := scores["control_failure"]:
+            yield f"Camera {name}: {failure}" if name else failure
+
+
+def control_failure(metrics: OodMetrics) -> str | None:
+    """Why a camera's AUROC says nothing about the simulator, or None if its controls pass."""
+    auroc = metrics["knn_auroc"]
+    _, highest = metrics["intervals"]["knn_auroc"] or (0, 1)
+    if auroc < MIN_AUROC or (highest < 0.5 and auroc < 0.45):
+        return (
+            f"The control fails: an AUROC of {auroc:.2f} means that held-out real frames are less "
+            "like the reference than simulated ones are. Check that the real episodes show one "
+            "scene from one camera, and that none of them is among the simulated frames."
+        )
+    control = metrics["control_auroc"] or 0.0
+    low, high = metrics["intervals"]["control_auroc"] or (0, 1)
+    if not low <= 0.5 <= high and abs(control - 0.5) > CONTROL_MARGIN:
+        return (
+            f"The control fails: held-out real episodes differ from each other too (AUROC "
+            f"{control:.2f}). Give more episodes, of one scene from one camera."
+        )
+    if (
+        other := metrics.get("other_rig_auroc", 1)
+    ) < 0.5 + CONTROL_MARGIN and auroc < 0.5 + CONTROL_MARGIN:
+        return (
+            f"The control fails: the encoder hardly tells --other-rig from the real frames either "
+            f"(AUROC {other:.2f}). Try another encoder."
+        )
+    return None
 
 
 def _select_frames(
@@ -293,11 +320,13 @@ def _scores(model: EvalModel, cameras: dict[str, _Measurement]) -> OodScores:
     return {
         "encoder": model.name,
         **to_estimates(OodAurocs, _mean_aurocs(cameras)),
-        "cameras": {
-            camera: {**to_estimates(OodMetrics, metrics), "scores": distances}
-            for camera, (metrics, distances) in cameras.items()
-        },
+        "cameras": {camera: _camera_scores(measured) for camera, measured in cameras.items()},
     }
+
+
+def _camera_scores(measured: _Measurement) -> OodCameraScores:
+    metrics = to_estimates(OodMetrics, measured.metrics)
+    return {**metrics, "scores": measured.distances, "control_failure": control_failure(metrics)}
 
 
 def _samples(groups: CameraFrames) -> OodSamples:

@@ -6,8 +6,9 @@ import torch
 from sklearn.metrics import roc_auc_score
 
 from invar import InvarError
+from invar.cli.inputs import RetentionOptions
 from invar.eval.models import ModelPair, load_model_pair
-from invar.eval.ood import ood
+from invar.eval.ood import control_failure, ood
 from invar.eval.simulated import open_frames
 from invar.report.verdict import appearance
 from tests.eval.tools import run_script
@@ -52,6 +53,38 @@ def test_held_out_frames_in_the_simulators_place_score_one_half(franka, trained,
     assert (result["knn_auroc"], result["centroid_auroc"]) == (0.5, 0.5)
     assert result["cameras"][""]["gap_ratio"] == pytest.approx(1)
     assert not any("split by time" in line for line in result["warnings"])
+
+
+def test_real_episodes_that_mix_two_views_fail_the_control(franka, trained, write_episodes):
+    views = [[list(clip.read([0, 9])) for clip in franka.clips_of(name)[:3]] for name in "02"]
+    real = write_episodes("real", [frames for pair in zip(*views, strict=True) for frames in pair])
+    result = ood(trained, open_frames(real), open_frames(write_episodes("sim", views[0])), size=64)
+    assert result["knn_auroc"] < 0.2
+    assert result["cameras"][""]["control_failure"] in result["warnings"]
+
+
+@pytest.mark.parametrize(
+    ("auroc", "control", "other_rig", "cause"),
+    [
+        (1.0, (0.55, [0.3, 0.8]), 0.9, None),
+        (0.5, (0.85, [0.4, 1.0]), 0.9, None),
+        (0.27, (0.5, [0.3, 0.7]), 0.9, "an AUROC of 0.27"),
+        (1.0, (0.9, [0.7, 1.0]), 0.9, "differ from each other"),
+        (0.5, (0.1, [0.0, 0.3]), 0.9, "differ from each other"),
+        (0.5, (0.5, [0.3, 0.7]), 0.5, "--other-rig"),
+    ],
+)
+def test_each_control_that_fails_is_named(auroc, control, other_rig, cause):
+    metrics = {"knn_auroc": auroc, "control_auroc": control[0], "other_rig_auroc": other_rig}
+    failure = control_failure(
+        metrics | {"intervals": {"knn_auroc": None, "control_auroc": control[1]}}
+    )
+    assert cause in failure if cause else failure is None
+
+
+def test_frames_caps_the_retention_probes_too(franka):
+    gripper, correspondence = RetentionOptions().open(64, franka, "0", frames=20)
+    assert (gripper.samples["frames"], correspondence.samples["frames"]) == (13, 20)
 
 
 def test_a_blind_encoder_gets_no_good_verdict(franka, rendered):

@@ -1,7 +1,8 @@
 """Pairing real cameras with simulated ones, by name."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+from invar.data.real.names import spelling_key
 from invar.data.real.recording import Recording
 from invar.errors import InvarError, suggest
 
@@ -13,32 +14,52 @@ def choose_camera(recording: Recording, name: str | None, flag: str = "--camera"
         raise InvarError(
             f"{recording.path} has several cameras. Choose with {flag}: {', '.join(cameras)}."
         )
-    if name is None or cameras == [""]:
+    if camera := _find(recording, name or ""):
+        return camera
+    if len(cameras) == 1 and (not name or name in recording.path.parts):
         return cameras[0]
-    for camera in cameras:
-        if name in (camera, f"observation.images.{camera}", f"observation.{camera}"):
-            return camera
-    raise InvarError(f"{recording.path} has no camera '{name}'. {suggest(name, cameras)}")
+    hint = (
+        f"It has one, unnamed, so leave {flag} out." if cameras == [""] else suggest(name, cameras)
+    )
+    raise InvarError(f"{recording.path} has no camera '{name}'. {hint}")
+
+
+def _find(recording: Recording, name: str) -> str | None:
+    """The camera of this name, or the only one that differs from it just in spelling."""
+    cameras = recording.cameras
+    alike = [camera for camera in cameras if spelling_key(camera) == spelling_key(name)]
+    return name if name in cameras else alike[0] if len(alike) == 1 else None
+
+
+def split_pair(text: str, real: Recording) -> tuple[str, str]:
+    """Split REAL=SIM, either of which may hold a = itself. SIM is empty if `text` is one name."""
+    cuts = [index for index, letter in enumerate(f"{text}=") if letter == "="]
+    cut = max((cut for cut in cuts if _find(real, text[:cut])), default=cuts[0])
+    return text[:cut], text[cut + 1 :]
 
 
 def name_cameras(real: Recording, requested: Sequence[str]) -> dict[str, str]:
     """Pair cameras as `pair_cameras` does, with no simulated frames to check the names against."""
     pairs = {}
-    for name, _, sim_name in (text.partition("=") for text in requested):
-        camera = choose_camera(real, name or None)
+    for name, sim_name in (split_pair(text, real) for text in requested):
+        camera = "" if real.cameras == [""] and not sim_name else choose_camera(real, name or None)
         pairs[camera] = sim_name or camera or name
     return pairs or {camera: camera for camera in real.cameras}
 
 
-def pair_cameras(real: Recording, sim: Recording, requested: Sequence[str]) -> dict[str, str]:
+def pair_cameras(
+    real: Recording, sim: Recording, requested: Sequence[str] | Mapping[str, str]
+) -> dict[str, str]:
     """Map real cameras to simulated ones. Each of `requested` is NAME or REAL=SIM.
 
     If none is requested, cameras are paired by their names.
     """
+    if isinstance(requested, Mapping):
+        return dict(requested)
     if pairs := dict(_pair(real, sim, text) for text in requested):
         return pairs
-    if shared := [camera for camera in real.cameras if camera in sim.cameras]:
-        return {camera: camera for camera in shared}
+    if shared := {name: match for name in real.cameras if (match := _find(sim, name)) is not None}:
+        return shared
     if len(real.cameras) == len(sim.cameras) == 1:
         return {real.cameras[0]: sim.cameras[0]}
     sides = [", ".join(side.cameras) or "one, unnamed" for side in (real, sim)]
@@ -50,17 +71,23 @@ def pair_cameras(real: Recording, sim: Recording, requested: Sequence[str]) -> d
 
 
 def _pair(real: Recording, sim: Recording, text: str) -> tuple[str, str]:
-    name, equals, sim_name = text.partition("=")
-    if equals:
+    if real.cameras == [""] and (match := _find(sim, text)):
+        return "", match
+    name, sim_name = split_pair(text, real)
+    if name != text:
         return choose_camera(real, name or None), choose_camera(sim, sim_name or None)
-    if len(sim.cameras) == 1:
-        return choose_camera(real, name), sim.cameras[0]
-    if len(real.cameras) == 1 and name in sim.cameras:
-        return real.cameras[0], name
-    camera = choose_camera(real, name)
-    if camera and camera not in sim.cameras:
+    if len(real.cameras) == 1 and not _find(real, name) and sim.cameras != [""]:
+        choose_camera(sim, name)
         raise InvarError(
-            f"Name the simulated camera too, as in --camera {name}={sim.cameras[0]}. The choices "
-            f"are: {', '.join(sim.cameras)}."
+            f"{real.path} has no camera '{name}', only '{real.cameras[0]}'. To compare the two, "
+            f"give --camera {real.cameras[0]}={name}."
         )
-    return camera, choose_camera(sim, camera or name)
+    camera = choose_camera(real, name)
+    if len(sim.cameras) == 1:
+        return camera, sim.cameras[0]
+    if match := _find(sim, camera):
+        return camera, match
+    raise InvarError(
+        f"Name the simulated camera too, as in --camera {name}={sim.cameras[0]}. The choices "
+        f"are: {', '.join(sim.cameras)}."
+    )

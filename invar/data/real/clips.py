@@ -9,7 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from invar._utils.images import read_image
+from invar._utils import images
+from invar._utils.images import StoredFormat, read_image
 from invar.data.real import video
 
 DIGESTED_BYTES = 2**16
@@ -34,6 +35,12 @@ class Clip(ABC):
     def digest(self) -> str:
         """A hash of the content, which stays the same when the files move."""
 
+    @cached_property
+    def stored(self) -> StoredFormat:
+        """The frames' size and kind. Clips in files read it from a header."""
+        height, width, _ = next(self.read([0])).shape
+        return StoredFormat((width, height), False)
+
 
 @dataclass(frozen=True, eq=False)
 class VideoClip(Clip):
@@ -48,6 +55,25 @@ class VideoClip(Clip):
     def digest(self) -> str:
         return sampled_digest([self.path], self.start)
 
+    @cached_property
+    def stored(self) -> StoredFormat:
+        return video.stored_format(self.path)
+
+
+@dataclass(frozen=True, eq=False)
+class StackClip(VideoClip):
+    """A clip whose frames are the pages of one TIFF file."""
+
+    def read(self, numbers: Sequence[int]) -> Iterator[np.ndarray]:
+        with images.open_image(self.path) as file:
+            for number in numbers:
+                file.seek(number)
+                yield np.array(images.to_rgb(file))
+
+    @cached_property
+    def stored(self) -> StoredFormat:
+        return images.stored_format(self.path)
+
 
 @dataclass(frozen=True, eq=False)
 class PictureClip(Clip):
@@ -60,6 +86,10 @@ class PictureClip(Clip):
 
     def digest(self) -> str:
         return self._digest
+
+    @cached_property
+    def stored(self) -> StoredFormat:
+        return images.stored_format(self.paths[0])
 
     @cached_property
     def _digest(self) -> str:

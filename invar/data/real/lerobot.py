@@ -6,11 +6,12 @@ count is checked.
 
 import io
 import json
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from itertools import compress
 from pathlib import Path
 from typing import Any
@@ -20,9 +21,11 @@ import pyarrow
 from pyarrow import parquet
 
 from invar._utils.files import list_files, read_json
-from invar._utils.images import read_image
+from invar._utils.images import StoredFormat, read_image, stored_format
+from invar._utils.progress import console
 from invar.data.real import video
 from invar.data.real.clips import MAX_DECODED_SIDE, Clip, VideoClip, sampled_digest
+from invar.data.real.names import short_name, spelling_key
 from invar.data.real.video import UnreadableFileError
 from invar.errors import InvarError, first_line
 
@@ -73,6 +76,7 @@ class LeRobotDataset:
             if not self.fps > 0:
                 raise ValueError("fps is not above 0")
         self.episodes = self._read_episodes()
+        self._read_table = lru_cache(maxsize=2)(_read_sorted)
         if (stated := self.info.get("total_episodes", 0)) > len(self.episodes):
             problems.append(
                 f"{folder / INFO} counts {stated} episodes, but {len(self.episodes)} are listed"
@@ -89,7 +93,8 @@ class LeRobotDataset:
                 if self.is_v3:
                     names = parquet.read_schema(file).names
                     columns = [name for name in names if not name.startswith("stats")]
-                    rows = parquet.read_table(file, columns=columns).to_pylist()
+                    table = parquet.read_table(file, columns=columns)
+                    rows = table.rename_columns(list(map(_column_key, columns))).to_pylist()
                 else:
                     lines = file.read_text("utf-8-sig").splitlines()
                     rows = [json.loads(line) for line in lines if line.strip()]
@@ -97,16 +102,37 @@ class LeRobotDataset:
                     episodes[int(row["episode_index"])] = row | {"length": int(row["length"])}
         return dict(sorted(episodes.items()))
 
-    def _path(self, template: str, episode: int, key: str = "") -> Path:
+    def _path(self, episode: int, key: str = "") -> Path:
+        """An episode's table, or its video of `key`: where the template says, or else as listed."""
         row = self.episodes[episode]
-        prefix = f"videos/{key}" if key else "data"
-        with _reading(self.folder / INFO):
-            return self.folder / self.info[template].format(
+        prefix = f"videos/{spelling_key(key)}" if key else "data"
+        path = self.folder / f"{key or 'data'} of episode {episode}"
+        with _reading(self.folder / "meta"):
+            location = {name: int(row.get(f"{prefix}/{name}") or 0) for name in LOCATION_COLUMNS}
+        with suppress(LookupError, AttributeError, TypeError, ValueError):
+            path = self.folder / self.info["video_path" if key else "data_path"].format(
                 video_key=key,
                 episode_index=episode,
                 episode_chunk=episode // (self.info.get("chunks_size") or 1000),
-                **{name: int(row.get(f"{prefix}/{name}") or 0) for name in LOCATION_COLUMNS},
+                **location,
             )
+        if not key or path.is_file():
+            return path
+        numbers = tuple(location.values()) if self.is_v3 else (episode,)
+        listed = self._listed_videos.get((spelling_key(key), numbers), [])
+        return listed[0] if len(listed) == 1 else path
+
+    @cached_property
+    def _listed_videos(self) -> dict[tuple[str, tuple[int, ...]], list[Path]]:
+        """Each video, by every name in its path and the last numbers in the rest of that path."""
+        videos = defaultdict(list)
+        for name in list_files(self.folder, video.SUFFIXES, MAX_FILES):
+            parts = re.split(r"/|(?<=\w)[_-](?=episode)", name.rpartition(".")[0])
+            for index, part in enumerate(parts):
+                numbers = re.findall(r"\d+", "/".join(parts[:index] + parts[index + 1 :]))
+                last = tuple(map(int, numbers[-2 if self.is_v3 else -1 :]))
+                videos[spelling_key(part), last].append(self.folder / name)
+        return videos
 
     @cached_property
     def tables(self) -> dict[int, list[Path]]:
@@ -128,7 +154,7 @@ class LeRobotDataset:
         for episode, row in self.episodes.items():
             if counts[episode] == row["length"]:
                 continue
-            file = files.pop(episode, [self._path("data_path", episode)])[0]
+            file = files.pop(episode, [self._path(episode)])[0]
             rows = f"has {counts[episode]} rows of episode {episode}, not {row['length']}"
             if file not in damaged:
                 self.problems.append(f"{file} {rows if file.exists() else 'is missing'}")
@@ -137,10 +163,13 @@ class LeRobotDataset:
     def rows(self, episode: int, names: Sequence[str]) -> dict[str, np.ndarray]:
         """One episode's features, each (frames, width), in the order of `frame_index`."""
         files = self.tables[episode]
-        columns = [*dict.fromkeys([*names, "frame_index"])]
+        columns = tuple(dict.fromkeys([*names, "episode_index", "frame_index"]))
         with _reading(files[0]):
-            filters = [("episode_index", "==", episode)]
-            parts = [parquet.read_table(file, columns=columns, filters=filters) for file in files]
+            parts = []
+            for file in files:
+                whole, episodes = self._read_table(file, columns)
+                start, stop = episodes.searchsorted([episode, episode + 1])
+                parts.append(whole[start:stop])
             table = pyarrow.concat_tables(parts).sort_by("frame_index")
             return {
                 name: np.array(table[name].to_pylist(), float).reshape(len(table), -1)
@@ -158,38 +187,70 @@ class LeRobotDataset:
         clips: list[Clip] = []
         tables = self.tables  # Video needs no rows, but their loss is worth reporting.
         for key, feature in self.features.items():
-            camera = key.removeprefix("observation.").removeprefix("images.")
-            if "depth" in key or (feature.get("info") or {}).get("video.is_depth_map"):
-                continue
-            if feature.get("dtype") == "video":
-                clips += self._videos(key, camera)
-            elif feature.get("dtype") == "image":
+            camera = short_name(key)
+            found: list[Clip] = []
+            is_depth = _is_flagged_as_depth(feature)
+            if feature.get("dtype") == "video" and not is_depth:
+                found = self._videos(key, camera)
+            elif feature.get("dtype") == "image" and not is_depth:
                 for episode in tables:
                     count = self.episodes[episode]["length"]
-                    clip = ParquetClip(str(episode), camera, count, self.fps, self, key, episode)
-                    clips.append(clip)
+                    found.append(
+                        ParquetClip(str(episode), camera, count, self.fps, self, key, episode)
+                    )
+            if is_depth or (found and found[0].count and found[0].stored.is_depth):
+                console.print(f"Skipping {key} in {self.folder}: it holds depth maps.")
+            else:
+                clips += found
         return clips
 
-    def _videos(self, key: str, camera: str) -> Iterator[Clip]:
+    def _videos(self, key: str, camera: str) -> list[Clip]:
         stated_length = cache(video.stated_length)
-        used: dict[Path, list[range]] = defaultdict(list)
-        for episode, row in self.episodes.items():
-            path = self._path("video_path", episode, key)
-            start = round((row.get(f"videos/{key}/from_timestamp") or 0) * self.fps)
-            stop = start + row["length"]
+        column = f"videos/{spelling_key(key)}/from_timestamp"
+        paths = {episode: self._path(episode, key) for episode in self.episodes}
+        starts = {n: round((row.get(column) or 0) * self.fps) for n, row in self.episodes.items()}
+        firsts = {(paths[episode], start) for episode, start in starts.items()}
+        used: dict[Path, int] = {}  # where each file's last episode so far ends
+        clips: dict[int, Clip] = {}
+        for episode in sorted(starts, key=starts.__getitem__):
+            path = paths[episode]
+            start = starts[episode]
+            stop = start + self.episodes[episode]["length"]
             try:
                 total = stated_length(path)
-                if stop > total or (total != row["length"] and not self.is_v3):
+                if stop > total + 1 or (stop < total - 1 and not self.is_v3):
                     needed = f"episode {episode} is frames {start} to {stop - 1}"
                     raise UnreadableFileError(path, f"has {total} frames, but {needed}")
-                if any(start < other.stop and other.start < stop for other in used[path]):
+                if start < used.get(path, 0):
                     overlap = f"is listed for episode {episode} where another lies"
                     raise UnreadableFileError(path, overlap)
             except UnreadableFileError as error:
                 self.problems.append(error.problem)
                 continue
-            used[path].append(range(start, stop))
-            yield VideoClip(str(episode), camera, row["length"], self.fps, path, start)
+            if stop > total or (stop - 1 > start and (path, stop - 1) in firsts):
+                stop -= 1
+                self.problems.append(
+                    f"{self.folder} has videos of {key} that lack their last frame"
+                )
+            used[path] = stop
+            clips[episode] = VideoClip(str(episode), camera, stop - start, self.fps, path, start)
+        return [clips[episode] for episode in sorted(clips)]
+
+
+def _is_flagged_as_depth(feature: dict[str, Any]) -> bool:
+    places = [feature, *(value for value in feature.values() if isinstance(value, dict))]
+    return any(place.get("is_depth_map") or place.get("video.is_depth_map") for place in places)
+
+
+def _column_key(column: str) -> str:
+    """The name of a column of v3's episodes, with its camera in one spelling."""
+    return re.sub(r"(?<=^videos/).+(?=/)", lambda camera: spelling_key(camera[0]), column)
+
+
+def _read_sorted(file: Path, columns: tuple[str, ...]) -> tuple[pyarrow.Table, np.ndarray]:
+    """A table in the order of its episodes, and each row's. One file may hold thousands."""
+    table = parquet.read_table(file, columns=list(columns)).sort_by("episode_index")
+    return table, table["episode_index"].to_numpy()
 
 
 def _tables_in(folder: Path) -> list[Path]:
@@ -205,6 +266,14 @@ class ParquetClip(Clip):
     episode_index: int
 
     def read(self, numbers: Sequence[int]) -> Iterator[np.ndarray]:
+        for path, content in self._pictures(numbers):
+            yield np.asarray(read_image(path, MAX_DECODED_SIDE, content))
+
+    @cached_property
+    def stored(self) -> StoredFormat:
+        return stored_format(*next(self._pictures([0])))
+
+    def _pictures(self, numbers: Sequence[int]) -> Iterator[tuple[Path, io.BytesIO | None]]:
         remaining = Counter(numbers)
         for number, (file, cell) in enumerate(self._cells()):
             if number in remaining:
@@ -212,9 +281,9 @@ class ParquetClip(Clip):
                     stored = cell.as_py()
                     content = stored if isinstance(stored, bytes) else stored["bytes"]
                     path = file if content else self.dataset.folder / stored["path"]
-                embedded = io.BytesIO(content) if content else None
-                picture = read_image(path, MAX_DECODED_SIDE, embedded)
-                yield from [np.asarray(picture)] * remaining.pop(number)
+                yield from [(path, io.BytesIO(content) if content else None)] * remaining.pop(
+                    number
+                )
             if not remaining:
                 return
 

@@ -11,6 +11,8 @@ from invar.data.real.clips import Clip
 from invar.errors import InvarError
 
 PROBLEMS_SHOWN = 20
+CAMERAS_SHOWN = 12
+SIZES_CHECKED = 20  # clips of each camera
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,24 @@ class Recording:
     def clips_of(self, camera: str) -> list[Clip]:
         """One camera's clips."""
         return [clip for clip in self.clips if clip.camera == camera]
+
+    def describe(self) -> str:
+        """What was understood: each camera's episodes, their lengths and their sizes."""
+        total = len({clip.episode for clip in self.clips})
+        lines = [f"Read {self.path} as:"]
+        for camera in self.cameras[:CAMERAS_SHOWN]:
+            clips = self.clips_of(camera)
+            counts = sorted(clip.count for clip in clips)
+            lengths = " to ".join(map(str, dict.fromkeys([counts[0], counts[-1]])))
+            episodes = ", ".join([clip.episode for clip in clips[:3]] + ["..."] * (len(clips) > 3))
+            sizes = {clip.stored.size for clip in clips[:: -(-len(clips) // SIZES_CHECKED)]}
+            lines.append(
+                f"  {f'camera {camera}' if camera else 'one unnamed camera'}: {len(clips)} of "
+                f"{total} episodes ({episodes}), {lengths} frames each, stored at "
+                + " and ".join(f"{width}x{height}" for width, height in sorted(sizes)[:4])
+            )
+        more = len(self.cameras) - CAMERAS_SHOWN
+        return "\n".join(lines + [f"  and {more} more cameras"] * (more > 0))
 
     @property
     def fingerprint(self) -> str:
@@ -49,14 +69,18 @@ def open_recording(path: Path) -> Recording:
             "\nGive pictures, videos or "
             "a LeRobot dataset that has cameras."
         )
+    recording = Recording(path, clips, list(dict.fromkeys(problems)))
+    console.print(recording.describe())
     warn_of_problems(path, problems)
-    return Recording(path, clips, list(dict.fromkeys(problems)))
+    return recording
 
 
 def _find_clips(path: Path, problems: list[str]) -> list[Clip]:
     datasets = lerobot.find_datasets(path)
     if not datasets:
         return layout.find_clips(path, problems)
+    if datasets != [path] and (others := sorted(set(path.glob("[!.]*")) - set(datasets))):
+        console.print(f"Skipping {len(others)} entries, such as {others[0]}: not LeRobot datasets.")
     return [
         clip if folder == path else replace(clip, episode=f"{folder.name}/{clip.episode}")
         for folder in datasets

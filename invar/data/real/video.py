@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +13,28 @@ import av
 import numpy as np
 
 from invar._utils.files import atomic
+from invar._utils.images import StoredFormat
+from invar.data.real.display import Display
 from invar.errors import InvarError, first_line
 
-SUFFIXES = (".mp4", ".mov", ".m4v", ".mkv", ".webm", ".avi")
+SUFFIXES = (
+    ".mp4",
+    ".mov",
+    ".m4v",
+    ".mkv",
+    ".webm",
+    ".avi",
+    ".mts",
+    ".m2ts",
+    ".ts",
+    ".mpg",
+    ".wmv",
+    ".flv",
+    ".3gp",
+)
 # Naming them keeps FFmpeg from taking a file as a playlist of other files or of URLs.
-CONTAINERS = "mov,mp4,m4a,3gp,3g2,mj2,matroska,webm,avi"
+CONTAINERS = "mov,mp4,m4a,3gp,3g2,mj2,matroska,webm,avi,mpegts,mpeg,asf,flv"
+UNINDEXED = ("mpegts", "mpeg")  # These may start between keyframes, and they seek inexactly.
 MAX_SIDE = 8192
 DEFAULT_FPS = 10.0
 
@@ -64,6 +82,13 @@ def stated_length(path: Path) -> int:
         return stream.frames or index_video(path).count
 
 
+def stored_format(path: Path) -> StoredFormat:
+    with _open(path) as (_, stream):
+        channels = stream.format.components if stream.format else ()
+        is_depth = len(channels) == 1 and channels[0].bits > 8
+        return StoredFormat((stream.width, stream.height), is_depth)
+
+
 def index_video(path: Path) -> VideoIndex:
     """Index a video. The result is cached until the file changes."""
     status = path.stat() if path.exists() else None
@@ -72,7 +97,7 @@ def index_video(path: Path) -> VideoIndex:
 
 @lru_cache(maxsize=32)
 def _index(path: Path, _version: object) -> VideoIndex:
-    """Read every packet, and decode none."""
+    """Read every packet, and decode only where packets may not be frames."""
     times = []
     is_keyframe = []
     packets = 0
@@ -88,26 +113,46 @@ def _index(path: Path, _version: object) -> VideoIndex:
                 path, f"is cut short: it has {packets} of {stream.frames} frames"
             )
         fps = float(stream.average_rate or DEFAULT_FPS)
+        is_unindexed = file.format.name in UNINDEXED
+    if is_unindexed:
+        with _open(path) as (file, stream):
+            frames = _decode(file, stream)
+            first = next(frames, None)
+            if first is None:
+                raise UnreadableFileError(path, "is damaged: no frame decodes")
+            if first.interlaced_frame or None in times or min(times) < first.pts:
+                # Packets may be fields, or frames that do not decode, so count the frames.
+                return VideoIndex(1 + sum(1 for _ in frames), fps, None, np.zeros(0, int))
     if is_avi or None in times or len(set(times)) < len(times):
         return VideoIndex(len(times), fps, None, np.zeros(0, int))
     keyframes = np.flatnonzero(np.array(is_keyframe)[np.argsort(times)])
     return VideoIndex(len(times), fps, np.sort(times), keyframes)
 
 
+def _decode(file: Any, stream: Any) -> Iterator[Any]:
+    packets = file.demux(stream)
+    if file.format.name in UNINDEXED:
+        packets = dropwhile(lambda packet: not packet.is_keyframe, packets)
+    return (frame for packet in packets for frame in packet.decode())
+
+
 def read_frames(path: Path, numbers: Iterable[int]) -> Iterator[np.ndarray]:
-    """Yield upright (H, W, 3) uint8 frames. `numbers` must be sorted."""
+    """Yield (H, W, 3) uint8 frames as a player shows them. `numbers` must be sorted."""
     video_index = index_video(path)
     times = video_index.times
     keyframes = video_index.keyframes
     position = -1
+    display = None
     with _open(path) as (file, stream):
         stream.thread_type = "AUTO"
-        frames = file.decode(stream)
+        frames = _decode(file, stream)
+        margin = int(2 / stream.time_base) if file.format.name in UNINDEXED else 0
         for number in numbers:
-            ahead = keyframes[(keyframes > position + 1) & (keyframes <= number)]
-            if times is not None and len(ahead):
-                file.seek(int(times[ahead[-1]]), stream=stream)
-                frames = file.decode(stream)
+            before = keyframes[: keyframes.searchsorted(number, "right")]
+            skips = len(before) and before[-1] > position + 1
+            if times is not None and skips and times[before[-1]] - margin > times[position + 1]:
+                file.seek(int(times[before[-1]]) - margin, stream=stream)
+                frames = _decode(file, stream)
             while position < number:
                 frame = next(frames, None)
                 if frame is None:
@@ -115,8 +160,8 @@ def read_frames(path: Path, numbers: Iterable[int]) -> Iterator[np.ndarray]:
                 position = position + 1 if times is None else int(times.searchsorted(frame.pts))
             if frame is None or position != number or frame.is_corrupt:
                 raise UnreadableFileError(path, f"is damaged: frame {number} does not decode")
-            pixels = frame.to_ndarray(format="rgb24")
-            yield np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)))
+            display = display or Display(stream, frame)
+            yield display(frame)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Opening the retention probes for the datasets that a user names."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
@@ -31,8 +32,12 @@ def open_probes(
     real: Recording | None,
     camera: str | None,
     davis: Path | None,
+    frames: int | None = None,
 ) -> list[Probe]:
-    """Check each dataset that is given, and return its probes. Nothing is encoded yet."""
+    """Check each dataset that is given, and return its probes. Nothing is encoded yet.
+
+    `frames` caps the frames that each probe takes from `real`.
+    """
     probes: list[Probe] = []
     if options.classes:
         probes.append(ClassificationProbe(Path(options.classes).expanduser(), config))
@@ -41,5 +46,6 @@ def open_probes(
     if davis:
         probes.append(DavisProbe(davis, config))
     if real:
+        config = replace(config, limit=min(config.limit, frames or config.limit))
         probes += recording_probes(real, choose_camera(real, camera), config, options.positions)
     return probes

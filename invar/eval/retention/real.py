@@ -102,8 +102,9 @@ class GripperProbe(_RecordingProbe):
     ) -> None:
         super().__init__(recording, camera, config)
         spans = [Span(clip, range(len(rows)), clip.episode) for clip, rows in positions.items()]
-        per_episode = max(1, min(config.limit, GRIPPER_FRAMES) // len(spans))
-        spans = evenly(spans, GRIPPER_FRAMES)
+        limit = max(min(config.limit, GRIPPER_FRAMES), sampling.MIN_EPISODES)
+        spans = evenly(spans, limit)
+        per_episode = limit // len(spans)
         self.spans = [part for span in spans for part in subsample_spans([span], per_episode)]
         self.targets = torch.from_numpy(
             np.concatenate([positions[span.clip][list(span.numbers)] for span in self.spans])

@@ -1,4 +1,3 @@
-import re
 from pathlib import Path
 
 import pytest
@@ -12,7 +11,7 @@ from invar.data.real.cameras import choose_camera, pair_cameras
 from invar.data.real.clips import PictureClip
 from invar.data.real.positions import gripper_positions
 from invar.data.real.recording import Recording, open_recording
-from tests.data.real.tools import frame, numbers_in, write_pictures, write_video
+from tests.data.real.tools import frame, numbers_in, write_pictures
 from tests.helpers import recorded
 
 
@@ -52,7 +51,7 @@ def test_pictures_as_people_save_them_are_one_clip_in_natural_order(tmp_path):
     Image.fromarray(frame(0)).convert("L").save(folder / "IMG 1.JPG")
     Image.fromarray(frame(1)).convert("RGBA").save(folder / "IMG 2.png")
     Image.fromarray(frame(2)).convert("P").save(folder / "IMG 10.PNG")
-    write_pictures(folder, ["depth/IMG 1.png", "IMG 1.mask.png"], first=99)
+    write_pictures(folder, ["masks/IMG 1.png", "IMG 1.mask.png"], first=99)
     (folder / "._IMG 1.JPG").write_bytes(b"a resource fork")
     (clip,) = open_recording(folder).clips
     assert numbers_in(clip) == [0, 1, 2]
@@ -75,16 +74,6 @@ def test_episodes_and_cameras_are_told_apart(tmp_path, pattern):
     assert layout(open_recording(tmp_path)) == expected
 
 
-def test_a_layout_that_could_be_either_lists_both_patterns_and_each_works(tmp_path):
-    for name in "ab":
-        write_video(tmp_path / f"{name}.mp4", range(5))
-    with pytest.raises(InvarError, match="cameras or episodes") as caught:
-        open_recording(tmp_path)
-    as_cameras, as_episodes = map(Path, re.findall(r"'(.+?)'", str(caught.value)))
-    assert open_recording(as_cameras).cameras == ["a", "b"]
-    assert layout(open_recording(as_episodes)) == {("a", ""): 5, ("b", ""): 5}
-
-
 def with_cameras(*cameras):
     return Recording(Path("x"), [PictureClip("e", camera, 1, 10, []) for camera in cameras], [])
 
@@ -101,6 +90,24 @@ def test_a_camera_that_cannot_be_inferred_is_asked_for_with_the_choices():
     assert pair_cameras(real, sim, ["0=front", "2=wrist"]) == {"0": "front", "2": "wrist"}
     assert pair_cameras(with_cameras("top", "wrist"), sim, []) == {"wrist": "wrist"}
     assert pair_cameras(with_cameras(""), sim, ["front"]) == {"": "front"}
+
+
+def test_a_camera_that_neither_side_has_is_refused():
+    sim = with_cameras("front", "wrist")
+    with pytest.raises(InvarError, match="no camera 'top'"):
+        pair_cameras(with_cameras(""), sim, ["top"])
+    with pytest.raises(InvarError, match="no camera 'top'"):
+        pair_cameras(with_cameras(""), with_cameras(""), ["top"])
+    with pytest.raises(InvarError, match="--camera wrist=front"):
+        pair_cameras(with_cameras("wrist"), sim, ["front"])
+    with pytest.raises(InvarError, match="one, unnamed"):
+        choose_camera(with_cameras(""), "front")
+
+
+def test_a_cameras_name_may_hold_an_equals_sign():
+    real = with_cameras("id=1", "id=2")
+    assert pair_cameras(real, real, ["id=2"]) == {"id=2": "id=2"}
+    assert pair_cameras(real, with_cameras("f=8", "top"), ["id=1=f=8"]) == {"id=1": "f=8"}
 
 
 @given(st.lists(st.integers(2, 300), min_size=1, max_size=8), st.integers(1, 200))

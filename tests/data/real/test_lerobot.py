@@ -91,13 +91,55 @@ def test_frames_and_rows_stay_in_step_whatever_ranges_and_files_are_listed(tmp_p
         ({f"videos/{KEY}/file_index": [0, 0, 1]}, "file-001.mp4 is missing"),
         ({f"videos/{KEY}/from_timestamp": [0, 1.2, 0]}, "file-000.mp4 is listed for episode 2"),
         ({f"videos/{KEY}/from_timestamp": [0, 1.2, 3]}, "file-000.mp4 has 36 frames"),
-        ({"length": [12, 9, 16]}, "file-001.parquet has 15 rows of episode 2, not 16"),
+        ({"length": [12, 9, 17]}, "file-001.parquet has 15 rows of episode 2, not 17"),
     ],
 )
 def test_metadata_that_the_files_contradict_is_reported_by_file(tmp_path, listed, problem):
     recording = open_recording(write_v3(tmp_path, **listed))
     assert [clip.episode for clip in recording.clips] == ["0", "1"]
     assert problem in recording.problems[0]
+
+
+def edit_info(folder, **fields):
+    path = folder / "meta/info.json"
+    path.write_text(json.dumps(json.loads(path.read_bytes()) | fields))
+
+
+@pytest.mark.parametrize(
+    ("template", "key", "folder"),
+    [
+        ("videos/{video_key}/chunk-{shard:03d}/file-{file:03d}.mp4", KEY, KEY),
+        ("videos/{camera}/chunk-{chunk_index}/{0}.mp4", KEY, "front"),
+        (None, "observation/images/front", "observation_images_front"),
+    ],
+)
+def test_videos_are_found_however_paths_and_keys_are_spelled(tmp_path, template, key, folder):
+    (write_v3(tmp_path) / "videos" / KEY).rename(tmp_path / "videos" / folder)
+    edit_info(
+        tmp_path, video_path=template, data_path="{shard}", features={key: {"dtype": "video"}}
+    )
+    recording = open_recording(tmp_path)
+    assert (recording.cameras, recording.problems) == (["front"], [])
+    assert [numbers_in(clip, [0]) for clip in recording.clips] == [[start] for start in STARTS]
+
+
+def test_videos_that_are_a_frame_short_are_used(tmp_path):
+    write_v3(tmp_path, **{f"videos/{KEY}/from_timestamp": [0, 1.1, 1.9]})
+    write_video(tmp_path / "videos" / KEY / "chunk-000/file-000.mp4", range(33))
+    recording = open_recording(tmp_path)
+    assert [(clip.start, clip.count) for clip in recording.clips] == [(0, 11), (11, 8), (19, 14)]
+    assert recording.problems == [f"{tmp_path} has videos of {KEY} that lack their last frame"]
+
+
+@pytest.mark.parametrize("flag", ["is_depth_map", "video.is_depth_map"])
+def test_depth_goes_by_the_flag_and_not_by_the_name(tmp_path, capsys, flag):
+    videos = write_v3(tmp_path, **{"videos/depth_cam_rgb/from_timestamp": [0, 1.2, 2.1]}) / "videos"
+    for name in ("tof", "depth_cam_rgb"):
+        shutil.copytree(videos / KEY, videos / name)
+    color = {"dtype": "video"}
+    edit_info(tmp_path, features={"tof": color | {"info": {flag: True}}, "depth_cam_rgb": color})
+    assert [clip.camera for clip in open_recording(tmp_path).clips] == 3 * ["depth_cam_rgb"]
+    assert "Skipping tof" in capsys.readouterr().err
 
 
 def test_a_damaged_table_costs_only_its_own_episodes(tmp_path):

@@ -25,9 +25,9 @@ def numbers_in(clip, requested=None):
     return [number_of(pixels) for pixels in clip.read(requested or range(clip.count))]
 
 
-def write_video(path, numbers, codec="h264", times=None, **options):
+def write_video(path, numbers, codec="h264", times=None, format=None, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
-    with av.open(str(path), "w", options=options) as file:
+    with av.open(str(path), "w", format, options=options) as file:
         stream = file.add_stream(codec, rate=10, options={"g": "7"})
         stream.height = 64
         stream.width = 80

@@ -10,7 +10,7 @@ import numpy as np
 from invar._utils import images
 from invar._utils.progress import console
 from invar.data.real import tables, twin, video
-from invar.data.real.cameras import choose_camera
+from invar.data.real.cameras import choose_camera, split_pair
 from invar.data.real.clips import Clip, PictureClip
 from invar.data.real.recording import Recording, open_recording
 from invar.errors import InvarError
@@ -114,8 +114,9 @@ def _pair_cameras(recording: Recording, requested: Sequence[str]) -> dict[str, s
     """The real camera for each of the scene's."""
     pairs: dict[str, str] = {}
     for text in requested:
-        real, _, name = text.rpartition("=")
-        if not real and len(requested) == len(recording.cameras) == 1:
+        real, name = split_pair(text, recording)
+        name = name or real
+        if real in ("", text) and len(requested) == len(recording.cameras) == 1:
             camera = recording.cameras[0]
         else:
             try:
