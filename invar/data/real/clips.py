@@ -2,19 +2,20 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
 
 from invar._utils import images
+from invar._utils.cache import Cache
+from invar._utils.files import sha256
 from invar._utils.images import StoredFormat, read_image
 from invar.data.real import video
 
-DIGESTED_BYTES = 2**16
-DIGESTED_PICTURES = 16
+CACHED_HASH_BYTES = 2**24  # Smaller files are quicker to hash again.
 MAX_DECODED_SIDE = 1024  # px. A larger JPEG is decoded at a fraction of its size.
 
 
@@ -53,7 +54,7 @@ class VideoClip(Clip):
         return video.read_frames(self.path, (self.start + number for number in numbers))
 
     def digest(self) -> str:
-        return sampled_digest([self.path], self.start)
+        return content_digest([self.path], self.start)
 
     @cached_property
     def stored(self) -> StoredFormat:
@@ -85,25 +86,30 @@ class PictureClip(Clip):
         return (np.asarray(read_image(self.paths[number], MAX_DECODED_SIDE)) for number in numbers)
 
     def digest(self) -> str:
-        return self._digest
+        return content_digest(self.paths)
 
     @cached_property
     def stored(self) -> StoredFormat:
         return images.stored_format(self.paths[0])
 
-    @cached_property
-    def _digest(self) -> str:
-        sample = self.paths[:: -(-self.count // DIGESTED_PICTURES)]
-        return sampled_digest([*sample, self.paths[-1]], sum(p.stat().st_size for p in self.paths))
+
+def content_digest(paths: Iterable[Path], salt: int = 0) -> str:
+    """Hash all of the files' bytes. A recording may be terabytes, so large hashes are cached."""
+    files = tuple((path.absolute(), *_version(path)) for path in paths)
+    return hashlib.sha256(f"{salt} {_hash_files(files)}".encode()).hexdigest()[:16]
 
 
-def sampled_digest(paths: Sequence[Path], salt: int = 0) -> str:
-    """Hash each file's size and both of its ends, since a recording may be terabytes."""
-    digest = hashlib.sha256(str(salt).encode())
-    for path in paths:
-        size = path.stat().st_size
-        with path.open("rb") as file:
-            digest.update(str(size).encode() + file.read(DIGESTED_BYTES))
-            file.seek(max(0, size - DIGESTED_BYTES))
-            digest.update(file.read())
-    return digest.hexdigest()[:16]
+def _version(path: Path) -> tuple[int, int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+@lru_cache(maxsize=64)
+def _hash_files(files: tuple[tuple[Path, int, int, int], ...]) -> str:
+    cache = Cache("hashes") if sum(file[1] for file in files) > CACHED_HASH_BYTES else None
+    if cache and (known := cache.read(repr(files))):
+        return known.decode(errors="replace")
+    digest = hashlib.sha256("".join(sha256(file[0]) for file in files).encode()).hexdigest()
+    if cache:
+        cache.write(repr(files), digest.encode())
+    return digest

@@ -24,7 +24,7 @@ from invar._utils.files import list_files, read_json
 from invar._utils.images import StoredFormat, read_image, stored_format
 from invar._utils.progress import console
 from invar.data.real import video
-from invar.data.real.clips import MAX_DECODED_SIDE, Clip, VideoClip, sampled_digest
+from invar.data.real.clips import MAX_DECODED_SIDE, Clip, VideoClip, content_digest
 from invar.data.real.names import short_name, spelling_key
 from invar.data.real.video import UnreadableFileError
 from invar.errors import InvarError, first_line
@@ -300,4 +300,6 @@ class ParquetClip(Clip):
 
     def digest(self) -> str:
         files = self.dataset.tables[self.episode_index]
-        return f"{sampled_digest(files, self.episode_index)}-{self.camera}"
+        if next(self._pictures([0]))[1] is None:  # The table only names the pictures' files.
+            files = [*files, *(path for path, _ in self._pictures(range(self.count)))]
+        return f"{content_digest(files, self.episode_index)}-{self.camera}"

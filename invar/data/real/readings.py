@@ -163,7 +163,7 @@ def _judge(splits: list[NameSplit], clips: Sequence[Clip]) -> Fit:
     if (by_name or by_length or by_place) and not (is_counter or _is_compound(values)):
         return Fit.CERTAIN
     sizes = {(split.camera, clip.stored.size) for split, clip in zip(splits, clips, strict=True)}
-    recurs = len(values) <= len(clips) / 2
+    recurs = _mostly(count > 1 for count in values.values())
     hints = (
         is_proven or is_inside or is_alone,
         has_camera and not is_counter,

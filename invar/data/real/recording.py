@@ -7,7 +7,8 @@ from pathlib import Path
 from invar._utils.files import natural_order
 from invar._utils.progress import console
 from invar.data.real import layout, lerobot
-from invar.data.real.clips import Clip
+from invar.data.real.clips import Clip, PictureClip
+from invar.data.real.demonstrations import hdf5_files
 from invar.errors import InvarError
 
 PROBLEMS_SHOWN = 20
@@ -30,6 +31,10 @@ class Recording:
     def clips_of(self, camera: str) -> list[Clip]:
         """One camera's clips."""
         return [clip for clip in self.clips if clip.camera == camera]
+
+    @property
+    def picture_files(self) -> list[Path]:
+        return [path for clip in self.clips if isinstance(clip, PictureClip) for path in clip.paths]
 
     def describe(self) -> str:
         """What was understood: each camera's episodes, their lengths and their sizes."""
@@ -56,11 +61,13 @@ class Recording:
 
 
 def open_recording(path: Path) -> Recording:
-    """Open the intact part of a picture, a video, a folder, a pattern or a LeRobot dataset."""
+    """Open the intact part of a picture, a video, a folder, a pattern, LeRobot or HDF5."""
     if not (path.exists() or layout.is_pattern(path)):
         raise InvarError(f"{path} does not exist. Check the path.")
-    if path.is_file() and not path.name.lower().endswith(layout.SUFFIXES):
-        raise InvarError(f"{path} is not a picture or a video ({', '.join(layout.SUFFIXES)}).")
+    if path.is_file() and not (path.name.lower().endswith(layout.SUFFIXES) or hdf5_files(path)):
+        raise InvarError(
+            f"{path} is not a picture, a video or HDF5 ({', '.join(layout.SUFFIXES)})."
+        )
     problems: list[str] = []
     clips = [clip for clip in _find_clips(path, problems) if clip.count > 0]
     if not clips:
@@ -77,6 +84,13 @@ def open_recording(path: Path) -> Recording:
 
 def _find_clips(path: Path, problems: list[str]) -> list[Clip]:
     datasets = lerobot.find_datasets(path)
+    if not datasets and hdf5_files(path):
+        from invar.data.real import hdf5
+
+        if clips := hdf5.find_clips(path, problems):  # Otherwise they are states beside videos.
+            return clips
+        if path.is_file():
+            return []
     if not datasets:
         return layout.find_clips(path, problems)
     if datasets != [path] and (others := sorted(set(path.glob("[!.]*")) - set(datasets))):

@@ -46,7 +46,8 @@ class ClassificationProbe(Probe):
         self.val = list(
             compress(scored, config.in_split([str(path) for path, _ in scored], folder))
         )
-        self.inputs = describe_inputs(config, (path for path, _ in self.train + self.val))
+        self.files = [path for path, _ in self.train + self.val]
+        self.inputs = describe_inputs(config, self.files)
         self.samples = {"classes": len(names), "train": len(self.train), "scored": len(self.val)}
         self.progress_total = len(self.train) + len(self.val)
 

@@ -66,7 +66,8 @@ class DavisProbe(Probe):
                 )
             self.sequences.append(VideoSequence(name, frames[name][:-1], mask_files[:-1]))
         files = [path for video in self.sequences for path in (*video.frames, *video.masks) if path]
-        self.inputs = describe_inputs(config, files)
+        self.files = list(files)
+        self.inputs = describe_inputs(config, self.files)
         self.progress_total = sum(len(video.frames) - 1 for video in self.sequences)
         self.samples = {"sequences": len(self.sequences), "frames": self.progress_total}
 

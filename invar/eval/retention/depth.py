@@ -52,7 +52,8 @@ class DepthProbe(Probe):
         files = [path for item in self.train + self.scored for path in item]
         if missing := next((path for path in files if not path.is_file()), None):
             raise InvarError(f"{missing} is listed, but missing. Restore it, or remove its line.")
-        self.inputs = describe_inputs(config, files) | {"unit": unit_m}
+        self.files = list(files)
+        self.inputs = describe_inputs(config, self.files) | {"unit": unit_m}
         self.samples = {"train": len(self.train), "scored": len(self.scored)}
         self.progress_total = len(self.train) + len(self.scored)
 

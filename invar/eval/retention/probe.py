@@ -1,6 +1,7 @@
 """The interface of a retention probe, and what the probes share."""
 
-import hashlib
+import os
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
@@ -11,6 +12,7 @@ import numpy as np
 
 from invar._utils.images import read_image
 from invar._utils.progress import Advance
+from invar.data.real.clips import content_digest
 from invar.data.real.sampling import FrameSize, resize_frame, working_frame_size
 from invar.errors import InvarError
 from invar.eval.models import EvalModel
@@ -49,6 +51,7 @@ class Probe(ABC):
 
     Attributes:
         inputs: The hashes and settings that determine the metrics.
+        files: The picture files that it reads.
         samples: The counts of what is scored.
         progress_total: The total of its progress bar.
     """
@@ -56,6 +59,7 @@ class Probe(ABC):
     name: ClassVar[str]
     warnings: Sequence[str] = ()
     problems: Sequence[str] = ()
+    files: Sequence[Path] = ()
 
     inputs: dict[str, Any]
     samples: dict[str, int]
@@ -67,10 +71,10 @@ class Probe(ABC):
 
 
 def describe_inputs(config: RetentionConfig, files: Iterable[Path]) -> dict[str, Any]:
-    """A probe's `inputs`. Files are hashed by name and size, since there may be a million."""
-    listing = "".join(f"{path.parent.name}/{path.name} {path.stat().st_size}" for path in files)
-    digest = hashlib.sha256(listing.encode(errors="replace")).hexdigest()[:16]
-    return asdict(config) | {"files": digest}
+    """A probe's `inputs`: its settings, and the folder and the content of each file that it reads."""
+    files = list(files)
+    folders = zlib.crc32(os.fsencode("/".join(path.parent.name for path in files)))
+    return asdict(config) | {"files": content_digest(files, folders)}
 
 
 def evenly(items: Sequence[T], limit: int) -> list[T]:

@@ -53,6 +53,7 @@ class _RecordingProbe(Probe):
         self.native_shape = sampling.native_frame_size(recording.clips_of(camera)[0])
         self.inputs = asdict(config) | {"real": recording.fingerprint, "camera": camera}
         self.problems = recording.problems
+        self.files = recording.picture_files
 
     def frames(self, model: EvalModel, spans: list[Span]) -> Iterator[np.ndarray]:
         patch_size = model.encoder.patch_size

@@ -8,7 +8,7 @@ from PIL import Image
 from invar import InvarError
 from invar.data.real import sampling
 from invar.data.real.cameras import choose_camera, pair_cameras
-from invar.data.real.clips import PictureClip
+from invar.data.real.clips import PictureClip, content_digest
 from invar.data.real.positions import gripper_positions
 from invar.data.real.recording import Recording, open_recording
 from tests.data.real.tools import frame, numbers_in, write_pictures
@@ -145,6 +145,15 @@ def test_timestamps_are_in_the_order_of_time_and_any_changed_picture_shows(tmp_p
     assert numbers_in(before.clips[0]) == [0, 1, 2, 3, 4]
     write_pictures(tmp_path, ["10.25.png"], first=9)
     assert open_recording(tmp_path).fingerprint != fingerprint
+
+
+def test_a_change_in_the_middle_of_a_large_file_changes_the_digest(tmp_path):
+    content = bytearray(2**24 + 1)
+    (path := tmp_path / "a.mp4").write_bytes(content)
+    before = content_digest([path])
+    content[2**23] = 1
+    path.write_bytes(content)
+    assert content_digest([path]) != before
 
 
 def test_two_series_in_step_are_not_run_together(tmp_path):

@@ -1,6 +1,7 @@
 """A recording's frames, each matched with its row of the states."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -165,8 +166,16 @@ def _match_rows(lengths: dict[str, int], log: JointLog, path: Path) -> dict[str,
     labels = np.zeros(count, str) if log.episodes is None else log.episodes
     logged = {str(labels[rows[0]]): rows for rows in tables.rows_by_episode(labels)}
     total = sum(lengths.values())
-    if log.is_lerobot or set(lengths) == set(logged):
+    if not log.is_lerobot:
+        logged = _rename_episodes(logged, lengths)
+    if log.is_lerobot or set(lengths) <= set(logged):
         matched = {episode: logged[episode] for episode in lengths if episode in logged}
+    elif log.episodes is not None and set(lengths) & set(logged):
+        missing = next(episode for episode in lengths if episode not in logged)
+        raise InvarError(
+            f"{log.path} has some episodes of {path}, but not '{missing}'. Label its rows with the "
+            f"names of the episodes: {', '.join(list(lengths)[:5])}."
+        )
     elif len(lengths) == len(logged):
         matched = dict(zip(lengths, logged.values(), strict=True))
     elif total == count or len(lengths) == 1:
@@ -183,9 +192,23 @@ def _match_rows(lengths: dict[str, int], log: JointLog, path: Path) -> dict[str,
                 f"'{episode}' in {path} has {lengths[episode]} frames, but {log.path} has "
                 f"{len(rows)} rows for it. Resample the states to one row for each frame."
             )
-    if len(matched) < len(lengths):
-        console.print(f"Skipping {len(lengths) - len(matched)} episodes that have no states.")
+    if skipped := [episode for episode in lengths if episode not in matched]:
+        console.print(f"Skipping the episodes that have no states: {', '.join(skipped)}.")
     return matched
+
+
+def _rename_episodes(
+    logged: dict[str, np.ndarray], names: Collection[str]
+) -> dict[str, np.ndarray]:
+    """Give the log's episodes the frames' names, if all of their numbers agree: 7 is ep_007."""
+
+    def numbers(name: str) -> tuple[int, ...]:
+        return tuple(map(int, re.findall(r"[0-9]+", name)))
+
+    by_number = {numbers(name): name for name in names}
+    if sorted(map(numbers, logged)) != sorted(map(numbers, names)) or len(by_number) < len(logged):
+        return logged
+    return {by_number[numbers(label)]: rows for label, rows in logged.items()}
 
 
 def _stream(name: str, clips: list[Clip], matched: dict[str, np.ndarray]) -> CameraStream:
