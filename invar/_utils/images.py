@@ -1,4 +1,4 @@
-"""Reading pictures as people save them: turned by EXIF, grey, of 10 to 16 bits, or HEIC."""
+"""Reading pictures as people save them: turned by EXIF, gray, of 10 to 16 bits, or HEIC."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -95,7 +95,7 @@ def write_image(path: Path, picture: Image.Image) -> None:
 
 
 def to_rgb(picture: Image.Image) -> Image.Image:
-    if picture.mode.startswith("I"):  # Converting 16-bit grey would clip it to white.
+    if picture.mode.startswith("I"):  # Converting 16-bit gray would clip it to white.
         picture = _to_8_bits(np.asarray(picture))
     return picture if picture.mode == "RGB" else picture.convert("RGB")
 

@@ -53,12 +53,13 @@ class RetentionOptions:
     """The real datasets that retention is measured on."""
 
     positions: Annotated[str | None, Arg("FIELD")] = None
-    """The field of --real that holds the gripper's x, y and z."""
+    """The field of --real that holds the gripper's x, y and z. By default, columns named
+    x, y and z in a LeRobot dataset, or else `states` in each episode's JSON file."""
     classes: OptionalDir = None
     """A folder with train/CLASS/ and val/CLASS/, as ImageNet has."""
     depth: OptionalDir = None
     """A folder with train and test lists of `rgb depth` pictures, as NYU Depth has."""
-    depth_unit: Annotated[float, Arg("METRES", number(lambda unit: unit > 0, "above 0"))] = 0.001
+    depth_unit: Annotated[float, Arg("METERS", number(lambda unit: unit > 0, "above 0"))] = 0.001
     """The depth that a value of 1 stands for in a depth picture."""
     davis: OptionalDir = None
     """A folder with JPEGImages/ and Annotations/, as DAVIS has."""
@@ -88,7 +89,7 @@ class ArmOptions:
     """A simulated arm, and how a recording's joints map to it."""
 
     robot: Annotated[str | None, Arg("NAME")] = None
-    """An arm as MuJoCo Menagerie publishes it: so101."""
+    """A built-in arm model from MuJoCo Menagerie. Only so101 is supported."""
     mjcf: OptionalFile = None
     """Your own model of the arm."""
     units: Literal["radians", "degrees", "percent"] | None = None
@@ -112,7 +113,7 @@ class MotionOptions:
     """The arm's commands and positions: a LeRobot dataset, or .npz or .csv files."""
     arm: ArmOptions
     """The arm."""
-    tool: Annotated[str | None, Arg("FRAME")] = None
+    tool: Annotated[str | None, Arg("SITE_OR_BODY")] = None
     """The site or body whose path is compared."""
 
     def open(self) -> "tuple[KinematicChain, MotionLog]":

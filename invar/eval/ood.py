@@ -25,14 +25,13 @@ from invar.eval.correspondence import count_correspondences
 from invar.eval.models import EvalModel, ModelPair, batches
 from invar.eval.schema import Estimates, ProbeResult, to_estimates
 from invar.metrics import intervals
+from invar.metrics.controls import failed_ood_control
 from invar.metrics.intervals import Bootstrap
 from invar.metrics.matching import FRAME_SIZE
 from invar.metrics.ood import DistanceScores, auroc, centroid_distance, knn_distance, mean_token
 
 FRAMES = 150
 CORRESPONDENCE_FRAMES = 30
-MIN_AUROC = 0.35  # Simulated frames cannot be much more like real ones than real ones are.
-CONTROL_MARGIN = 0.2  # How far from 0.5 an AUROC must be to count as a difference.
 # Groups of frames with different seeds are bootstrapped independently.
 HELD_OUT_SEED, SIM_SEED, OTHER_SEED = range(3)
 
@@ -168,33 +167,6 @@ def _camera_warnings(scored: dict[str, OodCameraScores], cameras: list[str]) -> 
             yield f"Camera {name}: {failure}" if name else failure
 
 
-def control_failure(metrics: OodMetrics) -> str | None:
-    """Why a camera's AUROC says nothing about the simulator, or None if its controls pass."""
-    auroc = metrics["knn_auroc"]
-    _, highest = metrics["intervals"]["knn_auroc"] or (0, 1)
-    if auroc < MIN_AUROC or (highest < 0.5 and auroc < 0.45):
-        return (
-            f"The control fails: an AUROC of {auroc:.2f} means that held-out real frames are less "
-            "like the reference than simulated ones are. Check that the real episodes show one "
-            "scene from one camera, and that none of them is among the simulated frames."
-        )
-    control = metrics["control_auroc"] or 0.0
-    low, high = metrics["intervals"]["control_auroc"] or (0, 1)
-    if not low <= 0.5 <= high and abs(control - 0.5) > CONTROL_MARGIN:
-        return (
-            f"The control fails: held-out real episodes differ from each other too (AUROC "
-            f"{control:.2f}). Give more episodes, of one scene from one camera."
-        )
-    if (
-        other := metrics.get("other_rig_auroc", 1)
-    ) < 0.5 + CONTROL_MARGIN and auroc < 0.5 + CONTROL_MARGIN:
-        return (
-            f"The control fails: the encoder hardly tells --other-rig from the real frames either "
-            f"(AUROC {other:.2f}). Try another encoder."
-        )
-    return None
-
-
 def _select_frames(
     real: Recording,
     camera: str,
@@ -234,8 +206,9 @@ def _check_plate(sources: dict[str, list[int]], held_out: list[Span], sim: Recor
         first, last = sources.get(span.clip.digest(), (-1, -1))
         if first <= span.numbers[-1] and span.numbers[0] <= last:
             raise InvarError(
-                f"The plate of {sim.path} was made from {span.name}, which is held out here, so it "
-                "would flatter the result. Give `invar calibrate camera` the same --real as this."
+                f"The background plate of {sim.path} was made from {span.name}, which is held out "
+                "here, so it would leak test frames into the renders. Give `invar calibrate "
+                "camera` the same --real as this."
             )
 
 
@@ -326,7 +299,7 @@ def _scores(model: EvalModel, cameras: dict[str, _Measurement]) -> OodScores:
 
 def _camera_scores(measured: _Measurement) -> OodCameraScores:
     metrics = to_estimates(OodMetrics, measured.metrics)
-    return {**metrics, "scores": measured.distances, "control_failure": control_failure(metrics)}
+    return {**metrics, "scores": measured.distances, "control_failure": failed_ood_control(metrics)}
 
 
 def _samples(groups: CameraFrames) -> OodSamples:

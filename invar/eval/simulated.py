@@ -63,7 +63,7 @@ def is_calibrated(clip: Clip) -> bool:
 
 
 def randomized_views(spans: Sequence[Span], shape: FrameSize) -> Iterator[np.ndarray]:
-    """Each frame under another appearance: its randomized view, or else a recoloured copy."""
+    """Each frame under another appearance: its randomized view, or else a recolored copy."""
     for span in spans:
         if isinstance(span.clip, CorpusClip):
             for sample in span.clip.samples(span.numbers):

@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 from invar import InvarError
 from invar.cli.inputs import RetentionOptions
 from invar.eval.models import ModelPair, load_model_pair
-from invar.eval.ood import control_failure, ood
+from invar.eval.ood import ood
 from invar.eval.simulated import open_frames
 from invar.report.verdict import appearance
 from tests.eval.tools import run_script
@@ -61,25 +61,7 @@ def test_real_episodes_that_mix_two_views_fail_the_control(franka, trained, writ
     result = ood(trained, open_frames(real), open_frames(write_episodes("sim", views[0])), size=64)
     assert result["knn_auroc"] < 0.2
     assert result["cameras"][""]["control_failure"] in result["warnings"]
-
-
-@pytest.mark.parametrize(
-    ("auroc", "control", "other_rig", "cause"),
-    [
-        (1.0, (0.55, [0.3, 0.8]), 0.9, None),
-        (0.5, (0.85, [0.4, 1.0]), 0.9, None),
-        (0.27, (0.5, [0.3, 0.7]), 0.9, "an AUROC of 0.27"),
-        (1.0, (0.9, [0.7, 1.0]), 0.9, "differ from each other"),
-        (0.5, (0.1, [0.0, 0.3]), 0.9, "differ from each other"),
-        (0.5, (0.5, [0.3, 0.7]), 0.5, "--other-rig"),
-    ],
-)
-def test_each_control_that_fails_is_named(auroc, control, other_rig, cause):
-    metrics = {"knn_auroc": auroc, "control_auroc": control[0], "other_rig_auroc": other_rig}
-    failure = control_failure(
-        metrics | {"intervals": {"knn_auroc": None, "control_auroc": control[1]}}
-    )
-    assert cause in failure if cause else failure is None
+    assert appearance(result)["status"] == "inconclusive"
 
 
 def test_frames_caps_the_retention_probes_too(franka):

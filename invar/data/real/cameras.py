@@ -16,7 +16,8 @@ def choose_camera(recording: Recording, name: str | None, flag: str = "--camera"
         )
     if camera := _find(recording, name or ""):
         return camera
-    if len(cameras) == 1 and (not name or name in recording.path.parts):
+    folders = (recording.path / recording.clips[0].episode).parts
+    if len(cameras) == 1 and (not name or name in folders):
         return cameras[0]
     hint = (
         f"It has one, unnamed, so leave {flag} out." if cameras == [""] else suggest(name, cameras)

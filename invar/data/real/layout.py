@@ -14,7 +14,7 @@ from invar._utils.files import list_files, natural_order
 from invar._utils.progress import console
 from invar.data.real import names, video
 from invar.data.real.clips import Clip, PictureClip, StackClip, VideoClip
-from invar.data.real.readings import MAX_UNNAMED_CAMERAS, UNNAMED, choose_reading
+from invar.data.real.readings import MAX_UNNAMED_CAMERAS, UNNAMED, NameSplit, choose_reading
 
 MAX_FILES = 2_000_000
 MAX_STILLS = 4  # This few pictures beside videos are thumbnails or plots.
@@ -46,9 +46,10 @@ def find_clips(path: Path, problems: list[str]) -> list[Clip]:
     suffixes = {PurePosixPath(name).suffix.lower() for group in found.values() for name in group}
     splits = choose_reading(root, clips, suffixes.pop() if len(suffixes) == 1 else ".*")
     has_cameras = any(split.camera for split in splits)
-    if len({split.after or split.before.split("/")[-1] for split in splits}) == 1:
-        # What every picture is called, such as frame_*, is no part of an episode's name.
-        splits = [s._replace(before=re.sub(r"[^/]*\*[^/]*$", "", s.before)) for s in splits]
+    tails = {clip.episode.rpartition("/")[2] for clip in clips}
+    # What every picture is called, such as frame_*, is no part of an episode's name.
+    tail = tails.pop() if len(tails) == 1 and "*" in clips[0].episode else ""
+    splits = [NameSplit(a.removesuffix(tail), b, c.removesuffix(tail)) for a, b, c in splits]
     return [
         replace(clip, episode=s.episode or path.name, camera=s.camera or UNNAMED * has_cameras)
         for clip, s in zip(clips, splits, strict=True)

@@ -5,7 +5,8 @@ import re
 # A date and time, or a Unix time, is a single token however it is punctuated.
 _DAY = r"20[0-3]\d[-_.]?(?:0[1-9]|1[0-2])[-_.]?[0-3]\d"
 _TIME = r"(?:(?:T|[ _-]+(?:at )?)?[0-2]\d[-:._h]?[0-5]\d[-:._m]?[0-5]\d(?:\.\d+)?)?"
-STAMP = re.compile(rf"(?:{_DAY}{_TIME}|1[4-9]\d{{8}}(?:\d{{3}})*(?:\.\d+|_\d{{6,9}})?)(?!\d)")
+_UNIX = r"1[4-9]\d{8}(?:\d{3})*(?:\.\d+|_\d{6,9})?"
+STAMP = re.compile(rf"(?<!\d)(?:{_DAY}{_TIME}|{_UNIX})(?!\d)")
 NUMBER = re.compile(rf"{STAMP.pattern}|\d+(?:\.\d+)?")
 TOKEN = re.compile(rf"{NUMBER.pattern}|[A-Z]+(?![a-z])|[^\W\d_][^\W\d_A-Z]*")
 COUNTER = re.compile(r"(?<!\d)0\d{2,5}(?!\d)")
@@ -16,7 +17,7 @@ _TAKE = f"{_EPISODE}|run|take|seq|sequence|clip|trial|session|day|task|part|chun
 EPISODE = re.compile(rf"(?<![a-z])({_EPISODE})[ _-]*\d", re.I)
 TAKE = re.compile(rf"(?<![a-z])({_TAKE})[ _-]*\d+|^(train|val|test|success|failure)$", re.I)
 BEFORE_LABEL = re.compile(rf"((?<![a-z])({_TAKE})|cam|camera|view)[ _-]*$", re.I)
-NUMBERED_CAMERA = re.compile(r"(cam|webcam|camera|view)[ _-]*\d\d?", re.I)
+NUMBERED_CAMERA = re.compile(r"(cam|webcam|camera|view)[ _-]*(\d\d?|\d{7,})", re.I)
 MASK = re.compile(r"(?<![a-z])(masks?|seg(?![ _-]?\d)|segm|segmentations?|labels?)(?![a-z])", re.I)
 
 # The first kind of word is only ever a camera's. The second may be a task's, as in push_left.

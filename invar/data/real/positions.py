@@ -20,7 +20,7 @@ PositionTables = dict[Clip, tuple[Path, np.ndarray]]  # each with the file that 
 def gripper_positions(
     recording: Recording, clips: list[Clip], field: str | None = None
 ) -> dict[Clip, np.ndarray]:
-    """(frames, 3) positions in metres, for each clip that has them. Its last frame may lack one."""
+    """(frames, 3) positions in meters, for each clip that has them. Its last frame may lack one."""
     if lerobot.is_dataset(recording.path):
         tables = _from_dataset(lerobot.LeRobotDataset(recording.path, []), clips, field)
     else:
@@ -39,7 +39,7 @@ def gripper_positions(
         if not (np.abs(rows[:, :3]) < MAX_REACH_M).all():
             raise InvarError(
                 f"{source} has positions that are not numbers, or are over {MAX_REACH_M}. Give "
-                "them in metres."
+                "them in meters."
             )
     return {clip: rows[: clip.count, :3] for clip, (_, rows) in tables.items()}
 

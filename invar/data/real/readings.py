@@ -75,9 +75,12 @@ def choose_reading(root: Path, clips: Sequence[Clip], suffix: str) -> list[NameS
     rivals = [reading for reading in readings if _is_rival(reading, best)]
     if best.fit == Fit.CERTAIN and all(rival.fit < Fit.CERTAIN for rival in rivals):
         return best.splits
+    offers = [best.splits, *(rival.splits for rival in rivals[:2])]
+    if rivals:  # Both parts may name the camera, as in left/wrist.
+        offers.insert(0, list(map(_cover, best.splits, rivals[0].splits)))
     options = {
-        _pattern(reading.splits): f"the cameras {', '.join(sorted(set(reading.cameras))[:8])}"
-        for reading in (best, *rivals[:2])
+        _pattern(splits): f"the cameras {', '.join(sorted({s.camera for s in splits} - {''})[:8])}"
+        for splits in offers
     }
     options[_pattern([NameSplit(path, "", "") for path in paths])] = "episodes of one camera"
     raise InvarError(
@@ -95,6 +98,12 @@ def _is_rival(reading: Reading, best: Reading) -> bool:
     )
     pairs = set(zip(reading.cameras, best.cameras, strict=True))
     return len(pairs) > len(set(best.cameras)) and not _mostly(overlaps, 0.3)
+
+
+def _cover(first: NameSplit, second: NameSplit) -> NameSplit:
+    before = min(first.before, second.before, key=len)
+    after = min(first.after, second.after, key=len)
+    return NameSplit(before, "".join(first).removeprefix(before).removesuffix(after), after)
 
 
 def _candidates(paths: list[str]) -> Iterator[list[NameSplit]]:
@@ -154,8 +163,12 @@ def _judge(splits: list[NameSplit], clips: Sequence[Clip]) -> Fit:
     is_alone = is_view and _mostly(map(_stands_alone, splits))
     has_camera = any(map(names.CAMERA_WORD.fullmatch, differing | shared if has_view else ()))
     is_sided = differing <= {"left", "right"}
+    is_paired = len({split.episode for split in splits}) < len(splits)
+    follows_take = _mostly(
+        names.TAKE.search(split.before) or names.STAMP.search(split.episode) for split in splits
+    )
 
-    by_name = (is_view and has_camera) or (
+    by_name = (is_view and has_camera and (is_paired or is_in_step)) or (
         is_alone and (is_in_step or is_inside or (len(rows) > 1 if is_numbered else not is_sided))
     )
     by_length = is_proven and (len(lengths) > 2 or is_inside or not is_index)
@@ -163,12 +176,13 @@ def _judge(splits: list[NameSplit], clips: Sequence[Clip]) -> Fit:
     if (by_name or by_length or by_place) and not (is_counter or _is_compound(values)):
         return Fit.CERTAIN
     sizes = {(split.camera, clip.stored.size) for split, clip in zip(splits, clips, strict=True)}
-    recurs = _mostly(count > 1 for count in values.values())
+    recurs = "" not in values and _mostly(count > 1 for count in values.values())
     hints = (
         is_proven or is_inside or is_alone,
         has_camera and not is_counter,
+        follows_take and is_paired and bool(rows) and not is_index,
         is_in_step and len(values) <= MAX_UNNAMED_CAMERAS and not is_counter,
-        has_view and _mostly(_spread(row) < 0.1 for row in rows),
+        (has_view or (len(rows) > 1 and not is_index)) and _mostly(_spread(r) < 0.1 for r in rows),
         recurs and all(map(names.SERIAL.search, values)),
         recurs and len(sizes) == len(values) and len({size for _, size in sizes}) > 1,
     )
@@ -209,7 +223,7 @@ def _simultaneous(splits: list[NameSplit], clips: Sequence[Clip]) -> list[Sequen
         episodes[split.episode].append(clip)
         cameras[split.camera].append(clip)
     rows: list[Sequence[Clip]] = [row for row in episodes.values() if len(row) > 1]
-    if 2 * sum(map(len, rows)) >= len(clips):
+    if 2 * sum(map(len, rows)) >= len(clips) or (rows and names.EPISODE.search(splits[0].before)):
         return rows
     counts = {len(column) for column in cameras.values()}
     return list(zip(*cameras.values(), strict=True)) if len(counts) == 1 < min(counts) else []
@@ -235,7 +249,7 @@ def _one_camera(paths: list[str]) -> list[NameSplit]:
 def _pattern(splits: list[NameSplit]) -> str:
     """The pattern, without its suffix, that makes `layout` give this reading."""
     splits = [split for split in splits if split.camera] or splits
-    rows = [f"{s.before}{s.camera and '{camera}'}{s.after}".split("/") for s in splits]
+    rows = [(s.before + re.sub("[^/]+", "{camera}", s.camera) + s.after).split("/") for s in splits]
     levels = []
     for texts in zip(*(row[::-1] for row in rows), strict=False):
         pieces = re.split(r"(\{camera\}|\*)", texts[0])

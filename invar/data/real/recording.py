@@ -6,7 +6,7 @@ from pathlib import Path
 
 from invar._utils.files import natural_order
 from invar._utils.progress import console
-from invar.data.real import layout, lerobot
+from invar.data.real import layout, lerobot, twin
 from invar.data.real.clips import Clip, PictureClip
 from invar.data.real.demonstrations import hdf5_files
 from invar.errors import InvarError
@@ -83,16 +83,19 @@ def open_recording(path: Path) -> Recording:
 
 
 def _find_clips(path: Path, problems: list[str]) -> list[Clip]:
+    if twin.is_twin(path):
+        return layout.find_clips(path / twin.FRAMES / "{camera}/*.*", problems)
     datasets = lerobot.find_datasets(path)
     if not datasets and hdf5_files(path):
         from invar.data.real import hdf5
 
-        if clips := hdf5.find_clips(path, problems):  # Otherwise they are states beside videos.
-            return clips
-        if path.is_file():
-            return []
+        try:
+            if clips := hdf5.find_clips(path, problems):
+                return clips
+        except InvarError as error:  # They may hold only states, with videos beside them.
+            problems.append(str(error))
     if not datasets:
-        return layout.find_clips(path, problems)
+        return [] if path.is_file() and hdf5_files(path) else layout.find_clips(path, problems)
     if datasets != [path] and (others := sorted(set(path.glob("[!.]*")) - set(datasets))):
         console.print(f"Skipping {len(others)} entries, such as {others[0]}: not LeRobot datasets.")
     return [

@@ -12,7 +12,7 @@ from invar.metrics.intervals import Bootstrap
 
 
 class RetentionMetrics(Estimates, total=False):
-    """The metrics of the probes that ran. `report.metric_labels.RETENTION` says what each means."""
+    """The metrics of the probes that ran, under the names in each probe's `LABELS`."""
 
     knn_accuracy: float
     linear_accuracy: float

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from itertools import compress
 from pathlib import Path
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -13,7 +14,14 @@ from invar._utils.progress import Advance
 from invar.data.shards.sample import center_square
 from invar.errors import InvarError
 from invar.eval.models import EvalModel, batches
-from invar.eval.retention.probe import MAX_FILES, Probe, RetentionConfig, describe_inputs, evenly
+from invar.eval.retention.probe import (
+    MAX_FILES,
+    Probe,
+    ProbeSources,
+    RetentionConfig,
+    describe_inputs,
+    evenly,
+)
 from invar.metrics import intervals
 from invar.metrics.classification import knn_predict, linear_predict
 from invar.metrics.intervals import Bootstrap
@@ -28,6 +36,15 @@ class ClassificationProbe(Probe):
     """The top-1 accuracy of a k-NN classifier and of a linear probe, on pooled features."""
 
     name = "classes"
+    LABELS: ClassVar = {
+        "knn_accuracy": ("Classes, k-NN", "PERCENT", "The top-1 accuracy of a 20-NN classifier."),
+        "linear_accuracy": ("Classes, linear", "PERCENT", "The top-1 accuracy of a linear probe."),
+    }
+
+    @classmethod
+    def open(cls, sources: ProbeSources, config: RetentionConfig) -> list[Probe]:
+        folder = sources.options.classes
+        return [cls(Path(folder).expanduser(), config)] if folder else []
 
     def __init__(self, folder: Path, config: RetentionConfig) -> None:
         train = _by_class(folder / "train")

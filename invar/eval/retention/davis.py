@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import compress
 from pathlib import Path
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -18,6 +18,7 @@ from invar.eval.models import EvalModel
 from invar.eval.retention.probe import (
     MAX_FILES,
     Probe,
+    ProbeSources,
     RetentionConfig,
     describe_inputs,
     read_whole,
@@ -45,6 +46,19 @@ class DavisProbe(Probe):
     """
 
     name = "davis"
+    LABELS: ClassVar = {
+        "davis_jf": (
+            "Propagation J&F",
+            "PERCENT",
+            "How well features carry a mask through a video.",
+        ),
+        "davis_j": ("Propagation J", "PERCENT", "The IoU of the propagated mask."),
+        "davis_f": ("Propagation F", "PERCENT", "The F-measure of the propagated mask's boundary."),
+    }
+
+    @classmethod
+    def open(cls, sources: ProbeSources, config: RetentionConfig) -> list[Probe]:
+        return [cls(sources.davis, config)] if sources.davis else []
 
     def __init__(self, folder: Path, config: RetentionConfig) -> None:
         frames = _by_sequence(folder, "JPEGImages")
@@ -66,7 +80,7 @@ class DavisProbe(Probe):
                 )
             self.sequences.append(VideoSequence(name, frames[name][:-1], mask_files[:-1]))
         files = [path for video in self.sequences for path in (*video.frames, *video.masks) if path]
-        self.files = list(files)
+        self.files = files
         self.inputs = describe_inputs(config, self.files)
         self.progress_total = sum(len(video.frames) - 1 for video in self.sequences)
         self.samples = {"sequences": len(self.sequences), "frames": self.progress_total}
@@ -86,8 +100,8 @@ class DavisProbe(Probe):
         ids = np.unique(first[first > 0])
         if not 0 < len(ids) <= MAX_OBJECTS:
             raise InvarError(
-                f"{first_mask} marks {len(ids)} objects. Give 1 to {MAX_OBJECTS}, as a PNG with a "
-                "value for each and 0 behind them."
+                f"{first_mask} marks {len(ids)} objects. Give 1 to {MAX_OBJECTS}, as a PNG with "
+                "one value for each object, and 0 for the background."
             )
         scores = []
         predictions = propagate(self._patches(model, sequence), torch.from_numpy(first))

@@ -3,7 +3,7 @@
 import re
 from itertools import compress
 from pathlib import Path
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -16,7 +16,14 @@ from invar._utils.progress import Advance
 from invar.data.real.sampling import MIN_EPISODES, same_proportions
 from invar.errors import InvarError
 from invar.eval.models import EvalModel
-from invar.eval.retention.probe import Probe, RetentionConfig, describe_inputs, evenly, read_whole
+from invar.eval.retention.probe import (
+    Probe,
+    ProbeSources,
+    RetentionConfig,
+    describe_inputs,
+    evenly,
+    read_whole,
+)
 from invar.metrics import intervals
 from invar.metrics.intervals import Bootstrap
 from invar.metrics.regression import cross_validate_penalty, fit_ridge
@@ -30,7 +37,7 @@ LINE = re.compile(rf"\s*{_PICTURE}[\s,;]+{_PICTURE}(?:[\s,;].*)?", re.I)
 
 
 class RgbdFiles(NamedTuple):
-    """A colour image and its depth map."""
+    """A color image and its depth map."""
 
     color: Path
     depth: Path
@@ -40,6 +47,25 @@ class DepthProbe(Probe):
     """Ridge regression from each patch to its log depth, scored by RMSE and δ1 accuracy."""
 
     name = "depth"
+    LABELS: ClassVar = {
+        "depth_rmse": (
+            "Depth RMSE",
+            "CM",
+            "The error of a linear probe on patches. Lower is better.",
+        ),
+        "depth_delta1": (
+            "Depth δ1",
+            "PERCENT",
+            "The share of pixels within a factor of 1.25 of the truth.",
+        ),
+    }
+
+    @classmethod
+    def open(cls, sources: ProbeSources, config: RetentionConfig) -> list[Probe]:
+        folder = sources.options.depth
+        return (
+            [cls(Path(folder).expanduser(), config, sources.options.depth_unit)] if folder else []
+        )
 
     def __init__(self, folder: Path, config: RetentionConfig, unit_m: float = 0.001) -> None:
         self.size = config.dense_size
@@ -52,7 +78,7 @@ class DepthProbe(Probe):
         files = [path for item in self.train + self.scored for path in item]
         if missing := next((path for path in files if not path.is_file()), None):
             raise InvarError(f"{missing} is listed, but missing. Restore it, or remove its line.")
-        self.files = list(files)
+        self.files = files
         self.inputs = describe_inputs(config, self.files) | {"unit": unit_m}
         self.samples = {"train": len(self.train), "scored": len(self.scored)}
         self.progress_total = len(self.train) + len(self.scored)
@@ -70,12 +96,12 @@ class DepthProbe(Probe):
             close = torch.maximum(predicted / truth, truth / predicted) < DELTA
             rows.append([(predicted - truth).square().sum().item(), close.sum().item(), len(truth)])
             advance()
-        squares, close_pixels, pixels = intervals.bootstrap_sums(
-            np.array(rows), _scenes(self.scored)
-        )
+        scenes = _scenes(self.scored)
+        squares, close_pixels, pixels = intervals.bootstrap_sums(np.array(rows), scenes)
+        count = len(set(scenes))
         return {
-            "depth_rmse": intervals.divide(squares, pixels) ** 0.5,
-            "depth_delta1": intervals.divide(close_pixels, pixels),
+            "depth_rmse": intervals.widen(intervals.divide(squares, pixels), count) ** 0.5,
+            "depth_delta1": intervals.widen(intervals.divide(close_pixels, pixels), count, 1),
         }
 
     def _training_patches(self, model: EvalModel, advance: Advance) -> tuple[Tensor, ...]:
@@ -101,12 +127,12 @@ class DepthProbe(Probe):
         return features, targets, groups.unique(return_inverse=True)[1]
 
     def _open(self, model: EvalModel, item: RgbdFiles) -> tuple[Tensor, Tensor]:
-        """The (h, w, D) patch features, and the (H, W) depth in metres, with 0 where unknown."""
+        """The (h, w, D) patch features, and the (H, W) depth in meters, with 0 where unknown."""
         with images.open_image(item.depth) as file:
             is_16_bit = file.mode.startswith("I")
             stored = np.array(file)
         if not is_16_bit:
-            raise InvarError(f"{item.depth} is not a 16-bit grey PNG. Save depth as one.")
+            raise InvarError(f"{item.depth} is not a 16-bit gray PNG. Save depth as one.")
         frame = read_whole(item.color, self.size, model.encoder.patch_size)
         if not same_proportions(frame.shape[:2], stored.shape):
             raise InvarError(f"{item.depth} has other proportions than {item.color}. Align them.")
@@ -124,7 +150,7 @@ def _find_list(folder: Path, *words: str) -> Path:
             return found[0]
     raise InvarError(
         f"{folder} has no {words[0]} list. Give --depth a folder that holds train.txt and "
-        "test.txt, with a colour picture and a depth picture named on each line."
+        "test.txt, with a color picture and a depth picture named on each line."
     )
 
 

@@ -3,16 +3,17 @@
 import os
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Literal, Protocol, TypeVar
 
 import numpy as np
 
 from invar._utils.images import read_image
 from invar._utils.progress import Advance
 from invar.data.real.clips import content_digest
+from invar.data.real.recording import Recording
 from invar.data.real.sampling import FrameSize, resize_frame, working_frame_size
 from invar.errors import InvarError
 from invar.eval.models import EvalModel
@@ -46,6 +47,31 @@ class RetentionConfig:
         return np.isin(groups, chosen)
 
 
+class DatasetOptions(Protocol):
+    """The flags or config fields of these names, which `invar eval retention --help` describes."""
+
+    @property
+    def classes(self) -> str | Path | None: ...
+    @property
+    def depth(self) -> str | Path | None: ...
+    @property
+    def depth_unit(self) -> float: ...
+    @property
+    def positions(self) -> str | None: ...
+
+
+@dataclass(frozen=True)
+class ProbeSources:
+    """The data that a user has named. Each probe takes what it needs."""
+
+    options: DatasetOptions
+    davis: Path | None
+    real: Recording | None
+    camera: str
+    frames: int
+    """The most frames that a probe takes from `real`."""
+
+
 class Probe(ABC):
     """A benchmark of frozen features. Its constructor checks the data, and encodes nothing.
 
@@ -57,6 +83,8 @@ class Probe(ABC):
     """
 
     name: ClassVar[str]
+    LABELS: ClassVar[Mapping[str, tuple[str, Literal["PERCENT", "CM", "PLAIN"], str]]]
+    """Each metric's title, its unit in `report.metric_labels`, and its meaning."""
     warnings: Sequence[str] = ()
     problems: Sequence[str] = ()
     files: Sequence[Path] = ()
@@ -65,13 +93,18 @@ class Probe(ABC):
     samples: dict[str, int]
     progress_total: int
 
+    @classmethod
+    @abstractmethod
+    def open(cls, sources: ProbeSources, config: RetentionConfig) -> "list[Probe]":
+        """The probes of this kind that `sources` has data for."""
+
     @abstractmethod
     def measure(self, model: EvalModel, advance: Advance) -> dict[str, Bootstrap]:
         """Score one model, and return each metric with its bootstrap resamples."""
 
 
 def describe_inputs(config: RetentionConfig, files: Iterable[Path]) -> dict[str, Any]:
-    """A probe's `inputs`: its settings, and the folder and the content of each file that it reads."""
+    """A probe's `inputs`: its settings, and each file's folder and content."""
     files = list(files)
     folders = zlib.crc32(os.fsencode("/".join(path.parent.name for path in files)))
     return asdict(config) | {"files": content_digest(files, folders)}

@@ -1,8 +1,9 @@
 """Two probes on a user's own recording, neither of which needs any annotation."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import compress
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -19,7 +20,7 @@ from invar.data.real.sampling import Span, decode_spans, span_labels, subsample_
 from invar.eval import augmentations
 from invar.eval.correspondence import count_correspondences
 from invar.eval.models import EvalModel, batches
-from invar.eval.retention.probe import Probe, RetentionConfig, evenly
+from invar.eval.retention.probe import Probe, ProbeSources, RetentionConfig, evenly
 from invar.metrics import intervals
 from invar.metrics.intervals import Bootstrap
 from invar.metrics.regression import cross_validate_penalty, fit_ridge
@@ -47,7 +48,39 @@ def recording_probes(
     return [correspondence]
 
 
-class _RecordingProbe(Probe):
+class RecordingProbe(Probe):
+    """A probe on one camera of --real."""
+
+    LABELS: ClassVar = {
+        "gripper_error": (
+            "Gripper error",
+            "CM",
+            "A linear probe's position error on held-out episodes.",
+        ),
+        "gripper_error_relit": (
+            "Gripper error, relit",
+            "CM",
+            "The same probe's error in dim light.",
+        ),
+        "gripper_error_blind": (
+            "Gripper error, blind",
+            "CM",
+            "The error of guessing the mean position.",
+        ),
+        "correspondence": (
+            "Correspondence",
+            "PERCENT",
+            "The share of patches matched in a warped copy.",
+        ),
+    }
+
+    @classmethod
+    def open(cls, sources: ProbeSources, config: RetentionConfig) -> list[Probe]:
+        if not sources.real:
+            return []
+        config = replace(config, limit=min(config.limit, sources.frames))
+        return recording_probes(sources.real, sources.camera, config, sources.options.positions)
+
     def __init__(self, recording: Recording, camera: str, config: RetentionConfig) -> None:
         self.size = config.size
         self.native_shape = sampling.native_frame_size(recording.clips_of(camera)[0])
@@ -62,7 +95,7 @@ class _RecordingProbe(Probe):
         )
 
 
-class CorrespondenceProbe(_RecordingProbe):
+class CorrespondenceProbe(RecordingProbe):
     """The share of patches that are matched between two augmented copies of a frame."""
 
     name = "correspondence"
@@ -86,7 +119,7 @@ class CorrespondenceProbe(_RecordingProbe):
         return {"correspondence": intervals.bootstrap_ratio(hits, trials, span_labels(self.spans))}
 
 
-class GripperProbe(_RecordingProbe):
+class GripperProbe(RecordingProbe):
     """Ridge regression to the gripper's position, cross-validated over episodes.
 
     It is fitted on the frames as recorded, and scored both on those and on relit copies.

@@ -24,6 +24,7 @@ def layout(recording):
     [
         ("franka-one-rig", ["0", "2"], 26, 0),
         ("droid-many-rigs", ["0", "1"], 22, 0),
+        ("twins/franka-desk", ["left", "right"], 2, 0),
         ("so101-clip", [""], 1, 0),
         ("hands-clips", [""], 3, 0),
         ("robot-clip-masks", [""], 1, 0),

@@ -52,6 +52,7 @@ READ = [
     ("episode_{e}/{c}.mp4", range(2), DROID, STEP),
     ("{c}/episode_{e:06}.mp4", range(2), ("cam_1", "cam_2"), APART),
     ("{c}/{e}.mp4", range(3), ("zed", "kinect"), STEP),
+    ("{c}/{e}.mp4", range(3), ("camera_032622070359", "camera_141722071426"), SAME),
     ("chunk-000/{c}/episode_{e:06}.mp4", range(2), [f"observation.images.{c}" for c in TWO], SAME),
     ("val/{e:04}/{c}.mp4", range(3), ("0", "2"), STEP),
     ("{e}_{c}.mp4", TASKS, TWO, STEP),
@@ -80,6 +81,10 @@ REFUSED = [
     ("{c}/ep{e}.mp4", range(3), SERIALS[:2], APART),
     ("ep{e}/{c}.mp4", range(3), ("0", "1"), APART),
     ("{e}_{c}.mp4", TASKS, ("a", "b"), SAME),
+    ("ep{e}/{c}.mp4", range(2), ("left/wrist", "left/top", "right/wrist", "right/top"), STEP),
+    ("ep{e}/{c}.mp4", range(2), ("exterior_1", "exterior_2", "wrist_1"), STEP),
+    ("{e}_{c}.mp4", DATES, ("zed", "oak"), APART),
+    ("trial{e}_{c}.mp4", range(3), ("zed", "oak"), APART),
     ("{c}_{n}.png", [0], ("zed", "kinect"), SAME),
 ]
 
