@@ -76,6 +76,7 @@ class LeRobotDataset:
             if not self.fps > 0:
                 raise ValueError("fps is not above 0")
         self.episodes = self._read_episodes()
+        self.names_pictures = cache(self._names_pictures)
         self._read_table = lru_cache(maxsize=2)(_read_sorted)
         if (stated := self.info.get("total_episodes", 0)) > len(self.episodes):
             problems.append(
@@ -159,6 +160,11 @@ class LeRobotDataset:
             if file not in damaged:
                 self.problems.append(f"{file} {rows if file.exists() else 'is missing'}")
         return {episode: files[episode] for episode in self.episodes if episode in files}
+
+    def _names_pictures(self, key: str) -> bool:
+        """Whether the tables only name a camera's picture files, and do not embed them."""
+        first = ParquetClip("", "", 1, self.fps, self, key, next(iter(self.tables)))
+        return any(content is None for _, content in first.pictures([0]))
 
     def rows(self, episode: int, names: Sequence[str]) -> dict[str, np.ndarray]:
         """One episode's features, each (frames, width), in the order of `frame_index`."""
@@ -266,14 +272,14 @@ class ParquetClip(Clip):
     episode_index: int
 
     def read(self, numbers: Sequence[int]) -> Iterator[np.ndarray]:
-        for path, content in self._pictures(numbers):
+        for path, content in self.pictures(numbers):
             yield np.asarray(read_image(path, MAX_DECODED_SIDE, content))
 
     @cached_property
     def stored(self) -> StoredFormat:
-        return stored_format(*next(self._pictures([0])))
+        return stored_format(*next(self.pictures([0])))
 
-    def _pictures(self, numbers: Sequence[int]) -> Iterator[tuple[Path, io.BytesIO | None]]:
+    def pictures(self, numbers: Sequence[int]) -> Iterator[tuple[Path, io.BytesIO | None]]:
         remaining = Counter(numbers)
         for number, (file, cell) in enumerate(self._cells()):
             if number in remaining:
@@ -300,6 +306,6 @@ class ParquetClip(Clip):
 
     def digest(self) -> str:
         files = self.dataset.tables[self.episode_index]
-        if next(self._pictures([0]))[1] is None:  # The table only names the pictures' files.
-            files = [*files, *(path for path, _ in self._pictures(range(self.count)))]
+        if self.dataset.names_pictures(self.key):
+            files = [*files, *(path for path, _ in self.pictures(range(self.count)))]
         return f"{content_digest(files, self.episode_index)}-{self.camera}"

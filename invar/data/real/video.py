@@ -84,7 +84,7 @@ def stated_length(path: Path) -> int:
 
 def stored_format(path: Path) -> StoredFormat:
     with _open(path) as (_, stream):
-        channels = stream.format.components if stream.format else ()
+        channels = stream.format.components if stream.format else []
         is_depth = len(channels) == 1 and channels[0].bits > 8
         return StoredFormat((stream.width, stream.height), is_depth)
 

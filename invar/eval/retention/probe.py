@@ -94,9 +94,9 @@ class Probe(ABC):
     progress_total: int
 
     @classmethod
-    @abstractmethod
     def open(cls, sources: ProbeSources, config: RetentionConfig) -> "list[Probe]":
-        """The probes of this kind that `sources` has data for."""
+        """The probes of this kind that `sources` has data for. Those in `PROBES` define it."""
+        return []
 
     @abstractmethod
     def measure(self, model: EvalModel, advance: Advance) -> dict[str, Bootstrap]:

@@ -10,7 +10,7 @@ from invar import InvarError
 from invar.data.real.joint_logs import open_log
 from invar.data.real.positions import gripper_positions
 from invar.data.real.recording import open_recording
-from tests.data.real.tools import numbers_in, write_video
+from tests.data.real.tools import numbers_in, write_pictures, write_video
 from tests.helpers import recorded
 
 KEY = "observation.images.front"
@@ -140,6 +140,21 @@ def test_depth_goes_by_the_flag_and_not_by_the_name(tmp_path, capsys, flag):
     edit_info(tmp_path, features={"tof": color | {"info": {flag: True}}, "depth_cam_rgb": color})
     assert [clip.camera for clip in open_recording(tmp_path).clips] == 3 * ["depth_cam_rgb"]
     assert "Skipping tof" in capsys.readouterr().err
+
+
+def test_pictures_that_a_table_only_names_count_in_the_fingerprint(tmp_path):
+    for file in (write_v3(tmp_path) / "data").rglob("*.parquet"):
+        table = parquet.read_table(file)
+        cells = pyarrow.array([{"bytes": b"", "path": "a.png"}] * len(table))
+        parquet.write_table(table.append_column(KEY, cells), file)
+    edit_info(tmp_path, features={KEY: {"dtype": "image"}})
+    fingerprints = set()
+    for number in (3, 500):
+        write_pictures(tmp_path, ["a.png"], number)
+        recording = open_recording(tmp_path)
+        assert numbers_in(recording.clips[1], [2]) == [number]
+        fingerprints.add(recording.fingerprint)
+    assert len(fingerprints) == 2
 
 
 def test_a_damaged_table_costs_only_its_own_episodes(tmp_path):
