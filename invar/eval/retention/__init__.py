@@ -39,6 +39,8 @@ class RetentionResult(RetentionScores, ProbeResult):
     backbone: RetentionScores
     change: RetentionMetrics
     samples: dict[str, dict[str, int]]
+    labels: dict[str, list[str]]
+    """The title, the unit and the meaning of each metric."""
 
 
 FORMAT = Format[RetentionResult]("retention", 1)
@@ -67,6 +69,9 @@ def retention(
         "backbone": {"encoder": models.backbone.name, **to_estimates(RetentionMetrics, before)},
         "change": to_estimates(RetentionMetrics, change),
         "samples": {probe.name: probe.samples for probe in probes},
+        "labels": {
+            name: list(label) for p in probes for name, label in p.LABELS.items() if name in after
+        },
         "warnings": [line for probe in probes for line in probe.warnings],
         "problems": list(dict.fromkeys(line for probe in probes for line in probe.problems)),
         "inputs": inputs,

@@ -83,7 +83,7 @@ class Probe(ABC):
     """
 
     name: ClassVar[str]
-    LABELS: ClassVar[Mapping[str, tuple[str, Literal["PERCENT", "CM", "PLAIN"], str]]]
+    LABELS: ClassVar[Mapping[str, tuple[str, Literal["PERCENT", "CM", "PLAIN"], str]]] = {}
     """Each metric's title, its unit in `report.metric_labels`, and its meaning."""
     warnings: Sequence[str] = ()
     problems: Sequence[str] = ()
