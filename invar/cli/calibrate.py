@@ -38,7 +38,7 @@ class CalibratePose(Command):
 
 @options
 class CalibrateCamera(Command):
-    """Fit a real camera's colour grade, noise and background plate."""
+    """Fit a real camera's color grade, noise and background plate."""
 
     real: Annotated[Path, FRAMES]
     """Real frames: a picture, a video, a folder of them, a pattern or a LeRobot dataset."""

@@ -2,14 +2,15 @@
 
 import hashlib
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from invar._utils.files import list_files, natural_order
-from invar.data.real import lerobot, tables
+from invar._utils.progress import console
+from invar.data.real import columns, lerobot, tables
 from invar.data.real.recording import format_problems, warn_of_problems
 from invar.errors import InvarError
 
@@ -17,12 +18,10 @@ SUFFIXES = (".npz", ".csv", ".tsv")
 MAX_FILES = 100_000
 MAX_ROWS = 10_000_000
 MIN_ROWS = 3
-STEP_LIMITS_S = (1e-4, 1.0)
-TIME_COLUMN = re.compile(r"(?:t|time|timestamp)(?:[\W_]+(?P<unit>s|sec|ms|us|ns)\W*)?", re.I)
-SECONDS_PER_UNIT = {"ms": 1e-3, "us": 1e-6, "ns": 1e-9}
-COMMAND = "command|cmd|action|target|ctrl"
-POSITION = r"position|observation\.state|state|qpos|pos"
-NOT_POSITIONS = re.compile(r"(?<![a-z])(vel|velocity|speed|torque|effort|delta)(?![a-z])", re.I)
+MIN_STEP_S = 1e-4
+MAX_STEP_S = 0.99  # Rows that are 1 apart are counted, or are in milliseconds.
+MAX_UNSTATED_STEP_S = 0.25  # where the time's column does not state its unit
+JOINT_UNITS = columns.ANGLES | columns.LENGTHS
 LEROBOT_FEATURES = ("action", "observation.state")
 NPZ_KEYS = ("time_s", "command", "position")
 CSV_LAYOUT = "Give it the columns time_s, then command_JOINT and position_JOINT for each joint."
@@ -37,11 +36,12 @@ class Motion:
     command: np.ndarray  # (T, joints)
     position: np.ndarray
     joints: tuple[str, ...] = ()  # empty where the file does not name them
+    in_si: tuple[bool, ...] = ()  # which joints stated their unit, and are converted already
 
     def rows(self, start: int, stop: int) -> "Motion":
         rows = slice(start, stop)
         times = self.times[rows] - self.times[start]
-        return Motion(self.name, times, self.command[rows], self.position[rows], self.joints)
+        return replace(self, times=times, command=self.command[rows], position=self.position[rows])
 
 
 @dataclass(frozen=True)
@@ -102,18 +102,19 @@ def _from_dataset(folder: Path, problems: list[str]) -> Iterator[Motion]:
         [name.removesuffix(".pos") for name in dataset.column_names(feature)]
         for feature in LEROBOT_FEATURES
     )
-    if any(map(NOT_POSITIONS.search, actions)):
+    if any(columns.OTHER_QUANTITY.search(columns.words(name)) for name in actions):
         raise InvarError(
             f"The actions of {folder} ({', '.join(actions)}) are not joint positions. Replay "
             "needs a recording of an arm under position control."
         )
-    by_name = bool(actions) and set(actions) <= set(states)
-    columns = [states.index(name) for name in actions] if by_name else slice(None)
+    found = columns.match_names(states, {name: index for index, name in enumerate(actions)})
+    by_name = bool(actions) and len(found) == len(actions)
+    order = [found[index] for index in range(len(actions))] if by_name else slice(None)
     for episode in dataset.tables:
         try:
             command, position = dataset.rows(episode, LEROBOT_FEATURES).values()
             times = np.arange(len(command)) / dataset.fps
-            position = position[:, columns]
+            position = position[:, order]
             yield _valid_motion(f"episode {episode}", times, command, position, states and actions)
         except InvarError as error:
             problems.append(str(error))
@@ -138,45 +139,92 @@ def _from_npz(path: Path, name: str) -> Iterator[Motion]:
     ):
         raise InvarError(f"{path} does not hold {', '.join(NPZ_KEYS)}. Save those, as numbers.")
     times, command, position = (arrays[key].astype(float) for key in NPZ_KEYS)
-    yield _valid_motion(name, times, command, position, [])
+    names = arrays.get("joint_names", np.empty(0)).astype(str).ravel().tolist()
+    yield _valid_motion(name, times, command, position, names)
 
 
 def _from_csv(path: Path, name: str) -> Iterator[Motion]:
     table = tables.read_table(path, CSV_LAYOUT)
-    clock = next(filter(None, map(TIME_COLUMN.fullmatch, table.header)), None)
-    commands = _joint_columns(table.header, COMMAND)
-    positions = _joint_columns(table.header, POSITION, excluded=commands.values())
+    header = {i: table.header[i] for i in table.numeric if table.header}
+    clocks = [i for i, label in header.items() if columns.TIME.fullmatch(columns.words(label))]
+    clocks = [i for i in clocks if columns.stated_unit(header[i], columns.TIMES)] or clocks
+    commands = _joint_columns(path, header, columns.COMMAND)
+    positions = _joint_columns(path, header, columns.POSITION)
     joints = [joint for joint in commands if joint in positions]
-    if not (clock and joints):
-        raise InvarError(f"{path} lacks a time, commands or positions. {CSV_LAYOUT}")
-    unit = SECONDS_PER_UNIT.get((clock["unit"] or "").lower(), 1)
-    times = table.numbers([table.header.index(clock.string)])[:, 0] * unit
-    command = table.numbers([commands[joint] for joint in joints])
-    position = table.numbers([positions[joint] for joint in joints])
-    names = [] if all(joint.isdecimal() for joint in joints) else joints
-    labels = table.episodes()
-    if labels is None or not len(labels):
-        yield _valid_motion(name, times, command, position, names)
-        return
-    for rows in tables.rows_by_episode(labels):
-        episode = f"{name} episode {labels[rows[0]]}"
-        yield _valid_motion(episode, times[rows], command[rows], position[rows], names)
+    found = {"time": clocks, "commands": commands, "positions of the commanded joints": joints}
+    if missing := [what for what, present in found.items() if not present]:
+        raise InvarError(f"{path} has no named column of numbers for {missing[0]}. {CSV_LAYOUT}")
+    is_numbered = all(joint.isdecimal() for joint in joints)
+    joints = [joints[i] for i in columns.in_numbered_order(joints)] if is_numbered else joints
+    chosen = [side[joint] for side in (commands, positions) for joint in joints] + clocks
+    rows = table.read(chosen, table.episode_columns)
+    units = [
+        columns.stated_unit(header[column], columns.TIMES if column in clocks else JOINT_UNITS)
+        for column in chosen
+    ]
+    values = rows.numbers * [unit or 1 for unit in units]
+    command, position, times = np.split(values, [len(joints), 2 * len(joints)], axis=1)
+    if np.ptp(times, axis=0).max() > 1.1 * np.ptp(times, axis=0).min():
+        raise InvarError(f"The columns of time in {path} disagree. Keep one.")
+    sent, reached = np.array(units[: 2 * len(joints)], bool).reshape(2, -1)
+    if (sent != reached).any():
+        raise InvarError(f"In {path}, state the unit of both a command and its position.")
+    labels = tables.episode_labels(rows.text[0], path) if rows.text else np.zeros(len(times))
+    for part in tables.rows_by_episode(labels):
+        motion = _valid_motion(
+            f"{name} episode {labels[part[0]]}" if rows.text else name,
+            times[part, 0],
+            command[part],
+            position[part],
+            [] if is_numbered else [joint.replace(" ", "_") for joint in joints],
+            MAX_STEP_S if units[-1] else MAX_UNSTATED_STEP_S,
+        )
+        yield replace(motion, in_si=tuple(sent.tolist()))
 
 
-def _joint_columns(header: list[str], words: str, excluded: Collection[int] = ()) -> dict[str, int]:
-    """Each joint's column, from names such as command_elbow, elbow.cmd or command[2]."""
-    pattern = re.compile(rf"(?:{words})[\W_]*(.+?)(?:\.pos|\])?|(.+?)[\W_]+(?:{words})", re.I)
-    matches = enumerate(map(pattern.fullmatch, header))
-    return {match[1] or match[2]: i for i, match in matches if match and i not in excluded}
+def _joint_columns(path: Path, header: dict[int, str], role: tuple[str, ...]) -> dict[str, int]:
+    """Each joint's column, from names such as command_elbow, elbow.cmd or command[2].
+
+    The role's first word outranks its synonyms. A joint's bare name is taken for its position.
+    """
+    is_command = role is columns.COMMAND
+    affixes = "|".join((*columns.COMMAND, *columns.POSITION))
+    pattern = re.compile(rf"\b({affixes})\b| ({'|'.join(JOINT_UNITS)})$")
+    claims: dict[str, list[tuple[int, int]]] = {}
+    for column, label in header.items():
+        spelled = columns.words(label)
+        if columns.is_position(label) != is_command and not columns.OTHER_QUANTITY.search(spelled):
+            said = set(role).intersection(spelled.split())
+            rank = 0 if role[0] in said else 1 if said else 2
+            joint = " ".join(pattern.sub("", spelled).split()) or "0" * bool(said)
+            claims.setdefault(joint, []).append((rank, column))
+    chosen = {}
+    for joint, rivals in claims.items():
+        (rank, chosen[joint]), *others = sorted(rivals)
+        if others and joint:
+            first, second = (header[column] for column in (chosen[joint], others[0][1]))
+            if others[0][0] == rank:
+                raise InvarError(
+                    f"In {path}, '{first}' and '{second}' may both be one joint's {role[0]}. "
+                    f"Name the right one, and no other, {role[0]}_{joint.replace(' ', '_')}."
+                )
+            console.print(f"Taking '{first}' in {path} as the {role[0]}, and not '{second}'.")
+    return chosen
 
 
 def _valid_motion(
-    name: str, times: np.ndarray, command: np.ndarray, position: np.ndarray, joints: list[str]
+    name: str,
+    times: np.ndarray,
+    command: np.ndarray,
+    position: np.ndarray,
+    joints: list[str],
+    max_step_s: float = MAX_STEP_S,
 ) -> Motion:
     if command.ndim != 2 or command.shape != position.shape or times.shape != command.shape[:1]:
         raise InvarError(
             f"{name} has times {times.shape}, commands {command.shape} and positions "
-            f"{position.shape}. Give (steps,), and (steps, joints) twice."
+            f"{position.shape}. Times must have shape (steps,), and commands and positions "
+            "(steps, joints)."
         )
     if len(times) < MIN_ROWS:
         raise InvarError(f"{name} has {len(times)} rows. A motion needs {MIN_ROWS} or more.")
@@ -190,7 +238,10 @@ def _valid_motion(
             "motion a file of its own, or add an `episode` column."
         )
     period = np.median(steps)
-    if not STEP_LIMITS_S[0] <= period <= STEP_LIMITS_S[1]:
-        raise InvarError(f"The rows of {name} are {period:g} s apart. Give its times in seconds.")
+    if not MIN_STEP_S <= period <= max_step_s:
+        raise InvarError(
+            f"The rows of {name} would be {period:g} s apart. Give its times in seconds, or state "
+            "their unit in a column time_s, time_ms, time_us or time_ns."
+        )
     named = tuple(joints) if len(joints) == command.shape[1] else ()
     return Motion(name, times - times[0], command, position, named)

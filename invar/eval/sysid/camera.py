@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from invar._utils.files import write_json
+from invar._utils.folders import LOCK, sole_writer
 from invar._utils.progress import track
 from invar._utils.results import check_new
 from invar.data.real import sampling
@@ -20,7 +21,7 @@ from invar.data.real.recording import Recording
 from invar.data.real.sampling import FrameSize, Span, decode_spans, subsample_spans
 from invar.errors import InvarError
 from invar.eval import simulated
-from invar.metrics.sensor import GAIN_LIMITS, fit_color_grade, fit_noise, view_motion
+from invar.metrics.sensor import fit_color_grade, fit_noise, view_motion
 from invar.sim.render.camera_model import FORMAT, PLATE_SIDE, CameraCalibrationResult, CameraModel
 
 PLATE_FRAMES = 60
@@ -31,6 +32,9 @@ GRADE_SIZE = 128
 BLURRED_ABOVE = 0.2
 MOVING_ABOVE = 0.35
 STILL_BELOW = 0.1
+# A grade beyond these makes up for another scene, and would clip the robot to black or white.
+MAX_GAIN = 1.5
+MAX_OFFSET = 0.15
 
 
 def calibrate_camera(
@@ -42,9 +46,19 @@ def calibrate_camera(
 ) -> CameraCalibrationResult:
     """Fit each camera of `real` and write the result to `out`. The color grade needs `sim`."""
     check_new(out, ".json")
+    with sole_writer(out.with_name(f".{out.name}{LOCK}"), out, keep=False):
+        check_new(out, ".json")  # Another fit may have just finished.
+        result = _fit_cameras(real, sim, cameras, with_plate)
+        write_json(out, result)
+    return result
+
+
+def _fit_cameras(
+    real: Recording, sim: Recording | None, cameras: Sequence[str], with_plate: bool
+) -> CameraCalibrationResult:
     if sim and simulated.is_calibrated(sim.clips[0]):
         raise InvarError(f"{sim.path} is calibrated already. Give --sim plain renders.")
-    warnings = [] if sim else ["The colours are left as they are. Give --sim to fit a grade."]
+    warnings = [] if sim else ["The colors are left as they are. Give --sim to fit a grade."]
     pairs = pair_cameras(real, sim, cameras) if sim else name_cameras(real, cameras)
     if len(set(pairs.values())) < len(pairs):
         raise InvarError("Two real cameras share one simulated camera. Calibrate them separately.")
@@ -56,9 +70,7 @@ def calibrate_camera(
             fitted[sim_camera] = {"real_camera": camera} | model.to_json()
             advance()
     inputs = {"real": real.fingerprint, "sim": sim.fingerprint if sim else None}
-    result = FORMAT.stamp({"warnings": warnings, "inputs": inputs, "cameras": fitted})
-    write_json(out, result)
-    return result
+    return FORMAT.stamp({"warnings": warnings, "inputs": inputs, "cameras": fitted})
 
 
 def _fit_camera_model(
@@ -86,10 +98,12 @@ def _fit_camera_model(
         )
         shrunk = np.stack([sampling.resize_frame(frame, small) for frame in frames])
         gain, offset = fit_color_grade(np.stack(list(renders)), shrunk)
-        if np.isin(gain, GAIN_LIMITS).any():
-            warnings.append(
-                f"{label} differs from its renders by more than a color grade can correct. Bring "
-                "the scene's colours and lights nearer to the real ones."
+        if np.abs(np.log(gain)).max() > np.log(MAX_GAIN) or np.abs(offset).max() > MAX_OFFSET:
+            raise InvarError(
+                f"{label} does not show the scene that --sim does: matching their colors would "
+                f"take a gain of {gain.round(2)} and an offset of {offset.round(2)}, and a camera "
+                f"explains at most {MAX_GAIN} and {MAX_OFFSET}. Give the scene the real colors "
+                "and lights, or leave --sim out to fit only the noise and the plate."
             )
     shot_noise, read_noise = fit_noise(_consecutive_frames(reference))
     model = CameraModel(gain, offset, shot_noise, read_noise, native[0] * native[1])

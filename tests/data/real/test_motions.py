@@ -71,3 +71,53 @@ def test_a_spreadsheets_failed_cell_is_no_comment(tmp_path):
     (tmp_path / "log.csv").write_text(rows)
     with pytest.raises(InvarError, match=r"Line 4 .* '#DIV/0!'"):
         open_log(tmp_path / "log.csv")
+
+
+def log_of(tmp_path, header, step=0.02):
+    """A log whose columns, after the time, hold 1, 2, 3 and so on."""
+    others = range(1, header.splitlines()[-1].count(",") + 1)
+    rows = [",".join(map(str, [step * row, *others])) for row in range(4)]
+    (tmp_path / "log.csv").write_text("\n".join([header, *rows]) + "\n")
+    (motion,) = open_log(tmp_path / "log.csv").motions
+    return motion
+
+
+@pytest.mark.parametrize(
+    ("header", "command", "position"),
+    [
+        ("time_s,command_a,position_a,ctrl_a", [1], [2]),
+        ("time_s,ctrl_a,state_a,position_a,command_a", [4], [3]),
+        ("# time_s,command_a,position_a", [1], [2]),
+        ("time_s,COMMAND_A,position_a,command_vel_a,velocity_a", [1], [2]),
+        ("time_s,a,targetPositionA", [2], [1]),
+        ("time_s,cmd1,cmd0,qpos[0],qpos[1]", [2, 1], [3, 4]),
+        ("time_s,cmd_a (deg),pos_a [rad]", [np.pi / 180], [2]),
+    ],
+)
+def test_commands_and_positions_go_by_their_names(tmp_path, header, command, position):
+    motion = log_of(tmp_path, header)
+    assert motion.command[0].tolist() == command
+    assert motion.position[0].tolist() == position
+
+
+@pytest.mark.parametrize(
+    ("header", "step", "message"),
+    [
+        ("time_s,action_a,ctrl_a,position_a", 0.02, "'action_a' and 'ctrl_a' may both be"),
+        ("time,command_a,position_a", 1, "would be 1 s apart.*time_ms"),
+        ("time,command_a,position_a", 0.5, "would be 0.5 s apart"),
+        ("time_s,command_a,velocity_a", 0.02, "for positions"),
+        ("step,command_a,position_a", 0.02, "for time"),
+        ("time,timestamp,command_a,position_a", 0.02, "columns of time .* disagree"),
+        ("time_s,command_a (deg),position_a", 0.02, "unit of both"),
+    ],
+)
+def test_an_ambiguous_log_is_refused_with_the_cause(tmp_path, header, step, message):
+    with pytest.raises(InvarError, match=message):
+        log_of(tmp_path, header, step)
+
+
+def test_a_row_of_units_converts_the_log(tmp_path):
+    motion = log_of(tmp_path, "Bench test\ntime,cmd_a,pos_a\nms,deg,deg", 20)
+    assert motion.times[1] == 0.02
+    assert motion.position[0] == pytest.approx(np.radians([2]))

@@ -39,6 +39,26 @@ def test_the_plate_is_the_reference_episodes_background_and_no_others(tmp_path, 
         calibrate_camera(open_frames(real), None, tmp_path / "camera.json")
 
 
+@pytest.mark.parametrize(
+    ("gain", "offset", "is_twin"), [(0.8, 0.05, True), (2.2, -0.5, False), (0.6, 0.1, False)]
+)
+def test_a_grade_is_fitted_only_between_twins(tmp_path, write_episodes, gain, offset, is_twin):
+    renders = filmed(ROOM, 0) // 3 + 70
+    real = (gain * renders + 255 * offset).clip(0, 255).round().astype(np.uint8)
+    sides = (
+        open_frames(write_episodes("real", [real])),
+        open_frames(write_episodes("sim", [renders])),
+    )
+    if is_twin:
+        (fitted,) = calibrate_camera(*sides, tmp_path / "camera.json")["cameras"].values()
+        assert fitted["gain"] == pytest.approx([gain] * 3, abs=0.03)
+        assert fitted["offset"] == pytest.approx([offset] * 3, abs=0.02)
+    else:
+        with pytest.raises(InvarError, match="does not show the scene that --sim does"):
+            calibrate_camera(*sides, tmp_path / "camera.json")
+    assert [path.name for path in tmp_path.glob("*camera.json*")] == ["camera.json"] * is_twin
+
+
 def test_a_lone_clips_plate_comes_from_its_first_half(tmp_path, write_episodes):
     real = write_episodes("real", [[*filmed(ROOM, 0), *filmed(255 - ROOM, 1, 9)]])
     calibrate_camera(open_frames(real), None, tmp_path / "camera.json")
@@ -71,10 +91,13 @@ def test_render_takes_the_file_and_the_probe_refuses_a_leaked_plate(
     render = "render", "--config", TINY, "--mjcf", user_scene, "--pairs", 6, "--workers", 1
     side = "--cameras", "[side]", "--fisheye-share", 0, "--jpeg-quality", 100
     run_cli(*render, *side, "--out", tmp_path / "plain")
-    run_cli("calibrate", "camera", "--real", real, "--sim", tmp_path / "plain", "--out", file)
+    calibrate = "calibrate", "camera", "--real", real, "--out", file
+    assert "does not show the scene" in cli_refuses(*calibrate, "--sim", tmp_path / "plain")
+    dimmer = [(0.85 * episode + 10).astype(np.uint8) for episode in episodes]
+    run_cli(*calibrate, "--sim", write_episodes("dimmer", dimmer))
     run_cli(*render, *side, "--calibration", file, "--out", tmp_path / "calibrated")
 
-    fitted = json.loads(file.read_text())["cameras"]["side"]
+    (fitted,) = json.loads(file.read_text())["cameras"].values()
     views = (clean_views(tmp_path / name) for name in ("plain", "calibrated"))
     for plain, calibrated in zip(*views, strict=True):
         assert np.array_equal(plain.mask(), calibrated.mask())

@@ -3,11 +3,12 @@
 import math
 import os
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, TypedDict
 
 from invar._utils.files import Format, write_text
+from invar._utils.folders import LOCK, sole_writer
 from invar._utils.results import NOWHERE, ResultFiles, check_new
 from invar.data.real.joint_logs import MIN_ROWS, Motion, MotionLog
 from invar.errors import InvarError
@@ -16,6 +17,7 @@ from invar.eval.sysid.dynamics.align import align
 from invar.eval.sysid.dynamics.arm import KinematicChain, open_arm
 from invar.eval.sysid.dynamics.fit import fit_servos
 from invar.eval.sysid.dynamics.objective import ReplayObjective
+from invar.eval.sysid.dynamics.screening import screen
 from invar.eval.sysid.dynamics.servo import Servo
 from invar.metrics.intervals import summarize
 from invar.version import __version__
@@ -55,20 +57,45 @@ def calibrate_servos(
 ) -> ServoFitResult:
     """Fit the servos on about `seconds` of the log, and write the fitted MJCF to `out`."""
     check_new(out, ".xml")
+    with sole_writer(out.with_name(f".{out.name}{LOCK}"), out, keep=False):
+        check_new(out, ".xml")  # Another fit may have just finished.
+        result, text = _fit(arm, log, out, units, joints, seconds, outputs)
+        # The model comes last, so that a run that is stopped can be repeated.
+        outputs.write(dict(result))
+        write_text(out, text)
+    return result
+
+
+def _fit(
+    arm: KinematicChain,
+    log: MotionLog,
+    out: Path,
+    units: str | None,
+    joints: Sequence[str],
+    seconds: int,
+    outputs: ResultFiles,
+) -> tuple[ServoFitResult, str]:
+    """The result, and the text of the fitted MJCF."""
     if outputs.json_file and outputs.json_file.resolve() == out.resolve():
         raise InvarError(f"--out and --json are both {out}. Give --json another file.")
     motions, units = align(log, arm, units, joints)
     inputs = replay.describe_inputs(arm, log, units, joints) | {"seconds": seconds}
     outputs.check(inputs)
-    training, held_out = split_motions(motions)
+    screening = screen(arm, motions)
+    if screening.unusable:
+        raise InvarError(f"{log.path}: {screening.unusable}")
+    training, held_out = split_motions(screening.motions)
     before, loss_before = replay.score(arm, held_out, "Original")
     original = [Servo.from_model(arm.model, joint) for joint in arm.joints]
     fit = fit_servos(ReplayObjective(arm, training, seconds), original)
-    write_text(out, _fitted_mjcf(arm, fit.servos, out.parent))
-    after, loss_after = replay.score(open_arm(None, out, arm.tool), held_out, "Fitted")
-    warnings = replay.caveats(held_out, units)
+    text = _fitted_mjcf(arm, fit.servos, out.parent)
+    after, loss_after = replay.score(_open_draft(text, out, arm.tool), held_out, "Fitted")
     if loss_after[0] >= loss_before[0]:
-        warnings.append("The fit is no better on the motions left out. Keep the model as it was.")
+        raise InvarError(
+            f"The fit is no better on the motions left out (a loss of {loss_after[0]:.4f}, against "
+            f"{loss_before[0]:.4f}), so none was written. Keep the model, or record more motions."
+        )
+    warnings = screening.warnings + replay.caveats(held_out, units)
     servos: dict[str, dict[str, FittedValue]] = {}
     for joint, old, new, identified in zip(arm.joints, original, *fit, strict=True):
         servos[joint.name] = {
@@ -95,9 +122,17 @@ def calibrate_servos(
         "problems": log.problems,
         "inputs": inputs,
     }
-    result = FORMAT.stamp(result)
-    outputs.write(dict(result))
-    return result
+    return FORMAT.stamp(result), text
+
+
+def _open_draft(text: str, out: Path, tool: str) -> KinematicChain:
+    """Load the model from beside `out`, where its assets resolve as they will from there."""
+    draft = out.with_name(f".{out.stem}.draft.xml")
+    try:
+        draft.write_text(text, encoding="utf-8")
+        return replace(open_arm(None, draft, tool), name=str(out))
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def split_motions(motions: Sequence[Motion]) -> tuple[list[Motion], list[Motion]]:

@@ -62,7 +62,7 @@ class ServoFit(NamedTuple):
 
 
 def fit_servos(objective: ReplayObjective, original: list[Servo]) -> ServoFit:
-    """Minimise the replay loss, starting from the model's `original` servos."""
+    """Minimize the replay loss, starting from the model's `original` servos."""
     grid_size = len(GAIN_FACTORS) * len(DAMPING_FACTORS) + len(DELAYS_S)
     with track("Searching", grid_size) as advance:
         start = _grid_search(objective, _finite_scales(objective, original), advance)

@@ -32,7 +32,7 @@ class ForwardKinematics:
         self.is_hinge = np.array([joint.is_hinge for joint in arm.joints])
 
     def __call__(self, joints: np.ndarray) -> ToolPoses:
-        """`joints` is (T, joints), in radians and metres."""
+        """`joints` is (T, joints), in radians and meters."""
         position = np.tile(self.tool, (len(joints), 1))
         rotation = Rotation.identity(len(joints))
         levers = np.ones(joints.shape)

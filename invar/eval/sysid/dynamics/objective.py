@@ -1,4 +1,4 @@
-"""What the servo fit minimises: the replay loss on short windows of the motions."""
+"""What the servo fit minimizes: the replay loss on short windows of the motions."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -54,7 +54,7 @@ class ReplayObjective:
 
 
 def root_residuals(errors: np.ndarray) -> np.ndarray:
-    """Residuals whose squares sum to the loss, so that least squares minimises the loss itself."""
+    """Residuals whose squares sum to the loss, so that least squares minimizes the loss itself."""
     lengths = np.hypot(np.linalg.norm(errors, axis=2, keepdims=True), SMOOTH_BELOW)
     return (errors / np.sqrt((lengths + SMOOTH_BELOW) * len(errors))).ravel()
 

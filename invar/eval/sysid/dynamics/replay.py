@@ -1,6 +1,6 @@
 """Open-loop replay: how far the simulated tool strays from the real one under the same commands.
 
-The replay loss is L = mean(|p_sim - p_real| + angle(R_sim, R_real) / 2), in metres and radians.
+The replay loss is L = mean(|p_sim - p_real| + angle(R_sim, R_real) / 2), in meters and radians.
 Its floor is the L of an ideal arm, which reaches each command by the next step.
 """
 
@@ -19,6 +19,7 @@ from invar.data.real.sampling import MIN_EPISODES, STRETCHES
 from invar.eval.sysid.dynamics.align import align
 from invar.eval.sysid.dynamics.arm import KinematicChain
 from invar.eval.sysid.dynamics.kinematics import ForwardKinematics, pose_distances
+from invar.eval.sysid.dynamics.screening import screen
 from invar.eval.sysid.dynamics.simulate import OpenLoopSimulator
 from invar.metrics import intervals
 from invar.metrics.intervals import Bootstrap, summarize
@@ -74,6 +75,7 @@ class ReplayResult(ReplayScores):
 
     format: NotRequired[str]
     format_version: NotRequired[int]
+    unusable: NotRequired[str | None]  # why the loss says nothing about the model, if it does not
     warnings: list[str]
     problems: list[str]  # damaged files that were skipped
     inputs: dict[str, Any]
@@ -93,10 +95,16 @@ def replay(
     motions, units = align(log, arm, units, joints)
     inputs = describe_inputs(arm, log, units, joints)
     outputs.check(inputs)
-    scores, _ = score(arm, motions, "Replaying")
-    warnings = caveats(motions, units)
+    screening = screen(arm, motions)
+    scores, _ = score(arm, screening.motions, "Replaying")
     result = FORMAT.stamp(
-        {**scores, "warnings": warnings, "problems": log.problems, "inputs": inputs}
+        {
+            **scores,
+            "unusable": screening.unusable,
+            "warnings": screening.warnings + caveats(screening.motions, units),
+            "problems": log.problems,
+            "inputs": inputs,
+        }
     )
     outputs.write(dict(result))
     return result
@@ -151,7 +159,8 @@ def score(
             by_motion[motion.name] = {"loss": loss, "floor": floor}
             advance()
     sums = (intervals.bootstrap_counts(len(block_sums)) @ np.array(block_sums)).T
-    translation, half_angle, floor = sums[1:4] / sums[0]
+    means = intervals.widen(sums / sums[0], len(block_sums))
+    translation, half_angle, floor = means[1:4]
     loss = translation + half_angle
     metrics = {
         "loss": loss,
@@ -160,12 +169,14 @@ def score(
         "position_error": translation,
         "rotation_error": 2 * half_angle,
     }
-    offsets, errors, levers, effects = np.split(sums[4:] / sums[0], 4)
+    offsets, errors, levers, effects = np.split(means[4:], 4)
     shares = intervals.divide(effects, effects.sum(axis=0))
     by_joint: dict[str, JointScores] = {}
     for joint, *rows in zip(arm.joints, shares, offsets, errors, levers, strict=True):
-        means = summarize(dict(zip(("share", "offset", "error", "lever"), rows, strict=True)))
-        by_joint[joint.name] = cast(JointScores, {"unit": "rad" if joint.is_hinge else "m"} | means)
+        summary = summarize(dict(zip(("share", "offset", "error", "lever"), rows, strict=True)))
+        by_joint[joint.name] = cast(
+            JointScores, {"unit": "rad" if joint.is_hinge else "m"} | summary
+        )
     seconds = round(sum(float(motion.times[-1]) for motion in motions), 1)
     scores: ReplayScores = {
         **cast(LossSummary, summarize(metrics)),

@@ -21,6 +21,7 @@ from invar.eval.sysid.pose.camera import CalibratedCamera, calibrate_scene_camer
 from invar.eval.sysid.pose.config import PoseConfig
 from invar.eval.sysid.pose.fit import CameraEstimate
 from invar.eval.sysid.pose.joints import JointStates, to_states
+from invar.eval.sysid.pose.offsets import parse_offsets
 from invar.eval.sysid.pose.pinhole import Pinhole, is_fixed
 from invar.eval.sysid.pose.points import camera_from_points, read_points
 from invar.eval.sysid.pose.records import TwinRecord
@@ -57,6 +58,8 @@ def calibrate_pose(config: PoseConfig, out: Path) -> TwinRecord:
     _check_cameras(config, model)
     recording = open_synced_recording(config)
     states = to_states(recording.log, model, config.joints, config.units)
+    for index, offset in parse_offsets(model, config.offsets).items():
+        states.qpos[:, index] += offset
     trajectory = Trajectory(model, states.qpos, recording.episodes)
     rectifiers = {
         name: Rectifier.from_model(

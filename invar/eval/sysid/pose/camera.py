@@ -1,7 +1,7 @@
 """Calibrating one camera: choosing its frames, fitting it, and validating on held-out frames."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from PIL import Image
@@ -12,6 +12,7 @@ from invar.eval.sysid.pose import overlay
 from invar.eval.sysid.pose.config import PoseConfig
 from invar.eval.sysid.pose.fit import ATTEMPTS, CameraEstimate, CameraFit, fit_camera
 from invar.eval.sysid.pose.observations import Observations
+from invar.eval.sysid.pose.offsets import JointOffset, detect_offset, parse_offsets
 from invar.eval.sysid.pose.pinhole import Pinhole
 from invar.eval.sysid.pose.records import CameraRecord
 from invar.eval.sysid.pose.rectify import Rectifier
@@ -51,6 +52,7 @@ class _Outcome:
     estimate: CameraEstimate
     masks: list[np.ndarray]
     outlines: OutlineFit
+    joint_offset: JointOffset | None = None
 
     @property
     def problem(self) -> str | None:
@@ -60,6 +62,13 @@ class _Outcome:
             return "its outlines do not lie on the frames' edges"
         if self.fit.ambiguity > MAX_AMBIGUITY:
             return "quite different poses fit the frames about as well"
+        if offset := self.joint_offset:
+            return (
+                f"the joint '{offset.joint}' seems to be logged {abs(offset.degrees):.1f} degrees "
+                f"too {'low' if offset.degrees > 0 else 'high'}. Correct it with --offsets "
+                f"{offset.joint}={offset.degrees:.1f}, or trust the log with --offsets "
+                f"{offset.joint}=0"
+            )
         return None
 
 
@@ -105,6 +114,10 @@ def calibrate_scene_camera(
             if not outcomes[-1].problem or "pose" in held:
                 break
         best = max(outcomes, key=lambda outcome: (not outcome.problem, outcome.outlines.score))
+        if best.fit and not best.problem:
+            trusted = parse_offsets(scene.model, config.offsets)
+            found = detect_offset(observations, best.estimate, best.fit.free, trusted)
+            best = replace(best, joint_offset=found)
         shown = evenly_spaced(np.arange(len(val_rows)), overlay.TILES)
         before = render(rectifier.camera.resized(size), best.estimate.lag, val_rows[shown])
     tiles = {

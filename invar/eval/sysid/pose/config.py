@@ -33,6 +33,8 @@ class PoseConfig:
     """The model's name for each recorded joint, in order."""
     units: Literal["radians", "degrees", "percent"] | None = None
     """The units of the recorded joints. By default, those that the values allow."""
+    offsets: Annotated[Sequence[str], Arg("JOINT=DEGREES")] = ()
+    """An angle to add to a recorded hinge whose zero is off, once for each."""
     points: OptionalFile = None
     """A table of frame, point, x and y, from which to start a camera that is far off."""
     calibrated: Annotated[Sequence[str] | None, Arg("NAME", many=True)] = None

@@ -8,7 +8,7 @@ from scipy import ndimage
 from invar.eval.sysid.pose.rendering import DepthImage
 
 DEPTH_JUMP = 0.03  # of the depth
-STRIDE = 3  # Neighbouring points of a supersampled render would repeat each other.
+STRIDE = 3  # Neighboring points of a supersampled render would repeat each other.
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,7 +18,7 @@ class Contours:
     Attributes:
         frame: (N,) the index of each point's frame.
         body: (N,) the id of the body that carries it.
-        points: (N, 3) in metres, in the frame of the camera's mount.
+        points: (N, 3) in meters, in the frame of the camera's mount.
         normals: (N, 2) unit vectors in the image, across the contour.
     """
 
@@ -55,14 +55,14 @@ def find_contours(image: DepthImage, frame: int) -> Contours:
     columns = columns[::STRIDE]
     normals = np.column_stack([_smoothed_at(side, rows, columns) for side in (across, down)])
     normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-9
-    # The contour runs along the pixel's outer side, not through its centre.
+    # The contour runs along the pixel's outer side, not through its center.
     pixels = np.column_stack([columns, rows]) + 0.5 + 0.5 * normals
     points = image.camera.unproject(pixels, image.depth[rows, columns])
     return Contours(np.full(len(rows), frame), image.body[rows, columns], points, normals)
 
 
 def _outward(depth: np.ndarray, foreground: np.ndarray) -> np.ndarray:
-    """1 where a pixel occludes its right neighbour, -1 where its left one, and otherwise 0."""
+    """1 where a pixel occludes its right neighbor, -1 where its left one, and otherwise 0."""
     left = np.s_[:, :-1]
     right = np.s_[:, 1:]
     outward = np.zeros(depth.shape, np.int8)

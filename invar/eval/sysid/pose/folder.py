@@ -8,14 +8,16 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from invar._utils import files
+from invar._utils import files, images
 from invar._utils.folders import OutputFolder, check_same
 from invar._utils.progress import track
 from invar.data.real import twin
+from invar.errors import InvarError
 from invar.eval.sysid.pose.records import TwinRecord
 from invar.eval.sysid.pose.rectify import Rectifier
 from invar.eval.sysid.pose.scene_file import ASSETS
 from invar.eval.sysid.pose.synced import CameraStream
+from invar.sim import mjcf
 
 UNFINISHED = "unfinished.json"
 OVERLAY = "overlay.png"
@@ -47,6 +49,7 @@ def claim(folder: Path, inputs: dict[str, Any]) -> Iterator[TwinRecord | None]:
         if _is_finished(folder):
             record = TwinRecord.read(folder)
             check_same(folder, record.inputs, inputs)
+            _verify(folder, record)
             yield record
             return
         files.write_json(folder / UNFINISHED, {"inputs": inputs})
@@ -57,6 +60,21 @@ def claim(folder: Path, inputs: dict[str, Any]) -> Iterator[TwinRecord | None]:
 
 def _is_finished(folder: Path) -> bool:
     return (folder / twin.METADATA).is_file() and not (folder / UNFINISHED).exists()
+
+
+def _verify(folder: Path, record: TwinRecord) -> None:
+    """Refuse a finished twin whose scene, states or frames have since been damaged."""
+    stored = twin.Twin.open(folder)
+    mjcf.load_scene(stored.scene)
+    for name, camera in record.cameras.items():
+        frames = stored.frames.get(name, {})
+        if len(frames) != camera.frames:
+            raise InvarError(
+                f"{folder} has {len(frames)} of its {camera.frames} frames of '{name}'. Delete it, "
+                "and run the command again."
+            )
+        for path in frames.values():
+            images.read_image(path, images.MAX_PIXELS).load()
 
 
 def write_frames(

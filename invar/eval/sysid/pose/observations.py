@@ -78,7 +78,7 @@ class Observations:
         return EdgeAlignment(camera, contours, self.edges, flow)
 
     def score(self, camera: Pinhole, contours: Contours) -> float:
-        """Agreement with the edges, scaled so that chance does not favour many points or few."""
+        """Agreement with the edges, scaled so that chance does not favor many points or few."""
         pixels = camera.project(contours.points)
         values = agreement(self.edges, contours, pixels, np.array([-1.0, 0.0, 1.0]))
         visible = camera.contains(pixels).sum()

@@ -21,10 +21,10 @@ class Pinhole:
     """A camera's extrinsics and intrinsics. As in MuJoCo, it looks along its -z axis, with y up.
 
     Pixels are square. Their coordinates are (x, y) from the image's top left corner, so the first
-    pixel's centre is (0.5, 0.5).
+    pixel's center is (0.5, 0.5).
 
     Attributes:
-        position: In metres, in the frame of the body that carries the camera.
+        position: In meters, in the frame of the body that carries the camera.
         rotation: (3, 3), whose columns are the camera's axes in that frame.
         focal: The focal length in pixels.
         principal: The principal point.

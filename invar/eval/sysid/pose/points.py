@@ -10,7 +10,7 @@ import numpy as np
 from scipy.optimize import least_squares
 from scipy.spatial.transform import Rotation
 
-from invar.data.real import tables
+from invar.data.real import columns, tables
 from invar.errors import InvarError, suggest
 from invar.eval.sysid.pose.pinhole import Pinhole
 from invar.eval.sysid.pose.rectify import Rectifier
@@ -37,19 +37,19 @@ class Correspondence:
 
 def read_points(path: Path, cameras: Sequence[str]) -> dict[str, list[Correspondence]]:
     """Read the correspondences of each camera that the file has any for."""
-    if not path.is_file():
-        raise InvarError(f"{path} is not a file. {REMEDY}")
     table = tables.read_table(path, REMEDY)
-    header = [name.casefold() for name in table.header]
+    header = [columns.words(name).removesuffix(" px") for name in table.header]
     for name in (*COLUMNS, "camera") if len(cameras) > 1 else COLUMNS:
         if header.count(name) != 1:
             raise InvarError(f"{path} needs one column named '{name}'. {REMEDY}")
-    if not 0 < len(table.rows) <= MAX_POINTS:
-        raise InvarError(f"{path} has {len(table.rows)} points. Give {MIN_POINTS} to {MAX_POINTS}.")
-    numbers = table.numbers([header.index(name) for name in ("frame", "x", "y")]).tolist()
+    text = [header.index(name) for name in ("point", "camera") if name in header]
+    rows = table.read([header.index(name) for name in ("frame", "x", "y")], text)
+    if len(rows.lines) > MAX_POINTS:
+        raise InvarError(f"{path} has {len(rows.lines)} points. Give {MIN_POINTS} to {MAX_POINTS}.")
     points: dict[str, list[Correspondence]] = {}
-    for (line, cells), (frame, x, y) in zip(table.rows.items(), numbers, strict=True):
-        camera = cells[header.index("camera")] if "camera" in header else cameras[0]
+    parts = (part.tolist() for part in (rows.lines, rows.numbers, *rows.text))
+    for line, (frame, x, y), name, *named_camera in zip(*parts, strict=True):
+        camera = (named_camera or cameras)[0]
         if camera not in cameras:
             raise InvarError(
                 f"Line {line} of {path} has the camera '{camera}', which no --camera names. "
@@ -57,7 +57,7 @@ def read_points(path: Path, cameras: Sequence[str]) -> dict[str, list[Correspond
             )
         if not frame.is_integer():
             raise InvarError(f"Line {line} of {path} has the frame {frame}. Give a whole number.")
-        point = Correspondence(line, int(frame), cells[header.index("point")], x, y)
+        point = Correspondence(line, int(frame), name, x, y)
         points.setdefault(camera, []).append(point)
     return points
 
@@ -104,7 +104,7 @@ def camera_from_points(
 
 
 def solve_pnp(camera: Pinhole, points: np.ndarray, pixels: np.ndarray) -> Pinhole:
-    """Minimise the robust reprojection error by least squares, from 24 initial orientations."""
+    """Minimize the robust reprojection error by least squares, from 24 initial orientations."""
     center = points.mean(axis=0)
     spread = np.linalg.norm(points.std(axis=0))
     distance = camera.focal * spread / max(np.linalg.norm(pixels.std(axis=0)), 1)

@@ -15,7 +15,7 @@ class CameraRecord:
     Attributes:
         real: Its name in the recording, which is empty if it had none.
         frames: How many of its frames the twin holds.
-        position: In metres, in the frame of the body that carries it.
+        position: In meters, in the frame of the body that carries it.
         quaternion: (w, x, y, z), in that frame.
         focal: The focal length in pixels.
         principal: The principal point (x, y).

@@ -1,6 +1,6 @@
 """The fine stage: sliding contour points along their normals onto oriented image edges.
 
-Each point samples its frame's edges once along its normal. With the projection linearised, the
+Each point samples its frame's edges once along its normal. With the projection linearized, the
 objective is then a sum of table look-ups, which is cheap enough to bootstrap.
 """
 
@@ -19,7 +19,7 @@ LAG = 7
 POSE = (0, 1, 2, 3, 4, 5)
 RESAMPLES = 12
 MODEL_ERROR_PX = 0.1
-# A change of this size counts as a pixel, which keeps a step within reach of the linearisation
+# A change of this size counts as a pixel, which keeps a step within reach of the linearization
 # even where the data leave it open. Translations are shares of the contours' depth.
 DAMPING = np.array([0.02, 0.02, 0.02, 0.02, 0.02, 0.02, 0.02, 0.5])
 

@@ -20,7 +20,7 @@ class DepthImage:
 
     Attributes:
         camera: The camera at that larger size.
-        depth: In metres along the optical axis.
+        depth: In meters along the optical axis.
         body: The id of the body, which is 0 for the world and the sky.
         foreground: Whether it is the robot or an object.
     """

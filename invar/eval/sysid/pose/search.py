@@ -80,7 +80,7 @@ def _pixel_basis(camera: Pinhole, points: np.ndarray, sigma: np.ndarray) -> np.n
 
 
 class _PartScores:
-    """Pieces of contour, each with a map of its score when centred on each cell of its frame."""
+    """Pieces of contour, each with a map of its score when centerd on each cell of its frame."""
 
     def __init__(
         self, camera: Pinhole, contours: Contours, edges: np.ndarray, rng: np.random.Generator

@@ -55,7 +55,7 @@ class Trajectory:
         return dict(zip(rows[kept].tolist(), targets[kept].tolist(), strict=True))
 
     def spread_by_motion(self, rows: np.ndarray, count: int) -> np.ndarray:
-        """At most `count` of `rows`, evenly along the path travelled, so that pauses get few."""
+        """At most `count` of `rows`, evenly along the path traveled, so that pauses get few."""
         if len(rows) <= count:
             return rows
         steps = np.linalg.norm(np.diff(self.qpos[rows], axis=0), axis=1)

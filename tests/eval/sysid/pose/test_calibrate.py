@@ -228,3 +228,18 @@ def test_a_new_attempt_does_not_delete_its_own_scene(tmp_path, config):
     with pytest.raises(InvarError, match="would replace"):
         calibrate_pose(replace(config, mjcf=scene), tmp_path)
     assert scene.exists()
+
+
+@pytest.mark.slow
+def test_a_joint_offset_is_named_and_a_finished_twin_is_verified(tmp_path, config):
+    states = np.load(config.states)
+    np.save(config.states, states + np.radians([0, 0, 8, 0, 0]))
+    with pytest.raises(PoseFitError, match=r"'elbow' .* too high.* --offsets elbow=-[678]\."):
+        calibrate_pose(config, tmp_path / "twin")
+    corrected = replace(config, offsets=["elbow=-8"], calibrated=[])
+    calibrate_pose(corrected, tmp_path / "twin")
+    twin = Twin.open(tmp_path / "twin")
+    assert twin.qpos == pytest.approx(states)
+    twin.frames["side"][3].unlink()
+    with pytest.raises(InvarError, match="has 19 of its 20 frames"):
+        calibrate_pose(corrected, tmp_path / "twin")

@@ -85,6 +85,8 @@ def test_a_spreadsheets_table_keeps_its_joints_and_episodes(tmp_path):
     [
         ("3\n3\n4\n", ["3", "3", "4"]),
         ("episode\n3\n3\n4\n", ["3", "3", "4"]),
+        ("My runs\nEpisode,\npick,\npick,\nplace,\n", ["pick", "pick", "place"]),
+        ("pick\n1\n1\n", ["pick", "1", "1"]),
         ("pick\npick\nplace\n", ["pick", "pick", "place"]),
         ("3.000000000000000000e+00\n" * 3, ["3", "3", "3"]),
     ],
@@ -186,3 +188,10 @@ def test_bad_points_are_named(tmp_path, text, message):
     with pytest.raises(InvarError, match=message):
         points = read_points(path, ["side"])["side"]
         camera_from_points(path, points, rectifier, Trajectory(model, STATES, np.zeros(6)), 0, 0)
+
+
+def test_a_pose_log_may_state_its_units_and_place_an_object(tmp_path):
+    header = "LIFT (deg),q_pan,gripper_mm,x,y,z,qx,qy,qz,qw"
+    (tmp_path / "log.csv").write_text(f"Run 3\n{header}\n90,.5,20,1,2,3,.6,0,0,.8\n")
+    qpos = to_states(read_log(tmp_path / "log.csv"), MODEL).qpos
+    assert qpos[0] == pytest.approx([0.5, np.pi / 2, 0, 0.02, 0.02, 1, 2, 3, 0.8, 0.6, 0, 0])
