@@ -20,7 +20,7 @@ ANGLES |= dict.fromkeys(("deg", "degree", "degrees"), math.pi / 180)
 LENGTHS = {"m": 1.0, "cm": 1e-2, "mm": 1e-3}
 TIMES = {"s": 1.0, "sec": 1.0, "seconds": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 UNITS = ANGLES | LENGTHS | TIMES | {"px": 1.0}
-TIME = re.compile(rf"(t|time|timestamp|time stamp)( ({'|'.join(TIMES)}))?")
+TIME = re.compile(rf"(t|time|timestamp|time stamp)( ({'|'.join(TIMES)}))*")
 # pandas writes its index under an empty name, and reads it back as "Unnamed: 0".
 COUNTER = re.compile(r"(frame|step|row|sample|task)( index)?|index|idx|id|no|unnamed \d+|")
 COMMAND = ("command", "cmd", "action", "actions", "target", "ctrl", "goal", "desired")

@@ -121,3 +121,4 @@ def test_a_row_of_units_converts_the_log(tmp_path):
     motion = log_of(tmp_path, "Bench test\ntime,cmd_a,pos_a\nms,deg,deg", 20)
     assert motion.times[1] == 0.02
     assert motion.position[0] == pytest.approx(np.radians([2]))
+    assert log_of(tmp_path, "time_s,cmd_a,pos_a\ns,-,-").times[1] == 0.02
