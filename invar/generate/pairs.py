@@ -16,9 +16,9 @@ from invar.generate.config import RenderConfig
 from invar.generate.plan import ShardPlan, plan_shards
 from invar.generate.records import PairRecord, describe_shot, write_timed_shard
 from invar.generate.setup import RenderSetup
-from invar.sim import mjcf
 from invar.sim.randomization import CameraShot
 from invar.sim.render.renderer import downsample_mask
+from invar.sim.state import as_state
 
 MAX_REJECTIONS_IN_A_ROW = 200
 
@@ -76,8 +76,8 @@ def _render_episode(
     steps = ((np.arange(count) + view_rng.random(count)) * len(episode.states) / count).astype(int)
     with setup.source.renderer(episode.scene) as renderer:
         for index, step in enumerate(steps.tolist()):
-            qpos = episode.states[step]
-            data = mjcf.posed(episode.scene.model, qpos)
+            state = as_state(episode.states[step])
+            data = episode.scene.pose(state)
             shot = CameraShot(renderer, data, setup.sample_viewpoint(view_rng, episode.scene, data))
             if reason := label_check.check_shot(shot):
                 yield reason
@@ -99,7 +99,7 @@ def _render_episode(
                 "episode_seed": episode_id.episode_seed,
                 "episode": f"{episode_id.task}-{episode_id.episode_seed}",
                 "success": episode.success,
-                **describe_shot(shot, randomizer.bank, step, qpos, action),
+                **describe_shot(shot, randomizer.bank, step, state, action),
                 "appearance": appearances,
             }
             clean, *randomized = (view.image for view in views)

@@ -18,6 +18,7 @@ from invar.sim.randomization import CameraShot, DomainRandomizer, TextureBank
 from invar.sim.render.camera import Viewpoint
 from invar.sim.render.renderer import Renderer, downsample_mask
 from invar.sim.scene import Scene
+from invar.sim.state import SceneState
 from invar.sim.tool_frames import untracked_objects
 
 
@@ -42,15 +43,15 @@ def _pair_frames(config: RenderConfig, twin: Twin, frames: Frames) -> Iterator[R
         size = round(scale * height), round(scale * width)
         with Renderer(scene, *size, config.mesh_tolerance) as renderer:
             for _, row in camera_frames:
-                qpos = twin.qpos[row]
-                shot = CameraShot(renderer, mjcf.posed(scene.model, qpos), Viewpoint(camera))
+                state = SceneState(twin.qpos[row])
+                shot = CameraShot(renderer, scene.pose(state), Viewpoint(camera))
                 record: PairRecord = {
                     "robot": scene.name,
                     "task": "real",
                     "split": "train",
                     "twin": twin.fingerprint,
                     "episode": f"real-{twin.episodes[row]}",
-                    **describe_shot(shot, bank, row, qpos, None),
+                    **describe_shot(shot, bank, row, state, None),
                 }
                 for part in ignored & shot.parts:
                     record["mask_ids"][part]["ignored"] = True

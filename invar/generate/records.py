@@ -11,6 +11,7 @@ import numpy as np
 from invar.data.shards import Sample, Shard, write_shard
 from invar.generate.plan import ShardPlan
 from invar.sim.randomization import Appearance, CameraShot, TextureBank
+from invar.sim.state import SceneState
 from invar.sim.workers import heartbeat
 
 
@@ -29,7 +30,7 @@ class ShotRecord(TypedDict):
     step: int
     scene_hash: str
     camera: dict[str, Any]  # The fields of a `Viewpoint` and of its `CameraParams`.
-    state: dict[str, list[float]]
+    state: dict[str, Any]  # A `SceneState`.
     action: list[float] | None
     mask_ids: dict[int, PartRecord]
 
@@ -48,7 +49,7 @@ class PairRecord(ShotRecord):
 
 
 def describe_shot(
-    shot: CameraShot, bank: TextureBank, step: int, qpos: np.ndarray, action: np.ndarray | None
+    shot: CameraShot, bank: TextureBank, step: int, state: SceneState, action: np.ndarray | None
 ) -> ShotRecord:
     scene = shot.renderer.scene
     parts: dict[int, PartRecord] = {
@@ -61,7 +62,7 @@ def describe_shot(
         "step": step,
         "scene_hash": scene.hash,
         "camera": {**vars(shot.viewpoint), **shot.camera},
-        "state": {"qpos": qpos.tolist()},
+        "state": state.to_record(),
         "action": None if action is None else action.tolist(),
         "mask_ids": parts,
     }

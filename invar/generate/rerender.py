@@ -18,14 +18,14 @@ from invar.errors import InvarError
 from invar.generate.config import RenderConfig
 from invar.generate.setup import RenderSetup
 from invar.generate.sources import EpisodeId
-from invar.sim import mjcf
 from invar.sim.randomization.factor import CameraShot
 from invar.sim.render.camera import Viewpoint
 from invar.sim.render.renderer import downsample_mask
-from invar.sim.robots.control import CONTROL_HZ
 from invar.sim.scene import Scene
+from invar.sim.state import SceneState
 
 MAX_VIDEO_FRAMES = 600
+MAX_VIDEO_HZ = 20  # The built-in tasks play in real time.
 MIN_VIDEO_S = 4
 
 
@@ -44,7 +44,7 @@ def rerender_sample(setup: RenderSetup, sample: Sample) -> Sample:
     """Render a sample from its record alone, with no physics and no random sampling."""
     record = sample.record
     scene = _same_scene(setup.source.scene(_from_record(record, EpisodeId)), sample)
-    data = mjcf.posed(scene.model, record["state"]["qpos"])
+    data = scene.pose(SceneState.from_record(record["state"]))
     with setup.source.renderer(scene) as renderer:
         shot = CameraShot(renderer, data, _from_record(record["camera"], Viewpoint))
         views = setup.randomizer.render_views(shot, record["appearance"])
@@ -73,12 +73,12 @@ def write_episode_video(setup: RenderSetup, sample: Sample, path: Path) -> None:
     viewpoint = _from_record(record["camera"], Viewpoint)
     states = episode.states[:MAX_VIDEO_FRAMES]
     with (
-        video_writer(path, min(CONTROL_HZ, max(1, len(states) // MIN_VIDEO_S))) as add_frame,
+        video_writer(path, min(MAX_VIDEO_HZ, max(1, len(states) // MIN_VIDEO_S))) as add_frame,
         setup.source.renderer(scene) as renderer,
         track("Filming", len(states)) as advance,
     ):
-        for qpos in states:
-            shot = CameraShot(renderer, mjcf.posed(scene.model, qpos), viewpoint)
+        for state in states:
+            shot = CameraShot(renderer, scene.pose(state), viewpoint)
             views = setup.randomizer.render_views(shot, record["appearance"][:1])
             add_frame(np.hstack([view.image for view in views]))
             advance()

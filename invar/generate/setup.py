@@ -18,7 +18,7 @@ from invar.sim.asset_folder import AssetFolder
 from invar.sim.objects import meshes
 from invar.sim.objects.household import KINDS
 from invar.sim.randomization import DomainRandomizer, photos
-from invar.sim.randomization.texture_bank import TextureBank, kind_of, matching
+from invar.sim.randomization.texture_bank import TextureBank, kind_of, matching, matching_parts
 from invar.sim.render import camera
 from invar.sim.scene import Scene
 from invar.sim.workers import heartbeat
@@ -73,7 +73,9 @@ class RenderSetup:
                 choices = {camera.ORBIT}.union(*(camera.names(scene.model) for scene in scenes))
                 raise InvarError(f"There is no camera '{pattern}'. {suggest(pattern, choices)}")
         for pattern in config.protect:
-            if not any(matching(scene, pattern) for scene in scenes):
+            if not any(
+                matching(scene, pattern) + matching_parts(scene, pattern) for scene in scenes
+            ):
                 self._report_unknown(pattern, scenes)
 
     def _report_unknown(self, pattern: str, scenes: list[Scene]) -> None:
@@ -90,18 +92,19 @@ class RenderSetup:
         self, rng: np.random.Generator, scene: Scene, data: mujoco.MjData
     ) -> camera.Viewpoint:
         name = str(rng.choice(self._cameras(scene)))
-        is_free = name not in camera.names(scene.model)
-        orbit = camera.sample_orbit(rng, *scene.bounds(data)) if is_free else None
+        orbit = scene.free_cameras.get(name)
+        if not orbit and name not in camera.names(scene.model):
+            orbit = camera.sample_orbit(rng, *scene.bounds(data))
         share = self.config.fisheye_share
         if name in self.randomizer.calibrated and self.randomizer.calibrated[name].plate:
             share = int(share)  # A plate was photographed through one lens.
         return camera.Viewpoint(name, bool(rng.random() < share), orbit)
 
     def _cameras(self, scene: Scene) -> list[str]:
-        in_scene = camera.names(scene.model)
+        in_scene = [*camera.names(scene.model), *scene.free_cameras]
         patterns = self.config.cameras
         if not patterns:
-            return in_scene or [camera.ORBIT]
+            return scene.default_cameras or in_scene or [camera.ORBIT]
         names = [*in_scene, camera.ORBIT]
         if chosen := [name for name in names if any(fnmatchcase(name, p) for p in patterns)]:
             return chosen

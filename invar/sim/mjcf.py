@@ -1,14 +1,19 @@
 """A user's own scene: loading it, and posing it at random."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import mujoco
 import numpy as np
 
+from invar.data.real.states import RecordedEpisode
 from invar.errors import InvarError
 from invar.sim.scene import Scene
+from invar.sim.state import SceneState
+from invar.sim.versions import forward_kinematics
+from invar.sim.visibility import Visibility
 
 Joint = mujoco.mjtJoint
 MAX_MJCF_BYTES = 50_000_000
@@ -42,9 +47,9 @@ def compiling(name: str) -> Iterator[None]:
         ) from None
 
 
-def load_scene(path: Path) -> Scene:
+def load_scene(path: Path, visibility: Visibility = Visibility()) -> Scene:  # noqa: B008
     with compiling(str(path)):
-        scene = Scene(load_spec(path))
+        scene = Scene(load_spec(path), visibility=visibility)
     if not len(scene.geoms("robot", "object")):
         raise InvarError(
             f"Nothing in {path} can move, so it has no robot or object to learn from. "
@@ -64,8 +69,33 @@ def posed(model: mujoco.MjModel, qpos: np.ndarray) -> mujoco.MjData:
     """The model at `qpos`, with its kinematics computed so that it can be rendered."""
     data = rest_state(model)
     data.qpos[:] = qpos
-    mujoco.mj_fwdKinematics(model, data)
+    forward_kinematics(model, data)
     return data
+
+
+def recorded_states(scene: Scene, episode: RecordedEpisode) -> Sequence[SceneState]:
+    """The states of a recorded episode. Each is made when it is asked for."""
+    return _RecordedStates(scene, episode)
+
+
+class _RecordedStates(Sequence[SceneState]):
+    def __init__(self, scene: Scene, episode: RecordedEpisode) -> None:
+        self._scene = scene
+        names = ("qpos", "mocap_pos", "mocap_quat", "body_pos", "body_quat")
+        arrays = {name: getattr(episode, name) for name in names}
+        self._arrays = {name: array for name, array in arrays.items() if array is not None}
+
+    def __len__(self) -> int:
+        return len(self._arrays["qpos"])
+
+    def __getitem__(self, step: Any) -> Any:
+        if isinstance(step, slice):
+            return [self[index] for index in range(len(self))[step]]
+        return self._scene.state(**{name: array[step] for name, array in self._arrays.items()})
+
+
+def sample_state(rng: np.random.Generator, scene: Scene, spread: float) -> SceneState:
+    return SceneState(sample_pose(rng, scene, spread))
 
 
 def sample_pose(rng: np.random.Generator, scene: Scene, spread: float) -> np.ndarray:

@@ -1,10 +1,13 @@
 """Poses near recorded ones, which cover the same workspace and repeat none of them."""
 
+from dataclasses import replace
+
 import mujoco
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from invar.sim.mjcf import Joint, couple_joints
+from invar.sim.state import SceneState
 
 METERS_PER_RADIAN = 0.25  # How far slides and free bodies move, for each radian of jitter.
 INDEPENDENT_SHARE = 0.25  # The size of a free body's own move, relative to the shared move.
@@ -20,8 +23,12 @@ class NearbyPoses:
         self.recorded_std = states.std(axis=0)
 
     def sample(self, rng: np.random.Generator) -> np.ndarray:
+        return self.jitter_state(rng, SceneState(self.states[rng.integers(len(self.states))])).qpos
+
+    def jitter_state(self, rng: np.random.Generator, state: SceneState) -> SceneState:
+        """A state near this one, with the same mocap poses and edits."""
         model = self.model
-        qpos = self.states[rng.integers(len(self.states))].copy()
+        qpos = state.qpos.copy()
         for joint, (kind, start) in enumerate(zip(model.jnt_type, model.jnt_qposadr, strict=True)):
             if kind == Joint.mjJNT_BALL:
                 mujoco.mju_quatIntegrate(qpos[start : start + 4], rng.normal(0, self.jitter, 3), 1)
@@ -35,7 +42,7 @@ class NearbyPoses:
                 qpos[start] = moved
         self._move_free_bodies(rng, qpos)
         couple_joints(model, qpos)
-        return qpos
+        return replace(state, qpos=qpos)
 
     def _move_free_bodies(self, rng: np.random.Generator, qpos: np.ndarray) -> None:
         """Slide and turn the free bodies mostly together, so that few end up inside one another."""

@@ -3,15 +3,17 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
+import mujoco
 import numpy as np
 
 from invar.errors import InvarError, suggest
 from invar.sim.randomization import background, clutter, lights, materials, sensor, table
 from invar.sim.randomization.factor import CameraShot, Factor
-from invar.sim.randomization.sampling import Appearance
+from invar.sim.randomization.sampling import Appearance, FactorParams
 from invar.sim.randomization.texture_bank import TextureBank
+from invar.sim.render.camera import Viewpoint
 from invar.sim.render.camera_model import CameraModel
-from invar.sim.render.renderer import downsample_color
+from invar.sim.render.renderer import Renderer
 from invar.sim.scene import OTHER
 
 # A factor may read what those before it sampled. Add new ones last, since a factor's position
@@ -61,19 +63,45 @@ class DomainRandomizer:
 
     def render(self, shot: CameraShot, appearance: Appearance) -> RenderedView:
         """Render a shot in an appearance. An empty one gives the clean view."""
-        active = {name: factor for name, factor in self.factors.items() if name in appearance}
         shot.renderer.set_state(shot.data, shot.viewpoint)
-        for name, factor in active.items():
-            factor.apply_to_scene(shot, appearance[name])
+        image, opaque_mask = self._render_scene(shot, appearance, masked=bool(appearance))
+        mask = shot.mask if opaque_mask is None else shot.renderer.over_translucent(opaque_mask)
+        image = self._apply_calibration(RenderedView(image, mask), shot, appearance)
+        return RenderedView(self._develop(image, appearance), mask)
+
+    def frame(
+        self, renderer: Renderer, data: mujoco.MjData, viewpoint: Viewpoint, appearance: Appearance
+    ) -> np.ndarray:
+        """The image of `render` alone, which saves the passes that only its masks need."""
+        if viewpoint.name in self.calibrated:
+            return self.render(CameraShot(renderer, data, viewpoint), appearance).image
+        shot = CameraShot(renderer, data, viewpoint, masked=False)
+        masked = any(factor.NEEDS_MASK for factor, _ in self._active(appearance))
+        return self._develop(self._render_scene(shot, appearance, masked)[0], appearance)
+
+    def _active(self, appearance: Appearance) -> list[tuple[Factor, FactorParams]]:
+        names = [name for name in self.factors if name in appearance]
+        return [(self.factors[name], appearance[name]) for name in names]
+
+    def _render_scene(
+        self, shot: CameraShot, appearance: Appearance, masked: bool
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """The image before the camera's response, and if `masked`, the mask of its opaque parts."""
+        active = self._active(appearance)
+        for factor, params in active:
+            factor.apply_to_scene(shot, params)
         image = shot.renderer.color()
-        mask = shot.renderer.mask() if active else shot.mask
-        for name, factor in active.items():
-            image = factor.apply_to_render(image, mask, shot, appearance[name])
-        view = RenderedView(downsample_color(image), mask)
-        image = self._apply_calibration(view, shot, appearance)
-        for name, factor in active.items():
-            image = factor.apply_to_image(image, appearance[name])
-        return RenderedView(image, mask)
+        if not masked:
+            return shot.renderer.downsample(image), None
+        mask = shot.renderer.opaque_mask()
+        for factor, params in active:
+            image = factor.apply_to_render(image, mask, shot, params)
+        return shot.renderer.downsample(image), mask
+
+    def _develop(self, image: np.ndarray, appearance: Appearance) -> np.ndarray:
+        for factor, params in self._active(appearance):
+            image = factor.apply_to_image(image, params)
+        return image
 
     def _apply_calibration(
         self, view: RenderedView, shot: CameraShot, appearance: Appearance

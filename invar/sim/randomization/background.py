@@ -2,17 +2,20 @@
 
 import mujoco
 import numpy as np
-from PIL import Image, ImageFilter
+from PIL import Image, ImageChops, ImageFilter
 
 from invar.sim.randomization.factor import CameraShot, Factor
 from invar.sim.randomization.sampling import Appearance, FactorParams, uniform
-from invar.sim.scene import SKY
+from invar.sim.scene import SKY, Scene
 
 PICTURE_SIZE = 192
 
 
 class Background(Factor):
     """Composites a blurred texture or photograph behind the scene."""
+
+    NEEDS_MASK = True
+    _last: tuple[object, Image.Image] | None = None
 
     def sample(self, rng: np.random.Generator, split: str, earlier: Appearance) -> FactorParams:
         return {
@@ -23,22 +26,43 @@ class Background(Factor):
         }
 
     def apply_to_scene(self, shot: CameraShot, params: FactorParams) -> None:
-        # The sky is about to be covered.
-        shot.renderer.mjv_scene.flags[mujoco.mjtRndFlag.mjRND_SKYBOX] = False
+        renderer = shot.renderer
+        renderer.mjv_scene.flags[mujoco.mjtRndFlag.mjRND_SKYBOX] = False  # It will be covered.
+        if renderer.translucent:
+            # A translucent geom must be rendered over black, for the picture to be added behind it.
+            covered = self._covered(renderer.scene, params)
+            for id_, geom in renderer.model_geoms():
+                if covered[renderer.scene.geom_part[id_]]:
+                    renderer.textures.strip(geom)
+                    geom.rgba[:3] = geom.specular = geom.reflectance = 0
 
     def apply_to_render(
         self, image: np.ndarray, mask: np.ndarray, shot: CameraShot, params: FactorParams
     ) -> np.ndarray:
-        scene = shot.renderer.scene
+        behind = self._covered(shot.renderer.scene, params).take(mask)
+        if not behind.any():
+            return image
+        picture = self._picture(params, image.shape[1::-1])
+        front = Image.fromarray(image)
+        if shot.renderer.translucent:
+            passed = Image.fromarray(shot.renderer.transmittance()).convert("RGB")
+            picture = ImageChops.add(front, ImageChops.multiply(picture, passed))
+        return np.asarray(Image.composite(picture, front, Image.fromarray(behind)))
+
+    def _covered(self, scene: Scene, params: FactorParams) -> np.ndarray:
+        """Whether the picture replaces each of the scene's parts."""
         covered = np.zeros(len(scene.parts), bool)
         covered[scene.distant_floors] = params["covers_floor"]
         covered[self.bank.protected_parts(scene)] = False
         covered[SKY] = True
-        behind = covered.take(mask)
-        if not behind.any():
-            return image
-        picture = Image.fromarray(self.bank.make_picture(params["texture"], PICTURE_SIZE))
-        picture = picture.filter(ImageFilter.GaussianBlur(params["blur"]))
-        picture = picture.point(lambda value: value * params["brightness"])
-        picture = picture.resize(image.shape[1::-1], Image.Resampling.BILINEAR)
-        return np.asarray(Image.composite(picture, Image.fromarray(image), Image.fromarray(behind)))
+        return covered
+
+    def _picture(self, params: FactorParams, size: tuple[int, ...]) -> Image.Image:
+        """The last picture is kept, since an episode asks for it in every frame."""
+        key = (dict(params), size)
+        if self._last is None or self._last[0] != key:
+            picture = Image.fromarray(self.bank.make_picture(params["texture"], PICTURE_SIZE))
+            picture = picture.filter(ImageFilter.GaussianBlur(params["blur"]))
+            picture = picture.point(lambda value: value * params["brightness"])
+            self._last = key, picture.resize((size[0], size[1]), Image.Resampling.BILINEAR)
+        return self._last[1]

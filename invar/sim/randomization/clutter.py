@@ -9,7 +9,6 @@ from invar.sim.randomization.factor import CameraShot, Factor
 from invar.sim.randomization.sampling import Appearance, FactorParams, uniform
 from invar.sim.randomization.surface import SurfaceAssignment, paint, sample_palette
 from invar.sim.render import camera
-from invar.sim.render.renderer import SUPERSAMPLE
 
 MAX_PIECES = 12
 CELL = 8  # The foreground is avoided in squares of this many supersampled pixels.
@@ -18,7 +17,6 @@ SHAPES = {
     "cylinder": mujoco.mjtGeom.mjGEOM_CYLINDER,
     "ellipsoid": mujoco.mjtGeom.mjGEOM_ELLIPSOID,
 }
-_VISIBLE_GROUPS = np.array([1, 1, 1, 0, 0, 0], np.uint8)
 
 
 class Clutter(Factor):
@@ -55,15 +53,14 @@ def _place(
     renderer = shot.renderer
     origin = np.array(shot.camera["position"])
     scene = renderer.scene
-    hit = np.zeros(1, np.int32)
-    margin = CELL / SUPERSAMPLE / shot.camera["focal"]
+    margin = CELL / renderer.supersample / shot.camera["focal"]
     for piece in pieces:
         x, y = np.multiply(piece["at"], (renderer.width, renderer.height))[:, None]
         (ray,) = camera.rays(shot.camera, x, y)
         # A camera often sits inside the mesh of its own housing, so start beyond that.
         start = origin + 0.05 * scene.model.stat.extent * ray
-        along = mujoco.mj_ray(scene.model, shot.data, start, ray, _VISIBLE_GROUPS, True, -1, hit)
-        if along < 0 or scene.is_foreground[scene.geom_part[hit[0]]]:
+        along, hit = scene.first_hit(shot.data, start, ray)
+        if along < 0 or scene.is_foreground[scene.geom_part[hit]]:
             continue
         foot = start + along * ray
         size = np.linalg.norm(foot - origin) * np.array(piece["size"])
@@ -92,5 +89,5 @@ def _rays_through(shot: CameraShot, pixels: np.ndarray) -> np.ndarray:
     height, width = pixels.shape
     cells = np.logical_or.reduceat(pixels, np.arange(0, height, CELL), axis=0)
     rows, columns = np.nonzero(np.logical_or.reduceat(cells, np.arange(0, width, CELL), axis=1))
-    x, y = (np.array([columns, rows]) + 0.5) * CELL / SUPERSAMPLE
+    x, y = (np.array([columns, rows]) + 0.5) * CELL / shot.renderer.supersample
     return camera.rays(shot.camera, x, y)

@@ -3,15 +3,13 @@
 import colorsys
 from dataclasses import dataclass
 
-import mujoco
 import numpy as np
 
+from invar.sim import versions
 from invar.sim.randomization.factor import CameraShot, Factor
 from invar.sim.randomization.sampling import Appearance, FactorParams, uniform
 
 Range = tuple[float, float]
-SPOT = mujoco.mjtLightType.mjLIGHT_SPOT
-DIRECTIONAL = mujoco.mjtLightType.mjLIGHT_DIRECTIONAL
 WARM = (0.05, 0.13)
 COOL = (0.52, 0.65)
 ANY_HUE = (0.0, 1.0)
@@ -87,7 +85,7 @@ class Lights(Factor):
             horizontal = np.cos(elevation) * np.array([np.cos(azimuth), np.sin(azimuth)])
             outwards = np.append(horizontal, np.sin(elevation))
             color = np.array(colorsys.hsv_to_rgb(lamp["hue"], lamp["saturation"], 1))
-            light.type = SPOT if is_key and params["spot"] else DIRECTIONAL
+            versions.set_directional(light, not (is_key and params["spot"]))
             light.pos[:] = center + distance * outwards
             light.dir[:] = -outwards
             light.diffuse[:] = diffuse * color

@@ -4,7 +4,13 @@ import numpy as np
 
 from invar.sim.randomization.factor import CameraShot, Factor
 from invar.sim.randomization.sampling import Appearance, FactorParams, seed
-from invar.sim.randomization.surface import assign_visible, group_by_finish, paint, sample_palette
+from invar.sim.randomization.surface import (
+    assign_attachments,
+    assign_visible,
+    group_by_finish,
+    paint,
+    sample_palette,
+)
 
 
 class Materials(Factor):
@@ -19,9 +25,13 @@ class Materials(Factor):
 
     def apply_to_scene(self, shot: CameraShot, params: FactorParams) -> None:
         scene = shot.renderer.scene
-        rng = np.random.default_rng(params["assignment_seed"])
+        assignment_seed = params["assignment_seed"]
+        rng = np.random.default_rng(assignment_seed)
         for role in ("robot", "object"):
             geoms = group_by_finish(scene, self.bank.paintable(scene, role))
             picks = rng.integers(len(params[role]), size=len(geoms)).tolist()
             choices = {geom: picks[number] for geom, number in geoms.items()}
-            paint(shot, self.bank, role, params[role], assign_visible(shot, choices))
+            assignments = assign_visible(shot, choices)
+            count = len(params[role])
+            assignments += assign_attachments(shot, self.bank, role, count, assignment_seed)
+            paint(shot, self.bank, role, params[role], assignments)

@@ -1,6 +1,7 @@
 """Surfaces, and painting geoms with them."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import mujoco
 import numpy as np
@@ -8,9 +9,14 @@ import numpy as np
 from invar.sim.randomization.factor import CameraShot
 from invar.sim.randomization.sampling import FactorParams, color, uniform
 from invar.sim.randomization.texture_bank import TextureBank
-from invar.sim.scene import TEXTURE_SLOTS, Scene
+from invar.sim.render.context import SLOT_GROUPS, Slot
+from invar.sim.scene import Scene
 
 THINNEST = 1e-4  # m
+CLOTH_REPEATS = 8  # MuJoCo repeats a uniform texture half this many times in a metre.
+_SITE = int(mujoco.mjtObj.mjOBJ_SITE)
+_SOFT = (int(mujoco.mjtGeom.mjGEOM_FLEX), int(mujoco.mjtGeom.mjGEOM_SKIN))
+_MESHES = (int(mujoco.mjtGeom.mjGEOM_MESH), int(mujoco.mjtGeom.mjGEOM_SDF))
 SurfaceAssignment = tuple[mujoco.MjvGeom, int]  # A geom, and the index of its surface in a palette.
 
 
@@ -26,7 +32,7 @@ def sample_palette(
 
     Each slot's surface has a texture with the probability `textured`.
     """
-    probabilities = [textured] * TEXTURE_SLOTS[slots].count + [0.0] * plain
+    probabilities = [textured] * SLOT_GROUPS[slots].count + [0.0] * plain
     return [
         {
             "texture": bank.sample_picture(rng, split, "textures") if rng.random() < p else None,
@@ -55,8 +61,26 @@ def assign_visible(shot: CameraShot, choices: Mapping[int, int]) -> list[Surface
     """Pair each geom of `choices` with its surface. Hidden parts are left out, to save textures."""
     part = shot.renderer.scene.geom_part
     geoms = shot.renderer.model_geoms()
+    if shot.renderer.translucent:  # The mask lacks a pane, and what lies behind a glass object.
+        return [(geom, choices[id_]) for id_, geom in geoms if id_ in choices]
     return [
         (geom, choices[id_]) for id_, geom in geoms if id_ in choices and part[id_] in shot.parts
+    ]
+
+
+def assign_attachments(
+    shot: CameraShot, bank: TextureBank, role: str, surfaces: int, seed: int
+) -> list[SurfaceAssignment]:
+    """Choose a surface for each flex, skin and tendon of a role. A site keeps its colour."""
+    scene = shot.renderer.scene
+    if not scene.attachment_part:
+        return []
+    picks = np.random.default_rng([seed, 1]).integers(surfaces, size=len(scene.parts))
+    protected = bank.protected_parts(scene)
+    return [
+        (geom, int(picks[part]))
+        for part, geom in shot.renderer.attachments()
+        if scene.parts[part].role == role and part not in protected and geom.objtype != _SITE
     ]
 
 
@@ -67,26 +91,28 @@ def paint(
     palette: list[FactorParams],
     assignments: list[SurfaceAssignment],
 ) -> None:
-    renderer = shot.renderer
-    size = TEXTURE_SLOTS[slots].size
-    textures = {
-        index: renderer.upload(f"{slots}{index}", bank.make_picture(texture, size))
-        for index in {index for _, index in assignments}
-        if (texture := palette[index]["texture"])
-    }
-    material = renderer.scene.model.material("invar/painted").id
+    textures = shot.renderer.textures
     for geom, index in assignments:
         surface = palette[index]
-        geom.texid = textures.get(index, -1)
-        geom.matid = material if surface["texture"] else -1
-        geom.rgba[:3] = 1 if surface["texture"] else surface["colour"]
-        geom.texcoord = False  # A mesh's own coordinates cannot address a cube map.
-        geom.texuniform = slots == "floor"
-        geom.texrepeat[:] = 1
-        if geom.type == mujoco.mjtGeom.mjGEOM_MESH:
+        is_soft = geom.type in _SOFT
+        is_mesh = geom.type in _MESHES
+        # Ground and cloth have a natural 2-D mapping. A cube map wraps any other shape.
+        is_flat = is_soft or slots == "floor"
+        if picture := surface["texture"]:
+            slot = Slot(slots, index, is_flat)
+            textures.fill(slot, (bank, picture), partial(bank.make_picture, picture))
+            textures.wrap(geom, slot, uniform=is_flat or is_mesh)
+        else:
+            textures.strip(geom)
+        geom.rgba[:3] = 1 if picture else surface["colour"]
+        if is_soft:
+            geom.size[:] = CLOTH_REPEATS
+        else:
+            geom.texcoord = False  # A mesh's own coordinates cannot address a cube map.
+        if is_mesh:
             # A mesh's size only scales its cube map. Unscaled, a flat one would show rays.
-            geom.texuniform = True
             geom.size[:] = 1 / np.maximum(geom.size, THINNEST)
         geom.specular = surface["specular"]
         geom.shininess = surface["shininess"]
         geom.emission = 0
+        geom.reflectance = 0

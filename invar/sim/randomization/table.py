@@ -5,7 +5,15 @@ import numpy as np
 
 from invar.sim.randomization.factor import CameraShot, Factor
 from invar.sim.randomization.sampling import Appearance, FactorParams
-from invar.sim.randomization.surface import assign_visible, group_by_finish, paint, sample_palette
+from invar.sim.randomization.surface import (
+    assign_attachments,
+    assign_visible,
+    group_by_finish,
+    paint,
+    sample_palette,
+)
+
+GROUND = (int(mujoco.mjtGeom.mjGEOM_PLANE), int(mujoco.mjtGeom.mjGEOM_HFIELD))
 
 
 class ScenerySurfaces(Factor):
@@ -20,9 +28,12 @@ class ScenerySurfaces(Factor):
     def apply_to_scene(self, shot: CameraShot, params: FactorParams) -> None:
         scene = shot.renderer.scene
         geoms = self.bank.paintable(scene, "scenery")
-        flat = scene.model.geom_type[geoms] == mujoco.mjtGeom.mjGEOM_PLANE
+        flat = np.isin(scene.model.geom_type[geoms], GROUND)
         for slots, members in (("scenery", geoms[~flat]), ("floor", geoms[flat])):
             choices = {
                 g: n % len(params[slots]) for g, n in group_by_finish(scene, members).items()
             }
-            paint(shot, self.bank, slots, params[slots], assign_visible(shot, choices))
+            assignments = assign_visible(shot, choices)
+            if slots == "scenery":
+                assignments += assign_attachments(shot, self.bank, "scenery", len(params[slots]), 0)
+            paint(shot, self.bank, slots, params[slots], assignments)

@@ -42,8 +42,9 @@ class TextureBank:
         return np.setdiff1d(scene.geoms(role), self._protected_geoms(scene))
 
     def protected_parts(self, scene: Scene) -> list[int]:
-        """The mask ids of the protected geoms."""
-        return scene.geom_part[self._protected_geoms(scene)].tolist()
+        """The mask ids of the protected geoms, flexes, skins and tendons."""
+        attached = [part for pattern in self.protect for part in matching_parts(scene, pattern)]
+        return scene.geom_part[self._protected_geoms(scene)].tolist() + attached
 
     def _protected_geoms(self, scene: Scene) -> list[int]:
         return [geom for pattern in self.protect for geom in matching(scene, pattern)]
@@ -61,6 +62,12 @@ def matching(scene: Scene, pattern: str) -> list[int]:
         for geom, body in enumerate(model.geom_bodyid)
         if fits(model.geom(geom).name) or fits(model.body(body).name)
     ]
+
+
+def matching_parts(scene: Scene, pattern: str) -> list[int]:
+    """The mask ids of the flexes, skins, tendons and sites whose name fits `pattern`."""
+    parts = scene.attachment_part.values()
+    return [part for part in parts if fnmatchcase(scene.parts[part].name, pattern)]
 
 
 def kind_of(body: str) -> str:

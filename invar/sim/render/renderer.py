@@ -5,19 +5,19 @@ physics. Edges are smoothed by supersampling at twice the size: in software that
 much as multisampling, and it cannot invent mask ids.
 """
 
-import functools
-import importlib
-import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
 import mujoco
 import numpy as np
 from PIL import Image
 
+from invar.sim import versions
 from invar.sim.render import camera, lens
+from invar.sim.render.context import TextureSlots, gl_context
 from invar.sim.render.decimate import decimate_model
-from invar.sim.scene import DEFORMABLE, OTHER, SKY, Scene
+from invar.sim.scene import OPAQUE, OTHER, SKY, Scene
 
 SUPERSAMPLE = 2
 # This is the side in pixels. Several lights share its area, since each fills a map of its own.
@@ -25,43 +25,41 @@ MAX_SHADOW_MAP = 1024
 MAX_EXTRA_GEOMS = 1000  # clutter, tendon segments, cloth and skins
 _Flag = mujoco.mjtRndFlag
 _GEOM = int(mujoco.mjtObj.mjOBJ_GEOM)
-_DEFORMABLES = (int(mujoco.mjtObj.mjOBJ_FLEX), int(mujoco.mjtObj.mjOBJ_SKIN))
-
-
-@functools.cache
-def _gl_context() -> Any:
-    """The process's one context. MuJoCo renders to its own buffer, so the size does not matter."""
-    # MuJoCo reads MUJOCO_GL on import, which a user's program may do before a backend is chosen.
-    if (name := os.environ.get("MUJOCO_GL")) in ("egl", "osmesa"):
-        return importlib.import_module(f"mujoco.{name}").GLContext(16, 16)
-    return mujoco.GLContext(16, 16)
+_NO_SHAPE = int(mujoco.mjtGeom.mjGEOM_NONE)
 
 
 class Renderer:
     """An offscreen renderer of one scene. Call `set_state`, and then `color` or `mask`."""
 
     def __init__(
-        self, scene: Scene, height: int, width: int, mesh_tolerance: float = 0.0015
+        self,
+        scene: Scene,
+        height: int,
+        width: int,
+        mesh_tolerance: float = 0.0015,
+        supersample: int = SUPERSAMPLE,
     ) -> None:
         self.scene = scene
         self.height = height
         self.width = width
+        self.supersample = supersample
         model = scene.model
-        self._rect = mujoco.MjrRect(0, 0, width * SUPERSAMPLE, height * SUPERSAMPLE)
+        self._rect = mujoco.MjrRect(0, 0, width * supersample, height * supersample)
         model.vis.global_.offwidth = self._rect.width
         model.vis.global_.offheight = self._rect.height
         model.vis.quality.offsamples = 0
         shadow_map = int(MAX_SHADOW_MAP / max(1, model.light_castshadow.sum()) ** 0.5)
         model.vis.quality.shadowsize = min(model.vis.quality.shadowsize, shadow_map)
-        # Nothing lies under a floor, and it would only stripe itself with its own shadow.
-        model.geom_castshadow[model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE] = False
-        _gl_context().make_current()
+        if versions.GEOMS_CHOOSE_SHADOWS:
+            # Nothing lies under a floor, and it would only stripe itself with its own shadow.
+            model.geom_castshadow[model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE] = False
+        gl_context().make_current()
         decimated = decimate_model(model, mesh_tolerance)
         self._context = mujoco.MjrContext(decimated, mujoco.mjtFontScale.mjFONTSCALE_50)
-        self._options = mujoco.MjvOption()
-        self._options.sitegroup[:] = 0  # Sites are markers, which no real camera sees.
-        self._options.flags[mujoco.mjtVisFlag.mjVIS_RANGEFINDER] = False
-        self.mjv_scene = mujoco.MjvScene(model, maxgeom=model.ngeom + MAX_EXTRA_GEOMS)
+        self.textures = TextureSlots(model, self._context)
+        self._options = scene.visibility.option()
+        self.mjv_scene = mujoco.MjvScene(model, maxgeom=model.ngeom + model.nsite + MAX_EXTRA_GEOMS)
+        self.translucent: list[mujoco.MjvGeom] = []  # the entries of `mjv_scene` that are
         self._warp: np.ndarray | None = None
         self._entries = self.mjv_scene.geoms  # MuJoCo builds this tuple again on each access.
 
@@ -72,24 +70,26 @@ class Renderer:
         self.close()
 
     def close(self) -> None:
-        _gl_context().make_current()
+        gl_context().make_current()
         self._context.free()
 
     def set_state(self, data: mujoco.MjData, viewpoint: camera.Viewpoint) -> camera.CameraParams:
         """Set up the clean view of a state, undoing any appearance. Returns the camera's
         parameters.
         """
-        _gl_context().make_current()  # The user's program may have made another context current.
+        gl_context().make_current()  # The user's program may have made another context current.
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
         model = self.scene.model
         mjv_scene = self.mjv_scene
         categories = mujoco.mjtCatBit.mjCAT_STATIC | mujoco.mjtCatBit.mjCAT_DYNAMIC
         mjv_camera = viewpoint.resolve(model)
         mujoco.mjv_updateScene(model, data, self._options, None, mjv_camera, categories, mjv_scene)
-        mjv_scene.flags[_Flag.mjRND_REFLECTION] = False  # It would render the whole scene again.
+        mjv_scene.flags[_Flag.mjRND_REFLECTION] = self.scene.visibility.reflections
         mjv_scene.flags[_Flag.mjRND_SKYBOX] = True
         for gl_camera in mjv_scene.camera:
             gl_camera.frustum_width = 0  # Pixels are square, whatever the sensor's shape.
+        entries = self._entries[: mjv_scene.ngeom]
+        self.translucent = [geom for geom in entries if geom.rgba[3] < OPAQUE]
         params = camera.describe(mjv_scene, self.height, self.width)
         self._warp = None
         if viewpoint.fisheye and params["projection"] == "pinhole":
@@ -100,7 +100,8 @@ class Renderer:
         """Widen the frustum to what the fisheye samples, and update `params` to that lens."""
         focal = lens.fisheye_focal(params["focal"], self.height, self.width)
         height = self._rect.height
-        self._warp, pinhole_focal = lens.fisheye_map(SUPERSAMPLE * focal, height, self._rect.width)
+        width = self._rect.width
+        self._warp, pinhole_focal = lens.fisheye_map(self.supersample * focal, height, width)
         for gl_camera in self.mjv_scene.camera:
             gl_camera.frustum_center = 0
             gl_camera.frustum_top = gl_camera.frustum_near * height / 2 / pinhole_focal
@@ -120,7 +121,8 @@ class Renderer:
         geom.objid = -1
         geom.segid = self.mjv_scene.ngeom
         geom.category = mujoco.mjtCatBit.mjCAT_STATIC
-        geom.castshadow = True
+        if versions.GEOMS_CHOOSE_SHADOWS:
+            geom.castshadow = True
         geom.texcoord = False
         self.mjv_scene.ngeom += 1
         return geom
@@ -130,13 +132,12 @@ class Renderer:
         entries = self._entries[: self.mjv_scene.ngeom]
         return ((geom.objid, geom) for geom in entries if geom.objtype == _GEOM)
 
-    def upload(self, slot: str, pixels: np.ndarray) -> int:
-        """Fill one of the scene's texture slots, and return its id."""
-        model = self.scene.model
-        index = model.texture(f"invar/{slot}").id
-        model.tex_data[model.tex_adr[index] :][: pixels.size] = pixels.ravel()
-        mujoco.mjr_uploadTexture(model, self._context, index)
-        return index
+    def attachments(self) -> Iterable[tuple[int, mujoco.MjvGeom]]:
+        """Each entry of a flex, skin, tendon or site in `mjv_scene`, after its mask id."""
+        part_of = self.scene.attachment_part
+        entries = self._entries[: self.mjv_scene.ngeom] if part_of else ()
+        keyed = (((geom.objtype, geom.objid), geom) for geom in entries)
+        return ((part_of[key], geom) for key, geom in keyed if key in part_of)
 
     def color(self) -> np.ndarray:
         """Render the colour image, (2H, 2W, 3) uint8."""
@@ -149,24 +150,82 @@ class Renderer:
         return pixels.reshape(-1, 3).take(self._warp, axis=0)[::-1]
 
     def mask(self) -> np.ndarray:
-        """Render the mask, (2H, 2W) uint16, of indices into `scene.parts`."""
+        """Render the mask, (2H, 2W) uint16, of indices into `scene.parts`.
+
+        A robot or an object counts wherever it shows through a translucent geom. A translucent one
+        counts wherever only scenery lies behind it.
+        """
+        return self.over_translucent(self.opaque_mask())
+
+    def opaque_mask(self) -> np.ndarray:
+        """Render the mask of what lies behind all translucent geoms."""
+        return self._segment(self.translucent)
+
+    def over_translucent(self, opaque_mask: np.ndarray) -> np.ndarray:
+        """Turn an `opaque_mask` into a `mask`."""
+        is_foreground = self.scene.is_foreground
+        panes = [geom for geom in self.translucent if not is_foreground[self._part(geom)]]
+        if len(panes) == len(self.translucent):
+            return opaque_mask
+        return np.where(is_foreground.take(opaque_mask), opaque_mask, self._segment(panes))
+
+    def transmittance(self) -> np.ndarray:
+        """Render the share of the light from behind that passes translucent geoms, in 255ths.
+
+        It whitens those geoms until the next `set_state`, so render the colour image first.
+        """
+        opaque = [geom for geom in self._entries[: self.mjv_scene.ngeom] if geom.rgba[3] >= OPAQUE]
+        flags = self.mjv_scene.flags.copy()
+        self.mjv_scene.flags[[_Flag.mjRND_SKYBOX.value, _Flag.mjRND_SHADOW.value]] = False
+        self.mjv_scene.flags[_Flag.mjRND_REFLECTION] = False
+        # Glowing white over black, each geom leaves its own opacity in the picture.
+        for geom in self.translucent:
+            geom.rgba[:3] = geom.emission = 1
+            self.textures.strip(geom)
+        with self.without(opaque):
+            opacity = self.color()[..., 0]
+        self.mjv_scene.flags[:] = flags
+        return 255 - opacity
+
+    @contextmanager
+    def without(self, geoms: list[mujoco.MjvGeom]) -> Iterator[None]:
+        """Leave these entries of `mjv_scene` out of what is rendered meanwhile."""
+        kinds = [geom.type for geom in geoms]
+        for geom in geoms:
+            geom.type = _NO_SHAPE
+        try:
+            yield
+        finally:
+            for geom, kind in zip(geoms, kinds, strict=True):
+                geom.type = kind
+
+    def downsample(self, pixels: np.ndarray) -> np.ndarray:
+        """A rendered colour image or mask, at the renderer's own height and width."""
+        if pixels.ndim == 2:
+            return downsample_mask(pixels, self.supersample)
+        return downsample_color(pixels, self.supersample)
+
+    def _segment(self, left_out: list[mujoco.MjvGeom]) -> np.ndarray:
         id_flags = [int(_Flag.mjRND_SEGMENT), int(_Flag.mjRND_IDCOLOR)]
         self.mjv_scene.flags[id_flags] = True
-        pixels = self.color()
+        with self.without(left_out):
+            pixels = self.color()
         self.mjv_scene.flags[id_flags] = False
         parts = np.full(self.mjv_scene.ngeom + 1, SKY, np.uint16)
         for geom in self._entries[: self.mjv_scene.ngeom]:
-            if geom.objtype == _GEOM:
-                parts[geom.segid + 1] = self.scene.geom_part[geom.objid]
-            else:
-                parts[geom.segid + 1] = DEFORMABLE if geom.objtype in _DEFORMABLES else OTHER
+            parts[geom.segid + 1] = self._part(geom)
         parts[0] = SKY
         return parts.take(pixels[..., 0] | pixels[..., 1].astype(np.uint16) << 8)
 
+    def _part(self, geom: mujoco.MjvGeom) -> int:
+        if geom.objtype == _GEOM:
+            return int(self.scene.geom_part[geom.objid])
+        return self.scene.attachment_part.get((geom.objtype, geom.objid), OTHER)
 
-def downsample_color(pixels: np.ndarray) -> np.ndarray:
-    return np.asarray(Image.fromarray(pixels).reduce(SUPERSAMPLE))
+
+def downsample_color(pixels: np.ndarray, factor: int = SUPERSAMPLE) -> np.ndarray:
+    return np.asarray(Image.fromarray(pixels).reduce(factor))
 
 
-def downsample_mask(mask: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(mask[::SUPERSAMPLE, ::SUPERSAMPLE])
+def downsample_mask(mask: np.ndarray, factor: int = SUPERSAMPLE) -> np.ndarray:
+    return np.ascontiguousarray(mask[::factor, ::factor])

@@ -10,6 +10,7 @@ from invar.sim.objects.shapes import Primitive
 from invar.sim.render.camera import look_at
 from invar.sim.robots import Robot
 from invar.sim.scene import Scene
+from invar.sim.visibility import Visibility
 
 Geom = mujoco.mjtGeom
 TABLE_HEIGHT = 0.72
@@ -94,7 +95,7 @@ class Tabletop:
         return names
 
     def compile(self) -> Scene:
-        return Scene(self.spec, self.fixtures)
+        return Scene(self.spec, self.fixtures, Visibility(geom_groups=(0, 1, 2)))
 
 
 def add_room(spec: mujoco.MjSpec, table_top: tuple[float, ...]) -> None:
