@@ -10,9 +10,11 @@ if TYPE_CHECKING:
     from invar.encoder import Encoder, Features, load
     from invar.eval.monitor import Monitor
     from invar.policy.policy import Policy, load_policy
-    from invar.sim.envs.make import make_env
+    from invar.sim.envs.custom import CustomEnv
+    from invar.sim.envs.make import make_env, randomize
 
 __all__ = [
+    "CustomEnv",
     "Encoder",
     "Features",
     "InvarError",
@@ -21,6 +23,7 @@ __all__ = [
     "load",
     "load_policy",
     "make_env",
+    "randomize",
 ]
 
 _guard_triton()
@@ -40,10 +43,14 @@ def __getattr__(name: str) -> Any:
         from invar.eval.monitor import Monitor
 
         return Monitor
-    if name == "make_env":
-        from invar.sim.envs.make import make_env
+    if name in ("make_env", "randomize"):
+        from invar.sim.envs.make import make_env, randomize
 
-        return make_env
+        return make_env if name == "make_env" else randomize
+    if name == "CustomEnv":
+        from invar.sim.envs.custom import CustomEnv
+
+        return CustomEnv
     raise AttributeError(f"module 'invar' has no attribute {name!r}")
 
 

@@ -2,7 +2,7 @@
 
 Mesa's software renderer loads the system's LLVM with its symbols global. triton holds another
 version of LLVM under the same names, so the dynamic linker binds it to Mesa's, and it crashes in
-its initialisers. torchvision, timm and torch's optimizers all import triton.
+its initializers. torchvision, timm and torch's optimizers all import triton.
 """
 
 import ctypes

@@ -1,33 +1,46 @@
-"""The interface of every environment, whichever engine moves it: a MuJoCo scene and an expert."""
+"""The interface of every environment, ours or a user's, whichever engine moves it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import gymnasium
 import mujoco
 import numpy as np
 
-from invar.errors import InvarError
+from invar.errors import InvarError, suggest
+from invar.sim.render import camera as cameras
 from invar.sim.render.camera import Viewpoint
 from invar.sim.render.renderer import Renderer, downsample_color
 from invar.sim.scene import Scene
+from invar.sim.state import SceneState
 
 FRAME_SIDES = range(16, 2049)  # px
 
 Observation = dict[str, np.ndarray]
 
 
-class SimEnv(gymnasium.Env[Observation, np.ndarray], ABC):
-    """A Gymnasium environment with a scene to render and a scripted expert.
+def check_size(size: tuple[int, int]) -> None:
+    if np.shape(size) != (2,) or not all(side in FRAME_SIDES for side in size):
+        raise InvarError(f"size must be (height, width), from 16 to 2048, not {size!r}.")
 
-    Observations hold the robot's own "qpos" and "qvel", and never an object's.
+
+class SimEnv(gymnasium.Env[Observation, np.ndarray], ABC):
+    """A Gymnasium environment with a scene to render.
+
+    A reset's seed alone decides the episode, and `step` terminates it exactly on success.
+    Observations are vectors by name. "qpos" and "qvel" are the robot's, and never an object's.
     """
 
     scene: Scene
     data: mujoco.MjData
+    proprioception_keys: tuple[str, ...] = ("qpos",)
+    """The observations that a policy reads by default."""
+    has_expert = True
+    """Whether `expert` can be called."""
     workspace: tuple[float, float]
-    """Half the sides of the area in which the task is done (m)."""
+    """Half the sides of the area in which the task is done (m). Only our own tasks have this, and
+    the next three."""
     table: tuple[float, float, float, float]
     """The table top's least and greatest x, then y (m)."""
     fixed_view: list[float]
@@ -42,12 +55,58 @@ class SimEnv(gymnasium.Env[Observation, np.ndarray], ABC):
     def __init__(self, render_mode: str | None, camera: str, size: tuple[int, int]) -> None:
         if render_mode not in (None, "rgb_array"):
             raise InvarError(f"render_mode must be 'rgb_array' or None, not {render_mode!r}.")
-        if np.shape(size) != (2,) or not all(side in FRAME_SIDES for side in size):
-            raise InvarError(f"size must be (height, width), from 16 to 2048, not {size!r}.")
+        check_size(size)
         self.render_mode = render_mode
         self.camera = camera
         self.size = size
         self._renderer: Renderer | None = None
+
+    @property
+    def hz(self) -> float:
+        """The control rate."""
+        return self.metadata["render_fps"]
+
+    @property
+    @abstractmethod
+    def horizon(self) -> int:
+        """The most steps in an episode."""
+
+    @property
+    def cameras(self) -> list[str]:
+        """Every name that `viewpoint` takes in this episode."""
+        self._check_reset()
+        return ["fixed", *cameras.names(self.scene.model)]
+
+    @property
+    def default_cameras(self) -> list[str]:
+        """The cameras that a policy sees by default."""
+        return ["fixed", *self.own_cameras]
+
+    def proprioception(
+        self, observation: Observation, keys: Sequence[str] | None = None
+    ) -> np.ndarray:
+        """The observations `keys`, joined in that order."""
+        return np.concatenate([[], *self._select(observation, keys).values()])
+
+    def proprioception_names(
+        self, observation: Observation, keys: Sequence[str] | None = None
+    ) -> list[str]:
+        """A name for each number of `proprioception`."""
+        selected = self._select(observation, keys)
+        return [f"{key}.{i}" for key, vector in selected.items() for i in range(len(vector))]
+
+    def state(self) -> SceneState:
+        """Everything that decides how the scene looks now."""
+        self._check_reset()
+        return self.scene.capture(self.scene.model, self.data)
+
+    def set_state(self, state: SceneState | np.ndarray) -> None:
+        """Pose `scene` and `data` for rendering, in a state or at a qpos.
+
+        Reset before simulating again.
+        """
+        self._check_reset()
+        self.scene.pose(state, self.data)
 
     @abstractmethod
     def expert(self) -> Iterator[np.ndarray]:
@@ -70,6 +129,16 @@ class SimEnv(gymnasium.Env[Observation, np.ndarray], ABC):
         if self._renderer:
             self._renderer.close()
             self._renderer = None
+
+    def _select(self, observation: Observation, keys: Sequence[str] | None) -> Observation:
+        keys = self.proprioception_keys if keys is None else keys
+        for key in keys:
+            if key not in observation:
+                raise InvarError(
+                    f"The environment does not observe '{key}'. {suggest(key, observation)} A "
+                    "factory can add it, with invar.CustomEnv(env, proprioception=function)."
+                )
+        return {key: observation[key] for key in keys}
 
     def _check_reset(self) -> None:
         if not hasattr(self, "data"):

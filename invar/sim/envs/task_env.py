@@ -1,5 +1,6 @@
 """A robot at a task, as a Gymnasium environment."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -72,6 +73,10 @@ class TaskEnv(SimEnv):
             }
         )
 
+    @property
+    def horizon(self) -> int:
+        return math.ceil(self.task_type.SECONDS * CONTROL_HZ)
+
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
@@ -97,7 +102,7 @@ class TaskEnv(SimEnv):
         solved = self.task.solved(self.data) and not self.is_lost
         self._solved_steps = self._solved_steps + 1 if solved else 0
         success = self._solved_steps >= HOLD_S * CONTROL_HZ
-        truncated = self._steps >= self.task.SECONDS * CONTROL_HZ
+        truncated = self._steps >= self.horizon
         return self._observe(), float(success), success, truncated, {"success": success}
 
     def expert(self) -> Motion:

@@ -7,15 +7,18 @@ scene needs no room for them, and may be a model that someone else has compiled.
 import functools
 import importlib
 import os
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import mujoco
 import numpy as np
 
 from invar.errors import InvarError
 from invar.sim import versions
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -52,9 +55,15 @@ _ROLES = int(mujoco.mjtTextureRole.mjNTEXROLE)
 _RGB = int(mujoco.mjtTextureRole.mjTEXROLE_RGB)
 
 
-@functools.cache
+def _once_per_thread(make: Callable[[], T]) -> Callable[[], T]:
+    """A context can be current in only one thread, so each thread that renders has its own."""
+    cached = functools.cache(lambda _thread: make())
+    return lambda: cached(threading.get_ident())
+
+
+@_once_per_thread
 def gl_context() -> Any:
-    """The process's one context. MuJoCo renders to its own buffer, so the size does not matter."""
+    """The thread's one context. MuJoCo renders to its own buffer, so the size does not matter."""
     # MuJoCo reads MUJOCO_GL on import, which a user's program may do before a backend is chosen.
     if (name := os.environ.get("MUJOCO_GL")) in ("egl", "osmesa"):
         return importlib.import_module(f"mujoco.{name}").GLContext(16, 16)
@@ -83,7 +92,7 @@ class _SharedTextures:
         self.contents: dict[Slot, object] = {}
 
 
-_shared_textures = functools.cache(_SharedTextures)
+_shared_textures = _once_per_thread(_SharedTextures)
 
 
 class TextureSlots:

@@ -66,6 +66,7 @@ def find_backend() -> GLBackend:
         else:
             on_gpu = name == "egl" and not backend.is_software
             return replace(backend, gpus=count_gpus()) if on_gpu else backend
+    _check_mujoco()
     if chosen:
         fix = f"MUJOCO_GL is set to '{chosen}'. Unset it, and invar picks a backend that works."
     elif line := install_line():
@@ -108,3 +109,17 @@ def _probe(name: str) -> str:
         return child.stdout.strip().splitlines()[-1]
     lines = child.stderr.strip().splitlines() or [f"exit code {child.returncode}"]
     raise InvarError(lines[-1][:100].rstrip("."))
+
+
+def _check_mujoco() -> None:
+    """Raise if MuJoCo fails without OpenGL too, as it does after pip upgrades 3.x to 4.x."""
+    code = "import mujoco; mujoco.MjModel.from_xml_string('<mujoco/>')"
+    env = os.environ | {"MUJOCO_GL": "disable"}
+    child = subprocess.run([sys.executable, "-c", code], env=env, capture_output=True, text=True)
+    if child.returncode:
+        lines = child.stderr.splitlines()
+        reason = next((line for line in reversed(lines) if "Error" in line), "it crashed")
+        raise InvarError(
+            f"MuJoCo's installation is broken ({reason[:100]}). Install the version that you use "
+            "again: pip install --force-reinstall 'mujoco==VERSION'"
+        )

@@ -45,6 +45,10 @@ class PushT(SimEnv):
         unbounded = spaces.Box(-np.inf, np.inf, (2,), np.float64)
         self.observation_space: Any = spaces.Dict({"qpos": unbounded, "qvel": unbounded})
 
+    @property
+    def horizon(self) -> int:
+        return MAX_STEPS
+
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
