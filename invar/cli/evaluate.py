@@ -62,11 +62,14 @@ class EvalTransfer(ProbeCommand):
         from invar.report import summaries
         from invar.report.transfer_page import PAGE, write_transfer_page
 
-        evaluation = evaluate_transfer(self.models.load(), twins, self.config, self.result_files())
+        files = self.result_files()
+        with files.lock():
+            evaluation = evaluate_transfer(self.models.load(), twins, self.config, files)
+            if self.out:
+                write_transfer_page(self.out / PAGE, evaluation)
         tables.show(summaries.transfer(evaluation.result), evaluation.result["warnings"])
         print(evaluation.result["verdict"])
         if self.out:
-            write_transfer_page(self.out / PAGE, evaluation)
             print(f"Report: {self.out / PAGE}")
 
 
@@ -93,13 +96,15 @@ class EvalPatchMatching(ProbeCommand):
         from invar.report import summaries
 
         models = self.models.load()
-        result = patch_matching(*models, corpus, self.split, self.pairs, self.result_files())
-        tables.show(summaries.patch_matching(result))
-        if self.out:
-            from invar.report import charts
+        files = self.result_files()
+        with files.lock():
+            result = patch_matching(*models, corpus, self.split, self.pairs, files)
+            tables.show(summaries.patch_matching(result))
+            if self.out:
+                from invar.report import charts
 
-            charts.save(charts.patch_matching, result, self.out)
-            print(f"Result and figures: {self.out}")
+                charts.save(charts.patch_matching, result, self.out)
+                print(f"Result and figures: {self.out}")
 
 
 @options
@@ -131,13 +136,16 @@ class EvalOod(ProbeCommand):
 
         models = self.models.load()
         files = self.result_files()
-        result = ood(models, real, sim, self.cameras, other_rig, self.ood.frames, self.size, files)
-        tables.show(summaries.ood(result), result.get("warnings", ()))
-        if self.out:
-            from invar.report import charts
+        with files.lock():
+            result = ood(
+                models, real, sim, self.cameras, other_rig, self.ood.frames, self.size, files
+            )
+            tables.show(summaries.ood(result), result.get("warnings", ()))
+            if self.out:
+                from invar.report import charts
 
-            charts.save(charts.ood, result, self.out)
-            print(f"Result and figures: {self.out}")
+                charts.save(charts.ood, result, self.out)
+                print(f"Result and figures: {self.out}")
 
 
 @options
@@ -166,20 +174,22 @@ class EvalFigures(Command):
     def run(self) -> None:
         real = open_frames(self.real)
         sim = open_frames(self.sim) if self.sim else None
+        from invar._utils.results import ResultFiles
         from invar.workflows.figures import draw_figures
 
         models = self.models.load()
-        result = draw_figures(
-            models,
-            real,
-            sim,
-            self.out,
-            self.json,
-            self.camera,
-            self.episode,
-            self.frames,
-            self.size,
-        )
+        with ResultFiles(self.json, self.out).lock():
+            result = draw_figures(
+                models,
+                real,
+                sim,
+                self.out,
+                self.json,
+                self.camera,
+                self.episode,
+                self.frames,
+                self.size,
+            )
         for name in result["files"]:
             print(self.out / name)
 
@@ -210,13 +220,15 @@ class EvalRetention(ProbeCommand):
         from invar.eval.retention import retention
         from invar.report import summaries
 
-        result = retention(self.models.load(), probes, self.result_files())
-        tables.show(summaries.retention(result), result.get("warnings", ()))
-        if self.out:
-            from invar.report import charts
+        files = self.result_files()
+        with files.lock():
+            result = retention(self.models.load(), probes, files)
+            tables.show(summaries.retention(result), result.get("warnings", ()))
+            if self.out:
+                from invar.report import charts
 
-            charts.save(charts.retention, result, self.out)
-            print(f"Result and figures: {self.out}")
+                charts.save(charts.retention, result, self.out)
+                print(f"Result and figures: {self.out}")
 
 
 @options
@@ -231,15 +243,18 @@ class EvalReplay(ProbeCommand):
         from invar.eval.sysid.dynamics.replay import replay
         from invar.report import summaries
 
-        result = replay(
-            arm, log, self.motion.arm.units, self.motion.arm.joints, self.result_files()
-        )
-        tables.show(summaries.replay(result), result.get("warnings", ()))
-        if self.out:
-            from invar.report import charts
+        files = self.result_files()
+        with files.lock():
+            result = replay(arm, log, self.motion.arm.units, self.motion.arm.joints, files)
+            if unusable := result.get("unusable"):
+                print(unusable)
+            warnings = [line for line in result["warnings"] if line != unusable]
+            tables.show(summaries.replay(result), warnings)
+            if self.out:
+                from invar.report import charts
 
-            charts.save(charts.replay, result, self.out)
-            print(f"Result and figures: {self.out}")
+                charts.save(charts.replay, result, self.out)
+                print(f"Result and figures: {self.out}")
 
 
 @options
@@ -302,6 +317,7 @@ class EvalGap(Command):
         real = open_frames(real_path) if real_path else None
         sim = open_frames(self.sim) if self.sim else None
         other_rig = open_frames(self.ood.other_rig) if self.ood.other_rig else None
+        from invar._utils.results import ResultFiles
         from invar.data.real.cameras import name_cameras, pair_cameras
         from invar.report import summaries
         from invar.workflows.gap import PAGE, AppearanceInputs, TransferInputs, gap
@@ -317,7 +333,8 @@ class EvalGap(Command):
                 models, real, sim, cameras, probes, other_rig, self.ood.frames, self.size
             )
         if self.models and twins:
-            transfer = TransferInputs(models or self.models.load(), twins, self.tools)
+            frames = min(self.ood.frames, TransferConfig.frames)
+            transfer = TransferInputs(models or self.models.load(), twins, self.tools, frames)
         # The arm opens after the encoder, since triton crashes if it is imported after Mesa.
         if has_arm:
             recording = self.recording or real_path
@@ -327,7 +344,8 @@ class EvalGap(Command):
             from invar.eval.sysid.dynamics.replay import replay
 
             dynamics = replay(arm, log, self.arm.units, self.arm.joints)
-        result = gap(appearance, dynamics, self.out, self.json, transfer)
+        with ResultFiles(self.json, self.out).lock():
+            result = gap(appearance, dynamics, self.out, self.json, transfer)
         tables.show(summaries.transfer(result["transfer"]) if twins else [], result["warnings"])
         print(result["verdict"]["summary"])
         print(f"  Appearance: {result['verdict']['appearance']['text']}")

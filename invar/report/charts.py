@@ -94,8 +94,8 @@ def replay(result: ReplayResult) -> Charts:
     trace = result["trace"]
     shares, ((left, right),) = _grid(1, 2, (4.6, 0.9 + 0.28 * len(joints)))
     scales = np.array([180 / math.pi if j["unit"] == "rad" else 1000 for j in joints.values()])
-    _bars(left, list(joints), list(joints.values()), "share", 100, ACCENT)
-    _bars(right, list(joints), list(joints.values()), "offset", scales, WARM)
+    bars(left, list(joints), list(joints.values()), "share", 100, ACCENT)
+    bars(right, list(joints), list(joints.values()), "offset", scales, WARM)
     left.set(title="Share of the error (%)")
     right.set(title="Real minus simulated (degrees, or mm)")
     right.axvline(0, color=INK, linewidth=0.8)
@@ -130,7 +130,7 @@ def _beside_backbone(
     figure, grid = _grid(rows, min(len(labels), MAX_COLUMNS), (2.9, 1.2))
     scores = result["backbone"], result
     for axes, (metric, label) in zip(grid.flat, labels.items(), strict=False):
-        _bars(
+        bars(
             axes,
             ["Backbone", "Encoder"],
             scores,
@@ -144,7 +144,7 @@ def _beside_backbone(
     return figure
 
 
-def _bars(
+def bars(
     axes: Axes, names: list[str], rows: Sequence[MetricValues], metric: str, scale: Any, color: Any
 ) -> None:
     """Draw one metric of each row as a bar, with its interval."""

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 class _Section(NamedTuple):
     tables: list[summaries.Summary]
-    charts: list[str]
+    charts: dict[str, str]
 
 
 def write_gap_page(
@@ -31,7 +31,7 @@ def write_gap_page(
     sections = {}
 
     def add(name: str, tables: list[summaries.Summary], drawn: charts.Charts) -> None:
-        sections[name] = _Section(tables, [data_uris.chart(figure) for figure in drawn.values()])
+        sections[name] = _Section(tables, {key: data_uris.chart(drawn[key]) for key in drawn})
 
     with charts.styled():
         if ood := result.get("ood"):
@@ -42,15 +42,27 @@ def write_gap_page(
             add("retention", summaries.retention(retention), charts.retention(retention))
         if replay := result.get("replay"):
             add("replay", summaries.replay(replay), charts.replay(replay))
+    pictures = {
+        camera: {name: data_uris.photo(sheet) for name, sheet in kinds.items()}
+        for camera, kinds in sheets.items()
+    }
+    answer = result["verdict"]["summary"]
+    lead = None  # The picture that the page opens with, and its kind.
+    if transfer:
+        answer = answer.removeprefix(transfer.result["verdict"]).strip()
+    elif pictures:
+        lead = "pca", next(iter(pictures.values())).pop("pca")
+    elif replay:
+        lead = "motion", sections["replay"].charts.pop("motion")
     write_page(
         path,
         "gap.html",
         result=result,
+        answer=answer,
+        lead=lead,
+        unusable=replay and replay.get("unusable"),
         sections=sections,
-        sheets={
-            camera: {name: data_uris.photo(sheet) for name, sheet in kinds.items()}
-            for camera, kinds in sheets.items()
-        },
+        sheets=pictures,
         margins=verdict,
         transfer=transfer and transfer_section(transfer),
     )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Literal, TypedDict
 
+from invar.metrics.controls import AUROC_MARGIN, failed_ood_control, failed_transfer_control
 from invar.report.metric_labels import PLAIN, TIMES, MetricValues
 
 if TYPE_CHECKING:
@@ -14,9 +15,9 @@ if TYPE_CHECKING:
     from invar.eval.transfer.evaluate import TransferResult
 
 RELATIVE_ERROR_MARGIN = 0.35  # This is about twice what a head scores on renders.
-AUROC_MARGIN = 0.7
 LOSS_OVER_FLOOR_MARGIN = 0.5
 SMALL_LOSS = 0.01  # A centimetre, or about a degree, is not a gap however low the floor is.
+NO_LOSS = 1e-6  # A loss this small is rounding, and needs no interval.
 MIN_CORRESPONDENCE = 0.15  # Below this, frames may look alike only because the encoder is blind.
 
 Status = Literal["gap", "inconclusive", "close", "not measured"]
@@ -47,7 +48,7 @@ def patch_matching(result: PatchMatchingResult) -> str:
     if removed is None:
         return "The errors cannot be compared: the backbone made none, or has another patch size."
     if interval is None:
-        return "One episode gives no interval, so the difference from the backbone is inconclusive."
+        return "The episodes are too few or too alike to compare the encoder with its backbone."
     if interval[0] <= 0 <= interval[1]:
         return "The difference from the backbone is inconclusive on these pairs."
     if removed < 0:
@@ -89,6 +90,8 @@ def dynamics(replay: ReplayResult | None) -> GapFinding:
     """There is a gap only if the replay loss is large both in itself and beside its floor."""
     if replay is None:
         return _finding("not measured", "Give --recording, with --robot or --mjcf, to measure it.")
+    if reason := replay.get("unusable"):
+        return _finding("not measured", str(reason))
     statuses = {
         _status(replay, "loss_over_floor", LOSS_OVER_FLOOR_MARGIN),
         _status(replay, "loss", SMALL_LOSS),
@@ -97,21 +100,28 @@ def dynamics(replay: ReplayResult | None) -> GapFinding:
         f"The simulated tool strays from the real one by {1000 * replay['position_error']:.0f} mm "
         f"(loss {replay['loss']:.3f}, floor {replay['floor']:.3f})"
     )
-    if "close" in statuses:
+    if "close" in statuses or replay["loss"] < NO_LOSS:
         return _finding("close", f"{error}.")
     if statuses == {"gap"}:
         worst = max(replay["joints"], key=lambda name: replay["joints"][name]["share"] or 0)
         advice = "Try `invar calibrate servos`."
         return _finding("gap", f"{error}, most of all through {worst}. {advice}")
-    advice = "The interval spans the margin, so record more motions."
+    advice = "These motions leave it open which side of the margin that is, so record more."
     return _finding("inconclusive", f"{error}. {advice}")
 
 
 def _camera(name: str, ood: OodResult) -> GapFinding:
     after = ood["cameras"][name]
     before = ood["backbone"]["cameras"][name]
-    status = _status(after, "knn_auroc", AUROC_MARGIN)
     where = f" on camera {name}" if name else ""
+    if reason := failed_ood_control(after):
+        return _finding("inconclusive", f"A control failed{where}. {reason}")
+    status = _status(after, "knn_auroc", AUROC_MARGIN)
+    # Groups that do not overlap give the AUROC no interval, so the gap ratio's decides.
+    if after["knn_auroc"] > AUROC_MARGIN and after["intervals"]["knn_auroc"] is None:
+        ratio = after["gap_ratio"]  # It is None if real frames equal their references.
+        is_farther = ratio is None or _status(after, "gap_ratio", 1) == "gap"
+        status = "gap" if is_farther else "inconclusive"
     auroc = f"AUROC {after['knn_auroc']:.2f}{where}; the backbone's is {before['knn_auroc']:.2f}"
     if status == "gap":
         ratios = [TIMES.number(scores["gap_ratio"] or math.inf) for scores in (after, before)]
@@ -122,7 +132,7 @@ def _camera(name: str, ood: OodResult) -> GapFinding:
             f"contents.{calibrate}"
         )
     elif status == "inconclusive":
-        text = f"The interval spans the margin ({auroc}). Add episodes."
+        text = f"These episodes leave it open whether the frames differ ({auroc}). Add more."
     elif (after["correspondence"] or 0) < MIN_CORRESPONDENCE:
         status = "inconclusive"
         text = (
@@ -135,20 +145,25 @@ def _camera(name: str, ood: OodResult) -> GapFinding:
 
 
 def _transfer(transfer: TransferResult) -> GapFinding:
-    if not all(samples["outlines_fit"] for samples in transfer["samples"].values()):
-        text = "A twin's outlines do not fit its frames. Run `invar calibrate pose`."
-        return _finding("inconclusive", text)
-    statuses = {
-        name: _status(metrics, "relative_error", RELATIVE_ERROR_MARGIN)
-        for name, metrics in transfer["cameras"].items()
-    }
+    if reason := failed_transfer_control(transfer):
+        return _finding("inconclusive", f"A control failed. {reason}")
+    statuses = {name: _transfer_status(metrics) for name, metrics in transfer["cameras"].items()}
     worst, status = min(statuses.items(), key=lambda item: WORST_FIRST.index(item[1]))
     error = PLAIN.format(transfer["cameras"][worst], "relative_error")
+    on_renders = PLAIN.number(transfer["cameras"][worst]["relative_error_on_renders"])
+    text = f"On {worst}, the relative error is {error}, against {on_renders} on renders."
     advice = {
         "gap": " Try `invar adapt --twin`.",
-        "inconclusive": " The interval spans the margin.",
+        "inconclusive": " It is not clearly below the margin, nor above both it and the renders'.",
     }
-    return _finding(status, f"On {worst}, the relative error is {error}.{advice.get(status, '')}")
+    return _finding(status, text + advice.get(status, ""))
+
+
+def _transfer_status(metrics: MetricValues) -> Status:
+    """An error that the head also makes on renders is not a gap between them and real frames."""
+    status = _status(metrics, "relative_error", RELATIVE_ERROR_MARGIN)
+    over_renders = _status(metrics, "relative_error", metrics["relative_error_on_renders"])
+    return "inconclusive" if status == "gap" and over_renders != "gap" else status
 
 
 def _status(metrics: MetricValues, name: str, margin: float) -> Status:

@@ -33,6 +33,7 @@ if TYPE_CHECKING:  # Only replay needs MuJoCo in this process.
 
 PAGE = "report.html"
 MATCHING_PAIRS = 100
+TWIN_FRAMES = TransferConfig.frames
 
 
 class GapProbes(TypedDict, total=False):
@@ -86,11 +87,13 @@ class TransferInputs:
     models: ModelPair
     twins: Sequence[Twin]
     tools: tuple[str, ...] = ()
+    frames: int = TWIN_FRAMES
 
     @property
     def inputs(self) -> dict[str, Any]:
         twins = [twin.fingerprint for twin in self.twins]
-        return {**self.models.inputs, "twins": twins, "tools": list(self.tools)}
+        inputs = {**self.models.inputs, "twins": twins, "tools": list(self.tools)}
+        return inputs | ({"twin_frames": self.frames} if self.frames != TWIN_FRAMES else {})
 
 
 def gap(
@@ -116,7 +119,8 @@ def gap(
         sources = {"encoder": given.models.encoder.name, "backbone": given.models.backbone.name}
     if twins:
         console.print("Transfer to real frames", style="bold")
-        transfer = evaluate_transfer(twins.models, twins.twins, TransferConfig(tools=twins.tools))
+        config = TransferConfig(tools=twins.tools, frames=twins.frames)
+        transfer = evaluate_transfer(twins.models, twins.twins, config)
         probes["transfer"] = transfer.result
     if appearance:
         probes.update(_measure_appearance(appearance))
@@ -156,7 +160,7 @@ def _measure_appearance(inputs: AppearanceInputs) -> GapProbes:
             console.print("Patch matching", style="bold")
             try:
                 probes["patch_matching"] = patch_matching(
-                    *models, clip.corpus, limit=MATCHING_PAIRS
+                    *models, clip.corpus, limit=min(MATCHING_PAIRS, inputs.frames)
                 )
             except InvarError as error:  # The rest of the page stands without it.
                 probes["ood"]["warnings"].append(f"Patch matching is left out. {error}")
@@ -170,6 +174,6 @@ def _sheets(inputs: AppearanceInputs, camera: str) -> dict[str, Image.Image]:
     clips = inputs.real.clips_of(camera)
     clip = clips[min(1, len(clips) - 1)]
     sim_clips = inputs.sim.clips_of(inputs.cameras[camera]) if inputs.sim else []
-    viewer = Viewer(inputs.models, clip, sim_clips, inputs.size * 3 // 2)
+    viewer = Viewer(inputs.models, clip, sim_clips, inputs.size * 3 // 2, inputs.frames)
     frame = next(clip.read([clip.count * 3 // 4]))
     return viewer.draw(resize_frame(frame, viewer.shape)).sheets

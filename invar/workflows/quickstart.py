@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from invar._utils.folders import check_free
+from invar._utils.folders import LOCK, check_free, sole_writer
 from invar._utils.progress import console
 from invar._utils.results import ResultFiles
 from invar.data.shards import Corpus
@@ -31,9 +31,17 @@ PCA_PAIRS = 3
 
 def quickstart(rendering: RenderConfig, training: PretrainConfig, out: Path) -> PatchMatchingResult:
     """Run the whole pipeline in `out`. Each stage resumes where it was left."""
-    check_free(out, "corpus/manifest.json", "quickstart")
+    # A kill before the manifest leaves only the corpus's folder, which `render_corpus` checks.
+    if {path.name for path in out.glob("*")} - {LOCK} != {"corpus"}:
+        check_free(out, "corpus/manifest.json", "quickstart")
     check_ready(training, out)
+    with sole_writer(out / LOCK, out):
+        return _run_stages(rendering, training, out)
 
+
+def _run_stages(
+    rendering: RenderConfig, training: PretrainConfig, out: Path
+) -> PatchMatchingResult:
     console.print("[1/4] Render each state clean and randomized", style="bold")
     corpus = render_corpus(rendering, out / "corpus")
 

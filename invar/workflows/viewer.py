@@ -34,20 +34,26 @@ class Viewer:
     """Draws the attention, PCA colours and sim-to-real matches of a clip's frames."""
 
     def __init__(
-        self, models: ModelPair, real: Clip, sim: Sequence[Clip] = (), size: int = SIZE
+        self,
+        models: ModelPair,
+        real: Clip,
+        sim: Sequence[Clip] = (),
+        size: int = SIZE,
+        sim_frames: int = SIM_FRAMES,
     ) -> None:
         self.models = models.backbone, models.encoder
         patch_size = models.encoder.encoder.patch_size
         self.shape = sampling.working_frame_size(sampling.native_frame_size(real), size, patch_size)
+        sim_frames = min(sim_frames, SIM_FRAMES)
         self.sim = (
-            list(decode_spans(subsample_spans(bootstrap_spans(sim), SIM_FRAMES), self.shape))
+            list(decode_spans(subsample_spans(bootstrap_spans(sim), sim_frames), self.shape))
             if sim
             else []
         )
         samples = list(
             decode_spans(subsample_spans(bootstrap_spans([real]), BASIS_FRAMES), self.shape)
         )
-        samples += self.sim[:: SIM_FRAMES // BASIS_FRAMES]
+        samples += self.sim[:: max(1, sim_frames // BASIS_FRAMES)]
         # One basis serves every frame, real and simulated, so that a colour keeps its meaning.
         self.palettes = [PcaPalette(_patches(model, samples)) for model in self.models]
         if self.sim:

@@ -2,15 +2,17 @@ import json
 
 import pytest
 
+from invar._utils.folders import LOCK, sole_writer
 from invar.report.verdict import gap_verdict
 from tests.data.real.tools import write_video
 from tests.eval.sysid.dynamics.tools import write_arm, write_logs
 from tests.helpers import ROOT, cli_refuses, invar, run_cli
 
 
-def ood_result(interval, retained=0.5):
-    metrics = {"knn_auroc": 0.6, "correspondence": retained, "intervals": {"knn_auroc": interval}}
-    side = {"cameras": {"top": metrics | {"gap_ratio": 2}}}
+def ood_result(interval, retained=0.5, control=(0.3, 0.7), ratio=(1.5, 3), **changes):
+    bounds = {"knn_auroc": interval, "control_auroc": control, "gap_ratio": ratio}
+    metrics = {"knn_auroc": 0.6, "control_auroc": 0.6, "correspondence": retained, "gap_ratio": 2}
+    side = {"cameras": {"top": metrics | changes | {"intervals": bounds}}}
     return side | {"backbone": side, "samples": {"top": {"calibrated": False}}}
 
 
@@ -36,10 +38,35 @@ def replay_result(loss, over_floor):
         (ood_result(None), replay_result(None, None), "appearance and dynamics is inconclusive"),
         (ood_result([0.4, 0.6], retained=0.01), None, "appearance is inconclusive"),
         (None, replay_result([0, 0.002], [2, 3]), "No gap was found in dynamics"),
+        (ood_result([0.2, 0.35], knn_auroc=0.27), None, "appearance is inconclusive"),
+        (ood_result([0.8, 1], control=(0.55, 0.7)), None, "appearance is inconclusive"),
+        (ood_result([0.8, 1], control=None, control_auroc=0), None, "appearance is inconclusive"),
+        (ood_result([0.4, 0.6], other_rig_auroc=0.5), None, "appearance is inconclusive"),
+        (ood_result(None, knn_auroc=1), None, "a gap in appearance"),
+        (ood_result(None, knn_auroc=1, ratio=(0.9, 3)), None, "appearance is inconclusive"),
+        (None, replay_result([0, 0.002], None) | {"unusable": "Dead."}, "dynamics went unmeasured"),
     ],
 )
 def test_the_verdict_claims_only_what_the_intervals_show(ood, replay, summary):
     assert summary in gap_verdict(ood, replay)["summary"]
+
+
+@pytest.mark.parametrize(
+    ("interval", "on_renders", "outlines_fit", "status"),
+    [
+        ((0.5, 0.7), 0.2, True, "gap"),
+        ((0.2, 0.3), 0.2, True, "close"),
+        ((0.5, 0.7), 0.55, True, "inconclusive"),
+        ((1.1, 1.3), 0.95, True, "inconclusive"),
+        ((0.2, 0.3), 0.2, False, "inconclusive"),
+    ],
+)
+def test_transfer_shows_a_gap_only_if_its_controls_pass(interval, on_renders, outlines_fit, status):
+    metrics = {"relative_error": sum(interval) / 2, "relative_error_on_renders": on_renders}
+    side = {"cameras": {"top": metrics | {"intervals": {"relative_error": interval}}}}
+    samples = {"top": {"outlines_fit": outlines_fit}}
+    transfer = side | {"backbone": side, "samples": samples, "verdict": ""}
+    assert gap_verdict(None, None, transfer)["appearance"]["status"] == status
 
 
 @pytest.mark.slow
@@ -67,6 +94,9 @@ def test_one_page_holds_every_probe_and_keeps_names_as_text(tmp_path, corpus_pat
     assert f"{result['replay']['loss']:.4f}" in page
     assert "cam &lt;b&gt;$x^$ &amp; {{1+1}}" in page
     assert "<b>$x" not in page
+    opening = ["</h1>", encoder_path.name, "<dt>Backbone", "<img", "AUROC", "<table"]
+    assert sorted(opening, key=page[page.index("<h1>") :].index) == opening
+    assert result["patch_matching"]["pairs"] <= 10
     assert page.count("<img") == page.count('src="data:') >= 8
 
 
@@ -75,4 +105,13 @@ def test_dynamics_alone_needs_no_encoder(tmp_path):
     flags = "--recording", write_logs(tmp_path / "logs", arm), "--mjcf", arm, "--tool", "tip"
     output = run_cli("eval", "gap", *flags, "--out", tmp_path / "gap")
     assert "No gap was found in dynamics. Appearance went unmeasured." in output
+    page = (tmp_path / "gap/report.html").read_text()
+    assert page.index("</h1>") < page.index("<img") < page.index("<table")
+    with sole_writer(tmp_path / "gap" / LOCK, tmp_path / "gap"):
+        assert "Another invar process" in cli_refuses(
+            "eval", "gap", *flags, "--out", tmp_path / "gap"
+        )
+    (tmp_path / "gap/report.html").write_text(page[:100])
+    run_cli("eval", "gap", *flags, "--out", tmp_path / "gap")
+    assert (tmp_path / "gap/report.html").read_text().endswith("</html>")
     assert "--real and --sim" in cli_refuses("eval", "gap", "--out", tmp_path / "nothing")

@@ -20,9 +20,10 @@ from invar.eval.transfer.config import TransferConfig
 from invar.eval.transfer.examples import TransferExample, select_examples
 from invar.eval.transfer.scores import Metrics, Predictions
 from invar.eval.transfer.views import TwinView, load_twin_views
+from invar.metrics.controls import failed_transfer_control
 
 HEADLINE_METRICS = ("relative_error", "keypoint", "iou", "tool_error")
-CACHE_VERSION = 1  # Raise it when the same features would give other predictions.
+CACHE_VERSION = 2  # Raise it when the same features would give other predictions.
 
 
 class TransferMetrics(Estimates):
@@ -154,8 +155,13 @@ def evaluate_transfer(
         "inputs": inputs,
     }
     result["verdict"] = _verdict(result, encoder.weights_hash == backbone.weights_hash)
-    result["warnings"] += _regressions(result)
+    if not failed_transfer_control(result):
+        result["warnings"] += _regressions(result)
     if config.shuffle:
+        result["verdict"] = (
+            "This is a control: with the states shuffled, the relative error is "
+            f"{result['relative_error']:.2f}, and should be near or above 1."
+        )
         result["warnings"] = ["The states are shuffled, so these metrics are a control."]
     if config.domain_randomization:
         baseline = measure(backbone, views, config.seeds, "Domain randomization", randomized=True)
@@ -221,6 +227,8 @@ def _regressions(result: TransferResult) -> Iterator[str]:
 
 
 def _verdict(result: TransferResult, is_backbone: bool) -> str:
+    if reason := failed_transfer_control(result):
+        return f"There is no verdict on transfer, since a control failed. {reason}"
     error = (
         f"On real frames, a policy head misses the tool by {100 * result['tool_error']:.1f} cm, "
         f"{result['relative_error']:.2f} of a blind guess's error."
@@ -229,9 +237,9 @@ def _verdict(result: TransferResult, is_backbone: bool) -> str:
         return error
     before = f"the backbone's {result['backbone']['relative_error']:.2f}"
     low, high = result["change"]["intervals"]["relative_error"] or (-np.inf, np.inf)
-    direction = "worse" if result["change"]["relative_error"] > 0 else "better"
-    caveat = ", but the difference is inconclusive" if low <= 0 <= high else ""
-    return f"{error} That is {direction} than {before}{caveat}."
+    if low <= 0 <= high:
+        return f"{error} The difference from {before} is inconclusive."
+    return f"{error} That is {'worse' if low > 0 else 'better'} than {before}."
 
 
 def _samples(view: TwinView) -> TransferSamples:

@@ -20,11 +20,12 @@ from invar.metrics.outlines import OutlineFit, outline_fit
 from invar.sim.asset_folder import AssetFolder
 from invar.sim.twin_scene import DescribeScene
 from invar.sim.workers import WorkerPool
+from invar.version import __version__
 
 PATCHES = 320  # Frames are resized to hold about this many.
 RANDOMIZED_VIEWS = 2  # Domain randomization adds this many to each pose's clean render.
 OUTLINE_FRAMES = 32
-CACHE_VERSION = 1  # Raise it when the same job would give other renders.
+CACHE_VERSION = 2  # Raise it when the same job would give other renders.
 
 
 @dataclass(frozen=True)
@@ -169,7 +170,8 @@ def _cache_key(job: RenderPoses, scene_hash: str) -> bytes:
     for name in ("textures", "backgrounds"):
         if fields[name]:
             fields[name] = AssetFolder(fields[name], images.SUFFIXES, name).hash
-    return f"{CACHE_VERSION} {metadata.version('mujoco')} {fields}".encode(errors="replace")
+    versions = f"{CACHE_VERSION} {__version__} {metadata.version('mujoco')}"
+    return f"{versions} {fields}".encode(errors="backslashreplace")
 
 
 def _shuffled(renders: Renders) -> Renders:

@@ -48,9 +48,11 @@ class StudyProbes:
     ) -> None:
         self.unseen = Corpus.open(_path(study.unseen))
         self.suffixes = _open_image_probes(study, self.unseen)
+        self.twins_fit = True
         if study.twins:
             twins = [Twin.open(_path(folder)) for folder in study.twins]
             views = load_twin_views(twins, QUICK_TRANSFER, patch_size, real_episodes)
+            self.twins_fit = all(view.outlines.fits for view in views)
             self.suffixes = {TwinTransfer(views): ""} | self.suffixes
         by_name = {probe.name + suffix: probe for probe, suffix in self.suffixes.items()}
         self.inputs = {name: probe.inputs for name, probe in by_name.items()}

@@ -9,13 +9,14 @@ from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
-from invar._utils.files import Format, write_json, write_text
+from invar._utils.files import Format, remove, sha256, write_json, write_text
 from invar._utils.folders import FolderBusyError, OutputFolder, check_same
 from invar._utils.progress import console
 from invar._utils.results import RESULT
 from invar.config import dump, parse
 from invar.data.shards.listing import list_corpora
 from invar.encoder.loading import load_backbone
+from invar.encoder.saving import WEIGHTS
 from invar.encoder.vit import patch_size, weights_hash
 from invar.errors import InvarError
 from invar.metrics.intervals import summarize
@@ -25,7 +26,8 @@ from invar.pretrain.launch import pretrain
 from invar.pretrain.loader.sources import DataRecord, open_data
 from invar.pretrain.run import identity
 from invar.pretrain.throughput import flops_per_pair
-from invar.report.ablation import markdown
+from invar.report import charts
+from invar.report.ablation import chart, markdown
 from invar.workflows.ablation.config import BACKBONE, AblateConfig, AblationTrial, errors_naming
 from invar.workflows.ablation.scoring import StudyProbes
 from invar.workflows.ablation.table import Metrics, ScoredTrial, StudyResult, summarize_trial
@@ -42,6 +44,7 @@ class TrialScores(TypedDict):
 
     config: NotRequired[dict[str, Any]]
     corpus: NotRequired[DataRecord]
+    weights: NotRequired[str]  # a hash of the weights that were scored
     figures: dict[str, list[float]]  # each metric's value, and then its bootstrap resamples
 
 
@@ -100,7 +103,8 @@ class Study:
         """Run the remaining trials. A failed one is noted in `failures`, and the rest go on."""
         with self.output.claim(StudyRecord(inputs=self.inputs)):
             pass  # The lock is released, so that other processes can join.
-        self._write_table()  # This refuses a variant that has changed since it was scored.
+        for trial in self.trials:
+            self._read_metrics(trial)  # This refuses a variant that has changed since its scoring.
         self._run_trial(None)
         order = self.config.only or list(self.config.variants)
         for trial in (t for name in order for t in self.trials if t.variant == name):
@@ -134,18 +138,42 @@ class Study:
             except FolderBusyError:
                 console.print(f"{title}: skipped, since another process is running it.")
                 return
-            if output.read():
+            scores = output.read()
+            if scores and self._is_current(trial, scores):
                 return
             console.print(title, style="bold")
             if trial:
-                pretrain(trial.config, self.data, output.path / "run")
-                export(output.path / "run", output.path / "encoder", "last")
-                metrics = self._score(str(output.path / "encoder"))
-                corpus = self.corpora[trial.variant]
-                output.write(TrialScores(config=dump(trial.config), corpus=corpus, figures=metrics))
+                output.write(self._train_and_score(trial, scores))
             else:
-                output.write(TrialScores(figures=self._score(self.backbone)))
+                weights = str(self.inputs["backbone"])
+                output.write(TrialScores(weights=weights, figures=self._score(self.backbone)))
         self._write_table()
+
+    def _is_current(self, trial: AblationTrial | None, scores: TrialScores) -> bool:
+        """Whether the scores are those of the stored encoder, unless that has been deleted."""
+        if not trial:
+            return "weights" in scores
+        encoder = self.trial_output(trial).path / "encoder"
+        file = encoder / WEIGHTS
+        return not encoder.exists() or (file.is_file() and sha256(file) == scores.get("weights"))
+
+    def _train_and_score(self, trial: AblationTrial, earlier: TrialScores | None) -> TrialScores:
+        """An encoder that has changed since `earlier` scored it is made again."""
+        folder = self.trial_output(trial).path
+        encoder = folder / "encoder"
+        is_unhashed = earlier is not None and "weights" not in earlier
+        if not is_unhashed:
+            if earlier:
+                console.print(f"{encoder} has changed since it was scored, so it is made again.")
+            pretrain(trial.config, self.data, folder / "run")
+            remove(encoder)
+            export(folder / "run", encoder, "last")
+        return TrialScores(
+            config=dump(trial.config),
+            corpus=self.corpora[trial.variant],
+            figures=self._score(str(encoder)),
+            weights=sha256(encoder / WEIGHTS),
+        )
 
     def _score(self, encoder: str) -> dict[str, list[float]]:
         return {name: x.round(6).tolist() for name, x in self.probes.score(encoder).items()}
@@ -172,11 +200,14 @@ class Study:
             result = StudyResult(
                 variants=[summarize_trial(s, scored, backbone) for s in scored] if backbone else [],
                 backbone=summarize(backbone) if backbone else None,
+                backbone_name=self.backbone,
+                twins_fit=self.probes.twins_fit,
                 samples=self.probes.samples,
                 inputs=self.inputs,
                 warnings=self.warnings,
             )
             result = RESULT_FORMAT.stamp(result)
             write_json(self.output.path / RESULT, result)
+            charts.save(chart, result, self.output.path)
             write_text(self.output.path / TABLE, markdown(result))
         return result

@@ -22,6 +22,8 @@ class StudyResult(TypedDict):
 
     variants: list[Result]
     backbone: Result | None  # None until the backbone is scored
+    backbone_name: str
+    twins_fit: bool  # whether every twin's renders are aligned with its real frames
     samples: dict[str, Any]  # by probe
     inputs: dict[str, Any]
     warnings: list[str]

@@ -58,7 +58,8 @@ def test_the_script_writes_every_metric_and_a_page_that_opens_with_pictures(
     for side in (result, result["backbone"], result["domain_randomization"]):
         for metrics in (side, side["cameras"]["<my> rig/side"]):
             for name in METRICS:
-                low, high = metrics["intervals"][name]
+                # A keypoint that every episode misses has no interval.
+                low, high = metrics["intervals"][name] or (0, 0)
                 assert low <= metrics[name] <= high
         first, second = side["relative_error_by_seed"]
         assert first != second
@@ -89,7 +90,9 @@ def test_a_camera_that_has_moved_gets_a_warning_and_new_renders(twin_path, tmp_p
     scene.write_text(scene.read_text().replace('pos=".55 -.55 .55"', 'pos=".62 -.5 .6"'))
     models = load_model_pair("random:test_vit")
     assert not evaluate_transfer(models, [Twin.open(twin_path)], SMALL).result["warnings"]
-    (warning,) = evaluate_transfer(models, [Twin.open(moved)], SMALL).result["warnings"]
+    result = evaluate_transfer(models, [Twin.open(moved)], SMALL).result
+    assert result["verdict"].startswith("There is no verdict on transfer")
+    (warning,) = result["warnings"]
     assert "outlines of moved/side do not fit" in warning
 
 

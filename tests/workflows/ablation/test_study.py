@@ -57,7 +57,12 @@ def test_one_table_holds_every_trial_with_intervals(finished):
     result = json.loads((out / "result.json").read_text())
     titles = ["full", "adapters é", "adapters é, seed 1", "half"]
     assert [row["title"] for row in result["variants"]] == titles
-    lines = (out / "table.md").read_text().splitlines()
+    answer, backbone, picture, _, table, _ = (out / "table.md").read_text().split("\n\n")
+    best = max(result["variants"], key=lambda row: row["probe_iou"])
+    assert f"'{best['title']}' does best, with {best['probe_iou']:.1%}" in answer
+    assert result["backbone_name"] in backbone
+    assert picture.endswith("(table.png)") and (out / "table.png").exists()
+    lines = table.splitlines()
     assert [line.split(" | ")[0] for line in lines[2:7]] == [
         f"| {t}" for t in ("backbone", *titles)
     ]
@@ -107,7 +112,11 @@ def test_it_resumes_takes_new_variants_and_refuses_changed_ones(finished, corpus
     shutil.rmtree(out / "variants/full/seed-0/run")  # a scored trial needs only its scores
     (out / "variants/half/seed-0/scores.json").unlink()
     shutil.rmtree(out / "variants/half/seed-0/encoder")
+    weights = out / "variants/adapters é/seed-1/encoder/model.safetensors"
+    sound = weights.read_bytes()
+    weights.write_bytes(sound[:-100] + bytes(100))
     open_study(finished[0], corpus_path, out).run()
+    assert weights.read_bytes() == sound
     assert (out / "table.md").read_text() == table
     assert not (out / "variants/full/seed-0/run").exists()
 
