@@ -66,7 +66,7 @@ def benchmark_verdict(result: BenchmarkResult) -> BenchmarkVerdict:
         details.append("No change of appearance was played, so robustness went unmeasured.")
     if "blind" in success:
         rate = RATE.quantity(max(success["blind"].values()))
-        details.append(f"The blind policy succeeds in {rate}, so the task needs the cameras.")
+        details.append(f"The blind policy, a control, succeeds in {rate} of episodes.")
     else:
         details.append("No blind policy was run to show that the task needs the cameras.")
     return BenchmarkVerdict(answer, details + caveats)

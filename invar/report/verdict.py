@@ -47,10 +47,11 @@ def patch_matching(result: PatchMatchingResult) -> str:
         return "These are the backbone's own weights, so there is nothing to compare."
     if removed is None:
         return "The errors cannot be compared: the backbone made none, or has another patch size."
-    if interval is None:
-        return "The episodes are too few or too alike to compare the encoder with its backbone."
-    if interval[0] <= 0 <= interval[1]:
-        return "The difference from the backbone is inconclusive on these pairs."
+    if interval is None or interval[0] <= 0 <= interval[1]:
+        return (
+            f"The encoder matches {result['accuracy']:.0%} of patches and its backbone "
+            f"{result['backbone']['accuracy']:.0%}, and the difference is inconclusive."
+        )
     if removed < 0:
         return f"The encoder makes {-removed:.0%} more patch-matching errors than its backbone."
     return f"The encoder removes {removed:.0%} of the backbone's patch-matching errors."
