@@ -23,7 +23,11 @@ from invar.errors import InvarError, require_extras
 from invar.eval.transfer.config import TransferConfig
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from invar._utils.files import Record
     from invar._utils.results import ResultFiles
+    from invar.report.charts import Charts
 
 
 @options
@@ -40,6 +44,13 @@ class ProbeCommand(Command):
 
         return ResultFiles(self.json, self.out)
 
+    def save_charts(self, draw: "Callable[[Record], Charts]", result: "Record") -> None:
+        from invar.report import charts
+
+        if self.out:
+            charts.save(draw, result, self.out)
+            print(f"Result and figures: {self.out}")
+
 
 @options
 class EvalTransfer(ProbeCommand):
@@ -51,6 +62,8 @@ class EvalTransfer(ProbeCommand):
     """One or more folders from `invar calibrate pose`."""
     config: TransferConfig
     """What is rendered, fitted and scored."""
+    out: OptionalDir = None
+    """Write result.json and report.html here."""
 
     def run(self) -> None:
         if (
@@ -100,11 +113,10 @@ class EvalPatchMatching(ProbeCommand):
         with files.lock():
             result = patch_matching(*models, corpus, self.split, self.pairs, files)
             tables.show(summaries.patch_matching(result))
-            if self.out:
+            if self.out:  # Only the charts need the eval extra.
                 from invar.report import charts
 
-                charts.save(charts.patch_matching, result, self.out)
-                print(f"Result and figures: {self.out}")
+                self.save_charts(charts.patch_matching, result)
 
 
 @options
@@ -132,7 +144,7 @@ class EvalOod(ProbeCommand):
 
         pair_cameras(real, sim, self.cameras)
         from invar.eval.ood import ood
-        from invar.report import summaries
+        from invar.report import charts, summaries
 
         models = self.models.load()
         files = self.result_files()
@@ -141,11 +153,7 @@ class EvalOod(ProbeCommand):
                 models, real, sim, self.cameras, other_rig, self.ood.frames, self.size, files
             )
             tables.show(summaries.ood(result), result.get("warnings", ()))
-            if self.out:
-                from invar.report import charts
-
-                charts.save(charts.ood, result, self.out)
-                print(f"Result and figures: {self.out}")
+            self.save_charts(charts.ood, result)
 
 
 @options
@@ -212,23 +220,17 @@ class EvalRetention(ProbeCommand):
     def run(self) -> None:
         require_extras("eval")
         if not (self.real or self.datasets.names_a_dataset):
-            raise InvarError(
-                "There is nothing to read. Give --real, --classes, --depth or --davis."
-            )
+            raise InvarError("No dataset was given. Give --real, --classes, --depth or --davis.")
         real = open_frames(self.real) if self.real else None
         probes = self.datasets.open(self.size, real, self.camera)
         from invar.eval.retention import retention
-        from invar.report import summaries
+        from invar.report import charts, summaries
 
         files = self.result_files()
         with files.lock():
             result = retention(self.models.load(), probes, files)
             tables.show(summaries.retention(result), result.get("warnings", ()))
-            if self.out:
-                from invar.report import charts
-
-                charts.save(charts.retention, result, self.out)
-                print(f"Result and figures: {self.out}")
+            self.save_charts(charts.retention, result)
 
 
 @options
@@ -241,7 +243,7 @@ class EvalReplay(ProbeCommand):
     def run(self) -> None:
         arm, log = self.motion.open()
         from invar.eval.sysid.dynamics.replay import replay
-        from invar.report import summaries
+        from invar.report import charts, summaries
 
         files = self.result_files()
         with files.lock():
@@ -250,11 +252,7 @@ class EvalReplay(ProbeCommand):
                 print(unusable)
             warnings = [line for line in result["warnings"] if line != unusable]
             tables.show(summaries.replay(result), warnings)
-            if self.out:
-                from invar.report import charts
-
-                charts.save(charts.replay, result, self.out)
-                print(f"Result and figures: {self.out}")
+            self.save_charts(charts.replay, result)
 
 
 @options
@@ -282,7 +280,7 @@ class EvalGap(Command):
     recording: Annotated[Path | None, Arg("PATH")] = None
     """The arm's commands and positions: a LeRobot dataset, or .npz or .csv files. By default,
     --real."""
-    tools: Annotated[tuple[str, ...], Arg("FRAME")] = ()
+    tools: Annotated[tuple[str, ...], Arg("SITE_OR_BODY")] = ()
     """A site or body to locate in the twins, once for each. The replay compares the first one's
     path."""
     models: ModelOptions | None = None

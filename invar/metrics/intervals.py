@@ -156,11 +156,6 @@ def bootstrap_mean(values: Any, episodes: Sequence[str], seed: int = 0) -> Boots
     return bootstrap_ratio(values, np.ones(len(values)), episodes, seed)
 
 
-def estimate_rate(hits: np.ndarray, trials: np.ndarray, episodes: Sequence[str]) -> Estimate:
-    """Estimate a success rate from each frame's hits and trials."""
-    return Estimate.of(bootstrap_ratio(hits, trials, episodes))
-
-
 def errors_removed(before: np.ndarray, after: np.ndarray, episodes: Sequence[str]) -> Estimate:
     """The relative error reduction, 1 - after / before, from a paired bootstrap of the counts."""
     return Estimate.of(1 - bootstrap_ratio(after, before, episodes))

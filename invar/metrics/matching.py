@@ -1,4 +1,4 @@
-"""Patch matching: whether a patch's nearest neighbour in another view shows the same place."""
+"""Patch matching: whether a patch's nearest neighbor in another view shows the same place."""
 
 from collections.abc import Callable
 from typing import Any
@@ -75,7 +75,7 @@ def patch_centers(rows: int, columns: int) -> Tensor:
 
 
 def mutual_matches(first: Tensor, second: Tensor, count: int) -> Tensor:
-    """The centres of up to `count` mutual nearest neighbours in two frames: (matches, 2, 2).
+    """The centers of up to `count` mutual nearest neighbors in two frames: (matches, 2, 2).
 
     The most salient come first, and non-maximum suppression drops those that touch a better one.
     """

@@ -12,7 +12,7 @@ MIN_SCORE = 0.11
 MIN_POINTS = 30
 MAX_POINTS = 6000
 MIN_MOVING_SHARE = 0.2
-NOISE_GRADIENT = 2.0  # In grey levels a pixel. Weaker gradients are sensor and JPEG noise.
+NOISE_GRADIENT = 2.0  # In gray levels a pixel. Weaker gradients are sensor and JPEG noise.
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ def edge_field(frame: np.ndarray) -> np.ndarray:
     """Each pixel's edge, as (H, W) complex: its strength from 0 to 1, at twice its angle.
 
     Doubling the angle makes dark-on-light and light-on-dark edges equal, and lets clutter cancel.
-    Strength is relative to the neighbourhood, so a white arm on a white wall still counts.
+    Strength is relative to the neighborhood, so a white arm on a white wall still counts.
     """
     pixels = frame.astype(np.float32)
     grad_x = ndimage.gaussian_filter(pixels, 0.7, order=(0, 1), axes=(0, 1))

@@ -1,4 +1,4 @@
-"""PCA visualization: patch features as colours."""
+"""PCA visualization: patch features as colors."""
 
 import torch
 from torch import Tensor
@@ -18,11 +18,11 @@ class PcaPalette:
         self.low, self.high = (flat @ self.basis).quantile(flat.new_tensor([0.01, 0.99]), dim=0)
 
     def __call__(self, patches: Tensor) -> Tensor:
-        """Colour these features: (..., D) -> (..., 3) in [0, 1]."""
+        """Color these features: (..., D) -> (..., 3) in [0, 1]."""
         scores = (functional.normalize(patches.double(), dim=-1) - self.mean) @ self.basis
         return ((scores - self.low) / (self.high - self.low).clamp(min=1e-9)).clamp(0, 1).float()
 
 
 def pca_colors(patches: Tensor) -> Tensor:
-    """Colour all the patches by one basis, so that similar features get similar colours."""
+    """Color all the patches by one basis, so that similar features get similar colors."""
     return PcaPalette(patches)(patches)

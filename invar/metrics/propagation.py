@@ -20,7 +20,7 @@ BOUNDARY_TOLERANCE = 0.008  # of the frame's diagonal
 def propagate(patches: Iterable[Tensor], first_mask: Tensor) -> Iterator[Tensor]:
     """Yield (H, W) labels for each frame after the first, from every frame's (h, w, D) patches.
 
-    A patch takes the labels of its nearest neighbours in the first frame and the latest few.
+    A patch takes the labels of its nearest neighbors in the first frame and the latest few.
     """
     frames = (functional.normalize(frame.float(), dim=-1) for frame in patches)
     first = next(frames)

@@ -5,7 +5,7 @@ from torch import Tensor
 
 
 def effective_rank(features: Tensor) -> float:
-    """The exponential entropy of centred (N, D) singular values (Roy and Vetterli, 2007)."""
+    """The exponential entropy of centered (N, D) singular values (Roy and Vetterli, 2007)."""
     centered = (features - features.mean(dim=0)).double()
     scatter = (centered.T @ centered).cpu()
     if not scatter.isfinite().all():

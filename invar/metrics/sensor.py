@@ -1,4 +1,4 @@
-"""A camera's colour response and noise, estimated from its (H, W, 3) uint8 frames."""
+"""A camera's color response and noise, estimated from its (H, W, 3) uint8 frames."""
 
 from collections.abc import Iterable
 

@@ -5,13 +5,12 @@ from typing import TYPE_CHECKING
 
 from matplotlib.figure import Figure
 
-from invar._utils.results import Result
 from invar.report import charts, metric_labels
-from invar.report.metric_labels import PERCENT, MetricLabel
+from invar.report.metric_labels import PERCENT, MetricLabel, MetricValues
 from invar.report.summaries import SAMPLE_COUNTS, Row, Summary
 
 if TYPE_CHECKING:
-    from invar.workflows.ablation.table import StudyResult
+    from invar.workflows.ablation.table import StudyResult, TrialSummary
 
 LABELS = metric_labels.REAL_TRANSFER | metric_labels.SEGMENTATION | metric_labels.RETENTION
 HIDDEN_METRICS = ("davis_j", "davis_f", "gripper_error_blind")  # They are only in result.json.
@@ -21,9 +20,9 @@ CHART = "table"
 
 def answer(result: "StudyResult") -> str:
     """Name the best trial by the study's main metric, and say whether it beats the backbone."""
-    backbone = result["backbone"]
+    backbone: MetricValues | None = result["backbone"]
     metric = _main_metric(result)
-    trials = [trial for trial in result["variants"] if trial[metric] is not None]
+    trials: list[MetricValues] = [t for t in result["variants"] if t.get(metric) is not None]
     if not backbone or not trials:
         return "No variant has been scored yet."
     sign = -1 if metric == "relative_error" else 1
@@ -61,9 +60,8 @@ def chart(result: "StudyResult") -> charts.Charts:
 
 def _main_metric(result: "StudyResult") -> str:
     """Transfer to real frames if there are sound twins, and else the segmentation probe."""
-    backbone = result["backbone"] or {}
-    has_sound_twins = "relative_error" in backbone and result["twins_fit"]
-    if has_sound_twins:
+    backbone: MetricValues = result["backbone"] or {}
+    if "relative_error" in backbone and result["twins_fit"]:
         return "relative_error"
     return "accuracy" if backbone.get("probe_iou") is None else "probe_iou"
 
@@ -93,7 +91,7 @@ def summary(result: "StudyResult") -> Summary:
     return Summary("Variant", TRIAL_COLUMNS + [x.title for x in labels.values()], rows, note)
 
 
-def _row(trial: Result, labels: dict[str, MetricLabel]) -> Row:
+def _row(trial: "TrialSummary", labels: dict[str, MetricLabel]) -> Row:
     from_base = trial["change_from_base"]
     cells = [
         str(trial["steps"]),

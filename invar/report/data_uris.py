@@ -18,7 +18,7 @@ def photo(pixels: Image.Image | np.ndarray) -> str:
 
 
 def patch_map(colors: np.ndarray) -> str:
-    """Encode (h, w, 3) colours in [0, 1] at a pixel a patch. The page enlarges it unsmoothed."""
+    """Encode (h, w, 3) colors in [0, 1] at a pixel a patch. The page enlarges it unsmoothed."""
     buffer = io.BytesIO()
     Image.fromarray((255 * colors).astype(np.uint8)).save(buffer, "PNG")
     return _uri("png", buffer)

@@ -143,7 +143,7 @@ RETENTION = _labels(
 )
 
 REPLAY = _labels(
-    loss=("Replay loss", FINE, "The tool's error in metres, plus half of its error in radians."),
+    loss=("Replay loss", FINE, "The tool's error in meters, plus half of its error in radians."),
     floor=("Floor", FINE, "The loss of taking each command as the next position."),
     loss_over_floor=("Loss over floor", PLAIN, "Below 1, the model beats that baseline."),
     position_error=("Position error", MM, "The distance between the real and simulated tools."),

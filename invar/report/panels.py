@@ -25,7 +25,7 @@ def attention(frame: np.ndarray, weights: Tensor) -> Image.Image:
 
 
 def patch_colors(frame: np.ndarray, colors: Tensor) -> Image.Image:
-    """Enlarge (h, w, 3) colours in [0, 1] to the frame's size."""
+    """Enlarge (h, w, 3) colors in [0, 1] to the frame's size."""
     small = Image.fromarray((255 * colors).byte().numpy())
     return small.resize(frame.shape[1::-1], Image.Resampling.NEAREST)
 

@@ -119,7 +119,7 @@ def _side_by_side(episode: EpisodeVideos, folder: Path) -> Path:
     indexes = [video.index_video(source) for source, _ in episode.by_policy.values()]
     fps = indexes[0].fps
     length = max(index.count for index in indexes) + round(fps)  # a second to read the outcome
-    runs = [_labelled(policy, *run, length) for policy, run in episode.by_policy.items()]
+    runs = [_labeled(policy, *run, length) for policy, run in episode.by_policy.items()]
     with video.video_writer(path, fps) as add_frame:
         for tiles in zip(*runs, strict=True):
             add_frame(_mosaic(tiles))
@@ -137,7 +137,7 @@ def _mosaic(tiles: tuple[np.ndarray, ...]) -> np.ndarray:
     return mosaic
 
 
-def _labelled(policy: str, source: Path, success: bool, length: int) -> Iterator[np.ndarray]:
+def _labeled(policy: str, source: Path, success: bool, length: int) -> Iterator[np.ndarray]:
     """A policy's frames under its name. The last frame is held, and shows the outcome."""
     last = video.index_video(source).count - 1
     font = ImageFont.load_default(14)

@@ -76,7 +76,7 @@ def transfer(result: TransferResult) -> list[Summary]:
     models: dict[str, PooledTransferScores] = {"Backbone": result["backbone"], "Encoder": result}
     if baseline := result.get("domain_randomization"):
         models = {"Backbone with domain randomization": baseline} | models
-    frames = {camera: samples["frames"] for camera, samples in result["samples"].items()}
+    frames = {name: samples["frames"] for name, samples in result["samples"].items()}
     by_seed = ", ".join(map(PLAIN.number, result["relative_error_by_seed"]))
     note = (
         f"Probes were fitted on {result['inputs']['renders']} clean renders for each camera, and "
@@ -87,11 +87,11 @@ def transfer(result: TransferResult) -> list[Summary]:
     if len(frames) == 1:
         return [pooled]
     rows = []
-    for camera, count in frames.items():
-        scores = [model["cameras"][camera] for model in models.values()]
+    for name, count in frames.items():
+        scores = [model["cameras"][name] for model in models.values()]
         errors = [PLAIN.format(metrics, "relative_error") for metrics in scores]
         keypoints = " to ".join(PERCENT.quantity(metrics["keypoint"]) for metrics in scores[-2:])
-        rows.append(Row(f"{camera} ({count} frames)", [*errors, keypoints]))
+        rows.append(Row(f"{name} ({count} frames)", [*errors, keypoints]))
     columns = [*models, "Keypoint, backbone to encoder"]
     note = "Each twin counts equally in the pooled metrics."
     return [pooled, Summary("Relative error by camera", columns, rows, note)]
@@ -99,7 +99,7 @@ def transfer(result: TransferResult) -> list[Summary]:
 
 def ood(result: OodResult) -> list[Summary]:
     tables = []
-    for camera, samples in result["samples"].items():
+    for name, samples in result["samples"].items():
         reference, held_out, sim = (
             "{frames} frames (episodes: {episodes})".format(**counts)
             for counts in (samples["reference"], samples["held_out"], samples["sim"])
@@ -108,9 +108,9 @@ def ood(result: OodResult) -> list[Summary]:
             f"The reference set has {reference}, the held-out set {held_out}, and the simulated "
             f"set {sim}. Randomized views are {samples['draws']}. {INTERVALS}"
         )
-        scores = result["backbone"]["cameras"][camera], result["cameras"][camera]
+        scores = result["backbone"]["cameras"][name], result["cameras"][name]
         rows = _rows(metric_labels.OOD, *scores)
-        tables.append(Summary(camera and f"Camera {camera}", ["Backbone", "Encoder"], rows, note))
+        tables.append(Summary(name and f"Camera {name}", ["Backbone", "Encoder"], rows, note))
     return tables
 
 
@@ -172,7 +172,7 @@ def _replay_tables(
 
 
 def camera(result: CameraCalibrationResult) -> list[Summary]:
-    """Each camera's fitted colour response and noise, and whether it has a background plate."""
+    """Each camera's fitted color response and noise, and whether it has a background plate."""
     cameras = result["cameras"].values()
     noise = [f"{fit['shot_noise']:.2g} mean + {fit['read_noise']:.2g}" for fit in cameras]
     rows = [

@@ -22,7 +22,7 @@ GALLERY_PAIRS = 6
 
 
 class PcaExample(NamedTuple):
-    """A pair's clean and randomized views, and each model's PCA colours for them."""
+    """A pair's clean and randomized views, and each model's PCA colors for them."""
 
     frames: np.ndarray  # (2, H, W, 3) uint8
     backbone: np.ndarray  # (2, h, w, 3) in [0, 1]

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 RELATIVE_ERROR_MARGIN = 0.35  # This is about twice what a head scores on renders.
 LOSS_OVER_FLOOR_MARGIN = 0.5
-SMALL_LOSS = 0.01  # A centimetre, or about a degree, is not a gap however low the floor is.
+SMALL_LOSS = 0.01  # A centimeter, or about a degree, is not a gap however low the floor is.
 NO_LOSS = 1e-6  # A loss this small is rounding, and needs no interval.
 MIN_CORRESPONDENCE = 0.15  # Below this, frames may look alike only because the encoder is blind.
 

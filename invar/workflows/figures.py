@@ -2,13 +2,14 @@
 
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any, TypedDict
 
 import numpy as np
 
 from invar._utils.files import Format
 from invar._utils.images import write_image
 from invar._utils.progress import console, track
-from invar._utils.results import Result, ResultFiles
+from invar._utils.results import ResultFiles
 from invar.data.real.cameras import choose_camera, pair_cameras
 from invar.data.real.clips import Clip
 from invar.data.real.recording import Recording
@@ -41,8 +42,14 @@ class FiguresResult(AttentionScores, ProbeResult):
     files: list[str]
 
 
+class UnfinishedFigures(TypedDict):
+    """What result.json holds while the figures are being drawn."""
+
+    inputs: dict[str, Any]
+
+
 FORMAT = Format[FiguresResult]("figures", 1)
-UNFINISHED_FORMAT = Format[Result](FORMAT.name, FORMAT.version)
+UNFINISHED_FORMAT = Format[UnfinishedFigures](FORMAT.name, FORMAT.version)
 
 
 def draw_figures(

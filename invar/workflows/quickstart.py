@@ -45,11 +45,11 @@ def _run_stages(
     console.print("[1/4] Render each state clean and randomized", style="bold")
     corpus = render_corpus(rendering, out / "corpus")
 
-    console.print("[2/4] Teach the backbone that both look the same", style="bold")
+    console.print("[2/4] Fine-tune the encoder", style="bold")
     pretrain(training, [corpus.folder], out / "run")
     export(out / "run", out / "encoder")
 
-    console.print("[3/4] Match patches on the test split, after and before", style="bold")
+    console.print("[3/4] Evaluate patch matching on the test split", style="bold")
     models = load_model_pair(str(out / "encoder"), training.backbone, cached=False)
     result = patch_matching(*models, corpus, outputs=ResultFiles(out / "report.json"))
 
@@ -62,7 +62,9 @@ def check_ready(training: PretrainConfig, out: Path) -> Backbone:
     """Refuse now whatever would fail after the rendering. Returns the backbone, which it loads."""
     for product in (out / "encoder", out / "report.json"):
         if product.exists() and not (out / "run" / RUN).exists():
-            raise InvarError(f"{product} is from a run that is gone. Move or delete it.")
+            raise InvarError(
+                f"{product} exists, but {out / 'run'}, which produced it, does not. Move or delete it."
+            )
     open_photos(training)
     backbone = load_backbone(training.backbone)
     training.views.check_fits(patch_size(backbone.vit))
@@ -91,7 +93,7 @@ def write_report(
 
 
 def pca_examples(models: ModelPair, corpus: Corpus, split: str, count: int) -> list[PcaExample]:
-    """Colour the patches of a few pairs. A pair's two views share one PCA basis."""
+    """Color the patches of a few pairs. A pair's two views share one PCA basis."""
     frames = PairFrames.of(list(corpus.samples(split, count)), FRAME_SIZE)
     examples = []
     for views in torch.stack([frames.clean, frames.randomized], dim=1):

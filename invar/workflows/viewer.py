@@ -31,7 +31,7 @@ class FrameFigures(NamedTuple):
 
 
 class Viewer:
-    """Draws the attention, PCA colours and sim-to-real matches of a clip's frames."""
+    """Draws the attention, PCA colors and sim-to-real matches of a clip's frames."""
 
     def __init__(
         self,
@@ -54,7 +54,7 @@ class Viewer:
             decode_spans(subsample_spans(bootstrap_spans([real]), BASIS_FRAMES), self.shape)
         )
         samples += self.sim[:: max(1, sim_frames // BASIS_FRAMES)]
-        # One basis serves every frame, real and simulated, so that a colour keeps its meaning.
+        # One basis serves every frame, real and simulated, so that a color keeps its meaning.
         self.palettes = [PcaPalette(_patches(model, samples)) for model in self.models]
         if self.sim:
             self.sim_patches = functional.normalize(_patches(models.backbone, self.sim), dim=-1)
@@ -62,7 +62,7 @@ class Viewer:
     def draw(self, frame: np.ndarray) -> FrameFigures:
         frames = [frame]
         if self.sim:
-            # The backbone picks the simulated frame, so that the choice cannot favour the encoder.
+            # The backbone picks the simulated frame, so that the choice cannot favor the encoder.
             similarity = self.sim_patches.flatten(1) @ _patches(self.models[0], frames).flatten()
             frames.append(self.sim[int(similarity.argmax())])
         attention = [[Image.fromarray(pixels)] for pixels in frames]

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from scipy.spatial.distance import cdist
 
-from invar.metrics.intervals import Estimate, errors_removed, estimate_rate
+from invar.metrics.intervals import Estimate, bootstrap_ratio, errors_removed
 from invar.metrics.matching import correct_matches, patch_majority
 from invar.metrics.pca import pca_colors
 from invar.metrics.rank import effective_rank
@@ -38,7 +38,7 @@ def test_the_interval_agrees_with_scipys_bootstrap():
     rng = np.random.default_rng(1)
     trials = rng.integers(10, 60, 40)
     hits = rng.binomial(trials, rng.beta(4, 3, 40))
-    ours = estimate_rate(hits, trials, [str(i) for i in range(40)])
+    ours = Estimate.of(bootstrap_ratio(hits, trials, [str(i) for i in range(40)]))
     theirs = stats.bootstrap(
         (hits, trials),
         lambda h, t, axis: h.sum(axis) / t.sum(axis),
@@ -54,8 +54,8 @@ def test_more_frames_of_the_same_episodes_do_not_narrow_the_interval():
     hits = np.array([1, 5, 9, 4])
     trials = np.full(4, 10)
     episodes = list("abcd")
-    repeated = estimate_rate(np.tile(hits, 50), np.tile(trials, 50), episodes * 50)
-    assert repeated == estimate_rate(hits, trials, episodes)
+    repeated = bootstrap_ratio(np.tile(hits, 50), np.tile(trials, 50), episodes * 50)
+    assert repeated == pytest.approx(bootstrap_ratio(hits, trials, episodes))
 
 
 def test_errors_removed_is_paired_and_honest_about_what_it_cannot_say():

@@ -18,7 +18,7 @@ class TransferConfig:
     """Score at most this many real frames of each camera."""
     seeds: Annotated[int, Arg("N", whole(1, 20))] = 3
     """Average over this many policy heads, each fitted from another seed."""
-    tools: Annotated[tuple[str, ...], Arg("FRAME")] = ()
+    tools: Annotated[tuple[str, ...], Arg("SITE_OR_BODY")] = ()
     """A site or body to locate, once for each. By default each arm's last body before its
     fingers, or every object if there is no arm."""
     domain_randomization: bool = False

@@ -22,7 +22,7 @@ class TransferExample:
     render: np.ndarray
     true_keypoints: Tensor  # (K, 2) for the tools in view, as shares of the frame
     predicted_keypoints: Tensor
-    backbone_pca: Tensor  # (2, h, w, 3) colours in [0, 1], of the real frame and of the render
+    backbone_pca: Tensor  # (2, h, w, 3) colors in [0, 1], of the real frame and of the render
     encoder_pca: Tensor
 
 

@@ -16,7 +16,7 @@ KEYPOINT_RIDGE = 30  # Times the mean variance. The backbone does best on real f
 MASK_PENALTY = 0.01  # on the squared weights
 MASK_PATCHES = 8192  # The mask probe is fitted on this many.
 
-# The head is `invar policy train`'s, with its default width, rate and regularisation.
+# The head is `invar policy train`'s, with its default width, rate and regularization.
 HEAD_WIDTH = 128
 HEAD_QUERIES = 8
 HEAD_LR = 1e-3

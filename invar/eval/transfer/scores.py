@@ -25,7 +25,7 @@ class Predictions(NamedTuple):
 
     keypoints: Tensor  # (N, K, 2) as shares of the frame
     masks: Tensor  # (N, h, w) bool
-    positions: Tensor  # (seeds, N, K, 3) in metres
+    positions: Tensor  # (seeds, N, K, 3) in meters
     positions_on_renders: Tensor  # the same, from the renders of those frames' states
 
 

@@ -52,7 +52,7 @@ class AblateConfig:
     depth: Text | None = None
     """A folder for the depth probe, with train and test lists of `rgb depth` as in NYU Depth."""
     depth_unit: Positive = 0.001
-    """The metres that a value of 1 stands for in a depth image."""
+    """The meters that a value of 1 stands for in a depth image."""
     davis: Names = ()
     """Folders for mask propagation, each with JPEGImages/ and Annotations/ as in DAVIS."""
     limit: Count = 10_000

@@ -19,7 +19,7 @@ from invar.encoder.loading import load_backbone
 from invar.encoder.saving import WEIGHTS
 from invar.encoder.vit import patch_size, weights_hash
 from invar.errors import InvarError
-from invar.metrics.intervals import summarize
+from invar.eval.schema import Estimates, to_estimates
 from invar.pretrain.config import PretrainConfig
 from invar.pretrain.export import export
 from invar.pretrain.launch import pretrain
@@ -125,7 +125,10 @@ class Study:
         teraflops_per_step = config.batch_size * flops_per_pair(config, vit) / 1e12
         steps = round(self.config.teraflops / teraflops_per_step)
         if steps < 1:
-            raise InvarError(f"One step is {teraflops_per_step:.2g} teraflops. Raise --teraflops.")
+            raise InvarError(
+                f"One step takes {teraflops_per_step:.2g} teraflops, which is over the budget. "
+                "Raise --teraflops."
+            )
         return replace(trial, config=replace(config, steps=steps))
 
     def _run_trial(self, trial: AblationTrial | None) -> None:
@@ -199,7 +202,7 @@ class Study:
             ]
             result = StudyResult(
                 variants=[summarize_trial(s, scored, backbone) for s in scored] if backbone else [],
-                backbone=summarize(backbone) if backbone else None,
+                backbone=to_estimates(Estimates, backbone) if backbone else None,
                 backbone_name=self.backbone,
                 twins_fit=self.probes.twins_fit,
                 samples=self.probes.samples,

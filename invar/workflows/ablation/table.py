@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple, TypedDict
 
-from invar._utils.results import Result
-from invar.metrics.intervals import Bootstrap, divide, paired_differences, summarize
+from invar.eval.schema import Estimates, to_estimates
+from invar.metrics.intervals import Bootstrap, divide
 from invar.workflows.ablation.config import AblationTrial
 
 Metrics = dict[str, Bootstrap]
@@ -17,11 +17,25 @@ class ScoredTrial(NamedTuple):
     metrics: Metrics
 
 
+class TrialSummary(Estimates):
+    """One trial's row. It also holds each metric of the study's probes, under the metric's name."""
+
+    title: str
+    variant: str
+    seed: int
+    base: str | None
+    steps: int
+    pairs: int
+    passes: float
+    change: Estimates
+    change_from_base: Estimates | None
+
+
 class StudyResult(TypedDict):
     """The content of a study's result.json. Which metrics it has depends on the study's probes."""
 
-    variants: list[Result]
-    backbone: Result | None  # None until the backbone is scored
+    variants: list[TrialSummary]
+    backbone: Estimates | None  # None until the backbone is scored
     backbone_name: str
     twins_fit: bool  # whether every twin's renders are aligned with its real frames
     samples: dict[str, Any]  # by probe
@@ -29,7 +43,9 @@ class StudyResult(TypedDict):
     warnings: list[str]
 
 
-def summarize_trial(scored: ScoredTrial, others: list[ScoredTrial], backbone: Metrics) -> Result:
+def summarize_trial(
+    scored: ScoredTrial, others: list[ScoredTrial], backbone: Metrics
+) -> TrialSummary:
     """A trial's metrics, and their changes from the backbone's and from its base variant's."""
     trial, pairs, metrics = scored
     config = trial.config
@@ -46,7 +62,11 @@ def summarize_trial(scored: ScoredTrial, others: list[ScoredTrial], backbone: Me
         "steps": config.steps,
         "pairs": pairs,
         "passes": config.steps * pairs_per_step / pairs,
-        **summarize(metrics | {"errors_removed": 1 - errors_left}),
-        "change": paired_differences(metrics, backbone),
-        "change_from_base": base and paired_differences(metrics, base.metrics),
+        **to_estimates(Estimates, metrics | {"errors_removed": 1 - errors_left}),
+        "change": _change(metrics, backbone),
+        "change_from_base": _change(metrics, base.metrics) if base else None,
     }
+
+
+def _change(after: Metrics, before: Metrics) -> Estimates:
+    return to_estimates(Estimates, {name: after[name] - before[name] for name in after})
