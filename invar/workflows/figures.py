@@ -81,7 +81,7 @@ def draw_figures(
     }
     outputs.check(inputs)
     viewer = Viewer(models, clip, sim_clips, size)
-    outputs.claim(UNFINISHED_FORMAT.stamp({"inputs": inputs}))
+    outputs.mark_unfinished(UNFINISHED_FORMAT.stamp({"inputs": inputs}))
     spreads = []
     with ExitStack() as stack, track("Drawing", count) as advance:
         videos = {}

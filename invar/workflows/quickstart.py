@@ -63,7 +63,8 @@ def check_ready(training: PretrainConfig, out: Path) -> Backbone:
     for product in (out / "encoder", out / "report.json"):
         if product.exists() and not (out / "run" / RUN).exists():
             raise InvarError(
-                f"{product} exists, but {out / 'run'}, which produced it, does not. Move or delete it."
+                f"{product} exists, but {out / 'run'}, which produced it, does not. "
+                "Move or delete it."
             )
     open_photos(training)
     backbone = load_backbone(training.backbone)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from pydantic import Field
 
 from invar import config
-from invar.config import Count, Names, Positive, Text, settings
+from invar.config import Count, DirName, Names, Positive, Text, settings
 from invar.errors import InvarError, suggest
 from invar.workflows.benchmark.config import Seeds
 
@@ -33,7 +33,7 @@ class AblateConfig:
     only: Names = ()
     """Train just these variants, in this order. The table holds whatever has been scored."""
 
-    unseen: Text
+    unseen: DirName
     """A corpus to score on, of a robot that is not in the training data."""
     pairs: Annotated[Count, Field(ge=4, le=2000)] = 400
     """The number of pairs to score from the val split of the `unseen` corpus."""
@@ -47,9 +47,9 @@ class AblateConfig:
     """The camera to use from the `real` recording, if it has several."""
     positions: Text | None = None
     """The field of the `real` recording that holds the gripper's x, y and z."""
-    classes: Text | None = None
+    classes: DirName | None = None
     """A folder for the classification probe, with train/CLASS/ and val/CLASS/ as in ImageNet."""
-    depth: Text | None = None
+    depth: DirName | None = None
     """A folder for the depth probe, with train and test lists of `rgb depth` as in NYU Depth."""
     depth_unit: Positive = 0.001
     """The meters that a value of 1 stands for in a depth image."""
