@@ -82,7 +82,9 @@ def ood(result: OodResult) -> Charts:
             axes.set(title=f"{title}: AUROC {metrics['knn_auroc']:.2f}", xscale="log")
             axes.set(xlabel="distance to the 5 nearest reference frames", ylabel="frames")
             axes.xaxis.set_major_formatter("{x:g}")
-            axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+            axes.xaxis.set_major_locator(
+                LogLocator(subs=(1, 2, 5) if bins[-1] < 100 * bins[0] else (1,))
+            )
             axes.minorticks_off()
     figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
     return {"ood": figure}

@@ -9,6 +9,7 @@ from torch import Tensor
 
 GUTTER = 6  # px
 HEADING_HEIGHT = 26  # px
+FONT_SIZE = 15  # px. A heading that is wider than its column gets less.
 ATTENTION_QUANTILE = 0.99  # A few patches take most of the attention, and would hide the rest.
 TRUE_COLOR = "#3cff5a"
 PREDICTED_COLOR = "#ff2fd0"
@@ -63,7 +64,9 @@ def sheet(rows: Sequence[Sequence[Image.Image]], headings: Sequence[str] = ()) -
     picture = Image.new("RGB", size, "white")
     pen = ImageDraw.Draw(picture)
     for column, heading in enumerate(headings):
-        pen.text((column * width + 2, 4), heading, "#1c222b", ImageFont.load_default(15))
+        length = ImageFont.load_default(FONT_SIZE).getlength(heading)
+        font = ImageFont.load_default(FONT_SIZE * min(1, (width - GUTTER) / length))
+        pen.text((column * width + 2, 4), heading, "#1c222b", font)
     for row, tiles in enumerate(rows):
         for column, tile in enumerate(tiles):
             picture.paste(tile, (column * width, top + row * height))

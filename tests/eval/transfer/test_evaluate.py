@@ -91,7 +91,7 @@ def test_a_camera_that_has_moved_gets_a_warning_and_new_renders(twin_path, tmp_p
     models = load_model_pair("random:test_vit")
     assert not evaluate_transfer(models, [Twin.open(twin_path)], SMALL).result["warnings"]
     result = evaluate_transfer(models, [Twin.open(moved)], SMALL).result
-    assert result["verdict"].startswith("There is no verdict on transfer")
+    assert re.match("There is no verdict on transfer.* outlines of moved/side", result["verdict"])
     (warning,) = result["warnings"]
     assert "outlines of moved/side do not fit" in warning
 
@@ -116,10 +116,12 @@ def test_a_twin_that_cannot_be_scored_is_refused(twin_path, tmp_path, spoil, mes
 def test_the_gap_report_leads_with_transfer(twin_path, tmp_path, quick_head, monkeypatch):
     monkeypatch.setattr("invar.workflows.gap.TransferConfig", partial(replace, SMALL, seeds=2))
     flags = "--encoder", "random:test_vit", "--real", str(twin_path), "--out", str(tmp_path)
-    run_cli("eval", "gap", *flags)
+    run_cli("eval", "gap", *flags, "--frames", 10)
     result = json.loads((tmp_path / "result.json").read_text())
     assert result["verdict"]["summary"].startswith(result["transfer"]["verdict"])
-    assert result["verdict"]["appearance"]["status"] == "gap"
+    assert result["transfer"]["relative_error_on_renders"] > 0.9  # The head is hardly trained.
+    assert result["verdict"]["appearance"]["status"] == "inconclusive"
+    assert result["transfer"]["samples"]["<my> rig/side"]["frames"] == 10
     headings = re.findall("<h2>(.*)</h2>", (tmp_path / "report.html").read_text())
     assert headings[0] == "Transfer to real frames"
 
