@@ -104,4 +104,6 @@ def _to_8_bits(values: np.ndarray) -> Image.Image:
     """Cameras save 10 and 12 bits in 16 unscaled, and only the brightest value shows which."""
     peak = values.max()
     bits = 10 if peak < 2**10 else 12 if peak < 2**12 else 16
-    return Image.fromarray((values >> (bits - 8)).astype(np.uint8))
+    picture = Image.fromarray((values >> (bits - 8)).astype(np.uint8))
+    picture.info["bits"] = bits
+    return picture

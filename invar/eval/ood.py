@@ -132,6 +132,8 @@ def ood(
         "size": size,
     }
     outputs.check(inputs)
+    for recording in filter(None, (real, other_rig)):
+        models.check_not_trained_on(recording.picture_files, str(recording.path))
     patch_size = models.encoder.encoder.patch_size
     selected = {}
     for camera, sim_camera in pairs.items():

@@ -7,10 +7,12 @@ from sklearn.metrics import roc_auc_score
 
 from invar import InvarError
 from invar.cli.inputs import RetentionOptions
+from invar.data.real.video import video_writer
 from invar.eval.models import ModelPair, load_model_pair
 from invar.eval.ood import ood
 from invar.eval.simulated import open_frames
 from invar.report.verdict import appearance
+from tests.data.real.tools import write_pictures
 from tests.eval.tools import run_script
 from tests.helpers import cli_refuses, recorded
 
@@ -62,6 +64,20 @@ def test_real_episodes_that_mix_two_views_fail_the_control(franka, trained, writ
     assert result["knn_auroc"] < 0.2
     assert result["cameras"][""]["control_failure"] in result["warnings"]
     assert appearance(result)["status"] == "inconclusive"
+
+
+def test_flat_names_give_the_camera_that_is_asked_for(tmp_path, franka, trained):
+    for episode in range(6):
+        for source, name in (("0", "front"), ("2", "wrist")):
+            path = tmp_path / "real" / f"ep{episode:04}_{name}.mp4"
+            with video_writer(path, 10) as add:
+                for pixels in franka.clips_of(source)[episode].read(range(3)):
+                    add(pixels[::2, ::2])
+    write_pictures(tmp_path / "sim", [f"{number}.png" for number in range(9)])
+    result = ood(
+        trained, open_frames(tmp_path / "real"), open_frames(tmp_path / "sim"), ["front"], size=64
+    )
+    assert (list(result["cameras"]), result["knn_auroc"]) == (["front"], 1)
 
 
 def test_frames_caps_the_retention_probes_too(franka):

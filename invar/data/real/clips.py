@@ -15,6 +15,7 @@ from invar._utils.files import sha256
 from invar._utils.images import StoredFormat, read_image
 from invar.data.real import video
 
+SAMPLED_PICTURES = 8
 CACHED_HASH_BYTES = 2**24  # Smaller files are quicker to hash again.
 MAX_DECODED_SIDE = 1024  # px. A larger JPEG is decoded at a fraction of its size.
 
@@ -83,7 +84,17 @@ class PictureClip(Clip):
     paths: Sequence[Path]
 
     def read(self, numbers: Sequence[int]) -> Iterator[np.ndarray]:
-        return (np.asarray(read_image(self.paths[number], MAX_DECODED_SIDE)) for number in numbers)
+        for number in numbers:
+            picture = read_image(self.paths[number], MAX_DECODED_SIDE)
+            pixels = np.asarray(picture)
+            bits = picture.info.get("bits")
+            yield pixels >> max(0, self._bits - bits) if bits else pixels
+
+    @cached_property
+    def _bits(self) -> int:
+        """The bits that a clip of 16-bit files uses. A dark frame alone would suggest fewer."""
+        sample = self.paths[:: -(-self.count // SAMPLED_PICTURES)]
+        return max(read_image(path, MAX_DECODED_SIDE).info.get("bits", 8) for path in sample)
 
     def digest(self) -> str:
         return content_digest(self.paths)

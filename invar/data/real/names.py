@@ -17,7 +17,7 @@ _TAKE = f"{_EPISODE}|run|take|seq|sequence|clip|trial|session|day|task|part|chun
 EPISODE = re.compile(rf"(?<![a-z])({_EPISODE})[ _-]*\d", re.I)
 TAKE = re.compile(rf"(?<![a-z])({_TAKE})[ _-]*\d+|^(train|val|test|success|failure)$", re.I)
 BEFORE_LABEL = re.compile(rf"((?<![a-z])({_TAKE})|cam|camera|view)[ _-]*$", re.I)
-NUMBERED_CAMERA = re.compile(r"(cam|webcam|camera|view)[ _-]*(\d\d?|\d{7,})", re.I)
+NUMBERED_CAMERA = re.compile(r"(cam|webcam|camera|view)[ _-]*\d+", re.I)
 MASK = re.compile(r"(?<![a-z])(masks?|seg(?![ _-]?\d)|segm|segmentations?|labels?)(?![a-z])", re.I)
 
 # The first kind of word is only ever a camera's. The second may be a task's, as in push_left.

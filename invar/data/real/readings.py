@@ -46,7 +46,7 @@ class NameSplit(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Reading:
+class LayoutReading:
     """One way to divide the clips into cameras and episodes."""
 
     splits: list[NameSplit]
@@ -67,7 +67,7 @@ class Reading:
 def choose_reading(root: Path, clips: Sequence[Clip], suffix: str) -> list[NameSplit]:
     """Split each clip's name, which its `episode` holds, or refuse if two readings fit."""
     paths = [clip.episode for clip in clips]
-    readings = [Reading(splits, _judge(splits, clips)) for splits in _candidates(paths)]
+    readings = [LayoutReading(splits, _judge(splits, clips)) for splits in _candidates(paths)]
     readings = sorted((r for r in readings if r.fit), key=lambda r: r.rank, reverse=True)
     if not readings:
         return _one_camera(paths)
@@ -90,7 +90,7 @@ def choose_reading(root: Path, clips: Sequence[Clip], suffix: str) -> list[NameS
     )
 
 
-def _is_rival(reading: Reading, best: Reading) -> bool:
+def _is_rival(reading: LayoutReading, best: LayoutReading) -> bool:
     """Whether another part of the names would divide the best reading's cameras further."""
     overlaps = (
         len(a.before) < len(b.before + b.camera) and len(b.before) < len(a.before + a.camera)
@@ -139,48 +139,51 @@ def _mostly(flags: Iterable[object], share: float = 0.75) -> bool:
 
 
 def _judge(splits: list[NameSplit], clips: Sequence[Clip]) -> Fit:
+    """Whether the parts that were cut out of the names are cameras."""
     values = Counter(split.camera for split in splits)
-    if len(values) < 2 or any("*" in value for value in values):
+    if len(values) < 2 or "*" in "".join(values) or _mostly(map(_names_a_take, splits), 0.3):
         return Fit.NONE
-    if _mostly((_names_a_take(split) for split in splits), 0.3):
-        return Fit.NONE
+
+    # The lengths. Equal ones prove little, unless they differ far more between episodes.
     rows = _simultaneous(splits, clips)
     in_step = [row for row in rows if _spread(row) < 0.02 or np.ptp([c.count for c in row]) <= 1]
     is_in_step = len(in_step) > len(rows) / 2
     lengths = sorted({max(clip.count for clip in row) for row in in_step})
-    # Equal lengths prove little unless they differ far more from one episode to the next.
     noise = np.median([_spread(row) for row in in_step] or [0])
     is_proven = is_in_step and np.log(lengths[-1] / lengths[0]) > 5 * noise
-    is_inside = bool(rows) and _mostly(names.EPISODE.search(split.before) for split in splits)
-    is_index = all(re.fullmatch(r"\d{0,6}", value) for value in values)
-    is_counter = any(map(names.COUNTER.search, values))
 
+    # The place in the name, and the kind of number.
+    is_paired = len({split.episode for split in splits}) < len(splits)
+    in_episode = bool(rows) and _mostly(names.EPISODE.search(split.before) for split in splits)
+    in_take = _mostly(names.TAKE.search(s.before) or names.STAMP.search(s.episode) for s in splits)
+    is_index = all(re.fullmatch(r"\d{0,6}", value) for value in values)
+    is_counter = any(map(names.COUNTER.search, values))  # such as 001
+
+    # The words. Only those that differ between the supposed cameras tell them apart.
     shared = set.intersection(*(set(names.words(value)) for value in values))
     differing = {word for value in values for word in names.words(value)} - shared
     has_view = any(map(names.is_view_word, differing))
+    has_camera = has_view and any(map(names.CAMERA_WORD.fullmatch, differing | shared))
     is_numbered = all(map(names.NUMBERED_CAMERA.fullmatch, values))
+    is_numbered &= is_paired or not is_counter
     is_view = is_numbered or (has_view and _mostly(map(names.names_a_view, values.elements())))
     is_alone = is_view and _mostly(map(_stands_alone, splits))
-    has_camera = any(map(names.CAMERA_WORD.fullmatch, differing | shared if has_view else ()))
-    is_sided = differing <= {"left", "right"}
-    is_paired = len({split.episode for split in splits}) < len(splits)
-    follows_take = _mostly(
-        names.TAKE.search(split.before) or names.STAMP.search(split.episode) for split in splits
-    )
+    is_telling = len(rows) > 1 if is_numbered else not differing <= {"left", "right"}
 
-    by_name = (is_view and has_camera and (is_paired or is_in_step)) or (
-        is_alone and (is_in_step or is_inside or (len(rows) > 1 if is_numbered else not is_sided))
+    proofs = (
+        is_view and has_camera and (is_paired or is_in_step),  # pick_front, pick_wrist
+        is_alone and (is_in_step or in_episode or is_telling),  # top/1, side/1
+        is_proven and (len(lengths) > 2 or in_episode or not is_index),  # zed/1, oak/1
+        in_episode and is_in_step and not is_index,  # ep1/24400334, ep1/18026681
     )
-    by_length = is_proven and (len(lengths) > 2 or is_inside or not is_index)
-    by_place = is_inside and is_in_step and not is_index
-    if (by_name or by_length or by_place) and not (is_counter or _is_compound(values)):
+    if any(proofs) and not (is_counter or _is_compound(values)):
         return Fit.CERTAIN
     sizes = {(split.camera, clip.stored.size) for split, clip in zip(splits, clips, strict=True)}
     recurs = "" not in values and _mostly(count > 1 for count in values.values())
     hints = (
-        is_proven or is_inside or is_alone,
+        is_proven or in_episode or is_alone,
         has_camera and not is_counter,
-        follows_take and is_paired and bool(rows) and not is_index,
+        in_take and is_paired and bool(rows) and not is_index,
         is_in_step and len(values) <= MAX_UNNAMED_CAMERAS and not is_counter,
         (has_view or (len(rows) > 1 and not is_index)) and _mostly(_spread(r) < 0.1 for r in rows),
         recurs and all(map(names.SERIAL.search, values)),

@@ -52,6 +52,8 @@ def retention(
     """Run every probe on both models. Each change has a paired bootstrap interval."""
     inputs = models.inputs | {probe.name: probe.inputs for probe in probes}
     outputs.check(inputs)
+    for probe in probes:
+        models.check_not_trained_on(probe.files, f"the {probe.name} probe")
 
     def measure(model: EvalModel, label: str) -> dict[str, Bootstrap]:
         metrics: dict[str, Bootstrap] = {}

@@ -13,6 +13,8 @@ from PIL import Image
 
 from invar import InvarError
 from invar.data.real.recording import open_recording
+from invar.eval.sysid.pose.config import PoseConfig
+from invar.eval.sysid.pose.synced import open_synced_recording
 from tests.data.real.tools import frame, numbers_in, write_pictures, write_video
 
 VARIED = (6, 11, 17, 8, 14, 20, 24, 28)
@@ -84,6 +86,7 @@ REFUSED = [
     ("ep{e}/{c}.mp4", range(2), ("left/wrist", "left/top", "right/wrist", "right/top"), STEP),
     ("ep{e}/{c}.mp4", range(2), ("exterior_1", "exterior_2", "wrist_1"), STEP),
     ("{e}_{c}.mp4", DATES, ("zed", "oak"), APART),
+    ("{c}/ep{e}.mp4", range(3), ("cam001", "cam002"), SAME),
     ("trial{e}_{c}.mp4", range(3), ("zed", "oak"), APART),
     ("{c}_{n}.png", [0], ("zed", "kinect"), SAME),
 ]
@@ -164,6 +167,17 @@ def test_cameras_that_run_together_are_never_mixed(
         assert timing == SAME
         readings = offered(error)
     assert expected in map(lengths_of, readings)
+
+
+def test_states_go_to_episodes_by_number_and_a_partial_match_is_refused(build):
+    folder, _ = build("ep_{e:03}.mp4", [1, 2], [""], SAME)
+    config = PoseConfig(Path(), folder, ("front",), folder / "log.csv")
+    config.states.write_text("episode,pan\n" + "2,0.2\n" * 6 + "1,0.1\n" * 6)
+    stream = open_synced_recording(config).streams["front"]
+    assert [clip.episode for clip in stream.clips] == ["ep_002", "ep_001"]
+    config.states.write_text("episode,pan\n" + "ep_002,0.2\n" * 6 + "ep_003,0.1\n" * 6)
+    with pytest.raises(InvarError, match="but not 'ep_001'"):
+        open_synced_recording(config)
 
 
 def test_frame_sizes_that_follow_a_name_keep_it_from_passing_as_episodes(tmp_path):

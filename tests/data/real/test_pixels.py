@@ -126,3 +126,10 @@ def test_deep_pngs_fill_the_range(tmp_path, bits):
     np.testing.assert_array_equal(read_image(tmp_path / "color.png", 64), PICTURE)
     np.testing.assert_array_equal(shown(tmp_path / "grey.png")[..., 1], PICTURE[..., 0])
     assert [is_depth_map(tmp_path / name) for name in ("color.png", "grey.png")] == [False, True]
+
+
+def test_a_dark_frame_of_a_12_bit_clip_stays_dark(tmp_path):
+    for number, value in enumerate([3200, 800]):
+        Image.fromarray(np.full((8, 8), value, np.uint16)).save(tmp_path / f"{number}.png")
+    (clip,) = open_recording(tmp_path).clips
+    assert [pixels[0, 0, 0] for pixels in clip.read([0, 1])] == [200, 50]
