@@ -2,7 +2,6 @@ import json
 
 import numpy as np
 import pytest
-import torch
 from sklearn.metrics import roc_auc_score
 
 from invar import InvarError
@@ -66,7 +65,8 @@ def test_real_episodes_that_mix_two_views_fail_the_control(franka, trained, writ
     assert appearance(result)["status"] == "inconclusive"
 
 
-def test_flat_names_give_the_camera_that_is_asked_for(tmp_path, franka, trained):
+@pytest.mark.slow
+def test_flat_names_give_the_camera_that_is_asked_for(tmp_path, franka, dinov2):
     for episode in range(6):
         for source, name in (("0", "front"), ("2", "wrist")):
             path = tmp_path / "real" / f"ep{episode:04}_{name}.mp4"
@@ -75,7 +75,11 @@ def test_flat_names_give_the_camera_that_is_asked_for(tmp_path, franka, trained)
                     add(pixels[::2, ::2])
     write_pictures(tmp_path / "sim", [f"{number}.png" for number in range(9)])
     result = ood(
-        trained, open_frames(tmp_path / "real"), open_frames(tmp_path / "sim"), ["front"], size=64
+        ModelPair(dinov2, dinov2),
+        open_frames(tmp_path / "real"),
+        open_frames(tmp_path / "sim"),
+        ["front"],
+        size=56,
     )
     assert (list(result["cameras"]), result["knn_auroc"]) == (["front"], 1)
 
@@ -87,9 +91,7 @@ def test_frames_caps_the_retention_probes_too(franka):
 
 def test_a_blind_encoder_gets_no_good_verdict(franka, rendered):
     models = load_model_pair("random:test_vit", cached=False)
-    with torch.no_grad():
-        for weights in models.encoder.encoder.vit.patch_embed.parameters():
-            weights.zero_()
+    models.encoder.encoder.vit.patch_embed.register_forward_hook(lambda _, __, tokens: 0 * tokens)
     result = ood(models, franka, rendered, ["0=front"], frames=14, size=160)
     assert result["knn_auroc"] == pytest.approx(0.5, abs=0.15)
     assert result["cameras"]["0"]["correspondence"] == 0
