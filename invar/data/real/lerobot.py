@@ -73,12 +73,13 @@ class LeRobotDataset:
         with _reading(folder / INFO):
             self.fps = float(self.info["fps"])
             self.features = {name: dict(entry) for name, entry in self.info["features"].items()}
-            if not self.fps > 0:
-                raise ValueError("fps is not above 0")
+            stated = int(self.info.get("total_episodes") or 0)
+            if not 0 < self.fps < np.inf:
+                raise ValueError("fps is not a number above 0")
         self.episodes = self._read_episodes()
         self.names_pictures = cache(self._names_pictures)
         self._read_table = lru_cache(maxsize=2)(_read_sorted)
-        if (stated := self.info.get("total_episodes", 0)) > len(self.episodes):
+        if stated > len(self.episodes):
             problems.append(
                 f"{folder / INFO} counts {stated} episodes, but {len(self.episodes)} are listed"
             )
@@ -204,6 +205,8 @@ class LeRobotDataset:
                     found.append(
                         ParquetClip(str(episode), camera, count, self.fps, self, key, episode)
                     )
+            elif key.startswith("observation.images.") and not is_depth:
+                self.problems.append(f"{self.folder / INFO} gives {key} no dtype of video or image")
             if is_depth or (found and found[0].count and found[0].stored.is_depth):
                 console.print(f"Skipping {key} in {self.folder}: it holds depth maps.")
             else:

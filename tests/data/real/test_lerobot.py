@@ -157,6 +157,19 @@ def test_pictures_that_a_table_only_names_count_in_the_fingerprint(tmp_path):
     assert len(fingerprints) == 2
 
 
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"fps": float("inf")}, "fps is not a number above 0"),
+        ({"total_episodes": "3", "features": {KEY: {"dtype": "mp4"}}}, "front no dtype of video"),
+    ],
+)
+def test_a_field_of_the_info_that_cannot_be_used_is_named(tmp_path, fields, cause):
+    edit_info(write_v3(tmp_path), **fields)
+    with pytest.raises(InvarError, match=cause):
+        open_recording(tmp_path)
+
+
 def test_a_damaged_table_costs_only_its_own_episodes(tmp_path):
     table = write_v3(tmp_path) / "data/chunk-000/file-000.parquet"
     table.write_bytes(table.read_bytes()[:100])
