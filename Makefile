@@ -83,7 +83,7 @@ $(SIMS_DIR)/%/.installed: pyproject.toml
 	$(PYTHON) -m venv --clear $(@D)
 	$(@D)/bin/python -m pip install $* $(PINS)
 	$(@D)/bin/python -m pip freeze > $(@D)/before.txt
-	$(@D)/bin/python -m pip install --editable '.[sim,train,eval]' hypothesis pytest
+	$(@D)/bin/python -m pip install --editable '.[sim,train,eval]' hypothesis imageio pytest
 	$(@D)/bin/python -m pip freeze > $(@D)/after.txt
 	! grep -vxFf $(@D)/after.txt $(@D)/before.txt | grep -iE '^(mujoco|mink|numpy|gym|dm.control|robosuite)'
 	@touch $@

@@ -1,6 +1,5 @@
 """The Gymnasium wrapper that `invar.randomize` returns."""
 
-import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any, SupportsFloat
 
@@ -118,6 +117,11 @@ class RandomizedEnv(gymnasium.Wrapper):
         self._steps = None
         super().close()
 
+    def __del__(self) -> None:
+        # Buffers must be freed in their own context, or they take the simulator's with them.
+        if (episode := vars(self).get("_renderer")) and episode.renderer:
+            gl_thread.defer(episode.renderer.close)
+
     def _steps_taken(self) -> int:
         if self._steps is None:
             raise InvarError("This environment has no episode yet. Call env.reset() first.")
@@ -143,7 +147,6 @@ class RandomizedEnv(gymnasium.Wrapper):
                 self._appearance_seed,
                 self._bank,
             )
-            weakref.finalize(self, gl_thread.defer, self._renderer.close)
         elif not (self._is_sampled and self._renderer.is_current):
             self._renderer.new_episode(self._appearance_seed)
         self._is_sampled = True

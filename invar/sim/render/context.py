@@ -66,8 +66,12 @@ def gl_context() -> Any:
     """The thread's one context. MuJoCo renders to its own buffer, so the size does not matter."""
     # MuJoCo reads MUJOCO_GL on import, which a user's program may do before a backend is chosen.
     if (name := os.environ.get("MUJOCO_GL")) in ("egl", "osmesa"):
-        return importlib.import_module(f"mujoco.{name}").GLContext(16, 16)
-    return mujoco.GLContext(16, 16)
+        context = importlib.import_module(f"mujoco.{name}").GLContext(16, 16)
+    else:
+        context = mujoco.GLContext(16, 16)
+    # It lasts as long as the process. At exit EGL has shut down, and freeing it prints an error.
+    context.free = lambda: None
+    return context
 
 
 class _SharedTextures:
