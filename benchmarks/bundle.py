@@ -18,6 +18,8 @@ from invar.encoder.vit import weights_hash
 from invar.pretrain.export import load_initial_vit, training_record
 from invar.pretrain.run import Run
 
+MAX_BYTES = 8_000_000
+
 
 def bundle(folder: Path, name: str, card: Path, revision: str, strength: float = 1) -> None:
     """Store a finished run's last adapters in the package, where `invar.load(name)` finds them."""
@@ -37,7 +39,7 @@ def bundle(folder: Path, name: str, card: Path, revision: str, strength: float =
         if key.endswith((".up", ".down"))
     }
     content = save(adapters)
-    if len(content) > bundled.MAX_BYTES:
+    if len(content) > MAX_BYTES:
         raise InvarError(f"The adapters take {len(content) / 1e6:.1f} MB. Train a lower rank.")
     vit = load_initial_vit(run)
     bundled.merge_lora(vit, adapters)

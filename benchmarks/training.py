@@ -10,6 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import measure
 import torch
@@ -90,7 +91,7 @@ def run_one(args: argparse.Namespace, stack: str, file: Path) -> None:
         "rate": statistics.harmonic_mean(line["pairs_per_s"] for line in timed),
         "wait": statistics.mean(line["data_wait"] for line in timed),
         "gpu_gb": torch.cuda.max_memory_allocated() / 1e9 if DEVICE.type == "cuda" else 0,
-        "peak": throughput.peak_flops(DEVICE, bf16, seconds=1),
+        "peak": max(throughput.peak_flops(DEVICE, bf16) for _ in range(5)),
     }
     file.write_text(json.dumps(result))
 
@@ -109,7 +110,9 @@ def report(args: argparse.Namespace, results: dict[str, list[dict[str, Any]]]) -
     vit = load_backbone(config.backbone).vit
     for stack, runs in results.items():
         rates = [run["rate"] for run in runs]
-        flops = throughput.flops_per_pair(config, vit, every_token=stack == "stock")
+        # The stock stack runs the last MLP on every token, even if no loss term reads them.
+        with mock.patch.object(throughput, "can_skip_patches", return_value=stack == "invar"):
+            flops = throughput.flops_per_pair(config, vit)
         rate = statistics.median(rates)
         print(
             f"| {stack} | {rate:.2f} ({min(rates):.2f} to {max(rates):.2f}) "

@@ -9,6 +9,7 @@ import signal
 import tarfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from invar._utils.processes import signal_handler
@@ -163,3 +164,58 @@ def tar_filter_argument() -> Iterator[None]:
 
     with _patched(tarfile.TarFile, "extractall", extractall):
         yield
+
+
+def set_world_size(accelerator: Any, world_size: int) -> None:
+    """Correct the number of processes, which accelerate takes for 1 under DeepSpeed on a CPU."""
+    accelerator.state.num_processes = world_size
+
+
+def tracker_names() -> dict[str, bool]:
+    """Each tracker that accelerate knows, and whether it is installed."""
+    from accelerate import tracking
+
+    installed = set(map(str, tracking.get_available_trackers()))
+    return {name: name in installed for name in tracking.LOGGER_TYPE_TO_CLASS}
+
+
+def attach_trackers(accelerator: Any, names: Sequence[str], folder: Path) -> None:
+    """Choose the trackers of an accelerator that has been made already, and where they log."""
+    from accelerate import tracking
+
+    accelerator.project_configuration.set_directories(str(folder))
+    accelerator.log_with = tracking.filter_trackers(list(names), folder)
+
+
+@contextmanager
+def captured_attention(block: Any) -> Iterator[list["Tensor"]]:
+    """Yield a list that gains this timm block's attention weights, (B, heads, queries, keys)."""
+    captured: list[Tensor] = []
+    # The fused kernel never forms the weights. The unfused path passes them through dropout.
+    with (
+        _patched(block.attn, "fused_attn", False),
+        block.attn.attn_drop.register_forward_hook(lambda _, __, weights: captured.append(weights)),
+    ):
+        yield captured
+
+
+def simplify_block_for_onnx(block: Any) -> None:
+    """Make a timm block compute the same function in fewer passes over memory, for good."""
+    import torch
+    from timm.layers import LayerScale
+    from timm.models.eva import EvaBlock
+    from timm.models.vision_transformer import Block
+
+    if not issubclass(type(block), Block | EvaBlock):
+        return
+    block.attn.fused_attn = False
+    if getattr(getattr(block.mlp, "act", None), "approximate", None) == "none":
+        # ONNX Runtime fuses GELU in this order of operations. torch exports another order.
+        block.mlp.act.forward = lambda x: x * (torch.erf(x / 2**0.5) + 1) * 0.5
+    for name, layer in (("ls1", block.attn.proj), ("ls2", block.mlp.fc2)):
+        if isinstance(scale := getattr(block, name, None), LayerScale):
+            with torch.no_grad():  # It is folded into the linear layer before it.
+                layer.weight *= scale.gamma[:, None]
+                if layer.bias is not None:
+                    layer.bias *= scale.gamma
+            setattr(block, name, torch.nn.Identity())

@@ -1,4 +1,7 @@
-"""This process's place among the ranks, and changes to the whole process that are undone."""
+"""This process's place among the ranks, and changes to the whole process.
+
+Each change is undone after its block, as far as glibc allows: its automatic tuning stays off.
+"""
 
 import ctypes
 import os

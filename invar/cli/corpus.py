@@ -44,9 +44,9 @@ class Inspect(Command):
     sheet: OptionalFile = None
     """Where to write the contact sheet. By default, CORPUS/contact-sheet.png."""
     video: OptionalFile = None
-    """Film one episode, and write it here as MP4."""
+    """Write a video of one episode here, as MP4."""
     key: Annotated[str | None, Arg("KEY")] = None
-    """The sample whose episode to film. By default, the first."""
+    """The sample whose episode the video shows. By default, the first."""
     redraw: int | None = None
     """Render this many samples of each split again from their records, and compare them."""
 
@@ -56,7 +56,7 @@ class Inspect(Command):
         from invar.data.shards.manifest import REPAIR
 
         if self.key and not self.video:
-            raise InvarError("--key picks the episode to film. Add --video FILE.mp4.")
+            raise InvarError("--key picks the episode of the video. Add --video FILE.mp4.")
         if self.video and self.video.suffix.lower() != ".mp4":
             raise InvarError(f"The video is MP4. Name it {self.video.with_suffix('.mp4')}.")
         corpus = Corpus.read(self.corpus)

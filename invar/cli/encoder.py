@@ -46,7 +46,7 @@ class Export(Command):
     checkpoint: Annotated[str | None, Arg("best|last|STEP")] = None
     """Which checkpoint of the run to export. By default, the best, unless it has collapsed."""
     strength: Annotated[float | None, _STRENGTH] = None
-    """Keep this share of the run's change from its backbone, to undo forgetting."""
+    """Keep this share of the run's change from its backbone, to undo forgetting. By default, 1."""
     onnx: Annotated[tuple[tuple[int, int], ...] | None, Arg("HxW", frame_size, many=True)] = None
     """Add an ONNX graph for each of these frame sizes, or for 224x224 if you name none."""
 

@@ -31,7 +31,6 @@ class BundledConfig(TypedDict):
 FOLDER = Path(__file__).with_name("weights")
 ADAPTERS = "adapters.safetensors"
 FORMAT = Format[BundledConfig]("adapters", 1, ("weights", "revision", "training"))
-MAX_BYTES = 8_000_000
 
 BackboneLoader = Callable[[str, str | None], Backbone]  # It takes a name and a revision.
 

@@ -1,4 +1,4 @@
-"""The model card and the licence that are saved with an encoder."""
+"""The model card and the license that are saved with an encoder."""
 
 import re
 from pathlib import Path
@@ -11,7 +11,7 @@ from invar.encoder.vit import Backbone, TrainingRecord, patch_size
 DINOV3_LICENSE_URL = "https://ai.meta.com/resources/models-and-libraries/dinov3-license"
 NO_LICENSE_TEXT = "Its text did not come with the backbone."
 PLACEHOLDER = "FOLDER"  # `invar publish` replaces it with the Hub id.
-# The Hub rejects an id that is not on its own list. Any licence is valid as "other", with a name.
+# The Hub rejects an id that is not on its own list. Any license is valid as "other", with a name.
 HUB_LICENSES = frozenset(
     {
         *("apache-2.0", "mit", "bsd-2-clause", "bsd-3-clause", "cc0-1.0", "unknown"),
@@ -27,7 +27,7 @@ _TRAINING = """
 {validation}
 ## Limits
 
-It was trained to ignore colour and texture, so it may not tell apart objects that differ only in
+It was trained to ignore color and texture, so it may not tell apart objects that differ only in
 those. It may do worse on real images than its backbone.
 """
 _WARNING = """It was also trained to give all scenery one feature. It may erase any object that its
@@ -36,14 +36,14 @@ corpus did not show, so do not expect it to serve in other scenes.
 
 
 def license_text(backbone: Backbone) -> str:
-    """The text of the backbone's licence, or else a note that says where to find it."""
+    """The text of the backbone's license, or else a note that says where to find it."""
     if backbone.licence_text and NO_LICENSE_TEXT not in backbone.licence_text:
         return backbone.licence_text
     if backbone.licence == "apache-2.0":
         return Path(__file__).with_name("apache-2.0.txt").read_text(encoding="utf-8")
     source = DINOV3_LICENSE_URL if "dinov3" in backbone.licence else "the backbone's own page"
     return (
-        f"The licence of the backbone, {public_name(_origin(backbone))}, covers these weights: "
+        f"The license of the backbone, {public_name(_origin(backbone))}, covers these weights: "
         f"{backbone.licence}.\n{NO_LICENSE_TEXT} Before you share this folder, replace "
         f"this file with the text from {source}.\n"
     )
@@ -77,9 +77,9 @@ features = encoder(frames)  # uint8 RGB of any size; features.cls, features.patc
 
 Without invar, `timm.create_model("local-dir:{PLACEHOLDER}", pretrained=True)` opens it, and so does
 `AutoModel.from_pretrained("{PLACEHOLDER}")` in transformers 4.53 or later. Give those models
-ImageNet-normalised frames whose sides are multiples of {patch_size(backbone.vit)}.
+ImageNet-normalized frames whose sides are multiples of {patch_size(backbone.vit)}.
 {_training_section(training) if training else ""}
-## Licence
+## License
 
 The backbone's ({backbone.licence}). See `LICENSE`.
 """
@@ -95,7 +95,7 @@ def _origin(backbone: Backbone) -> str:
 
 
 def _is_dinov3(backbone: Backbone) -> bool:
-    """Other models share DINOv3's architecture, so the licence decides wherever there is one."""
+    """Other models share DINOv3's architecture, so the license decides wherever there is one."""
     is_unlicensed = backbone.licence == "unknown" or _origin(backbone).startswith("random:")
     return "dinov3" in (backbone.architecture if is_unlicensed else backbone.licence.lower())
 

@@ -44,7 +44,7 @@ def channels_first(frames: Any) -> Tensor:
     if len(shape) < 3 or 3 not in (shape[-1], shape[-3]):
         raise InvarError(
             f"Frames have shape {shape}, but must be RGB: (..., H, W, 3) or (..., 3, H, W). "
-            "Drop an alpha channel, or repeat a grey one three times."
+            "Drop an alpha channel, or repeat a gray one three times."
         )
     frames = frames.movedim(-1, -3) if shape[-1] == 3 else frames
     height, width = frames.shape[-2:]
@@ -62,7 +62,7 @@ def to_unit_range(frames: Tensor, input_range: Range | None) -> Tensor:
     if input_range is None:
         raise InvarError(
             "Frames are floats, whose range cannot be guessed. Pass uint8, or declare it: "
-            "invar.load(..., input_range=(0, 1)). Do not normalise them; the encoder does."
+            "invar.load(..., input_range=(0, 1)). Do not normalize them; the encoder does."
         )
     low, high = input_range
     frames = frames.float()
@@ -112,7 +112,7 @@ def _check_values(frames: Tensor, low: float, high: float) -> None:
     if minimum < low - slack or maximum > high + slack:
         raise InvarError(
             f"Frames run from {minimum:.3g} to {maximum:.3g}, which contradicts input_range="
-            f"({low:g}, {high:g}). Correct input_range, and do not normalise frames yourself."
+            f"({low:g}, {high:g}). Correct input_range, and do not normalize frames yourself."
         )
     for index in np.flatnonzero((minima < maxima) & (maxima <= low + DARKEST * (high - low))):
         _check_dark_frame(frames[index], low, high)

@@ -43,7 +43,7 @@ def collect_files(folder: Path, repo: str) -> dict[str, HubFile]:
         raise InvarError(f"{folder / WEIGHTS} is damaged or has been changed. Export it again.")
     if NO_LICENSE_TEXT in read_text(folder / LICENSE):
         raise InvarError(
-            f"{folder / LICENSE} lacks the text of the backbone's licence, which must go with the "
+            f"{folder / LICENSE} lacks the text of the backbone's license, which must go with the "
             "weights. That file says where to find it."
         )
     load_backbone(folder.absolute())  # This refuses a config that no longer fits the weights.
@@ -123,8 +123,8 @@ def _check_name(repo: str) -> None:
 def _check_visibility(repo: str, is_private: bool, public: bool) -> None:
     if is_private and public:
         raise InvarError(
-            f"{repo} is private, and opening it would open its history too. Leave --public out, "
-            "or make it public in its settings on the Hub."
+            f"{repo} is private, and making it public would publish its history too. Leave "
+            "--public out, or make it public in its settings on the Hub."
         )
     if not is_private and not public:
         raise InvarError(f"{repo} is public. Add --public, or choose another --repo.")

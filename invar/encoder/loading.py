@@ -77,7 +77,7 @@ def choose_device(name: str | torch.device | None) -> torch.device:
 
 
 def load_backbone(name: str | os.PathLike[str], revision: str | None = None) -> Backbone:
-    """Load what `load` does, as a trainable ViT with its origin and licence."""
+    """Load what `load` does, as a trainable ViT with its origin and license."""
     # Initializing a model consumes random numbers, which must not shift the caller's stream.
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
@@ -192,7 +192,7 @@ def _read(name: str, fetch: Fetch) -> Backbone:
 
 def _fetch_text(fetch: Fetch, *files: str) -> str | None:
     """The text of the first of these files that the model has."""
-    # Other libraries cache no licence or card, and an offline robot needs neither.
+    # Other libraries cache no license or card, and an offline robot needs neither.
     absent = InvarError if constants.HF_HUB_OFFLINE else MissingFileError
     for file in files:
         with suppress(absent):
@@ -201,7 +201,7 @@ def _fetch_text(fetch: Fetch, *files: str) -> str | None:
 
 
 def _transformers_cfg(name: str, fetch: Fetch) -> dict[str, Any]:
-    """The licence and normalization, as in timm's config. A fine-tune's may differ from Meta's."""
+    """The license and normalization, as in timm's config. A fine-tune's may differ from Meta's."""
     if name.startswith("facebook/dinov2-"):
         return {"license": "apache-2.0"}
     try:
@@ -214,7 +214,7 @@ def _transformers_cfg(name: str, fetch: Fetch) -> dict[str, Any]:
 
 
 def _license_id(architecture: str, pretrained_cfg: dict[str, Any], fetch: Fetch) -> str:
-    """The licence that the config names, or else the model card, or else timm's registry."""
+    """The license that the config names, or else the model card, or else timm's registry."""
     if license_id := pretrained_cfg.get("license"):
         return str(license_id)
     header = (_fetch_text(fetch, CARD) or "").split("\n---")[0]

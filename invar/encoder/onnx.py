@@ -71,7 +71,7 @@ def _write(backbone: Backbone, metadata: GraphMetadata, path: Path, size: tuple[
 
 
 def _reference_frames(size: tuple[int, int]) -> torch.Tensor:
-    """Two frames of coloured blobs with fine grain, so that a wrong resize or layout shows."""
+    """Two frames of colored blobs with fine grain, so that a wrong resize or layout shows."""
     generator = torch.Generator().manual_seed(0)
     coarse = torch.rand(2, 3, 6, 6, generator=generator)
     blobs = functional.interpolate(coarse, size, mode="bicubic")

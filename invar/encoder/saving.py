@@ -53,7 +53,7 @@ def save_encoder(backbone: Backbone, out: Path) -> None:
                 _write(backbone, texts, out)
                 return
     _verify(backbone, out)
-    # A card or a licence that has any text may have been edited, and is left as it is.
+    # A card or a license that has any text may have been edited, and is left as it is.
     lost = [name for name in texts if not ((out / name).exists() and (out / name).stat().st_size)]
     if lost or (out / STAGING).exists():
         with sole_exporter(out):

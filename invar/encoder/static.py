@@ -7,12 +7,11 @@ from typing import Any
 
 import timm
 import torch
-from timm.layers import LayerScale, resample_abs_pos_embed
-from timm.models.eva import EvaBlock
-from timm.models.vision_transformer import Block
+from timm.layers import resample_abs_pos_embed
 from torch import Tensor, nn
 from torch.nn import functional
 
+from invar._utils.compat import simplify_block_for_onnx
 from invar.encoder.frames import fit_to_grid
 from invar.encoder.vit import Backbone, normalize, patch_size, run_vit
 
@@ -66,34 +65,5 @@ def _fixed_size_vit(backbone: Backbone, height: int, width: int) -> Any:
         )
     vit.load_state_dict(weights)
     for block in vit.blocks:
-        if isinstance(block, Block | EvaBlock):
-            _optimize_block(block)
+        simplify_block_for_onnx(block)
     return vit
-
-
-class _Gelu(nn.Module):
-    """GELU in the order of operations that ONNX Runtime fuses. torch exports another order."""
-
-    def forward(self, x: Tensor) -> Tensor:
-        return x * (torch.erf(x / 2**0.5) + 1) * 0.5
-
-
-@torch.no_grad()
-def _optimize_block(block: Any) -> None:
-    """Compute the same function in fewer passes over memory, with LayerScale folded away."""
-    block.attn.fused_attn = False
-    if getattr(getattr(block.mlp, "act", None), "approximate", None) == "none":
-        block.mlp.act = _Gelu()
-    if isinstance(block, Block):
-        block.ls1 = _fold_layer_scale(block.ls1, block.attn.proj)
-        block.ls2 = _fold_layer_scale(block.ls2, block.mlp.fc2)
-
-
-def _fold_layer_scale(scale: Any, layer: Any) -> Any:
-    """Move a LayerScale into the linear layer before it. Returns the module to leave behind."""
-    if not isinstance(scale, LayerScale):
-        return scale
-    layer.weight *= scale.gamma[:, None]
-    if layer.bias is not None:
-        layer.bias *= scale.gamma
-    return nn.Identity()

@@ -74,8 +74,12 @@ class Backbone:
 
     @property
     def real_episodes(self) -> frozenset[str]:
-        """Hashes of the twins' episodes and frames that it trained on, which must not be scored."""
-        return frozenset(self.training.get("real_episodes", ()) if self.training else ())
+        """Hashes of the twins' episodes and frames that it trained on, which must not be scored.
+
+        Any of its anchor frames or photographs may be a copy of a twin's frame.
+        """
+        episodes = self.training.get("real_episodes", ()) if self.training else ()
+        return self.trained_on.union(episodes)
 
     @property
     def trained_on(self) -> frozenset[str]:

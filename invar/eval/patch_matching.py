@@ -1,4 +1,4 @@
-"""Patch matching: whether a clean patch's nearest neighbour in the randomized view is itself."""
+"""Patch matching: whether a clean patch's nearest neighbor in the randomized view is itself."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -57,7 +57,7 @@ FORMAT = Format[PatchMatchingResult]("patch-matching", 1)
 
 @dataclass(frozen=True)
 class PairFrames:
-    """A batch of pairs, centre-cropped and resized to squares."""
+    """A batch of pairs, center-cropped and resized to squares."""
 
     clean: Tensor  # (B, S, S, 3) uint8
     randomized: Tensor

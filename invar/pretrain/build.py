@@ -39,7 +39,7 @@ def build_method(
     if config.adapters:
         add_lora(vit, config.adapters.rank, config.adapters.blocks)
     student = Network(vit, heads, engine.bf16, config.loss.reads_patches).to(engine.device).train()
-    # Ranks may round differently, and no engine would bring their teachers together.
+    # Head initialization may round differently on each rank, and DDP never syncs the teacher.
     engine.ranks.copy_from_main(nn.ModuleList([student.heads, *terms.values()]))
 
     if config.teacher.uses_ema:

@@ -14,7 +14,8 @@ from invar.pretrain import backdrops, photometric
 from invar.pretrain.config import CompositingConfig
 
 NOISE_FIELDS = 64
-REAL_BACKDROP_FACTOR = 0.3  # A real frame mostly keeps its scenery, which a policy will meet.
+# Real frames mostly keep their background, since the policy will run in that room.
+REAL_BACKDROP_FACTOR = 0.3
 TEXTURED_SHARE = 0.5  # The foreground of these takes on the texture of a backdrop.
 OCCLUDED_SHARE = 0.5  # These have blobs and cables in front, as on a real robot.
 

@@ -99,7 +99,7 @@ class ViewsConfig:
 
     @property
     def num_box_uniforms(self) -> int:
-        """How many random numbers, from the first, decide the flip and place the crops."""
+        """How many of a sample's leading random numbers set its flip and crop boxes."""
         return 1 + UNIFORMS_PER_CROP * sum(crops.count for crops in (self.teacher, *self.student))
 
     def check_fits(self, patch_size: int) -> None:
@@ -260,7 +260,7 @@ class PretrainConfig:
         for name, term in self.loss.active().items():
             if term.NEEDS_ALIGNED and not counts:
                 raise ValueError(f"loss.{name} needs crops in views.student with 'aligned: true'")
-            if term.NEEDS_TWO_WINDOWS and (len(counts) < 2 or len(set(counts)) > 1):
+            if term.NEEDS_TWO_ALIGNED and (len(counts) < 2 or len(set(counts)) > 1):
                 raise ValueError(
                     f"loss.{name} needs two or more aligned entries in views.student, of one count"
                 )

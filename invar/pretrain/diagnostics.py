@@ -87,8 +87,8 @@ class CollapseDetector:
         rows = [earlier.metrics for earlier in recent]
         if diagnosis := diagnose_features(rows, self.config) or _diagnose_head(rows, self.config):
             raise InvarError(
-                f"The run has collapsed by step {record.step}: {diagnosis}, in a new run. Earlier "
-                "checkpoints are kept. To go on regardless, add --stop-on-collapse false."
+                f"The run has collapsed by step {record.step}: {diagnosis}. Then start a new run. "
+                "Earlier checkpoints are kept. To go on regardless, add --stop-on-collapse false."
             )
 
 

@@ -1,5 +1,6 @@
 """Exporting one of a run's checkpoints as an encoder's folder."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -38,8 +39,8 @@ def export(folder: Path, out: Path, checkpoint: str = "best", strength: float = 
     architecture = run.backbone["architecture"]
     vit, model_args = build_vit(architecture, run.backbone["model_args"])
     vit.load_state_dict(weights)
-    licence = (run.backbone["licence"], run.backbone["licence_text"])
-    save_encoder(Backbone(vit, architecture, model_args, "run", *licence, training), out)
+    terms = (run.backbone["licence"], run.backbone["licence_text"])
+    save_encoder(Backbone(vit, architecture, model_args, "run", *terms, training), out)
 
 
 def load_initial_vit(run: Run) -> nn.Module:
@@ -53,7 +54,7 @@ def load_initial_vit(run: Run) -> nn.Module:
 
 def training_record(run: Run, step: int, strength: float) -> TrainingRecord:
     """How an encoder was trained. `public_record` takes the paths out of this, for its folder."""
-    parent = run.backbone.get("training") or {}
+    parent: Mapping[str, Any] = run.backbone.get("training") or {}
     corpus: dict[str, Any] = dict(run.corpus)
     hashes = f"{parent.get('trained_on', '')} {corpus.pop('trained_on', '')}"
     record: TrainingRecord = {
@@ -97,7 +98,7 @@ def _check_sound(run: Run, training: TrainingRecord, is_chosen_for_user: bool) -
     """Never pass a collapsed checkpoint off as the best, nor a worse one as an improvement."""
     step = training["steps"]
     if diagnosis := diagnose_features([_logged(run, step)], run.config):
-        message = f"{run.folder} had collapsed at step {step}: {diagnosis}, in a new run."
+        message = f"{run.folder} had collapsed at step {step}: {diagnosis}. Then start a new run."
         if is_chosen_for_user:
             raise InvarError(f"{message} To export it regardless, add --checkpoint {step}.")
         console.print(f"Warning: {message}")

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from accelerate import Accelerator, tracking
+from accelerate import Accelerator
 from torch.utils.tensorboard import SummaryWriter
 
+from invar._utils import compat
 from invar._utils.files import write_text
 from invar._utils.progress import console
 from invar.config import dump
@@ -50,12 +51,11 @@ def read_metrics(run: Path) -> list[dict[str, Any]]:
 
 def check_trackers(names: tuple[str, ...]) -> None:
     """Refuse a tracker that is not installed, which accelerate would skip silently."""
+    is_installed = compat.tracker_names()
     for name in names:
-        if name not in tracking.LOGGER_TYPE_TO_CLASS:
-            raise InvarError(
-                f"There is no tracker '{name}'. {suggest(name, tracking.LOGGER_TYPE_TO_CLASS)}"
-            )
-        if name not in map(str, tracking.get_available_trackers()):
+        if name not in is_installed:
+            raise InvarError(f"There is no tracker '{name}'. {suggest(name, is_installed)}")
+        if not is_installed[name]:
             raise InvarError(f"The tracker '{name}' is not installed. Run: pip install {name}")
 
 
@@ -74,8 +74,7 @@ class MetricsLogger:
     def _start_trackers(self, run: Run) -> None:
         names = set(run.config.trackers) - {"tensorboard"}
         folder = run.folder.resolve()
-        self.accelerator.project_configuration.set_directories(str(folder))
-        self.accelerator.log_with = tracking.filter_trackers(sorted(names), folder)
+        compat.attach_trackers(self.accelerator, sorted(names), folder)
         started = (folder / RUN).stat().st_mtime_ns
         run_id = hashlib.sha256(f"{folder!r} {started}".encode()).hexdigest()[:16]
         options = {

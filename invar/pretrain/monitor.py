@@ -1,4 +1,4 @@
-"""Measuring a run from outside, with a plain copy of the ViT on fixed frames."""
+"""Collapse metrics and validation, on an unwrapped copy of the ViT."""
 
 import copy
 
@@ -20,7 +20,7 @@ from invar.eval.transfer.views import load_twin_views
 from invar.pretrain import diagnostics
 from invar.pretrain.checkpoints import State
 from invar.pretrain.distributed.engine import Engine
-from invar.pretrain.loader.masks import SCENERY, crop_square_mask, part_codes
+from invar.pretrain.loader.masks import SCENERY, crop_square_mask, part_ids
 from invar.pretrain.loader.sources import TrainingData
 from invar.pretrain.loader.stream import SampleStream
 from invar.pretrain.validation import Validator
@@ -48,7 +48,7 @@ class TrainingMonitor:
         self.backbone_features = self._features()
 
         self.validator = Validator(data, engine.config.validation, patch_size, engine.device)
-        trained_on = backbone.real_episodes.union(data.real_episodes)
+        trained_on = backbone.real_episodes.union(data.real_episodes, data.training_hashes())
         self.twin_views = load_twin_views(data.twins, QUICK_TRANSFER, patch_size, trained_on)
         for warning in twin_warnings(self.twin_views):
             console.print(f"Warning: {warning}")
@@ -89,7 +89,8 @@ class TrainingMonitor:
         return metrics, None if self.picks_last else score
 
     def _features(self) -> Features:
-        with autocast(self.engine.device, bf16=False):  # Rounding would pass for rank and drift.
+        # bf16 rounding noise would inflate the rank and the drift.
+        with autocast(self.engine.device, bf16=False):
             return self.encoder(self.frames)
 
     def _validate(self) -> dict[str, float]:
@@ -108,7 +109,7 @@ class TrainingMonitor:
 
 def _foreground(sample: Sample, side: int) -> np.ndarray:
     """(side, side) bool. As in the loss, a sample with no mask is foreground all over."""
-    codes = part_codes(sample)
-    if codes is None:
+    ids = part_ids(sample)
+    if ids is None:
         return np.ones((side, side), bool)
-    return crop_square_mask(codes, side, 0.5) > SCENERY
+    return crop_square_mask(ids, side, 0.5) > SCENERY

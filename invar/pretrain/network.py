@@ -1,4 +1,4 @@
-"""The module that the student and the teacher each are."""
+"""The network class of both the student and the teacher."""
 
 from typing import Any
 

@@ -6,14 +6,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, TypedDict, cast
 
 import yaml
 
 from invar._utils.files import Format, write_text
 from invar._utils.folders import OutputFolder, Unrecorded
 from invar.config import dump, parse, resume_settings
-from invar.encoder.vit import Backbone, weights_hash
+from invar.encoder.vit import Backbone, TrainingRecord, weights_hash
 from invar.errors import InvarError
 from invar.pretrain.checkpoints import Checkpoints
 from invar.pretrain.config import PretrainConfig
@@ -25,14 +25,26 @@ LOCK_PATIENCE_S = 15  # The processes of a killed run may take this long to end.
 SHARING_PATIENCE_S = 70  # NFS may remember for a minute that a name was absent.
 
 
+class BackboneRecord(TypedDict):
+    """The fields of `Backbone`, with the hash "weights" in place of the ViT."""
+
+    architecture: str
+    model_args: dict[str, Any]
+    name: str
+    licence: str
+    licence_text: str | None
+    training: TrainingRecord | None
+    card: str | None
+    weights: str
+
+
 class RunRecord(TypedDict):
     """The content of run.json."""
 
     invar: str
     config: dict[str, Any]
     corpus: DataRecord
-    backbone: dict[str, Any]
-    """The fields of `Backbone`, with the hash "weights" in place of the ViT."""
+    backbone: BackboneRecord
 
 
 FORMAT = Format[RunRecord]("run", 1, ("config", "corpus", "backbone"))
@@ -49,7 +61,7 @@ class Run:
     folder: Path
     config: PretrainConfig
     corpus: DataRecord
-    backbone: dict[str, Any]
+    backbone: BackboneRecord
 
     @classmethod
     def read(cls, folder: Path) -> "Run":
@@ -70,7 +82,7 @@ class Run:
         """The run that these inputs would start. Nothing is written yet."""
         origin = {key: value for key, value in vars(backbone).items() if key != "vit"}
         origin["weights"] = weights_hash(backbone.vit)
-        return cls(folder, config, data.describe(), origin)
+        return cls(folder, config, data.describe(), cast(BackboneRecord, origin))
 
     @property
     def checkpoints(self) -> Checkpoints:

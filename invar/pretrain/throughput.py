@@ -18,16 +18,13 @@ PEAK_TIMING_S = 0.2
 T = TypeVar("T")
 
 
-def flops_per_pair(config: PretrainConfig, vit: Any, every_token: bool = False) -> float:
-    """Count a step's FLOPs in matrix products, for one pair. `vit` is the backbone as loaded.
-
-    `every_token` counts the last MLP's work on patches even where no term reads them.
-    """
+def flops_per_pair(config: PretrainConfig, vit: Any) -> float:
+    """Count a step's FLOPs in matrix products, for one pair. `vit` is the backbone as loaded."""
     with torch.device("meta"):
         terms = [term.build(name) for name, term in config.loss.active().items()]
         modules = [term.make_head(vit.embed_dim, None) for term in terms]
     heads = sum(_weights(module) for module in modules if module)
-    skips_patches = not (every_token or config.loss.reads_patches) and can_skip_patches(vit)
+    skips_patches = not config.loss.reads_patches and can_skip_patches(vit)
     # No gradient goes back through the blocks before the first adapter.
     depth = len(vit.blocks)
     adapted = min(depth, (config.adapters and config.adapters.blocks) or depth) / depth
@@ -63,7 +60,7 @@ def _weights(module: nn.Module) -> int:
 
 
 @torch.no_grad()
-def peak_flops(device: torch.device, bf16: bool, seconds: float | None = None) -> float:
+def peak_flops(device: torch.device, bf16: bool) -> float:
     """The best FLOP/s of one large matrix product, with the kernels that training uses."""
     side = 1024 if device.type == "cpu" else 8192
     matrix = torch.rand(side, side, device=device, dtype=torch.bfloat16 if bf16 else torch.float32)
@@ -77,7 +74,7 @@ def peak_flops(device: torch.device, bf16: bool, seconds: float | None = None) -
         return time.perf_counter() - started
 
     best = time_once()  # The first call sets the library up.
-    end = time.perf_counter() + (seconds or PEAK_TIMING_S)
+    end = time.perf_counter() + PEAK_TIMING_S
     while time.perf_counter() < end:
         best = min(best, time_once())
     return 2 * side**3 / best

@@ -64,7 +64,7 @@ class MultiCrop:
                 boxes = _random_boxes(uniforms, crops.scale, mirror)
             pixels = _crop(clean if crops.clean else randomized, boxes, crops.size) / 255
             if self.compositor and batch.masks and not crops.clean:
-                alpha = _crop((batch.masks.parts[:, None] != SCENERY).float(), boxes, crops.size)
+                alpha = _crop((batch.masks.part_ids[:, None] != SCENERY).float(), boxes, crops.size)
                 composites = [
                     self.compositor(*layers, batch.masks.is_real, next(composite_uniforms))
                     for layers in zip(
@@ -89,11 +89,15 @@ class MultiCrop:
         steps = torch.arange(side, device=uniforms.device)
         corner = (offset[..., 1] * grid + offset[..., 0]).long()
         patch_index = corner[..., None] + (steps[:, None] * grid + steps).flatten()
-        parts = None
+        part_ids = None
         if batch.masks:
-            parts = _crop(batch.masks.parts[:, None].float(), boxes, side * MASK_SAMPLES, "nearest")
-            parts = rearrange(parts.long(), "v b 1 (h y) (w x) -> v b (h w) (y x)", h=side, w=side)
-        return boxes, Windows(teacher_crops, patch_index, parts)
+            part_ids = _crop(
+                batch.masks.part_ids[:, None].float(), boxes, side * MASK_SAMPLES, "nearest"
+            )
+            part_ids = rearrange(
+                part_ids.long(), "v b 1 (h y) (w x) -> v b (h w) (y x)", h=side, w=side
+            )
+        return boxes, Windows(teacher_crops, patch_index, part_ids)
 
 
 def _random_boxes(uniforms: Tensor, scale: tuple[float, float], mirror: Tensor) -> Tensor:

@@ -113,11 +113,11 @@ def test_a_long_clip_is_encoded_in_micro_batches(small, monkeypatch):
     [
         (None, frames(32, 32, 3) / 255, "input_range"),
         ((0, 1), frames(32, 32, 3).astype(float), "contradicts"),
-        ((0, 1), (frames(32, 32, 3) / 255 - 0.45) / 0.22, "do not normalise"),
+        ((0, 1), (frames(32, 32, 3) / 255 - 0.45) / 0.22, "do not normalize"),
         ((0, 255), frames(32, 32, 3) / 255, "contradicts"),
         ((0, 1), np.full((32, 32, 3), np.nan), "NaN"),
         (None, frames(32, 32, 4), "alpha"),
-        (None, frames(32, 32), "grey"),
+        (None, frames(32, 32), "gray"),
         (None, frames(32, 32, 3).astype(np.int64), "uint8"),
         (None, frames(8, 3000, 3), "2048"),
         (None, [frames(8, 8, 3), frames(9, 9, 3)], "separately"),
@@ -137,11 +137,11 @@ def test_cuda_agrees_with_cpu():
     assert_same([part.cpu() for part in on_gpu], invar.load(DINOV2)(frame), atol=0.1)
 
 
-def test_grey_pictures_are_frames_of_their_own(small):
-    grey = np.random.default_rng(0).integers(256, size=(32, 32), dtype=np.uint8)
-    expected = small(np.dstack([grey] * 3)).cls
-    torch.testing.assert_close(small(Image.fromarray(grey.astype(np.uint16) << 8)).cls, expected)
-    torch.testing.assert_close(small([Image.fromarray(grey)] * 3).cls, expected.expand(3, -1))
+def test_gray_pictures_are_frames_of_their_own(small):
+    gray = np.random.default_rng(0).integers(256, size=(32, 32), dtype=np.uint8)
+    expected = small(np.dstack([gray] * 3)).cls
+    torch.testing.assert_close(small(Image.fromarray(gray.astype(np.uint16) << 8)).cls, expected)
+    torch.testing.assert_close(small([Image.fromarray(gray)] * 3).cls, expected.expand(3, -1))
 
 
 @pytest.mark.parametrize("orientation", [3, 6])

@@ -227,7 +227,7 @@ def test_what_cannot_be_published_is_explained(hub, mine, run_path, tmp_path):
         (mine, "encoder", "OWNER/NAME"),
         (mine, "others/encoder", "may not write"),
         (run_path, NAME, "invar export"),
-        (tmp_path / "bare", NAME, "text of the backbone's licence"),
+        (tmp_path / "bare", NAME, "text of the backbone's license"),
         (cut, NAME, "damaged"),
         (foreign, NAME, "another encoder's"),
     ):

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 import invar
+from benchmarks.bundle import MAX_BYTES
 from invar.data.shards import Corpus
 from invar.encoder import bundled
 from invar.encoder.vit import weights_hash
@@ -26,7 +27,7 @@ def load():
 def test_every_name_still_gives_the_weights_that_it_was_released_with(load):
     assert {name: weights_hash(load(name).vit) for name in bundled.names()} == RELEASED
     for name in RELEASED:
-        assert (bundled.FOLDER / name / bundled.ADAPTERS).stat().st_size <= bundled.MAX_BYTES
+        assert (bundled.FOLDER / name / bundled.ADAPTERS).stat().st_size <= MAX_BYTES
 
 
 @pytest.mark.parametrize(("height", "width"), [(224, 224), (476, 644)])

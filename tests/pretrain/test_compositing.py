@@ -23,7 +23,7 @@ from invar.pretrain.compositing import Compositor
 from invar.pretrain.config import UNIFORMS_PER_COMPOSITE, CompositingConfig, PretrainConfig
 from invar.pretrain.launch import pretrain
 from invar.pretrain.loader.batches import BatchDataset
-from invar.pretrain.loader.masks import IGNORED, SCENERY, UNKNOWN, part_codes
+from invar.pretrain.loader.masks import IGNORED, SCENERY, UNKNOWN, part_ids
 from invar.pretrain.loader.sources import open_data
 from invar.pretrain.logger import read_metrics
 from invar.pretrain.losses import foreground
@@ -52,7 +52,7 @@ def crops_of(sample, config, corpus):
     batches = BatchDataset(open_data([corpus.folder], config).sources, config, 0, 1)
     batches._read = lambda position: (batches._decode(sample, position), [])
     views = MultiCrop(config.views, 16)(batches[0])
-    return views.student[0][0, :, 0] * STD[0] + MEAN[0], views.windows[0].parts[0]
+    return views.student[0][0, :, 0] * STD[0] + MEAN[0], views.windows[0].part_ids[0]
 
 
 @pytest.mark.parametrize("place", [(2, 2), (70, 30), (146, 50)])
@@ -69,7 +69,7 @@ def test_crops_fall_on_the_foreground_and_their_masks_follow_them(corpus, place)
 
 def test_a_part_keeps_its_code_between_scenes_and_a_sample_with_no_mask_is_all_kept(corpus):
     hand, again, arm = (
-        part_codes(square_sample(0, 0, name, mask_id))[0, 0]
+        part_ids(square_sample(0, 0, name, mask_id))[0, 0]
         for name, mask_id in (("hand", 5), ("hand", 300), ("arm", 5))
     )
     assert UNKNOWN < hand == again != arm
@@ -87,8 +87,8 @@ def test_protected_scenery_is_kept_and_only_train_views_keep_their_own_colors(us
         (sample,) = corpus.samples(split, 1)
         assert ("materials" in sample.record["appearance"][0]) == (split == "val")
         assert sample.pixels_of("scenery")[-1, 0]
-        assert part_codes(sample)[-1, 0] > UNKNOWN
-        assert part_codes(sample)[0, 0] == SCENERY  # the sky
+        assert part_ids(sample)[-1, 0] > UNKNOWN
+        assert part_ids(sample)[0, 0] == SCENERY  # the sky
 
 
 def test_the_foreground_term_follows_its_formula():
@@ -96,17 +96,17 @@ def test_the_foreground_term_follows_its_formula():
     student = torch.randn(1, 2, 12, 8)
     teacher = torch.randn(1, 2, 20, 8)
     windows = Windows([0], torch.randint(20, (1, 2, 12)), torch.randint(-1, 4, (1, 2, 12, 3)))
-    windows.parts[0, 1, 2:] = SCENERY  # too little foreground to get its whole share
+    windows.part_ids[0, 1, 2:] = SCENERY  # too little foreground to get its whole share
     inputs = LossInputs(
         NetworkOutput(None, [student], {}), NetworkOutput(None, [teacher], {}), [windows], 0
     )
-    codes = foreground.part_vectors(8, CPU).numpy()
+    codes = foreground.part_codes(8, CPU).numpy()
     expected = 0
     for crop, patch in itertools.product(range(2), range(12)):
         feature = teacher[0, crop, windows.patch_index[0, crop, patch]].numpy()
         unit = feature / np.linalg.norm(feature)
         special = {IGNORED: codes[SCENERY], SCENERY: codes[SCENERY], UNKNOWN: unit}
-        parts = windows.parts[0, crop].numpy()
+        parts = windows.part_ids[0, crop].numpy()
         target = sum(special.get(k, 0.7 * unit + 0.3 * codes[k]) for k in parts[patch])
         weight = sum(
             share * mask[patch].mean() / max(4, mask.mean(axis=1).sum())

@@ -1,7 +1,6 @@
 """Each term beside its formula, written with loops."""
 
 import itertools
-import textwrap
 
 import numpy as np
 import pytest
@@ -10,10 +9,8 @@ from scipy.spatial.distance import cdist, cosine
 from scipy.special import log_softmax, softmax
 from scipy.stats import entropy
 
-from invar.config import Positive, settings
 from invar.pretrain.losses import (
     agreement,
-    base,
     cls_cosine,
     dino,
     infonce,
@@ -21,6 +18,7 @@ from invar.pretrain.losses import (
     relational,
 )
 from invar.pretrain.losses.base import LossInputs, NetworkOutput, Windows
+from tests.helpers import ROOT
 
 V = 3
 T = 2
@@ -154,10 +152,12 @@ def test_prototypes_pair_every_crop_and_center_with_earlier_steps(inputs):
 
 
 def test_the_example_of_a_new_term_works(inputs):
-    example = base.__doc__.split("a module:")[1].split("Then import")[0]
-    names = vars(base) | {"Positive": Positive, "settings": settings}
-    exec(textwrap.dedent(example), names)
-    assert names["NormLossConfig"](power=1).build("norm")(inputs) > 0
+    page = (ROOT / "docs/contributing.md").read_text()
+    names = {"__name__": __name__}
+    exec(page.split("```py\n")[1].split("```")[0], names)
+    loss = names["MseLossConfig"]().build("mse")(inputs)
+    cosine_loss = patch_cosine.PatchDistillationLossConfig(salience=0).build("patch")(inputs)
+    assert loss.item() == pytest.approx(2 * cosine_loss.item())  # for unit vectors
 
 
 def test_the_head_scores_are_cosines_with_its_prototypes():

@@ -90,6 +90,6 @@ def test_the_demonstrations_train_to_the_same_losses():
 
 
 @pytest.mark.slow
-def test_the_policy_rolls_out_to_the_same_outcome():
+def test_the_policy_still_rolls_out():
     run_cli("policy", "rollout", "--policy", "policy", "--config", RECIPE, "--out", "rollout")
     assert json.loads(Path("rollout/result.json").read_text())["episodes"] == EXPECTED["rollout"]

@@ -139,3 +139,35 @@ def test_skipping_patches_in_the_last_mlp_keeps_the_cls_token(architecture, comp
     tokens = vit.forward_features(pixels)
     torch.testing.assert_close(tokens[:, 0], expected[:, 0])
     assert not torch.allclose(tokens[:, -1], expected[:, -1], atol=1e-3)
+
+
+def test_accelerate_takes_a_world_size_and_trackers_after_it_is_made(tmp_path):
+    compat.reset_accelerate()
+    try:
+        accelerator = Accelerator(cpu=True)
+        compat.set_world_size(accelerator, 3)
+        assert accelerator.num_processes == 3
+        compat.set_world_size(accelerator, 1)
+        compat.attach_trackers(accelerator, ["tensorboard"], tmp_path)
+        accelerator.init_trackers("project")
+        accelerator.trackers[0].finish()
+    finally:
+        compat.reset_accelerate()
+    assert list(tmp_path.glob("project/events.*"))
+    assert (compat.tracker_names()["tensorboard"], compat.tracker_names()["aim"]) == (True, False)
+
+
+@pytest.mark.parametrize("architecture", ["vit_small_patch14_dinov2", "vit_small_patch16_dinov3"])
+def test_capturing_attention_and_simplifying_a_block_keep_its_function(architecture):
+    vit = small_vit(architecture)
+    pixels = torch.randn(1, 3, 112, 112)
+    expected = vit.forward_features(pixels)
+    with compat.captured_attention(vit.blocks[-1]) as captured:
+        torch.testing.assert_close(vit.forward_features(pixels), expected)
+    assert vit.blocks[-1].attn.fused_attn
+    for block in vit.blocks:
+        compat.simplify_block_for_onnx(block)
+    torch.testing.assert_close(vit.forward_features(pixels), expected)
+    assert not [name for name in vit.state_dict() if ".ls" in name]
+    (weights,) = captured
+    torch.testing.assert_close(weights.sum(dim=-1), torch.ones(1, 3, expected.shape[1]))

@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, TypedDict, cast
 
 import numpy as np
 
 from invar._utils.files import Format, write_json
 from invar.data.shards.sample import Sample
-from invar.data.shards.shard import LOCKS, Shard
+from invar.data.shards.shard import LOCKS, Shard, ShardRecord
 from invar.errors import InvarError
 
 SPLITS = ("train", "val", "test")
@@ -27,7 +27,7 @@ class Manifest(TypedDict):
     planned_pairs: int
     pairs: dict[str, int]
     rejected: dict[str, int]
-    shards: list[dict[str, Any]]
+    shards: list[ShardRecord]
 
 
 FORMAT = Format[Manifest]("corpus", 1, ("config", "source", "planned_pairs", "shards"))
@@ -62,7 +62,9 @@ class Corpus:
         try:
             shards = [Shard.from_json(entry) for entry in manifest["shards"]]
         except (KeyError, TypeError):
-            raise InvarError(f"{folder / MANIFEST} lists its shards wrongly. Restore it.") from None
+            raise InvarError(
+                f"{folder / MANIFEST} has a malformed list of shards. Restore it."
+            ) from None
         return cls(
             folder, manifest["config"], manifest["source"], manifest["planned_pairs"], shards
         )
@@ -82,7 +84,7 @@ class Corpus:
             "planned_pairs": self.planned_pairs,
             "pairs": {split: self.count(split) for split in SPLITS},
             "rejected": dict(self.rejected),
-            "shards": [asdict(shard) for shard in self.shards],
+            "shards": [cast(ShardRecord, asdict(shard)) for shard in self.shards],
         }
         write_json(self.folder / MANIFEST, FORMAT.stamp(manifest))
 

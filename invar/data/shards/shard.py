@@ -11,7 +11,7 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import IO, Any, TypedDict
+from typing import IO, Any, TypedDict, cast
 
 import numpy as np
 
@@ -25,15 +25,28 @@ LOCKS = ".locks"
 MAX_BUFFER_BYTES = 2**24
 
 
-class Sidecar(TypedDict):
-    """The content of a sidecar: the fields of `Shard`, and where its samples lie."""
+class ShardStats(TypedDict):
+    """What it took to render a shard."""
+
+    rejected: dict[str, int]
+    """The number of views that were not written, by reason."""
+    cpu_seconds: float
+
+
+class ShardRecord(TypedDict):
+    """The fields of `Shard`, as a manifest and a sidecar store them."""
 
     name: str
     split: str
     count: int
     bytes: int
     sha256: str
-    stats: dict[str, Any]
+    stats: ShardStats
+
+
+class Sidecar(ShardRecord):
+    """The content of a sidecar: its shard's record, and where the samples lie."""
+
     offsets: list[int]
     """Where each sample starts, and where the last one ends."""
     crc32: list[int]
@@ -51,7 +64,7 @@ class Shard:
     count: int
     bytes: int
     sha256: str
-    stats: dict[str, Any]
+    stats: ShardStats
 
     def tar(self, folder: Path) -> Path:
         return folder / f"{self.name}.tar"
@@ -96,7 +109,7 @@ class Shard:
 
 
 def write_shard(
-    folder: Path, name: str, split: str, samples: Iterable[Sample], stats: dict[str, Any]
+    folder: Path, name: str, split: str, samples: Iterable[Sample], stats: Mapping[str, Any]
 ) -> Shard:
     """Write the tar, whole or not at all, then its sidecar. `stats` is read after `samples`."""
     path = folder / f"{name}.tar"
@@ -110,7 +123,7 @@ def write_shard(
             count=len(checksums),
             bytes=path.stat().st_size,
             sha256=sha256(path),
-            stats=stats,
+            stats=cast(ShardStats, stats),
             offsets=offsets,
             crc32=checksums,
         )
@@ -160,12 +173,12 @@ def _read_headers(file: IO[bytes], start: int, end: int) -> tuple[str, dict[str,
 
 
 @lru_cache(maxsize=256)
-def _read_sidecar(sidecar: Path, sha256: str, count: int) -> tuple[np.ndarray, np.ndarray]:
+def _read_sidecar(sidecar: Path, expected_hash: str, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Returns the offsets and the checksums, if the sidecar is that of this shard."""
     content = SIDECAR.read(sidecar)
     offsets = np.array(content["offsets"], np.int64)
     checksums = np.array(content["crc32"], np.int64)
-    if content["sha256"] != sha256 or len(offsets) != count + 1 or len(checksums) != count:
+    if content["sha256"] != expected_hash or len(offsets) != count + 1 or len(checksums) != count:
         raise ValueError
     return offsets, checksums
 

@@ -53,8 +53,7 @@ class ZeroEngine(Engine):
             gradient_accumulation_steps=self.micro_batches,
             deepspeed_plugin=self._plugin(),
         )
-        # On the CPU, accelerate tells every rank that it is the only one.
-        accelerator.state.num_processes = torch.distributed.get_world_size()
+        compat.set_world_size(accelerator, torch.distributed.get_world_size())
         return accelerator
 
     def _plugin(self) -> DeepSpeedPlugin:

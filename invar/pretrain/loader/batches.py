@@ -20,7 +20,7 @@ from invar.errors import InvarError
 from invar.pretrain.config import UNIFORMS_PER_CROP, PretrainConfig
 from invar.pretrain.loader.corrupt import CorruptSample
 from invar.pretrain.loader.jitter import jitter
-from invar.pretrain.loader.masks import UNKNOWN, crop_square_mask, foreground_point, part_codes
+from invar.pretrain.loader.masks import UNKNOWN, crop_square_mask, foreground_point, part_ids
 from invar.pretrain.loader.real_frames import RealFrame
 from invar.pretrain.loader.sampler import LoaderRng
 from invar.pretrain.loader.sources import DataSource
@@ -36,14 +36,14 @@ class DecodedPair(NamedTuple):
     student: np.ndarray
     uniforms: np.ndarray
     key: str
-    parts: np.ndarray | None
+    part_ids: np.ndarray | None
     is_real: bool
 
 
 class Masks(NamedTuple):
     """What the simulator knows about a batch's frames."""
 
-    parts: Tensor  # (B, S, S) int16 part codes
+    part_ids: Tensor  # (B, S, S) int16 part ids
     is_real: Tensor  # (B,): whether the student's frame is a photograph
 
 
@@ -101,11 +101,11 @@ class BatchDataset(Dataset[Batch | InvarError | OSError]):
             results = [self._read(step * self.config.batch_size + row) for row in self.rows]
         except (InvarError, OSError) as error:
             return error
-        *arrays, keys, parts, is_real = zip(*(pair for pair, _ in results), strict=True)
+        *arrays, keys, mask, is_real = zip(*(pair for pair, _ in results), strict=True)
         teacher, student, uniforms = (torch.from_numpy(np.stack(array)) for array in arrays)
         masks = None
         if self.config.needs_masks:
-            masks = Masks(torch.from_numpy(np.stack(parts)), torch.tensor(is_real))
+            masks = Masks(torch.from_numpy(np.stack(mask)), torch.tensor(is_real))
         corrupt = [sample for _, skipped in results for sample in skipped]
         return Batch(teacher, student, uniforms, masks, list(keys), corrupt)
 
@@ -130,30 +130,28 @@ class BatchDataset(Dataset[Batch | InvarError | OSError]):
         sees_clean = config.teacher.sees == "clean"
         teacher = sample.clean() if sees_clean else sample.randomized((view + 1) % sample.num_views)
         _check_aligned(sample, teacher, student)
-        parts = None
+        mask = None
         if config.needs_masks:
-            parts = np.full((size, size), UNKNOWN, np.int16)
-            if (codes := part_codes(sample)) is not None:
-                offset = self._focus(codes, offset, uniforms, position)
-                parts = crop_square_mask(codes, size, offset)
+            mask = np.full((size, size), UNKNOWN, np.int16)
+            if (ids := part_ids(sample)) is not None:
+                offset = self._focus(ids, offset, uniforms, position)
+                mask = crop_square_mask(ids, size, offset)
         teacher_frame = crop_square(teacher, size, offset)
         student_frame = crop_square(student, size, offset)
         if config.anchor and isinstance(sample, RealFrame) and rng.random() < config.anchor.jitter:
             student_frame = jitter(student_frame, rng)
-        is_real = parts is not None and sample.is_real
-        return DecodedPair(teacher_frame, student_frame, uniforms, sample.key, parts, is_real)
+        is_real = mask is not None and sample.is_real
+        return DecodedPair(teacher_frame, student_frame, uniforms, sample.key, mask, is_real)
 
-    def _focus(
-        self, codes: np.ndarray, offset: float, uniforms: np.ndarray, position: int
-    ) -> float:
+    def _focus(self, ids: np.ndarray, offset: float, uniforms: np.ndarray, position: int) -> float:
         """Move the teacher's crops in `uniforms` to the foreground. Returns the square's offset."""
         views = self.config.views
         rng = np.random.default_rng([self.config.seed, LoaderRng.FOCUS, position])
-        point = foreground_point(codes, rng) if rng.random() < views.focus else None
+        point = foreground_point(ids, rng) if rng.random() < views.focus else None
         if point is None:
             return offset
-        side = min(codes.shape)
-        slack = np.array(codes.shape[::-1]) - side
+        side = min(ids.shape)
+        slack = np.array(ids.shape[::-1]) - side
         start = (point - side * rng.uniform(0.2, 0.8)).clip(0, slack)
         boxes = uniforms[1:][: UNIFORMS_PER_CROP * views.teacher.count].reshape(
             -1, UNIFORMS_PER_CROP

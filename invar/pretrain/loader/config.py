@@ -57,7 +57,8 @@ class AnchorConfig:
     """Unlabeled real frames, on which the student stays near the teacher."""
 
     frames: DirName
-    """A folder of unlabeled real pictures. The teacher and the student both see the same one."""
+    """A folder of unlabeled real pictures. Both networks get the same one, although
+    `views.compositing` still recolors and occludes the student's crops."""
     share: Annotated[Positive, Field(lt=1)] = 0.1875
     """The share of each batch that the real frames take."""
     jitter: Share = 0.0

@@ -124,9 +124,8 @@ def _inspect_all(folder: Path, names: list[str]) -> dict[str, PictureInfo]:
 
 def _inspect(path: Path) -> PictureInfo:
     is_depth_map = False
-    # A damaged picture is reported and counted when it is read.
-    with suppress(InvarError), images.open_image(path) as file:
-        is_depth_map = file.mode.startswith("I")
+    with suppress(InvarError):  # A damaged picture is reported and counted when it is read.
+        is_depth_map = images.is_depth_map(path)
     return PictureInfo(sha256(path)[:HASH_DIGITS], is_depth_map)
 
 

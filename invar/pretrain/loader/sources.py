@@ -112,10 +112,11 @@ class TrainingData:
             "photos": photos.describe() if photos else None,
             "real_episodes": list(self.real_episodes),
             "twins": [twin.fingerprint for twin in self.twins],
-            "trained_on": " ".join(self._training_hashes()),
+            "trained_on": " ".join(self.training_hashes()),
         }
 
-    def _training_hashes(self) -> list[str]:
+    def training_hashes(self) -> list[str]:
+        """Hashes of the shards, the scanned pairs and the pictures: `MAX_KEPT` of each at most."""
         shards = [part for source in self.corpora for part in source.parts]
         arrays = [part.pair_hashes for part in shards if isinstance(part, ScannedShard)]
         pairs = np.unique(np.concatenate([np.empty(0, np.uint64), *arrays]))[:MAX_KEPT]

@@ -1,4 +1,4 @@
-"""The loss terms, one in each file. base.py says how to add one."""
+"""The loss terms, one in each file. docs/contributing.md says how to add one."""
 
 from invar.config import settings
 from invar.pretrain.losses.agreement import AgreementLossConfig
@@ -23,18 +23,18 @@ class LossConfig:
     student's distributions over prototypes."""
     patch: PatchDistillationLossConfig | None = None
     """Feature distillation: 1 - cosine between a student patch and the teacher's patch for the
-    same place. It needs aligned student crops."""
+    same position. It needs aligned student crops."""
     cls: ClsDistillationLossConfig | None = None
     """Feature distillation: 1 - cosine between the student's and the teacher's CLS tokens."""
     relation: RelationalLossConfig | None = None
     """Relational distillation: a student patch's softmax over the teacher's patches matches that
     of the teacher's own patch there. It needs aligned student crops."""
     contrast: InfoNCELossConfig | None = None
-    """InfoNCE: a patch of one student window picks out its own place in the next window. It needs
-    two groups of aligned student crops."""
-    agreement: AgreementLossConfig | None = None
-    """Consistency: 1 - cosine between two student windows' centered patches for the same place. It
+    """InfoNCE: a patch of one aligned student crop picks out its own position in the next crop. It
     needs two groups of aligned student crops."""
+    agreement: AgreementLossConfig | None = None
+    """Consistency: 1 - cosine between two aligned student crops' centered patches for the same
+    position. It needs two groups of aligned student crops."""
 
     def __post_init__(self) -> None:
         if not self.active():

@@ -1,11 +1,11 @@
-"""A consistency loss between two student windows, with no teacher target.
+"""A consistency loss between two aligned student crops, with no teacher target.
 
-    L = weighted mean over the places i that both windows hold of
+    L = weighted mean over the positions i that both crops hold of
         1 - cos(s_i - mean(s), s'_i - mean(s'))
 
 The teacher's features hold details, such as color, that only a clean frame shows. A policy trained
-on clean frames would come to rely on them. With one clean and one randomized window, this term
-takes them out of the clean window too.
+on clean frames would come to rely on them. With one clean and one randomized crop, this term
+takes them out of the clean crop too.
 """
 
 from itertools import pairwise
@@ -30,7 +30,7 @@ class AgreementLossConfig(LossTermConfig):
     """The settings of `AgreementLoss`."""
 
     NEEDS_ALIGNED: ClassVar = True
-    NEEDS_TWO_WINDOWS: ClassVar = True
+    NEEDS_TWO_ALIGNED: ClassVar = True
 
     salience: Share = 0.5
     """The share of the weight that goes to patches by their distance from the teacher's median
@@ -41,7 +41,7 @@ class AgreementLossConfig(LossTermConfig):
 
 
 class AgreementLoss(LossTerm):
-    """The cosine distance between two student windows' centered features of the same places."""
+    """The cosine distance between two aligned crops' centered features of the same positions."""
 
     config: AgreementLossConfig
 

@@ -1,34 +1,6 @@
 """What a loss term is, and what it is given.
 
-To add a term, write one file in this folder, with a config and a module:
-
-    @settings
-    class NormLossConfig(LossTermConfig):
-        '''The settings of `NormLoss`.'''
-
-        power: Positive = 2.0
-        '''The exponent of the difference. `--help` shows this docstring.'''
-
-        def build(self, name: str) -> LossTerm:
-            return NormLoss(self, name)
-
-    class NormLoss(LossTerm):
-        '''Distillation of the CLS token's length: L = | |s| - |t| | ^ power.'''
-
-        config: NormLossConfig
-
-        def forward(self, inputs: LossInputs) -> Tensor:
-            student = inputs.student.cls.float().norm(dim=-1)  # (V, B)
-            teacher = inputs.teacher.cls.float().norm(dim=-1).mean(dim=0)  # (B,)
-            return ((student - teacher).abs() ** self.config.power).mean()
-
-Then import the config in `__init__.py`, and give `LossConfig` the field
-`norm: NormLossConfig | None = None`, with a docstring. `--loss.norm.weight 0.1` now turns the term
-on, and it is logged as `loss/norm`.
-
-A term on patch tokens sets `NEEDS_ALIGNED` and loops over `aligned_patches`, as patch_cosine.py
-does. A term with weights of its own overrides `make_head`, and one with running state overrides
-`end_step`, as dino.py does.
+docs/contributing.md shows how to add one, under "Adding a loss term".
 
 Shapes: B pairs, T teacher crops and V student crops of each, N patches in a teacher's crop and n in
 a student's, D features, and K outputs of a head.
@@ -58,7 +30,7 @@ class Windows(NamedTuple):
 
     teacher_crops: list[int]  # (V,): the teacher's crop that each lies in
     patch_index: Tensor  # (V, B, n): indices into that crop's N patches
-    parts: Tensor | None = None  # (V, B, n, samples): the part codes within each patch
+    part_ids: Tensor | None = None  # (V, B, n, samples): the part ids within each patch
 
 
 class LossInputs(NamedTuple):
@@ -76,10 +48,10 @@ class LossTermConfig(ABC):
 
     NEEDS_ALIGNED: ClassVar = False
     """Whether it reads patch tokens, and so needs a group of aligned student crops."""
-    NEEDS_TWO_WINDOWS: ClassVar = False
+    NEEDS_TWO_ALIGNED: ClassVar = False
     """Whether it compares two groups of aligned student crops with each other."""
     NEEDS_MASKS: ClassVar = False
-    """Whether it reads `Windows.parts`, which comes from the simulator's segmentation."""
+    """Whether it reads `Windows.part_ids`, which comes from the simulator's segmentation."""
 
     weight: NonNegative = 1.0
     """This term's weight in the total loss. 0 turns it off."""
@@ -123,19 +95,19 @@ class LossTerm(nn.Module):
 
 
 class AlignedPatches(NamedTuple):
-    """One group of the student's windows, beside the teacher's crops that they lie in."""
+    """One group of aligned student crops, beside the teacher's crops that they lie in."""
 
     student: Tensor  # (V, B, n, D)
     teacher: Tensor  # (V, B, N, D)
     patch_index: Tensor  # (V, B, n): student patch i shows what teacher patch patch_index[i] does
-    parts: Tensor | None  # as in `Windows`
+    part_ids: Tensor | None  # as in `Windows`
 
     def in_window(self, teacher: Tensor) -> Tensor:
         """Select the teacher's patches that the student sees: (V, B, N, X) -> (V, B, n, X)."""
         return teacher.take_along_dim(self.patch_index[..., None], dim=2)
 
     def same_place(self, other: "AlignedPatches") -> Tensor:
-        """(V, B, n, m) bool: whether a patch here and a patch of `other` show the same place."""
+        """(V, B, n, m) bool: whether a patch here and a patch of `other` show one position."""
         return self.patch_index[..., None] == other.patch_index[..., None, :]
 
     def weights(self, salience: float) -> Tensor:
@@ -156,5 +128,5 @@ def aligned_patches(inputs: LossInputs) -> Iterator[AlignedPatches]:
         if windows is not None:
             teacher = torch.stack([inputs.teacher.patches[0][i] for i in windows.teacher_crops])
             yield AlignedPatches(
-                student.float(), teacher.float(), windows.patch_index, windows.parts
+                student.float(), teacher.float(), windows.patch_index, windows.part_ids
             )

@@ -20,7 +20,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from invar.config import Share, settings
-from invar.pretrain.loader.masks import PART_CODES, SCENERY, UNKNOWN
+from invar.pretrain.loader.masks import NUM_PART_IDS, SCENERY, UNKNOWN
 from invar.pretrain.losses.base import LossInputs, LossTerm, LossTermConfig, aligned_patches
 
 MIN_AREA = 4  # patches, so that a sliver at a crop's edge does not take most of its loss
@@ -51,28 +51,30 @@ class ForegroundLoss(LossTerm):
     def forward(self, inputs: LossInputs) -> Tensor:
         losses = []
         for group in aligned_patches(inputs):
-            assert group.parts is not None
-            target = self._target(group.in_window(group.teacher), group.parts.clamp(min=SCENERY))
+            assert group.part_ids is not None
+            target = self._target(group.in_window(group.teacher), group.part_ids.clamp(min=SCENERY))
             distance = 1 - functional.cosine_similarity(group.student, target, dim=-1)
-            losses.append((self._weights(group.parts) * distance).sum(dim=2).mean(dim=1))
+            losses.append((self._weights(group.part_ids) * distance).sum(dim=2).mean(dim=1))
         return torch.cat(losses).mean()
 
-    def _target(self, teacher: Tensor, parts: Tensor) -> Tensor:
-        """(V, B, n, D), from the part codes (V, B, n, samples) within each patch."""
-        code_share = torch.where(parts == SCENERY, 1.0, self.config.parts * (parts != UNKNOWN))
+    def _target(self, teacher: Tensor, part_ids: Tensor) -> Tensor:
+        """(V, B, n, D), from the part ids (V, B, n, samples) within each patch."""
+        code_share = torch.where(
+            part_ids == SCENERY, 1.0, self.config.parts * (part_ids != UNKNOWN)
+        )
         codes = functional.embedding_bag(
-            parts.flatten(0, 2),
-            part_vectors(teacher.shape[-1], teacher.device),
+            part_ids.flatten(0, 2),
+            part_codes(teacher.shape[-1], teacher.device),
             mode="sum",
             per_sample_weights=code_share.flatten(0, 2),
         )
         teacher_share = (1 - code_share).sum(dim=-1, keepdim=True)
         return codes.view_as(teacher) + teacher_share * functional.normalize(teacher, dim=-1)
 
-    def _weights(self, parts: Tensor) -> Tensor:
+    def _weights(self, part_ids: Tensor) -> Tensor:
         """(V, B, n). Ignored pixels count neither as scenery nor as foreground."""
-        scenery = _area_weights(parts == SCENERY)
-        return _area_weights(parts > SCENERY).lerp(scenery, self.config.scenery)
+        scenery = _area_weights(part_ids == SCENERY)
+        return _area_weights(part_ids > SCENERY).lerp(scenery, self.config.scenery)
 
 
 def _area_weights(mask: Tensor) -> Tensor:
@@ -81,7 +83,7 @@ def _area_weights(mask: Tensor) -> Tensor:
 
 
 @functools.cache
-def part_vectors(dim: int, device: torch.device) -> Tensor:
-    """(PART_CODES, dim): the same on every rank and in every run, and nearly orthogonal."""
-    vectors = torch.randn(PART_CODES, dim, generator=torch.Generator().manual_seed(0))
+def part_codes(dim: int, device: torch.device) -> Tensor:
+    """(NUM_PART_IDS, dim): the same on every rank and in every run, and nearly orthogonal."""
+    vectors = torch.randn(NUM_PART_IDS, dim, generator=torch.Generator().manual_seed(0))
     return functional.normalize(vectors, dim=-1).to(device)

@@ -1,9 +1,9 @@
-"""A dense contrastive loss, InfoNCE, between two student windows and in both directions.
+"""A dense contrastive loss, InfoNCE, between two aligned student crops and in both directions.
 
-    L = weighted mean over the places i that both windows hold of
+    L = weighted mean over the positions i that both crops hold of
         -log(exp(cos(q_i, k_i) / temperature) / sum_j exp(cos(q_i, k_j) / temperature))
 
-The queries q are one window's patches, and the keys k the other's. Van den Oord et al. 2018,
+The queries q are one crop's patches, and the keys k the other's. Van den Oord et al. 2018,
 "Representation Learning with Contrastive Predictive Coding".
 
 The teacher tells flat neighbors apart by their position in its crop, which a student cannot know.
@@ -32,10 +32,10 @@ class InfoNCELossConfig(LossTermConfig):
     """The settings of `InfoNCELoss`."""
 
     NEEDS_ALIGNED: ClassVar = True
-    NEEDS_TWO_WINDOWS: ClassVar = True
+    NEEDS_TWO_ALIGNED: ClassVar = True
 
     temperature: Positive = 0.05
-    """The temperature of the softmax over the other window's patches."""
+    """The temperature of the softmax over the other crop's patches."""
     salience: Share = 1.0
     """The share of the weight that goes to patches by their distance from the teacher's median
     patch, which favors robots and objects over the table. 0 weighs all patches alike."""
@@ -45,7 +45,7 @@ class InfoNCELossConfig(LossTermConfig):
 
 
 class InfoNCELoss(LossTerm):
-    """InfoNCE on patches. The positive is the same place in the other window."""
+    """InfoNCE on patches. The positive is the same position in the other crop."""
 
     config: InfoNCELossConfig
 

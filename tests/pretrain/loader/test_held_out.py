@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from invar import InvarError
-from invar._utils.files import read_json, write_json
+from invar._utils.files import read_json, sha256, write_json
 from invar.data.shards.listing import CorpusListing
 from invar.data.shards.splits import assign_splits
 from invar.eval.models import load_model_pair
@@ -131,6 +131,8 @@ def test_pictures_count_by_their_content(tmp_path, corpus, tiny, field, capsys):
     models.check_not_trained_on([picture.with_name("b.png")], "these")
     with pytest.raises(InvarError, match=r"was trained on .*copy\.bmp"):
         models.check_not_trained_on([shutil.copy(picture, tmp_path / "copy.bmp")], "these")
+
+    assert sha256(picture)[:16] in models.encoder.real_episodes  # as a twin hashes its frames
 
     record = read_json(run / "run.json")  # Make it as earlier versions stored it.
     pictures = record["corpus"]["real_frames"] or record["corpus"]["photos"]
