@@ -316,16 +316,14 @@ class EvalGap(Command):
         sim = open_frames(self.sim) if self.sim else None
         other_rig = open_frames(self.ood.other_rig) if self.ood.other_rig else None
         from invar._utils.results import ResultFiles
-        from invar.data.real.cameras import name_cameras, pair_cameras
+        from invar.data.real.cameras import pair_cameras
         from invar.report import summaries
         from invar.workflows.gap import PAGE, AppearanceInputs, TransferInputs, gap
 
         appearance = dynamics = transfer = models = None
         if self.models and real:
-            cameras = (
-                pair_cameras(real, sim, self.cameras) if sim else name_cameras(real, self.cameras)
-            )
-            probes = self.datasets.open(self.size, real, next(iter(cameras)))
+            cameras = pair_cameras(real, sim or real, self.cameras)
+            probes = self.datasets.open(self.size, real, next(iter(cameras)), self.ood.frames)
             models = self.models.load()
             appearance = AppearanceInputs(
                 models, real, sim, cameras, probes, other_rig, self.ood.frames, self.size

@@ -12,7 +12,7 @@ from invar.report.summaries import SAMPLE_COUNTS, Row, Summary
 if TYPE_CHECKING:
     from invar.workflows.ablation.table import StudyResult, TrialSummary
 
-LABELS = metric_labels.REAL_TRANSFER | metric_labels.SEGMENTATION | metric_labels.RETENTION
+LABELS = metric_labels.REAL_TRANSFER | metric_labels.SEGMENTATION
 HIDDEN_METRICS = ("davis_j", "davis_f", "gripper_error_blind")  # They are only in result.json.
 TRIAL_COLUMNS = ["Steps", "Passes", "Errors removed", "Matching against its base"]
 CHART = "table"
@@ -70,11 +70,12 @@ def summary(result: "StudyResult") -> Summary:
     backbone = result["backbone"]
     if not backbone:
         return Summary("Variant", [], [], "The backbone has not been scored yet.")
+    known = LABELS | metric_labels.parse_labels(result["labels"])
     labels = {}
     for name in backbone["intervals"]:
         metric, *dataset = name.split("/")
         if metric not in HIDDEN_METRICS:
-            label = LABELS[metric]
+            label = known[metric]
             labels[name] = label._replace(title=", ".join([label.title, *dataset]))
     cells = [label.unit.format(backbone, name) for name, label in labels.items()]
     rows = [Row("backbone", [""] * len(TRIAL_COLUMNS) + cells)]

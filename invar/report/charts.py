@@ -62,7 +62,7 @@ def patch_matching(result: PatchMatchingResult) -> Charts:
 
 
 def retention(result: RetentionResult) -> Charts:
-    labels = {name: label for name, label in metric_labels.RETENTION.items() if name in result}
+    labels = metric_labels.parse_labels(result["labels"])
     return {"retention": _beside_backbone(labels, result)}
 
 

@@ -66,6 +66,15 @@ def _labels(**rows: tuple[str, Unit, str]) -> dict[str, MetricLabel]:
     return {name: MetricLabel(*row) for name, row in rows.items()}
 
 
+def parse_labels(stored: Mapping[str, Sequence[str]]) -> dict[str, MetricLabel]:
+    """Read labels as a retention probe gives them: a title, a unit's name and a meaning."""
+    units = {"PERCENT": PERCENT, "CM": CM, "PLAIN": PLAIN}
+    return {
+        name: MetricLabel(title, units[unit], meaning)
+        for name, (title, unit, meaning) in stored.items()
+    }
+
+
 PATCH_MATCHING = _labels(
     accuracy=(
         "Patch matching",
@@ -126,20 +135,6 @@ REAL_TRANSFER = _labels(
         "The same head's relative error on renders of the same states.",
     ),
     tool_error_blind=("Tool error, blind", CM, "The error of always guessing the mean position."),
-)
-
-RETENTION = _labels(
-    knn_accuracy=("Classes, k-NN", PERCENT, "The top-1 accuracy of a 20-NN classifier."),
-    linear_accuracy=("Classes, linear", PERCENT, "The top-1 accuracy of a linear probe."),
-    depth_rmse=("Depth RMSE", CM, "The error of a linear probe on patches. Lower is better."),
-    depth_delta1=("Depth δ1", PERCENT, "The share of pixels within a factor of 1.25 of the truth."),
-    davis_jf=("Propagation J&F", PERCENT, "How well features carry a mask through a video."),
-    davis_j=("Propagation J", PERCENT, "The IoU of the propagated mask."),
-    davis_f=("Propagation F", PERCENT, "The F-measure of the propagated mask's boundary."),
-    gripper_error=("Gripper error", CM, "A linear probe's position error on held-out episodes."),
-    gripper_error_relit=("Gripper error, relit", CM, "The same probe's error in dim light."),
-    gripper_error_blind=("Gripper error, blind", CM, "The error of guessing the mean position."),
-    correspondence=("Correspondence", PERCENT, "The share of patches matched in a warped copy."),
 )
 
 REPLAY = _labels(

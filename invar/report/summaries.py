@@ -116,10 +116,9 @@ def ood(result: OodResult) -> list[Summary]:
 
 def retention(result: RetentionResult) -> list[Summary]:
     rows = []
-    for name, (title, unit, meaning) in metric_labels.RETENTION.items():
-        if name in result:
-            cells = [unit.format(result["backbone"], name), unit.format(result, name)]
-            rows.append(Row(title, [*cells, unit.signed.format(result["change"], name)], meaning))
+    for name, (title, unit, meaning) in metric_labels.parse_labels(result["labels"]).items():
+        cells = [unit.format(result["backbone"], name), unit.format(result, name)]
+        rows.append(Row(title, [*cells, unit.signed.format(result["change"], name)], meaning))
     sentences = [
         f"The {probe} probe scored {SAMPLE_COUNTS[probe].format(**counts)}."
         for probe, counts in result["samples"].items()

@@ -151,9 +151,8 @@ def _measure_appearance(inputs: AppearanceInputs) -> GapProbes:
     probes: GapProbes = {}
     if sim := inputs.sim:
         console.print("Simulated frames against real ones", style="bold")
-        cameras = [f"{real}={simulated}" for real, simulated in inputs.cameras.items()]
         probes["ood"] = ood(
-            models, inputs.real, sim, cameras, inputs.other_rig, inputs.frames, inputs.size
+            models, inputs.real, sim, inputs.cameras, inputs.other_rig, inputs.frames, inputs.size
         )
         clip = sim.clips[0]
         if isinstance(clip, CorpusClip):

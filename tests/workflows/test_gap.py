@@ -3,6 +3,7 @@ import json
 import pytest
 
 from invar._utils.folders import LOCK, sole_writer
+from invar.encoder import Encoder
 from invar.report.verdict import gap_verdict
 from tests.data.real.tools import write_video
 from tests.eval.sysid.dynamics.tools import write_arm, write_logs
@@ -115,3 +116,39 @@ def test_dynamics_alone_needs_no_encoder(tmp_path):
     run_cli("eval", "gap", *flags, "--out", tmp_path / "gap")
     assert (tmp_path / "gap/report.html").read_text().endswith("</html>")
     assert "--real and --sim" in cli_refuses("eval", "gap", "--out", tmp_path / "nothing")
+
+
+def test_a_log_without_commands_gets_that_as_its_verdict(tmp_path):
+    arm = write_arm(tmp_path / "arm.xml")
+    logs = write_logs(tmp_path / "logs", arm, change=lambda log: log | {"command": log["position"]})
+    flags = "--recording", logs, "--mjcf", arm, "--tool", "tip", "--out", tmp_path / "gap"
+    output = run_cli("eval", "gap", *flags)
+    result = json.loads((tmp_path / "gap/result.json").read_text())
+    reason = result["replay"]["unusable"]
+    assert result["verdict"]["dynamics"] == {"status": "not measured", "text": reason}
+    assert "command" in reason
+    assert "calibrate servos" not in output
+
+
+def test_frames_caps_what_is_encoded_and_a_camera_may_hold_an_equals_sign(tmp_path, monkeypatch):
+    for side in ("real", "sim"):
+        for episode in range(6):
+            write_video(tmp_path / side / f"episode{episode}/cam=1.mp4", range(episode, 40))
+            write_video(tmp_path / side / f"episode{episode}/cam=2.mp4", range(episode, 40))
+    batches = []
+    forward = Encoder.forward
+
+    def counted(encoder, frames):
+        batches.append(len(frames))
+        return forward(encoder, frames)
+
+    monkeypatch.setattr(Encoder, "forward", counted)
+    monkeypatch.setenv("INVAR_CACHE_GB", "0")
+    sides = "--real", tmp_path / "real", "--sim", tmp_path / "sim", "--camera", "cam=1"
+    flags = "--encoder", "random:test_vit", "--frames", 10, "--size", 64
+    run_cli("eval", "gap", *sides, *flags, "--out", tmp_path / "gap")
+    result = json.loads((tmp_path / "gap/result.json").read_text())
+    assert result["inputs"]["cameras"] == {"cam=1": "cam=1"}
+    # The OOD probe has four sets of ten, two probes match two copies of ten, and the pictures
+    # take about ten more.
+    assert 40 <= sum(batches) <= 100

@@ -57,6 +57,7 @@ class StudyProbes:
         by_name = {probe.name + suffix: probe for probe, suffix in self.suffixes.items()}
         self.inputs = {name: probe.inputs for name, probe in by_name.items()}
         self.samples = {name: probe.samples for name, probe in by_name.items()}
+        self.labels = {name: list(x) for probe in self.suffixes for name, x in probe.LABELS.items()}
 
     def warnings(self) -> list[str]:
         lines = (line for probe in self.suffixes for line in (*probe.warnings, *probe.problems))

@@ -205,6 +205,7 @@ class Study:
                 backbone=to_estimates(Estimates, backbone) if backbone else None,
                 backbone_name=self.backbone,
                 twins_fit=self.probes.twins_fit,
+                labels=self.probes.labels,
                 samples=self.probes.samples,
                 inputs=self.inputs,
                 warnings=self.warnings,

@@ -38,6 +38,7 @@ class StudyResult(TypedDict):
     backbone: Estimates | None  # None until the backbone is scored
     backbone_name: str
     twins_fit: bool  # whether every twin's renders are aligned with its real frames
+    labels: dict[str, list[str]]  # the title, unit and meaning of each retention metric
     samples: dict[str, Any]  # by probe
     inputs: dict[str, Any]
     warnings: list[str]

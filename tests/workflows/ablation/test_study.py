@@ -115,6 +115,11 @@ def test_it_resumes_takes_new_variants_and_refuses_changed_ones(finished, corpus
     shutil.rmtree(out / "variants/full/seed-0/run")  # a scored trial needs only its scores
     (out / "variants/half/seed-0/scores.json").unlink()
     shutil.rmtree(out / "variants/half/seed-0/encoder")
+    for folder in ("backbone", "variants/full/seed-0"):  # Scores without a hash are made again.
+        scores = json.loads((out / folder / "scores.json").read_text())
+        del scores["weights"]
+        scores["figures"]["accuracy"][0] = 0.999
+        (out / folder / "scores.json").write_text(json.dumps(scores))
     weights = out / "variants/adapters é/seed-1/encoder/model.safetensors"
     sound = weights.read_bytes()
     weights.write_bytes(sound[:-100] + bytes(100))
