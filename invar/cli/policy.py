@@ -16,7 +16,7 @@ class PolicyDemos(RecipeCommand):
     """Record a scripted expert's demonstrations."""
 
     EXTRAS = ("sim",)
-    COMMON = ("--task", "--robot", "--episodes")
+    COMMON = ("--task", "--robot", "--env", "--episodes")
 
     out: Annotated[Path, Arg("DEMOS")]
     """A new folder, or one to resume."""
@@ -43,9 +43,10 @@ class PolicyDemos(RecipeCommand):
             metadata = demos.metadata
             env = metadata["world"]
             steps = sum(episode["steps"] for episode in metadata["episodes"])
+            name = f"{env['robot']} at {env['task']}" if env["robot"] else env["task"]
             print(
-                f"{self.out}: {len(demos)} episodes of {env['robot']} at {env['task']}, "
-                f"from {metadata['attempts']} attempts. {steps} steps at {env['hz']} Hz."
+                f"{self.out}: {len(demos)} episodes of {name}, "
+                f"from {metadata['attempts']} attempts. {steps} steps at {env['hz']:g} Hz."
             )
             if self.lerobot:
                 from invar.policy.to_lerobot import write_dataset
@@ -70,14 +71,18 @@ class PolicyTrain(RecipeCommand):
     """Train a policy on a frozen encoder, by behavior cloning."""
 
     EXTRAS = ("train",)
-    COMMON = ("--camera", "--size", "--epochs", "--draws", "--seed")
+    COMMON = ("--camera", "--size", "--epochs", "--draws", "--seed", "--env", "--action")
 
     data: Annotated[Path, Arg("DEMOS")]
-    """A folder from `invar policy demos`, or a LeRobot dataset."""
+    """A robomimic .hdf5 file, a folder of ACT's episodes, a LeRobot dataset, or a folder from
+    `invar policy demos`."""
     out: Annotated[Path, Arg("POLICY")]
     """A new folder, or one to resume."""
     encoder: Annotated[str | None, ENCODER] = None
     """Anything that invar.load takes. Only a blind policy, with --camera '[]', needs none."""
+    config: RecipeName = ""
+    """A shipped recipe or a YAML file. By default `policy`, which takes every frame at 224 px, or
+    the small `quickstart` for a folder from `invar policy demos`."""
 
     @staticmethod
     def sections() -> list[Section]:
@@ -85,7 +90,21 @@ class PolicyTrain(RecipeCommand):
 
         return [Section("policy", PolicyConfig)]
 
+    @classmethod
+    def default_recipe(cls) -> str:
+        return "policy"
+
+    def __post_init__(self) -> None:
+        usual = "quickstart" if self._has_own_demos else self.default_recipe()
+        object.__setattr__(self, "config", self.config or usual)
+
+    @property
+    def _has_own_demos(self) -> bool:
+        return (self.data / "demos.json").is_file()
+
     def run(self) -> None:
+        # Our own demonstrations are rendered. Any others may only need decoding.
+        require_extras("sim" if self._has_own_demos else "eval")
         from invar.policy.config import PolicyConfig
         from invar.policy.train import train_policy
         from invar.report import policies
@@ -100,10 +119,10 @@ class PolicyTrain(RecipeCommand):
 
 @options
 class PolicyRollout(RecipeCommand):
-    """Score a policy in closed loop, and film it."""
+    """Score a policy in closed loop, and save videos."""
 
     EXTRAS = ("sim",)
-    COMMON = ("--condition", "--episodes", "--videos")
+    COMMON = ("--condition", "--episodes", "--videos", "--env")
 
     policy: Annotated[Path, Arg("POLICY")]
     """A folder from `invar policy train`."""
@@ -111,6 +130,8 @@ class PolicyRollout(RecipeCommand):
     """A new folder, or one to resume."""
     encoder: Annotated[str | None, ENCODER] = None
     """Where the policy's encoder is, if it has moved since training."""
+    data: Annotated[Path | None, Arg("DEMOS")] = None
+    """A robomimic file, which names its robosuite environment in place of --env."""
 
     @staticmethod
     def sections() -> list[Section]:
@@ -126,7 +147,7 @@ class PolicyRollout(RecipeCommand):
 
         config = self.load(RolloutConfig)
         with WorkerPool(config.workers) as pool:
-            result = rollout(self.policy, config, self.out, pool, self.encoder)
+            result = rollout(self.policy, config, self.out, pool, self.encoder, self.data)
         tables.show([policies.rollout(result)])
         if config.videos:
             print(f"Videos: {self.out / 'videos'}")
@@ -140,15 +161,23 @@ class PolicyBenchmark(RecipeCommand):
     """
 
     EXTRAS = ("sim", "train", "eval")
-    COMMON = ("--only", "--seeds", "--demos.episodes", "--policy.epochs", "--rollout.episodes")
+    COMMON = (
+        "--env",
+        "--data",
+        "--only",
+        "--seeds",
+        "--demos.episodes",
+        "--policy.epochs",
+        "--rollout.episodes",
+    )
 
     encoder: Annotated[str, ENCODER]
     """Anything that invar.load takes."""
     out: Annotated[Path, DIR]
     """A new folder, or one to resume."""
-    config: RecipeName = "quickstart"
-    """A shipped recipe or a YAML file. quickstart has one task, benchmark-cpu has five, and
-    benchmark-full has those at full size, for a GPU."""
+    config: RecipeName = ""
+    """A shipped recipe or a YAML file. quickstart, the default, has one task, benchmark-cpu has
+    five, and benchmark-full has those at full size. --env and --data default to benchmark-env."""
     backbone: Annotated[str | None, ENCODER] = None
     """The encoder to compare with. By default, the one that --encoder was trained from."""
     json: OptionalFile = None
@@ -166,12 +195,23 @@ class PolicyBenchmark(RecipeCommand):
             Section("rollout", RolloutConfig, "rollout.", RESERVED_FIELDS),
         ]
 
+    @classmethod
+    def default_recipe(cls) -> str:
+        return "quickstart"
+
+    @property
+    def recipe(self) -> str:
+        """The recipe that --config names, or else the one that suits the other flags."""
+        is_external = {"env", "data"} & set(self.overrides)
+        return self.config or ("benchmark-env" if is_external else self.default_recipe())
+
     def run(self) -> None:
         from invar.report import policies
         from invar.workflows.benchmark.benchmark import PAGE, Benchmark
         from invar.workflows.benchmark.config import read_benchmark
 
-        config, plans = read_benchmark(self.config, self.overrides)
+        config, plans = read_benchmark(self.recipe, self.overrides)
         result = Benchmark(config, plans, self.encoder, self.backbone, self.out, self.json).run()
         tables.show(policies.benchmark(result))
+        print(policies.answer(result))
         print(f"Report: {self.out / PAGE}")

@@ -54,8 +54,8 @@ class Quickstart(RecipeCommand):
 class Adapt(RecipeCommand):
     """Train an encoder for your own scene, and report on it.
 
-    Give it a scene with --mjcf, or a twin with --twin. With a twin, it also trains on real frames,
-    and is scored on the rest of them.
+    Give it a scene with --mjcf, your simulator's --demos or --env, or a twin with --twin. With a
+    twin, it also trains on real frames, and is scored on the rest of them.
     """
 
     EXTRAS = Quickstart.EXTRAS
@@ -69,6 +69,12 @@ class Adapt(RecipeCommand):
     """Your scene. By default, the twin's."""
     states: OptionalFile = None
     """The scene's recorded qpos, near which poses are rendered. By default, the twin's."""
+    demos: Annotated[Path | None, Arg("DEMOS")] = None
+    """Demonstrations whose states to render: a robomimic file, ACT's episodes or a LeRobot dataset.
+    Unless they hold their own model, add --env or --mjcf."""
+    env: Annotated[str | None, Arg("ENV")] = None
+    """Your environment, as MODULE:FACTORY or a Gymnasium id. Without --demos, its expert or random
+    actions give the states."""
     twin: Annotated[Path | None, Arg("TWIN")] = None
     """A folder from `invar calibrate pose`. Some of its episodes become real pairs, a quarter of
     each batch, and the report scores the others."""
@@ -77,14 +83,16 @@ class Adapt(RecipeCommand):
     real_pairs: Annotated[int, Arg("N", whole(0, 100_000))] = 200
     """Train on at most this many real frames. With 0, all of them are scored."""
     real_episodes: tuple[str, ...] = ()
-    """The episodes to take those frames from. By default, the first half of the twin."""
-    tools: Annotated[tuple[str, ...], Arg("FRAME")] = ()
+    """The episodes to take those frames from. By default, the first half of the twin. This is
+    `invar render`'s --twin-episodes."""
+    tools: Annotated[tuple[str, ...], Arg("SITE_OR_BODY")] = ()
     """A site or body to locate in the twin, once for each. By default each arm's end, or every
     object if there is no arm."""
 
     @staticmethod
     def sections() -> list[Section]:
-        return _render_and_pretrain(hidden=("render.mjcf", "render.twin", "render.twin_episodes"))
+        own = ("mjcf", "states", "demos", "env", "twin", "twin_episodes")
+        return _render_and_pretrain(hidden=tuple(f"render.{name}" for name in own))
 
     @classmethod
     def default_recipe(cls) -> str:
@@ -93,14 +101,19 @@ class Adapt(RecipeCommand):
         return "adapt-gpu" if torch.cuda.is_available() else "adapt"
 
     def run(self) -> None:
-        if not (self.mjcf or self.twin):
-            raise InvarError("Give --mjcf a scene, or --twin a folder from `invar calibrate pose`.")
+        if not (self.mjcf or self.twin or self.demos or self.env):
+            raise InvarError(
+                "Give --mjcf a scene, --demos or --env those of your simulator, or --twin a folder "
+                "from `invar calibrate pose`."
+            )
         from invar.report import summaries
         from invar.workflows.adapt import AdaptRequest, adapt
 
         request = AdaptRequest(
             mjcf=self.mjcf,
             states=self.states,
+            demos=self.demos,
+            env=self.env,
             twin=self.twin,
             photos=self.photos,
             real_pairs=self.real_pairs,
@@ -146,12 +159,14 @@ class Ablate(RecipeCommand):
         ]
 
     def run(self) -> None:
-        from invar.report.ablation import summary
+        from invar.report.ablation import answer, summary
         from invar.workflows.ablation.config import read_study
         from invar.workflows.ablation.study import TABLE, Study
 
         study = Study(*read_study(self.config, self.overrides), list(self.data), self.out)
-        tables.show([summary(study.run())])
+        result = study.run()
+        tables.show([summary(result)])
+        print(answer(result))
         print(f"Table: {self.out / TABLE}")
         if study.failures:
             raise InvarError("\n  ".join(["These are missing from the table:", *study.failures]))

@@ -6,6 +6,8 @@ from pydantic import BeforeValidator, Field
 
 from invar.config import (
     Count,
+    DirName,
+    FileName,
     Names,
     NonNegative,
     NonNegativeInt,
@@ -17,7 +19,11 @@ from invar.config import (
     settings,
 )
 
-PATH_FIELDS = ("mjcf", "states", "meshes", "textures", "backgrounds", "calibration", "twin")
+PATH_FIELDS = (
+    *("mjcf", "states", "demos", "meshes"),
+    *("textures", "backgrounds", "calibration", "twin"),
+)
+MAX_SHARDS = 100_000  # Every process holds the plan of each, and the manifest lists them all.
 
 Groups = Annotated[
     tuple[Annotated[NonNegativeInt, Field(le=5)], ...], BeforeValidator(comma_separated)
@@ -41,7 +47,7 @@ class RenderConfig:
     """The settings of `invar render`, which makes a corpus of clean and randomized pairs."""
 
     # Files may move: the corpus remembers a hash of each instead.
-    MAY_CHANGE: ClassVar = ("workers", "worker_timeout", "job", "jobs", *PATH_FIELDS)
+    MAY_CHANGE: ClassVar = ("workers", "worker_timeout", "job", "jobs", "env", *PATH_FIELDS)
 
     pairs: Annotated[Count, Field(ge=3, le=100_000_000)] = 3000
     """The number of states to render, over all three splits."""
@@ -50,12 +56,20 @@ class RenderConfig:
 
     mix: Annotated[tuple[MixEntry, ...], Field(min_length=1)] = (MixEntry(robot="builtin"),)
     """The robots and tasks that states come from. By default, the built-in arm at play."""
-    meshes: Text | None = None
+    meshes: DirName | None = None
     """A folder of OBJ and STL files, to scatter among the built-in objects."""
-    mjcf: Text | None = None
+    mjcf: FileName | None = None
     """An MJCF scene to render in place of the mix."""
-    states: Text | None = None
+    states: FileName | None = None
     """A file of recorded qpos for the `mjcf` scene. Without it, poses are sampled."""
+    demos: FileName | None = None
+    """Demonstrations whose states to render: a robomimic file, ACT's episodes or a LeRobot dataset.
+    Unless they hold their own model, add `env` or `mjcf`."""
+    env: Text | None = None
+    """Your environment, as MODULE:FACTORY or a Gymnasium id. Without `demos`, its expert or else
+    random actions give the states."""
+    state_columns: Names | None = None
+    """The columns of `demos` that together hold the state. By default, the one that fits."""
     pose_spread: Share = 0.25
     """How far a sampled hinge strays from its keyframe, as a share of its range or a half turn."""
 
@@ -64,7 +78,7 @@ class RenderConfig:
     repeat none of them. Slides and free bodies move by 0.25 m for each radian.
     """
 
-    twin: Text | None = None
+    twin: DirName | None = None
     """A twin whose real frames are paired with their renders, in place of the mix."""
     twin_episodes: Names = ()
     """The twin's episodes to pair. By default the first, which hold about half of its frames."""
@@ -86,7 +100,7 @@ class RenderConfig:
     fisheye_share: Share = 0.15
     """The share of the pairs that are seen through a fisheye lens, both views alike."""
     mesh_tolerance: NonNegative = 0.0015
-    """About how far a decimated mesh may stray from its file, in metres. 0 keeps every triangle."""
+    """About how far a decimated mesh may stray from its file, in meters. 0 keeps every triangle."""
 
     draws: Annotated[Count, Field(le=16)] = 1
     """The number of randomized views of each state, up to 16."""
@@ -95,18 +109,18 @@ class RenderConfig:
     background, sensor and clutter.
     """
     protect: Names = ()
-    """Names or patterns of the geoms, bodies and kinds of object that keep their colour."""
+    """Names or patterns of the geoms, bodies and kinds of object that keep their color."""
     own_colors: Share = 0.0
     """The share of the train split's randomized views in which the robot and the objects keep their
-    own colours.
+    own colors.
     """
-    textures: Text | None = None
+    textures: DirName | None = None
     """A folder of photographs of surfaces, to use as textures."""
-    backgrounds: Text | None = None
+    backgrounds: DirName | None = None
     """A folder of photographs or panoramas of places, to use as backgrounds."""
     photo_share: Share = 0.5
     """The share of pictures that come from the `textures` and `backgrounds` folders, if given."""
-    calibration: Text | None = None
+    calibration: FileName | None = None
     """A file from `invar calibrate camera`: the real camera's grade, noise and background."""
 
     holdout_share: Annotated[Positive, Field(le=1 / 3)] = 0.07
@@ -117,7 +131,8 @@ class RenderConfig:
     """The pairs taken from each episode. A small split takes fewer, to have at least 32 episodes.
     """
     pairs_per_shard: Annotated[Count, Field(le=10_000)] = 1000
-    """The pairs in each shard. A shard is the unit of work, so keep more shards than workers."""
+    """The pairs in each shard. A shard is the unit of work, so keep more shards than workers. A
+    corpus has at most 100,000."""
     jpeg_quality: Annotated[Count, Field(le=100)] = 92
     """The JPEG quality of the stored views, up to 100."""
 
@@ -131,6 +146,21 @@ class RenderConfig:
     """Which of the `jobs` commands this one is, counting from 0."""
 
     def __post_init__(self) -> None:
+        if self.pairs > MAX_SHARDS * self.pairs_per_shard:
+            raise ValueError(
+                f"--pairs is limited to {MAX_SHARDS:,} shards' worth. For {self.pairs:,} pairs, "
+                f"set --pairs-per-shard to {-(-self.pairs // MAX_SHARDS)} or more"
+            )
+        has_simulator = bool(self.demos or self.env)
+        if has_simulator and (self.states or self.meshes or self.twin):
+            raise ValueError("--demos and --env take no --states, --meshes or --twin")
+        if self.env and self.mjcf:
+            raise ValueError("--env and --mjcf each name a scene. Give one of them")
+        if self.state_columns and not self.demos:
+            raise ValueError("--state-columns needs --demos")
+        has_own_scene = has_simulator or self.mjcf or self.twin
+        if (self.geom_groups or self.site_groups or self.hide) and not has_own_scene:
+            raise ValueError("--geom-groups, --site-groups and --hide need --mjcf or --demos")
         if self.states and not self.mjcf:
             raise ValueError("--states needs --mjcf, the scene that they were recorded in")
         if self.meshes and self.mjcf:

@@ -6,6 +6,8 @@ from pydantic import Field
 
 from invar.config import (
     Count,
+    DirName,
+    FileName,
     Names,
     NonNegative,
     NonNegativeInt,
@@ -16,16 +18,8 @@ from invar.config import (
     settings,
 )
 from invar.errors import suggest
+from invar.sim.envs.conditions import CONDITIONS
 
-# The appearance factors that each evaluation condition randomizes, once for each episode.
-CONDITIONS: dict[str, tuple[str, ...]] = {
-    "clean": (),
-    "lighting": ("lights", "sensor"),
-    "surfaces": ("materials", "table", "background"),
-    "clutter": ("clutter",),
-    "all": ("lights", "sensor", "materials", "table", "background", "clutter"),
-    "objects": (),
-}
 # The condition "objects" replaces a task with its variant that has unseen objects.
 UNSEEN_OBJECTS = {"grasp": "grasp_unseen"}
 
@@ -37,10 +31,12 @@ EpisodeCount = Annotated[Count, Field(le=100_000)]
 class DemosConfig:
     """The settings of `invar policy demos`, which records a scripted expert's demonstrations."""
 
-    MAY_CHANGE: ClassVar = ("workers", "human")
+    MAY_CHANGE: ClassVar = ("workers", "human", "env")
 
     task: Text
     """The task to demonstrate, such as lift, grasp, bottles or pusht. Any but play will do."""
+    env: Text | None = None
+    """Your environment, as MODULE:FACTORY, whose `expert` to record in place of the task's."""
     robot: Text | None = None
     """The robot. By default, it is the first that can do the task."""
     episodes: Annotated[EpisodeCount, Field(ge=2)] = 200
@@ -50,7 +46,7 @@ class DemosConfig:
     noise: Annotated[NonNegative, Field(le=2)] = 0.3
     """Noise on the executed actions, as a share of each step's length. The expert's own action is
     what is recorded, so the data shows how to recover."""
-    human: Text | None = None
+    human: FileName | None = None
     """For Push-T, a .npz of human demonstrations to use in place of the expert's. It holds `state`,
     `action` and `episode_ends`."""
     workers: WorkerCount = None
@@ -61,11 +57,13 @@ class DemosConfig:
 class RuntimeConfig:
     """The fields that policy training, rollouts and the benchmark share."""
 
-    MAY_CHANGE: ClassVar = ("workers", "device", "textures", "backgrounds")
+    MAY_CHANGE: ClassVar = ("workers", "device", "textures", "backgrounds", "env")
 
-    textures: Text | None = None
+    env: Text | None = None
+    """Your environment, as MODULE:FACTORY or a Gymnasium id. A robomimic file names its own."""
+    textures: DirName | None = None
     """A folder of photographs to use as surface textures in randomized appearances."""
-    backgrounds: Text | None = None
+    backgrounds: DirName | None = None
     """A folder of photographs to use as backgrounds in randomized appearances."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     """The encoder's precision. auto is bf16 where the processor or GPU has instructions for it."""
@@ -79,13 +77,28 @@ class RuntimeConfig:
 class PolicyConfig(RuntimeConfig):
     """The settings of `invar policy train`: behavior cloning on a frozen encoder's features."""
 
+    MAY_CHANGE: ClassVar = (*RuntimeConfig.MAY_CHANGE, "mjcf")
+
     cameras: Names | None = None
     """The cameras that the policy sees, such as fixed,wrist. By default, these are all of a
-    dataset's, or `fixed` and the robot's own. `[]` trains a blind policy."""
+    dataset's, an environment's usual ones, or `fixed` and the robot's own. `[]` trains a blind
+    policy."""
     size: Pixels = 224
-    """Frames are resized until their shorter side has about this many pixels, and never cropped."""
+    """Each camera's frames are resized until their shorter side has about this many pixels."""
     proprioception: Text = "observation.state"
-    """The column of a LeRobot dataset that holds the robot's proprioceptive state."""
+    """The columns that hold the robot's own state, with commas between them. The default also
+    stands for ACT's qpos, and for robomimic's end-effector pose and gripper joints."""
+    action: Text | None = None
+    """The column that holds the actions. By default `action`, or `actions` in a robomimic file."""
+    hz: Positive | None = None
+    """The control rate, in place of the one that the data or its environment states."""
+    frames: Literal["rendered", "stored"] | None = None
+    """Whether to render the data's states again or to use its stored frames. By default they are
+    rendered wherever there are states and a model."""
+    mjcf: FileName | None = None
+    """The scene in which to render the data's states, if it has no model and there is no `env`."""
+    state_columns: Names | None = None
+    """The columns that together hold the simulator's state. By default, the one that fits."""
     stride: Annotated[Count, Field(le=100)] = 1
     """Train on every nth frame."""
     draws: Annotated[NonNegativeInt, Field(le=32)] = 0
@@ -141,6 +154,9 @@ class RolloutConfig(RuntimeConfig):
     """The seed of the initial states and appearances. Every policy meets the same episodes."""
     split: Literal["train", "val", "test"] = "test"
     """The split whose appearance families and initial states are sampled. Tune on val."""
+    max_steps: Count | None = None
+    """The most steps of an episode, within the environment's own limit. In your environment, the
+    default is twice the longest demonstration."""
     videos: Annotated[NonNegativeInt, Field(le=100)] = 2
     """The number of episodes to save as videos, counted from the first."""
 

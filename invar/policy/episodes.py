@@ -2,14 +2,19 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from invar._utils.images import SUFFIXES
+from invar.data.real.demonstrations import Demonstrations
 from invar.policy.config import RuntimeConfig
-from invar.policy.records import RobotTask
+from invar.policy.records import FrameSize, RobotTask
 from invar.sim.asset_folder import AssetFolder
+from invar.sim.envs.spec import EnvSpec
+
+StateArrays = dict[str, np.ndarray]  # The fields of a `SceneState`, each with a row for each step.
 
 
 class SeedStream(IntEnum):
@@ -26,15 +31,41 @@ def episode_seed(stream: SeedStream, *numbers: int) -> int:
 
 @dataclass(frozen=True)
 class EpisodeSpec:
-    """Everything that determines an episode's initial state."""
+    """Everything that determines an episode: its environment, its start and what is observed."""
 
     robot: str
     task: str
     seed: int
+    env: EnvSpec | None = None  # the user's, in place of the robot and the task
+    proprioception: tuple[str, ...] = ()  # by default, the environment's usual keys
+    max_steps: int | None = None
 
     @classmethod
-    def of(cls, robot_task: RobotTask, seed: int) -> Self:
-        return cls(robot_task["robot"], robot_task["task"], seed)
+    def of(cls, robot_task: RobotTask, seed: int, env: EnvSpec | None = None) -> Self:
+        return cls(robot_task["robot"], robot_task["task"], seed, env)
+
+
+@dataclass(frozen=True)
+class ReplaySource:
+    """A user's demonstrations, and the model in which their states are to be rendered."""
+
+    path: Path
+    version: str  # A worker keeps its source open for as long as this stays the same.
+    has_model: bool
+    env: EnvSpec | None
+    mjcf: Path | None
+    state_columns: tuple[str, ...]
+
+    @classmethod
+    def of(
+        cls, demos: Demonstrations, env: str | None, mjcf: str | None, columns: tuple[str, ...]
+    ) -> Self:
+        scene = Path(mjcf).expanduser() if mjcf else None
+        stamps = [(file.stat().st_size, file.stat().st_ctime_ns) for file in demos.files()]
+        is_stored = len(demos) > 0 and bool(demos.model_xml(0) or demos.env_args)
+        has_model = bool(env or mjcf) or is_stored
+        spec = EnvSpec(env) if env else None
+        return cls(demos.path, str(hash(tuple(stamps))), has_model, spec, scene, columns)
 
 
 @dataclass(frozen=True)
@@ -59,10 +90,10 @@ NO_PHOTOS = PhotoFolders()
 
 
 class CameraRig(NamedTuple):
-    """The cameras to render, and the (height, width) of their frames."""
+    """The cameras to render, and the size of each one's frames."""
 
     cameras: tuple[str, ...]
-    size: tuple[int, int]
+    sizes: tuple[FrameSize, ...]
 
 
 class ShiftConfig(NamedTuple):
@@ -74,18 +105,19 @@ class ShiftConfig(NamedTuple):
 
 
 class Demo(NamedTuple):
-    """One demonstration. The fields are named as the arrays in its file are."""
+    """One demonstration. The first fields are named as the arrays in its file are."""
 
-    states: np.ndarray  # (T, nq): the whole scene's qpos, which is enough to render it
+    states: np.ndarray  # (T, nq): the whole scene's qpos
     proprioception: np.ndarray  # (T, P)
     actions: np.ndarray  # (T, A)
     placed: np.ndarray  # (nq,): the scene's qpos0, to check that the seed still builds this scene
+    rest_of_state: StateArrays | None = None  # what else moves in a user's environment, as mocap
 
 
 class PolicyObservation(NamedTuple):
     """What a policy is given in one step of a rollout."""
 
-    frames: np.ndarray  # (cameras, H, W, 3) uint8
+    frames: list[np.ndarray]  # (H, W, 3) uint8, for each camera
     proprioception: np.ndarray  # (P,)
 
 
@@ -95,3 +127,4 @@ class EpisodeResult(NamedTuple):
     success: bool
     coverage: float | None  # Push-T only: the best coverage of the goal
     states: np.ndarray  # (steps + 1, nq)
+    rest_of_state: StateArrays | None = None

@@ -1,7 +1,7 @@
 """Turning camera frames into patch features, in the same way in training and on the robot."""
 
+import math
 import os
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,8 +14,11 @@ from invar.encoder.acceleration import autocast, has_bf16
 from invar.encoder.frames import Range, channels_first, check_range, to_unit_range
 from invar.encoder.loading import load_backbone
 from invar.encoder.vit import weights_hash
+from invar.policy.records import FrameSize
 
 CPU_PIXELS_PER_BATCH = 32 * 112 * 112  # Larger batches fall out of the processor's caches.
+RESIZED_PIXELS = 2_000_000
+MAX_NATIVE_SIDE = 8192
 
 
 class FeatureExtractor(nn.Module):
@@ -40,33 +43,68 @@ class FeatureExtractor(nn.Module):
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
-    def frame_size(self, shorter_side: int, aspect: float) -> tuple[int, int]:
+    def frame_size(self, shorter_side: int, aspect: float) -> FrameSize:
         """The (height, width) in whole patches that is nearest to this side and aspect ratio."""
         patch = self.encoder.patch_size
         shorter = max(1, round(shorter_side / patch))
         return round(shorter * max(1, 1 / aspect)) * patch, round(shorter * max(1, aspect)) * patch
 
-    def forward(self, cameras: Sequence[Any], size: tuple[int, int]) -> Tensor:
-        """Encode each camera's (..., H, W, 3), of any size, into (..., cameras, h, w, dim)."""
-        pixels = torch.stack([self._resize(frames, size) for frames in cameras], dim=-4)
-        flat = pixels.flatten(0, -4)
-        cpu_batch_size = max(1, CPU_PIXELS_PER_BATCH // (size[0] * size[1]))
+    def grids(self, sizes: Sequence[FrameSize]) -> list[FrameSize]:
+        """The rows and columns of patches in a frame of each size."""
+        patch = self.encoder.patch_size
+        return [(height // patch, width // patch) for height, width in sizes]
+
+    def output_shape(self, sizes: Sequence[FrameSize]) -> tuple[int, ...]:
+        """The shape of one step's features: (cameras, h, w, dim).
+
+        Where the cameras' sizes differ, each one's patches are a single row, which is padded.
+        """
+        grids = self.grids(sizes)
+        grid = grids[0] if len(set(grids)) == 1 else (1, max(map(math.prod, grids)))
+        return len(sizes), *grid, self.encoder.dim
+
+    def forward(self, cameras: Sequence[Any], sizes: Sequence[FrameSize]) -> Tensor:
+        """Resize each camera's (..., H, W, 3) to its size, and encode it: (..., *output_shape)."""
+        pixels = list(map(self._resize, cameras, sizes))
+        if len(set(sizes)) == 1:
+            return self._encode(torch.stack(pixels, dim=-4))
+        places = self.output_shape(sizes)[2]
+        rows = []
+        for frames in pixels:
+            patches = self._encode(frames).flatten(-3, -2)
+            # The head subtracts each frame's mean patch, which padding with it leaves unchanged.
+            mean = patches.mean(dim=-2, keepdim=True)
+            padding = mean.repeat_interleave(places - patches.shape[-2], dim=-2)
+            rows.append(torch.cat([patches, padding], dim=-2))
+        return torch.stack(rows, dim=-3).unsqueeze(-3)
+
+    def has_proportions(self, native: Sequence[int], size: FrameSize) -> bool:
+        """Whether frames of the `native` (height, width) fit `size` to within a patch."""
+        scale = min(size) / native[size.index(min(size))]
+        errors = [abs(scale * given - wanted) for given, wanted in zip(native, size, strict=True)]
+        return max(errors) <= self.encoder.patch_size
+
+    def _encode(self, pixels: Tensor) -> Tensor:
+        flat = pixels.reshape(-1, *pixels.shape[-3:])
+        cpu_batch_size = max(1, CPU_PIXELS_PER_BATCH // math.prod(pixels.shape[-2:]))
         micro_batches = flat.split(cpu_batch_size) if self.device.type == "cpu" else [flat]
         with autocast(self.device, self.bf16):
             patches = torch.cat([self.encoder(batch).patches for batch in micro_batches])
-        return patches.float().unflatten(0, pixels.shape[:-3])
+        return patches.float().reshape(*pixels.shape[:-3], *patches.shape[1:])
 
-    def _resize(self, frames: Any, size: tuple[int, int]) -> Tensor:
-        pixels = to_unit_range(channels_first(frames).to(self.device), self.input_range)
-        if pixels.shape[-2:] == size:
-            return pixels
-        height, width = pixels.shape[-2:]
-        if abs(width / height * size[0] - size[1]) > self.encoder.patch_size:
-            warnings.warn(
-                f"Frames of {height}x{width} are being stretched to the policy's {size[0]}x"
-                f"{size[1]}. Crop them to those proportions.",
-                stacklevel=2,
-            )
+    def _resize(self, frames: Any, size: FrameSize) -> Tensor:
+        pixels = as_tensor(frames)
         flat = pixels.reshape(-1, *pixels.shape[-3:])
-        flat = functional.interpolate(flat, size, mode="bilinear", antialias=True)
-        return flat.view(*pixels.shape[:-2], *size)
+        resized = []
+        # Only a few large frames are floats at a time.
+        for batch in flat.split(max(1, RESIZED_PIXELS // math.prod(pixels.shape[-2:]))):
+            floats = to_unit_range(batch.to(self.device), self.input_range)
+            if floats.shape[-2:] != size:
+                floats = functional.interpolate(floats, size, mode="bilinear", antialias=True)
+            resized.append(floats)
+        return torch.cat(resized).reshape(*pixels.shape[:-2], *size)
+
+
+def as_tensor(frames: Any) -> Tensor:
+    """(..., 3, H, W). Frames may be larger than an encoder takes, since they are shrunk first."""
+    return channels_first(frames)

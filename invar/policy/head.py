@@ -3,11 +3,13 @@
 The names of its layers and buffers are the tensor names in saved policies, and cannot change.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from einops import einsum, rearrange
 from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
 
 from invar.policy.feature_noise import augment_tokens
 
@@ -27,7 +29,7 @@ class PolicyHeadConfig:
     """The sizes of a policy head, named as policy.json stores them."""
 
     cameras: int
-    places: int  # patches in a frame
+    places: int  # patches in a frame, or in the largest if they differ
     dim: int  # of the encoder's features
     proprioception: int
     action: int
@@ -35,6 +37,9 @@ class PolicyHeadConfig:
     width: int
     queries: int
     modes: int = 1
+    # Each camera's (rows, columns), if they differ. Its patches then come as one row of `places`,
+    # padded with their mean.
+    grids: Sequence[Sequence[int]] = ()
 
 
 class CrossAttentionPooling(nn.Module):
@@ -51,6 +56,7 @@ class CrossAttentionPooling(nn.Module):
         super().__init__()
         cameras = config.cameras
         width = config.width
+        self.grids = config.grids
         self.register_buffer("spread", torch.ones(()))
         self.register_buffer("usual", torch.zeros(cameras, config.places, config.dim))
         self.register_buffer("weight", torch.ones(cameras, config.places, 1))
@@ -76,7 +82,8 @@ class CrossAttentionPooling(nn.Module):
 
     def forward(self, patches: Tensor, proprioception: Tensor, noise: float) -> Tensor:
         cameras, rows, columns = patches.shape[1:4]
-        positions = _patch_positions(rows, columns).to(patches.device)  # (N, 2)
+        by_camera = [_patch_positions(*grid) for grid in self.grids or [(rows, columns)]]
+        positions = pad_sequence(by_camera, batch_first=True).to(patches.device)  # (C or 1, N, 2)
         tokens = _center_tokens(self.patch(patches)) / self.spread  # (B, C, N, width)
         if noise:
             tokens = augment_tokens(tokens, self.patch, noise)
@@ -85,7 +92,12 @@ class CrossAttentionPooling(nn.Module):
         tokens = self.mix(tokens + (self.place(fourier_features(positions)) + self.camera))
         width = tokens.shape[-1]
         queries = rearrange(self.query(proprioception), "b (c q w) -> b c q w", c=cameras, w=width)
-        attention = (queries @ tokens.mT / width**0.5).softmax(dim=-1)  # (B, C, Q, N)
+        logits = queries @ tokens.mT / width**0.5  # (B, C, Q, N)
+        if self.grids:
+            counts = torch.tensor([len(places) for places in by_camera])
+            is_padding = torch.arange(rows * columns) >= counts[:, None, None]
+            logits = logits.masked_fill(is_padding.to(logits.device), -torch.inf)
+        attention = logits.softmax(dim=-1)
         values = einsum(self.dropout(attention @ tokens), self.read, "b c q w, c q w v -> b c q v")
         return torch.cat([values, 2 * attention @ positions], dim=-1).flatten(1)
 
@@ -105,8 +117,8 @@ def _patch_positions(rows: int, columns: int) -> Tensor:
 def fourier_features(positions: Tensor) -> Tensor:
     """Each position, followed by its sines and cosines at doubling frequencies."""
     octaves = 2 ** torch.arange(FOURIER_OCTAVES).to(positions)
-    phases = (positions[..., None] * torch.pi * octaves).flatten(1)
-    return torch.cat([positions, phases.sin(), phases.cos()], dim=1)
+    phases = (positions[..., None] * torch.pi * octaves).flatten(-2)
+    return torch.cat([positions, phases.sin(), phases.cos()], dim=-1)
 
 
 class PolicyHead(nn.Module):
@@ -122,6 +134,7 @@ class PolicyHead(nn.Module):
 
     pose_mean: Tensor  # (P,): the proprioception's mean
     pose_spread: Tensor  # (P,): its standard deviation
+    # Saved policies use these three names.
     guess: Tensor  # (P, chunk * A): the linear baseline's weights
     guess_mean: Tensor  # (chunk * A,): its bias
     guess_error: Tensor  # (A,): its error's standard deviation, which is the residual's unit

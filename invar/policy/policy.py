@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import torch
@@ -15,14 +15,14 @@ from invar._utils.files import Format, sha256
 from invar.encoder.frames import Range
 from invar.encoder.loading import check_device
 from invar.errors import InvarError, first_line
-from invar.policy.feature_extractor import FeatureExtractor
+from invar.policy.feature_extractor import FeatureExtractor, as_tensor
 from invar.policy.head import PolicyHead, PolicyHeadConfig
-from invar.policy.records import PolicyMetadata
+from invar.policy.records import Fit, FrameSize, PolicyMetadata
 
 POLICY = "policy.json"
 HEAD = "head.safetensors"
 FORMAT = Format[PolicyMetadata](
-    "policy", 1, ("encoder", "cameras", "frame_size", "execute", "hz", "head")
+    "policy", 2, ("encoder", "cameras", "frame_size", "execute", "hz", "head")
 )
 
 
@@ -31,15 +31,22 @@ class Policy:
 
     Attributes:
         cameras: The names of the cameras that it needs a frame from.
+        frame_sizes: The (height, width) to which each camera's frames are resized.
         hz: The rate at which its actions are to be executed.
     """
 
     def __init__(
-        self, metadata: PolicyMetadata, head: PolicyHead, extractor: FeatureExtractor | None
+        self,
+        metadata: PolicyMetadata,
+        head: PolicyHead,
+        extractor: FeatureExtractor | None,
+        fit: Fit | None = None,
     ) -> None:
-        height, width = metadata["frame_size"]
-        self.frame_size = (height, width)
         self.cameras = tuple(metadata["cameras"])
+        # Format 1 stretched every camera to one size.
+        sizes = metadata.get("frame_sizes") or [metadata["frame_size"]] * len(self.cameras)
+        self.frame_sizes = tuple((height, width) for height, width in sizes)
+        self._fit = fit or metadata.get("fit", "stretch")
         self.hz = metadata["hz"]
         self._execute = metadata["execute"]
         self._head = head.eval()
@@ -57,7 +64,7 @@ class Policy:
         batch_shape = tuple(state.shape[:-1])
         patches = None
         if self._extractor:
-            patches = self._extractor(self._check_frames(frames, batch_shape), self.frame_size)
+            patches = self._extractor(self._check_frames(frames, batch_shape), self.frame_sizes)
             patches = patches.reshape(-1, *patches.shape[-4:])
         actions = self._head(patches, state.reshape(-1, state.shape[-1]))[:, : self._execute]
         return actions.reshape(*batch_shape, *actions.shape[1:]).cpu().numpy()
@@ -80,7 +87,25 @@ class Policy:
                     f"The frames of '{name}' come in a batch of {leading}, and proprioception in "
                     f"one of {batch_shape}. Give one pose for each frame."
                 )
-        return [frames[name] for name in self.cameras]
+        cameras = zip(self.cameras, self.frame_sizes, strict=True)
+        return [self._fit_frames(name, as_tensor(frames[name]), size) for name, size in cameras]
+
+    def _fit_frames(self, camera: str, pixels: torch.Tensor, size: FrameSize) -> torch.Tensor:
+        """Crop or refuse frames whose proportions are not those that the camera had in training."""
+        assert self._extractor
+        height, width = pixels.shape[-2:]
+        if self._fit == "stretch" or self._extractor.has_proportions((height, width), size):
+            return pixels
+        if self._fit is None:
+            raise InvarError(
+                f"The frames of '{camera}' are {height}x{width}, and the policy was trained on "
+                f"other proportions ({size[0]}x{size[1]}). Check the camera, or say how the "
+                "dataset's frames were made from these: load_policy(..., fit='crop' or 'stretch')."
+            )
+        scale = min(height / size[0], width / size[1])
+        top = (height - max(1, round(scale * size[0]))) // 2
+        left = (width - max(1, round(scale * size[1]))) // 2
+        return pixels[..., top : height - top, left : width - left]
 
 
 def load_policy(
@@ -89,6 +114,7 @@ def load_policy(
     encoder: str | os.PathLike[str] | None = None,
     device: str | torch.device | None = None,
     input_range: Range | None = None,
+    fit: Fit | None = None,
 ) -> Policy:
     """Load a policy from `invar policy train`, with the encoder that it names.
 
@@ -97,12 +123,17 @@ def load_policy(
         encoder: Where that encoder is now, if it has moved. Its weights must be the same.
         device: Where to put it. By default, the CPU.
         input_range: The (low, high) of float frames, such as (0, 1). Uint8 is always taken.
+        fit: What to do with frames of other proportions than in training: "crop" their middle, or
+            "stretch" them. By default, a policy that was trained on renders crops, and one that was
+            trained on recorded frames refuses them.
 
     Raises:
         InvarError: With the cause and the fix.
     """
+    if fit not in (None, *get_args(Fit)):
+        raise InvarError(f"fit is {fit!r}. Give 'crop' or 'stretch'.")
     target = check_device(device or "cpu")
-    return open_policy(Path(folder).expanduser(), encoder, target, "fp32", input_range)
+    return open_policy(Path(folder).expanduser(), encoder, target, "fp32", input_range, fit)
 
 
 def read_metadata(folder: Path) -> PolicyMetadata:
@@ -115,24 +146,31 @@ def read_metadata(folder: Path) -> PolicyMetadata:
     return metadata
 
 
+def has_intact_head(folder: Path, metadata: PolicyMetadata) -> bool:
+    head = folder / HEAD
+    return head.is_file() and sha256(head)[:16] == metadata["chosen"]["weights"]
+
+
 def open_policy(
     folder: Path,
     encoder: str | os.PathLike[str] | None,
     device: torch.device,
     precision: str,
     input_range: Range | None = None,
+    fit: Fit | None = None,
 ) -> Policy:
     """As `load_policy`, with a choice of the encoder's precision."""
     metadata = read_metadata(folder)
     try:
-        if sha256(folder / HEAD)[:16] != metadata["chosen"]["weights"]:
-            raise ValueError("its hash differs")
+        if not has_intact_head(folder, metadata):
+            raise ValueError("it is missing, or its hash differs")
         with torch.random.fork_rng(devices=[]):
             head = PolicyHead(PolicyHeadConfig(**metadata["head"]))
         head.load_state_dict(load_file(folder / HEAD))
     except (OSError, SafetensorError, RuntimeError, TypeError, ValueError) as error:
         raise InvarError(
-            f"{folder / HEAD} is damaged ({first_line(error)}). Restore it from a copy."
+            f"{folder / HEAD} is damaged ({first_line(error)}). Restore it from a copy, or run "
+            "its `invar policy train` command again."
         ) from None
     extractor = None
     if expected := metadata["encoder"]:
@@ -145,4 +183,4 @@ def open_policy(
             raise InvarError(f"{need} {error} {fix}") from None
         if extractor.weights_hash != expected["weights"]:
             raise InvarError(f"{need} {extractor.name} has weights {extractor.weights_hash}. {fix}")
-    return Policy(metadata, head.to(device), extractor)
+    return Policy(metadata, head.to(device), extractor, fit)

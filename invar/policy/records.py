@@ -1,14 +1,16 @@
 """The JSON records that describe demonstrations, a policy and a rollout."""
 
-from typing import Any, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 # A line of metrics.jsonl: "epoch" and "loss". A checkpoint's line also has "val/loss" and, if it
 # was rolled out, "val/success" and for Push-T "val/coverage".
 EpochMetrics = dict[str, float]
+FrameSize = tuple[int, int]  # height, width
+Fit = Literal["crop", "stretch"]  # how a frame is brought to other proportions
 
 
 class RobotTask(TypedDict):
-    """The names that select a simulated environment."""
+    """The names of a simulated environment. A user's has no robot, and its name selects nothing."""
 
     robot: str
     task: str
@@ -17,9 +19,10 @@ class RobotTask(TypedDict):
 class EnvInfo(RobotTask):
     """A simulated environment's control rate and cameras."""
 
-    hz: int
+    hz: float
     cameras: list[str]
     default_cameras: list[str]
+    proprioception: NotRequired[list[str]]  # the keys of the observation, in a user's environment
 
 
 class DemoEntry(TypedDict):
@@ -67,11 +70,15 @@ class PolicyMetadata(TrainingSummary):
 
     encoder: EncoderReference | None  # None for a blind policy
     cameras: list[str]
-    frame_size: list[int]  # height, width
+    frame_size: list[int]  # the first camera's height and width
+    frame_sizes: NotRequired[list[list[int]]]  # each camera's, since format 2
+    fit: NotRequired[Fit | None]  # None refuses frames of other proportions
+    proprioception: NotRequired[list[str]]  # the names of its parts. Empty for a built-in task's.
+    longest_episode: NotRequired[int]  # steps
     execute: int
     hz: float
     world: RobotTask | None  # None for a recorded dataset, which has no simulator
-    head: dict[str, int]  # the fields of PolicyHeadConfig
+    head: dict[str, Any]  # the fields of PolicyHeadConfig
     episodes: int
     frames: int
     inputs: dict[str, Any]

@@ -1,80 +1,82 @@
-"""Rendering an episode: clean, under one appearance shift, or with domain randomization."""
+"""Rendering a policy's cameras, each at its own size, and storing the states that they show."""
 
-from functools import cache, lru_cache
+from collections.abc import Sequence
+from contextlib import closing
 
-import mujoco
 import numpy as np
 
-from invar.policy.episodes import CameraRig, PhotoFolders, ShiftConfig
-from invar.sim.envs.base import SimEnv
-from invar.sim.randomization import FACTORS, Appearance, DomainRandomizer
-from invar.sim.randomization.factor import CameraShot
-from invar.sim.randomization.sampling import FactorParams
-from invar.sim.randomization.surroundings import Surroundings
-from invar.sim.randomization.texture_bank import TextureBank
-from invar.sim.render.renderer import Renderer, downsample_color
+from invar.policy.episodes import CameraRig, PhotoFolders, ShiftConfig, StateArrays
+from invar.sim.envs.episode_renderer import EpisodeRenderer, Viewable, texture_bank
+from invar.sim.state import EDITABLE, SceneState
 
 
-class EpisodeRenderer:
-    """Renders an environment's current state from a rig's cameras. Make one after each reset."""
+class RigRenderer:
+    """Renders a rig's cameras in one appearance. Call `new_episode` after each later reset."""
 
-    def __init__(self, env: SimEnv, rig: CameraRig, shift: ShiftConfig, seed: int) -> None:
-        self.env = env
+    def __init__(self, env: Viewable, rig: CameraRig, shift: ShiftConfig, seed: int) -> None:
         self.rig = rig
-        self.split = shift.split
-        self.renderer = Renderer(env.scene, *rig.size) if rig.cameras else None
-        self.textures = _texture_bank(shift.photos)
-        self.randomizer = DomainRandomizer(self.textures, set(FACTORS) - set(shift.factors))
-        self.randomizer.factors["clutter"] = Surroundings(self.textures, env)
-        self.appearance = self.randomizer.sample(np.random.default_rng([seed, 1]), shift.split)
+        bank = texture_bank(shift.photos.textures, shift.photos.backgrounds)
+        # Each size's renderer has every camera, since the cameras decide where clutter may stand.
+        self._renderers = {
+            size: EpisodeRenderer(env, rig.cameras, size, shift.factors, shift.split, seed, bank)
+            for size in dict.fromkeys(rig.sizes)
+        }
+
+    def new_episode(self, seed: int) -> None:
+        for renderer in self._renderers.values():
+            renderer.new_episode(seed)
 
     def close(self) -> None:
-        if self.renderer:
-            self.renderer.close()
+        for renderer in self._renderers.values():
+            renderer.close()
 
-    def set_state(self, qpos: np.ndarray) -> None:
-        """Pose the scene as it was in a stored step, without simulating."""
-        self.env.data.qpos[:] = qpos
-        mujoco.mj_fwdKinematics(self.env.scene.model, self.env.data)
+    def render(self, step: int = 0) -> list[np.ndarray]:
+        """(H, W, 3) for each camera."""
+        frames = {size: renderer.render(step) for size, renderer in self._renderers.items()}
+        return [frames[size][index] for index, size in enumerate(self.rig.sizes)]
 
-    def render(self, step: int = 0) -> np.ndarray:
-        """(cameras, H, W, 3) in the episode's appearance. Only sensor noise changes with `step`."""
-        appearance = dict(self.appearance)
-        if sensor := appearance.get("sensor"):
-            appearance["sensor"] = sensor | {"seed": sensor["seed"] + step}
-        return self._render(self.randomizer, [appearance])[0]
-
-    def render_randomized(self, rng: np.random.Generator, views: int) -> np.ndarray:
-        """(views, cameras, H, W, 3), each in a new appearance from pretraining's randomizer."""
-        randomizer = DomainRandomizer(self.textures)
-        return self._render(randomizer, [randomizer.sample(rng, self.split) for _ in range(views)])
-
-    def _render(self, randomizer: DomainRandomizer, appearances: list[Appearance]) -> np.ndarray:
-        frames = np.empty((len(appearances), len(self.rig.cameras), *self.rig.size, 3), np.uint8)
-        for index, camera in enumerate(self.rig.cameras):
-            assert self.renderer
-            viewpoint = self.env.viewpoint(camera)
-            if any(appearances):
-                shot = CameraShot(self.renderer, self.env.data, viewpoint)
-                frames[:, index] = [randomizer.render(shot, a).image for a in appearances]
-            else:  # A clean frame needs no segmentation masks, so it skips their passes.
-                self.renderer.set_state(self.env.data, viewpoint)
-                frames[:, index] = downsample_color(self.renderer.color())
-        return frames
+    def render_randomized(self, rng: np.random.Generator, views: int) -> list[np.ndarray]:
+        """(views, H, W, 3) for each camera."""
+        frames = {size: r.render_randomized(rng, views) for size, r in self._renderers.items()}
+        return [frames[size][:, index] for index, size in enumerate(self.rig.sizes)]
 
 
-class _CachingTextureBank(TextureBank):
-    """Keeps recent pictures, since an episode asks for the same ones in every frame."""
+def render_states(
+    env: Viewable,
+    states: Sequence[SceneState],
+    rig: CameraRig,
+    random_views: int,
+    photos: PhotoFolders,
+    rng: np.random.Generator,
+) -> list[np.ndarray]:
+    """(states, views, H, W, 3) for each camera: `random_views` views, or else the clean one."""
+    frames = []
+    with closing(RigRenderer(env, rig, ShiftConfig(photos=photos), seed=0)) as renderer:
+        for state in states:
+            env.scene.pose(state, env.data)
+            if random_views:
+                frames.append(renderer.render_randomized(rng, random_views))
+            else:
+                frames.append([frame[None] for frame in renderer.render()])
+    return list(map(np.stack, zip(*frames, strict=True)))
 
-    def make_picture(self, params: FactorParams, size: int) -> np.ndarray:
-        return self._cached_picture(tuple(params.items()), size)
 
-    @lru_cache(maxsize=512)  # noqa: B019
-    def _cached_picture(self, params: tuple[tuple[str, object], ...], size: int) -> np.ndarray:
-        return super().make_picture(dict(params), size)
+def snapshot(env: Viewable) -> dict[str, np.ndarray]:
+    """A copy of each array that decides how the scene looks now."""
+    arrays = {name: getattr(env.data, name) for name in ("qpos", "mocap_pos", "mocap_quat")}
+    arrays |= {name: getattr(env.scene.model, name) for name in EDITABLE}
+    return {name: array.copy() for name, array in arrays.items()}
 
 
-@cache
-def _texture_bank(photos: PhotoFolders) -> TextureBank:
-    folders = photos.open()
-    return _CachingTextureBank(folders.get("textures"), folders.get("backgrounds"))
+def stack_snapshots(snapshots: Sequence[dict[str, np.ndarray]]) -> tuple[np.ndarray, StateArrays]:
+    """An episode's qpos, and whatever else changes after its reset, with a row for each step."""
+    arrays = {name: np.array([step[name] for step in snapshots]) for name in snapshots[0]}
+    qpos = arrays.pop("qpos")
+    return qpos, {name: values for name, values in arrays.items() if (values != values[0]).any()}
+
+
+def unstack_states(arrays: StateArrays, env: Viewable) -> list[SceneState]:
+    """Each step's state. What `arrays` leave out stays as it is now in `env`."""
+    now = snapshot(env)
+    steps = (dict(zip(arrays, row, strict=True)) for row in zip(*arrays.values(), strict=True))
+    return [env.scene.state(**(now | step)) for step in steps]

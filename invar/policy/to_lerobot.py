@@ -6,7 +6,6 @@ from typing import TypedDict
 from invar._utils.files import Format
 from invar._utils.folders import OutputFolder
 from invar._utils.progress import track
-from invar.data.real.lerobot import is_dataset
 from invar.data.real.lerobot_writer import LeRobotWriter
 from invar.policy.demos import Demos
 from invar.policy.episodes import CameraRig
@@ -25,19 +24,18 @@ FORMAT = Format[DatasetSource]("lerobot-source", 1, ("inputs",))
 
 
 def write_dataset(demos: Demos, out: Path, size: tuple[int, int], workers: WorkerPool) -> None:
-    """Write the dataset to `out`, or resume writing it."""
+    """Write the dataset to `out`, or resume or repair it."""
     env_info = demos.metadata["world"]
-    rig = CameraRig(tuple(env_info["default_cameras"]), size)
+    cameras = tuple(env_info["default_cameras"])
+    rig = CameraRig(cameras, (size,) * len(cameras))
     source = DatasetSource(inputs={"demonstrations": demos.fingerprint, "size": list(size)})
     with OutputFolder(out, SOURCE, FORMAT, "dataset", "--lerobot").claim(source):
-        if is_dataset(out):
-            return
         joints, controls = workers.run([NameColumns(demos.spec(0))])[0]
         writer = LeRobotWriter(
             folder=out,
-            robot=env_info["robot"],
+            robot=env_info["robot"] or env_info["task"],
             task=env_info["task"],
-            fps=env_info["hz"],
+            fps=round(env_info["hz"]),
             cameras=rig.cameras,
             size=size,
             columns={"observation.state": joints, "action": controls},
@@ -49,10 +47,11 @@ def write_dataset(demos: Demos, out: Path, size: tuple[int, int], workers: Worke
 
 
 def _write_videos(demos: Demos, writer: LeRobotWriter, rig: CameraRig, workers: WorkerPool) -> None:
-    missing = [number for number in range(len(demos)) if not writer.has_videos(number)]
+    entries = enumerate(demos.metadata["episodes"])
+    missing = [number for number, entry in entries if not writer.has_videos(number, entry["steps"])]
     with track("Rendering", len(demos), len(demos) - len(missing)) as advance:
         for start in range(0, len(missing), workers.count):
             jobs = {n: demos.render_job(n, rig) for n in missing[start : start + workers.count]}
             for number, frames in workers.run_on(jobs).items():
-                writer.add_videos(number, frames[:, 0])
+                writer.add_videos(number, [views[:, 0] for views in frames])
                 advance()

@@ -2,6 +2,7 @@
 
 import json
 import time
+from contextlib import ExitStack
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -21,13 +22,21 @@ from invar.metrics.learning import epochs_to_reach
 from invar.policy import rollout
 from invar.policy.behavior_cloning import BehaviorCloning
 from invar.policy.config import PolicyConfig
-from invar.policy.data import PolicyDataset, open_data
+from invar.policy.data import PolicyDataset, SimulatedDataset
+from invar.policy.demos import DEMOS, Demos
 from invar.policy.episodes import EpisodeSpec, PhotoFolders, SeedStream, ShiftConfig, episode_seed
 from invar.policy.feature_cache import cached_features
 from invar.policy.feature_extractor import FeatureExtractor
 from invar.policy.head import PolicyHeadConfig
-from invar.policy.policy import FORMAT, HEAD, POLICY, Policy
-from invar.policy.records import EpochMetrics, PolicyMetadata, TrainingSummary
+from invar.policy.policy import FORMAT, HEAD, POLICY, Policy, has_intact_head
+from invar.policy.recorded import RecordedDataset
+from invar.policy.records import (
+    EncoderReference,
+    EpochMetrics,
+    FrameSize,
+    PolicyMetadata,
+    TrainingSummary,
+)
 from invar.sim.workers import WorkerPool
 
 CHECKPOINTS = 5
@@ -41,6 +50,12 @@ def checkpoint_epochs(epochs: int) -> list[int]:
     return [max(n, round(epochs * (n / CHECKPOINTS) ** 2)) for n in range(1, CHECKPOINTS + 1)]
 
 
+def open_data(path: Path, config: PolicyConfig, workers: WorkerPool) -> PolicyDataset:
+    if (path / DEMOS).is_file():
+        return SimulatedDataset(Demos.open(path), config, workers)
+    return RecordedDataset(path, config, workers)
+
+
 def train_policy(
     config: PolicyConfig, source: Path, encoder: str | None, out: Path, workers: WorkerPool
 ) -> PolicyMetadata:
@@ -52,21 +67,30 @@ def train_policy(
     extractor = None
     if data.cameras:
         if not encoder:
-            raise InvarError("Name an --encoder, such as invar-small-v2, or give --cameras '[]'.")
+            raise InvarError(
+                "Name an --encoder: the one that `invar adapt` made for this scene, or else "
+                "facebook/dinov2-small. Only a blind policy, with --camera '[]', needs none."
+            )
         extractor = FeatureExtractor(encoder, device, config.precision)
-    metadata = _describe_policy(config, data, extractor)
-    with output.claim(metadata) as stored, reuse_freed_memory():
+    sizes = [extractor.frame_size(config.size, x) for x in data.aspects] if extractor else []
+    metadata = _describe_policy(config, data, extractor, sizes)
+    with output.claim(metadata) as stored, reuse_freed_memory(), ExitStack() as open_files:
         if stored.get("chosen"):
-            return stored
+            if has_intact_head(out, stored):
+                return stored
+            console.print(f"{out / HEAD} is missing or damaged, so the policy is trained again.")
+            output.write(metadata)
         features = None
         if extractor:
-            size = extractor.frame_size(config.size, data.aspect)
+            shown = " and ".join(f"{height}x{width}" for height, width in dict.fromkeys(sizes))
             console.print(
-                f"{data.frame_count} frames a camera, at {size[0]}x{size[1]} "
+                f"{data.frame_count} frames a camera, at {shown} "
                 f"(--size {config.size}, --stride {config.stride})."
             )
             photos = PhotoFolders.of(config)
-            features = cached_features(data, extractor, size, config.draws, photos, workers.count)
+            features = cached_features(
+                data, extractor, sizes, config.draws, photos, workers.count, open_files
+            )
         head_config = PolicyHeadConfig(**metadata["head"])
         trainer = BehaviorCloning(config, head_config, data, features, device)
         history = _train(trainer, Policy(metadata, trainer.ema_head, extractor), data, out, workers)
@@ -78,12 +102,15 @@ def train_policy(
 
 
 def _describe_policy(
-    config: PolicyConfig, data: PolicyDataset, extractor: FeatureExtractor | None
+    config: PolicyConfig,
+    data: PolicyDataset,
+    extractor: FeatureExtractor | None,
+    sizes: list[FrameSize],
 ) -> PolicyMetadata:
-    height, width = extractor.frame_size(config.size, data.aspect) if extractor else (0, 0)
+    grids = extractor.grids(sizes) if extractor else []
     head_config = PolicyHeadConfig(
         cameras=len(data.cameras),
-        places=height * width // extractor.encoder.patch_size**2 if extractor else 0,
+        places=max((rows * columns for rows, columns in grids), default=0),
         dim=extractor.encoder.dim if extractor else 0,
         proprioception=data.episodes[0].proprioception.shape[1],
         action=data.episodes[0].actions.shape[1],
@@ -91,22 +118,38 @@ def _describe_policy(
         width=config.width,
         queries=config.queries,
         modes=config.modes,
+        grids=grids if len(set(grids)) > 1 else (),
     )
     inputs = resume_settings(replace(config, cameras=data.cameras))
     inputs |= PhotoFolders.of(config).hashes() if config.draws else {}
     inputs |= {"data": data.fingerprint, "encoder": extractor.weights_hash if extractor else None}
+    inputs |= data.identity
+    simulator = data.simulator
     return PolicyMetadata(
-        encoder={"name": extractor.name, "weights": extractor.weights_hash} if extractor else None,
+        encoder=_reference(extractor) if extractor else None,
         cameras=list(data.cameras),
-        frame_size=[height, width],
+        frame_size=list(sizes[0]) if sizes else [0, 0],
+        frame_sizes=[list(size) for size in sizes],
+        # A render is never stretched, but a dataset's frames may have been.
+        fit="crop" if data.is_rendered else None,
+        proprioception=list(data.proprioception),
+        longest_episode=max(len(episode.actions) for episode in data.episodes),
         execute=config.execute,
         hz=data.hz,
-        world=data.robot_task,
+        world={"robot": simulator.robot, "task": simulator.task} if simulator else None,
         head=asdict(head_config),
         episodes=len(data.episodes),
         frames=data.frame_count,
         inputs=inputs,
     )
+
+
+def _reference(extractor: FeatureExtractor) -> EncoderReference:
+    """The encoder's name. A folder in the user's home starts with ~, which hides their name."""
+    name = extractor.name
+    if Path(name).is_relative_to(home := Path.home().resolve()):
+        name = str("~" / Path(name).relative_to(home))
+    return EncoderReference(name=name, weights=extractor.weights_hash)
 
 
 def _train(
@@ -117,7 +160,11 @@ def _train(
     history = _resume(trainer, out / RESUME)
     last_save = time.monotonic()
     seeds = [episode_seed(SeedStream.VALIDATION, n) for n in range(config.validation_episodes)]
-    specs = [EpisodeSpec.of(data.robot_task, seed) for seed in seeds] if data.robot_task else []
+    specs = []
+    if data.simulator:
+        longest = max(len(episode.actions) for episode in data.episodes)
+        max_steps = rollout.HORIZON_FACTOR * longest if data.simulator.env else None
+        specs = [replace(data.simulator, seed=seed, max_steps=max_steps) for seed in seeds]
     with track("Training", config.epochs, len(history)) as advance:
         for epoch in range(len(history) + 1, config.epochs + 1):
             metrics: EpochMetrics = {"epoch": epoch, "loss": trainer.train_epoch(epoch)}

@@ -24,6 +24,7 @@ from invar.eval.transfer.config import TransferConfig
 from invar.eval.transfer.evaluate import TransferResult, evaluate_transfer, twin_warnings
 from invar.eval.transfer.views import load_twin_views
 from invar.generate import RenderConfig, render_corpus
+from invar.metrics.controls import failed_transfer_control
 from invar.pretrain.config import PretrainConfig
 from invar.pretrain.export import export
 from invar.pretrain.launch import pretrain
@@ -68,10 +69,12 @@ FORMAT = Format[AdaptRecord]("adaptation", 1, ("recipe", "precision", "real_pair
 
 @dataclass(frozen=True, kw_only=True)
 class AdaptRequest:
-    """The flags of `invar adapt`. It needs `mjcf`, `twin` or both."""
+    """The flags of `invar adapt`. It needs a scene, a twin, demonstrations or an environment."""
 
     mjcf: Path | None = None
     states: Path | None = None
+    demos: Path | None = None
+    env: str | None = None
     twin: Path | None = None
     photos: Path | None = None
     real_pairs: int = 200
@@ -87,14 +90,14 @@ def adapt(request: AdaptRequest, out: Path) -> TwinAdaptResult | RenderAdaptResu
     folder = OutputFolder(out, "adapt.json", FORMAT, "adaptation", patience_s=LOCK_PATIENCE_S)
     twin = Twin.open(request.twin) if request.twin else None
     record = _record(request, folder)
-    rendering = _render_config(request, twin, record["recipe"])
-    training = _pretrain_config(request, record)
-    scoring = TransferConfig(tools=request.tools)
+    render_config = _render_config(request, twin, record["recipe"])
+    pretrain_config = _pretrain_config(request, record)
+    transfer_config = TransferConfig(tools=request.tools)
     real_episodes = []
     if twin and record["real_pairs"]:
         real_episodes = list(request.real_episodes) or twin.first_half_episodes()
     folder.check_free()
-    _check_inputs(training, out, twin, scoring, real_episodes)
+    _check_inputs(pretrain_config, out, twin, transfer_config, real_episodes)
 
     with folder.lock():
         folder.write(record)
@@ -103,26 +106,29 @@ def adapt(request: AdaptRequest, out: Path) -> TwinAdaptResult | RenderAdaptResu
         # Real pairs come first, since they are quick to make and may be refused.
         if twin and real_episodes:
             pairing = replace(
-                rendering,
+                render_config,
                 twin=str(twin.folder),
                 mjcf=None,
                 states=None,
+                demos=None,
+                env=None,
+                state_columns=None,
                 calibration=None,
                 twin_episodes=tuple(real_episodes),
                 pairs=record["real_pairs"],
             )
             real_pairs = [render_corpus(pairing, out / "real-pairs")]
-        corpora = [render_corpus(rendering, out / "corpus"), *real_pairs]
+        corpora = [render_corpus(render_config, out / "corpus"), *real_pairs]
 
         console.print("[2/3] Fine-tune the encoder", style="bold")
-        pretrain(training, [corpus.folder for corpus in corpora], out / "run")
+        pretrain(pretrain_config, [corpus.folder for corpus in corpora], out / "run")
         export(out / "run", out / "encoder")
 
-        console.print("[3/3] Score it beside the encoder that it started from", style="bold")
-        models = load_model_pair(str(out / "encoder"), training.backbone)
+        console.print("[3/3] Score it beside its backbone", style="bold")
+        models = load_model_pair(str(out / "encoder"), pretrain_config.backbone)
         result: TwinAdaptResult | RenderAdaptResult
         if twin:
-            result = _report_on_twin(models, twin, scoring, out)
+            result = _report_on_twin(models, twin, transfer_config, out)
         else:
             result = _report_on_renders(models, corpora[0], out)
         write_json(out / "report.json", result)
@@ -150,18 +156,23 @@ def _record(request: AdaptRequest, folder: OutputFolder[AdaptRecord]) -> AdaptRe
 
 def _render_config(request: AdaptRequest, twin: Twin | None, default_recipe: str) -> RenderConfig:
     overrides = dict(request.render_overrides)
-    overrides["mjcf"] = str(request.mjcf)
-    if twin and _is_scene_of(twin, request.mjcf):
+    sources = {"mjcf": request.mjcf, "demos": request.demos, "env": request.env}
+    overrides |= {field: str(value) for field, value in sources.items() if value}
+    if request.demos or request.env:
+        overrides["state_jitter"] = overrides.get("state_jitter", 0)  # Their states are varied.
+    elif twin and _is_scene_of(twin, request.mjcf):
         # The twin's copy has the fitted cameras, and any others may be anywhere.
         cameras = [glob.escape(name) for name in twin.cameras]
         overrides = {"cameras": cameras} | overrides | {"mjcf": str(twin.scene)}
     elif twin:
-        console.print(
-            f"Warning: {request.mjcf} is not the scene that the twin was made from. Renders will "
-            "come from its cameras, and real pairs from the twin's."
+        raise InvarError(
+            f"{request.mjcf} is not the scene that the twin was made from. Leave out --mjcf to use "
+            "the twin's, or make the twin again with `invar calibrate pose`."
         )
-    if states := request.states or (twin and twin.folder / QPOS):
-        overrides["states"] = str(states)
+    if request.states:
+        overrides["states"] = str(request.states)
+    elif twin and not (request.demos or request.env):
+        overrides.setdefault("states", str(twin.folder / QPOS))
     return config.load(RenderConfig, "render", request.recipe or default_recipe, overrides)
 
 
@@ -179,37 +190,39 @@ def _pretrain_config(request: AdaptRequest, record: AdaptRecord) -> PretrainConf
     if request.photos:
         overrides["views.compositing.photos"] = str(request.photos)
     recipe = request.recipe or record["recipe"]
-    training = config.load(PretrainConfig, "pretrain", recipe, overrides)
-    if training.precision == "auto":
-        training = replace(training, precision=record["precision"])
-    if record["real_pairs"] and not training.data.weights:
+    pretrain_config = config.load(PretrainConfig, "pretrain", recipe, overrides)
+    if pretrain_config.precision == "auto":
+        pretrain_config = replace(pretrain_config, precision=record["precision"])
+    if record["real_pairs"] and not pretrain_config.data.weights:
         weights = (1 - REAL_SHARE, REAL_SHARE)
-        training = replace(training, data=replace(training.data, weights=weights))
-    return training
+        pretrain_config = replace(
+            pretrain_config, data=replace(pretrain_config.data, weights=weights)
+        )
+    return pretrain_config
 
 
 def _check_inputs(
-    training: PretrainConfig,
+    pretrain_config: PretrainConfig,
     out: Path,
     twin: Twin | None,
-    scoring: TransferConfig,
+    transfer_config: TransferConfig,
     real_episodes: list[str],
 ) -> None:
     """Fail before any slow work. The twin's renders for scoring are made now, and cached."""
-    backbone = check_ready(training, out)
+    backbone = check_ready(pretrain_config, out)
     if twin:
         trained_on = backbone.real_episodes | {twin.episode_hash(name) for name in real_episodes}
-        views = load_twin_views([twin], scoring, patch_size(backbone.vit), trained_on)
+        views = load_twin_views([twin], transfer_config, patch_size(backbone.vit), trained_on)
         for warning in twin_warnings(views):
             console.print(f"Warning: {warning}")
 
 
 def _report_on_twin(
-    models: ModelPair, twin: Twin, scoring: TransferConfig, out: Path
+    models: ModelPair, twin: Twin, transfer_config: TransferConfig, out: Path
 ) -> TwinAdaptResult:
-    evaluation = evaluate_transfer(models, [twin], scoring)
+    evaluation = evaluate_transfer(models, [twin], transfer_config)
     result = evaluation.result
-    is_worse = result["change"]["relative_error"] > 0
+    is_worse = result["change"]["relative_error"] > 0 and not failed_transfer_control(result)
     notice = _worse_notice(models, "on the twin's real frames") if is_worse else None
     write_transfer_page(out / "report.html", evaluation, notice)
     if notice:
@@ -235,7 +248,7 @@ def _report_on_renders(models: ModelPair, corpus: Corpus, out: Path) -> RenderAd
         )
     is_worse = after < (before or 0)
     warnings = [
-        "No real frame was scored, so the encoder may be worse than its start on a real camera. "
+        "No real frame was scored, so the encoder may be worse than its backbone on a real camera. "
         "Make a twin with `invar calibrate pose`, and run `invar eval transfer`."
     ]
     if is_worse:
@@ -250,4 +263,4 @@ def _probe_iou(probe: SegmentationProbe, model: EvalModel) -> float:
 
 
 def _worse_notice(models: ModelPair, where: str) -> str:
-    return f"This encoder is worse than its start {where}. Use {models.backbone.name} instead."
+    return f"This encoder is worse than its backbone {where}. Use {models.backbone.name} instead."

@@ -105,7 +105,9 @@ def test_each_command_in_the_docs_parses_and_resolves_its_recipe(page, tmp_path,
         if words[0] == "ablate":
             read_study(recipe, command.overrides)
         elif words[:2] == ["policy", "benchmark"]:
-            read_benchmark(recipe, command.overrides)
+            # The page's file of demonstrations is not here, so an environment stands in for it.
+            named = {"env": "my_envs:make"} if "data" in command.overrides else {}
+            read_benchmark(recipe, named | command.overrides)
         else:
             for section in command.sections():
                 load(section.config_class, section.name, recipe, command.under(section.prefix))

@@ -159,6 +159,6 @@ def test_ablate_has_a_default_study_whose_variants_flags_can_change():
 
 def test_the_benchmark_has_a_default_recipe_and_takes_each_sections_flags():
     command = parsed("policy benchmark --encoder e --out o --seeds 0,1 --rollout.episodes 7")
-    config, (plan,) = read_benchmark(command.config, command.overrides)
+    config, (plan,) = read_benchmark(command.recipe, command.overrides)
     assert config.seeds == (0, 1)
     assert plan.rollouts["clean"].episodes == 7

@@ -16,7 +16,7 @@ from invar.sim.workers import WorkerPool
 from tests.helpers import recorded
 from tests.policy.tools import config_of
 
-RIG = CameraRig(("fixed", "wrist"), (48, 48))
+RIG = CameraRig(("fixed", "wrist"), ((48, 48), (32, 48)))
 
 
 @pytest.fixture(scope="module")
@@ -27,17 +27,17 @@ def noiseless_demo(demos):
 def test_stored_states_are_rendered_as_the_environment_showed_them(demos, noiseless_demo):
     demo = noiseless_demo
     spec = demos.spec(0)
-    env = invar.make_env("builtin", "lift", render_mode="rgb_array", camera="wrist", size=RIG.size)
+    env = invar.make_env("builtin", "lift", render_mode="rgb_array", camera="wrist", size=(32, 48))
     observation, _ = env.reset(seed=spec.seed)
     for action in demo.actions[:30]:
         observation, *_ = env.step(action)
     np.testing.assert_array_equal(observation["qpos"], demo.proprioception[30])
-    job = RenderDemo(spec, demo.placed, demo.states[[30]], RIG, 0, NO_PHOTOS)
-    clean = job()
-    np.testing.assert_array_equal(clean[0, 0, 1], env.render())
+    job = RenderDemo(spec, demo.placed, {"qpos": demo.states[[30]]}, RIG, 0, NO_PHOTOS)
+    _, clean = job()
+    np.testing.assert_array_equal(clean[0, 0], env.render())
     env.close()
 
-    randomized = replace(job, states=demo.states[[30, 30]], random_views=2)()
+    _, randomized = replace(job, states={"qpos": demo.states[[30, 30]]}, random_views=2)()
     views = [clean[0, 0], *randomized.reshape(4, *clean.shape[2:])]
     assert len({view.tobytes() for view in views}) == 5
     with pytest.raises(InvarError, match="places its objects differently"):
@@ -66,9 +66,17 @@ def test_a_stopped_recording_resumes_to_the_same_episodes_with_other_workers(dem
         assert record_demos(config_of("demos"), out, two).metadata == demos.metadata
         with pytest.raises(InvarError, match="seed was 0 and is now 1"):
             record_demos(config_of("demos", seed=1), out, two)
-    (out / "episodes/000001.safetensors").write_bytes(b"")
+
+
+def test_a_damaged_episode_is_refused_and_then_recorded_again(demos, workers, tmp_path):
+    out = shutil.copytree(demos.folder, tmp_path / "demos")
+    episode = out / "episodes/000001.safetensors"
+    whole = episode.read_bytes()
+    episode.write_bytes(whole[:99])
     with pytest.raises(InvarError, match=r"000001.safetensors is missing or damaged"):
         Demos.open(out).read(1)
+    record_demos(config_of("demos"), out, workers)
+    assert episode.read_bytes() == whole
 
 
 def test_human_push_t_episodes_become_demonstrations(tmp_path, workers):
@@ -81,10 +89,10 @@ def test_human_push_t_episodes_become_demonstrations(tmp_path, workers):
     demos = record_demos(config, tmp_path / "demos", workers)
     demo = demos.read(1)
     np.testing.assert_array_equal(demo.actions, arrays["action"][ends[0] : ends[1]])
-    rig = CameraRig(("fixed",), (64, 64))
-    frames = demos.render_job(1, rig, [0, -1])()
+    rig = CameraRig(("fixed",), ((64, 64),))
+    (frames,) = demos.render_job(1, rig, [0, -1])()
     red, green, blue = np.moveaxis(frames.astype(int), -1, 0)
-    first, last = ((green > red + 30) & (green > blue + 30)).sum(axis=(1, 2, 3, 4))
+    first, last = ((green > red + 30) & (green > blue + 30)).sum(axis=(1, 2, 3))
     assert last < first / 2  # the block ends up over the green goal
 
     np.savez(path, episode_ends=ends[:2], **arrays)

@@ -39,9 +39,9 @@ def test_randomized_views_differ_and_come_from_the_train_split(demos, monkeypatc
         return sample(randomizer, rng, split)
 
     monkeypatch.setattr(DomainRandomizer, "sample", spy)
-    rig = CameraRig(("fixed",), (48, 48))
-    (clean,) = demos.render_job(0, rig, [0])()[0]
-    first, second = demos.render_job(0, rig, [0], random_views=2)()[0]
+    rig = CameraRig(("fixed",), ((48, 48),))
+    (clean,) = demos.render_job(0, rig, [0])()[0][0]
+    first, second = demos.render_job(0, rig, [0], random_views=2)()[0][0]
     assert splits == {"train"}
     for view, other in [(clean, first), (first, second)]:
         assert abs(view.astype(int) - other).mean() > 10

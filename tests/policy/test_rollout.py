@@ -8,10 +8,10 @@ import pytest
 import invar
 from invar import InvarError
 from invar.data.real import video
-from invar.policy.config import CONDITIONS
-from invar.policy.episodes import CameraRig, EpisodeResult, ShiftConfig
-from invar.policy.rendering import EpisodeRenderer
+from invar.policy.episodes import EpisodeResult, ShiftConfig
 from invar.policy.rollout import mean_scores, rollout, run_episodes, score_episode
+from invar.sim.envs.conditions import CONDITIONS
+from invar.sim.envs.episode_renderer import EpisodeRenderer
 from invar.sim.randomization import FACTORS
 from invar.sim.randomization.lights import FAMILIES
 from invar.sim.workers import WorkerPool
@@ -22,7 +22,7 @@ class ReplayPolicy:
     """A stand-in for a policy, which replays one demonstration's actions whatever it sees."""
 
     cameras = ("wrist",)
-    frame_size = (32, 32)
+    frame_sizes = ((32, 32),)
 
     def __init__(self, actions):
         self.actions = actions
@@ -56,10 +56,9 @@ def test_a_condition_is_unseen_and_holds_still_through_an_episode():
     assert sorted(sum(parts, ())) == sorted(CONDITIONS["all"]) == sorted(FACTORS)
     env = invar.make_env("builtin", "lift")
     env.reset(seed=0)
-    rig = CameraRig(("fixed",), (64, 64))
     frames = {}
     for name, factors in CONDITIONS.items():
-        with closing(EpisodeRenderer(env, rig, ShiftConfig(factors, "test"), 0)) as renderer:
+        with closing(EpisodeRenderer(env, ["fixed"], (64, 64), factors, "test")) as renderer:
             frames[name] = renderer.render(step=0)
             later = renderer.render(step=1)
         assert np.array_equal(frames[name], later) == ("sensor" not in factors)

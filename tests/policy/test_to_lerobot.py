@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from pyarrow import parquet
 
 from invar import InvarError
 from invar.data.real.lerobot import LeRobotDataset
@@ -15,12 +16,11 @@ SIZE = 32, 48
 
 
 @pytest.mark.slow
-def test_a_dataset_holds_the_demonstrations_and_resumes(demos, workers, tmp_path):
+def test_a_dataset_holds_the_demonstrations_and_is_repaired(demos, workers, tmp_path):
     write_dataset(demos, tmp_path, SIZE, workers)
     first, *_, last = sorted(tmp_path.glob("videos/*/*/*.mp4"))
     written = first.stat().st_mtime_ns
-    for path in last, tmp_path / "meta/info.json":  # as if it had been stopped
-        path.unlink()
+    last.write_bytes(last.read_bytes()[:999])
     write_dataset(demos, tmp_path, SIZE, workers)
     assert first.stat().st_mtime_ns == written
 
@@ -33,13 +33,20 @@ def test_a_dataset_holds_the_demonstrations_and_resumes(demos, workers, tmp_path
     assert len(set(dataset.column_names("action"))) == demo.actions.shape[1]
     (clip,) = (c for c in dataset.clips() if (c.episode, c.camera) == ("2", "fixed"))
     assert not problems
-    renders = demos.render_job(2, CameraRig(("fixed",), SIZE), [0, 40])()[:, 0, 0]
+    renders = demos.render_job(2, CameraRig(("fixed",), (SIZE,)), [0, 40])()[0][:, 0]
     errors = np.abs(renders - next(clip.read([40])).astype(float))
     assert errors[1].mean() < min(errors[0].mean(), 8)
 
     actions = np.concatenate([demos.read(number).actions for number in range(len(demos))])
     stats = json.loads((tmp_path / "meta/stats.json").read_text())
     np.testing.assert_allclose(stats["action"]["std"], actions.std(axis=0), atol=1e-5)
+    episode = parquet.read_table(tmp_path / "meta/episodes/chunk-000/file-000.parquet").to_pylist()[
+        2
+    ]
+    np.testing.assert_allclose(episode["stats/action/mean"], demo.actions.mean(axis=0), atol=1e-5)
+    assert episode["stats/action/count"] == [len(demo.actions)]
+    colors = np.ravel(episode["stats/observation.images.fixed/mean"])
+    np.testing.assert_allclose(colors, renders.mean(axis=(0, 1, 2)) / 255, atol=0.05)
     with pytest.raises(InvarError, match=r"size was \[32, 48\]"):
         write_dataset(demos, tmp_path, (64, 64), workers)
 

@@ -1,6 +1,8 @@
 import json
 import shutil
+from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,13 +17,12 @@ from invar.encoder.loading import load_backbone
 from invar.encoder.saving import save_encoder
 from invar.policy import head
 from invar.policy.behavior_cloning import BehaviorCloning
-from invar.policy.data import open_data
 from invar.policy.episodes import NO_PHOTOS
 from invar.policy.feature_cache import cached_features
 from invar.policy.feature_extractor import FeatureExtractor
 from invar.policy.feature_noise import augment_tokens
 from invar.policy.rollout import rollout
-from invar.policy.train import checkpoint_epochs, train_policy
+from invar.policy.train import checkpoint_epochs, open_data, train_policy
 from tests.helpers import recorded
 from tests.policy.tools import ENCODER, config_of
 
@@ -117,13 +118,22 @@ def test_cached_features_are_the_frames_and_survive_a_stop(demos, workers, tmp_p
             raise KeyboardInterrupt
         return frames(episodes, *rest)
 
+    def read_all():
+        with ExitStack() as files:
+            features = cached_features(data, extractor, sizes, 0, NO_PHOTOS, 1, files)
+            return features.take(np.arange(data.frame_count), 0)
+
+    sizes = [(32, 32)] * 2
     data.frames = interrupted
     with pytest.raises(KeyboardInterrupt):
-        cached_features(data, extractor, (32, 32), 0, NO_PHOTOS, 1)
+        read_all()
     for _ in range(2):
-        (clean,) = cached_features(data, extractor, (32, 32), 0, NO_PHOTOS, 1).views
+        clean = read_all()
     assert requested == [0, 2, 2]
-    pixels = np.concatenate([np.concatenate(batch, 1) for batch in frames(range(3), (32, 32), 0)])
+    (entry,) = filter(Path.is_file, (tmp_path / "policies").iterdir())
+    entry.write_bytes(bytes(99) + entry.read_bytes()[99:])
+    np.testing.assert_array_equal(read_all(), clean)
+    pixels = np.concatenate([np.concatenate(batch, 1) for batch in frames(range(3), sizes, 0)])
     np.testing.assert_allclose(clean, invar.load(ENCODER)(pixels).patches, atol=5e-3)
 
 
@@ -220,14 +230,14 @@ def test_a_real_lerobot_dataset_trains_a_policy(tmp_path, workers):
     assert (metadata["episodes"], metadata["frame_size"]) == (10, [48, 64])
     policy = invar.load_policy(tmp_path / "policy")
     assert policy({"top": np.zeros((480, 640, 3), np.uint8)}, np.zeros(6)).shape == (40, 7)
-    with pytest.warns(UserWarning, match="stretched"):
+    with pytest.raises(InvarError, match="other proportions"):
         policy({"top": np.zeros((640, 480, 3), np.uint8)}, np.zeros(6))
     with pytest.raises(InvarError, match="has no simulator"):
         rollout(tmp_path / "policy", config_of("rollout"), tmp_path / "rollout", workers)
     for changes, message in [
         ({"draws": 4}, "cannot be randomized"),
         ({"cameras": "tpo"}, "Did you mean 'top'"),
-        ({"proprioception": "state"}, "observation.state"),
+        ({"proprioception": "observation.stat"}, "observation.state"),
     ]:
         with pytest.raises(InvarError, match=message):
             open_data(dataset, config_of("policy", **changes), workers)

@@ -1,11 +1,10 @@
 import pickle
 
-import numpy as np
-
 from invar.config import load
 from invar.policy import jobs
 from invar.policy.config import DemosConfig, PolicyConfig, RolloutConfig
 from invar.policy.episodes import EpisodeResult
+from invar.policy.rendering import stack_snapshots
 from invar.sim.workers import WorkerPool
 from tests.helpers import TINY
 
@@ -34,7 +33,7 @@ def truncate_episodes(monkeypatch, steps):
     def truncating(episode, action):
         result = step(episode, action)
         if result is None and len(episode.states) > steps:
-            return EpisodeResult(False, None, np.array(episode.states))
+            return EpisodeResult(False, None, *stack_snapshots(episode.states))
         return result
 
     monkeypatch.setattr(jobs._Episode, "step", truncating)

@@ -35,7 +35,7 @@ class InvarConfig(ACTConfig):
             raise ValueError(f"image_size is {self.image_size}. Give one from 0 to {MAX_SIDE}.")
         if self.normalization_mapping.get("VISUAL", "IDENTITY") != NormalizationMode.IDENTITY:
             raise ValueError(
-                "The encoder normalises frames itself. Set VISUAL to IDENTITY in "
+                "The encoder normalizes frames itself. Set VISUAL to IDENTITY in "
                 "normalization_mapping."
             )
 

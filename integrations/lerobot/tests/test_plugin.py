@@ -6,12 +6,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from lerobot.configs import NormalizationMode
+from lerobot.datasets.dataset_tools import delete_episodes
 from lerobot.datasets.lerobot_dataset import LeRobotDataset
 from lerobot.policies.factory import make_pre_post_processors
 from lerobot_policy_invar import InvarConfig, InvarPolicy
+from lerobot_policy_invar.modeling_invar import FeatureMap
 from safetensors.numpy import load_file
 
 import invar
@@ -105,7 +108,21 @@ def test_training_resumes(checkpoints, folder):
 
 
 def test_settings_that_would_spoil_the_features_are_refused(checkpoints):
-    with pytest.raises(ValueError, match="normalises frames itself"):
+    with pytest.raises(ValueError, match="normalizes frames itself"):
         InvarConfig(normalization_mapping={"VISUAL": NormalizationMode.MEAN_STD})
     with pytest.raises(invar.InvarError, match="was trained on"):
         InvarPolicy.from_pretrained(checkpoints[0], cli_overrides=["--encoder=invar-small-v1"])
+
+
+def test_deleting_an_episode_keeps_the_statistics(folder, dataset):
+    kept = delete_episodes(dataset, [0], output_dir=folder / "kept", repo_id="local/kept")
+    files = [folder / f"demos/episodes/00000{number}.safetensors" for number in (1, 2)]
+    actions = np.concatenate([load_file(file)["actions"] for file in files])
+    np.testing.assert_allclose(kept.meta.stats["action"]["std"], actions.std(axis=0), atol=1e-4)
+    assert kept.meta.stats["observation.images.fixed"]["mean"].shape == (3, 1, 1)
+
+
+def test_each_camera_keeps_its_proportions():
+    backbone = FeatureMap(invar.load("invar-small-v1", input_range=(0, 1)), 28)
+    for size, grid in [((120, 60), (4, 2)), ((1100, 2200), (2, 4))]:
+        assert backbone(torch.rand(1, 3, *size))["feature_map"].shape[2:] == grid

@@ -3,7 +3,6 @@
 Opening reads only names and shapes. Numbers and frames are read an episode at a time.
 """
 
-import hashlib
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -13,8 +12,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from invar._utils.files import sha256
-from invar.data.real.clips import Clip
+from invar.data.real.clips import Clip, content_digest
 from invar.errors import InvarError, require_extras, suggest
 
 HDF5_SUFFIXES = (".hdf5", ".h5", ".hdf")
@@ -86,7 +84,7 @@ class Demonstrations(ABC):
     @cached_property
     def fingerprint(self) -> str:
         """A hash of all of `files`, which stays the same when they move."""
-        return hashlib.sha256("".join(map(sha256, self.files())).encode()).hexdigest()[:16]
+        return content_digest(self.files())
 
 
 def last_part(column: str) -> str:

@@ -4,7 +4,6 @@ A file is only ever data. Links and datasets that point into other files are ref
 attributes are read as text or JSON.
 """
 
-import hashlib
 import io
 import json
 import math
@@ -12,16 +11,15 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
 
-from invar._utils.files import natural_order, sha256
+from invar._utils.files import natural_order
 from invar._utils.images import read_image
-from invar.data.real.clips import Clip
+from invar.data.real.clips import Clip, content_digest
 from invar.data.real.demonstrations import Demonstrations, hdf5_files
 from invar.data.real.video import DEFAULT_FPS, MAX_SIDE, UnreadableFileError
 from invar.errors import InvarError, first_line
@@ -139,14 +137,7 @@ class Hdf5Clip(Clip):
                 yield np.ascontiguousarray(frame[:: -1 if self.bottom_up else 1, :, :3])
 
     def digest(self) -> str:
-        status = self.path.stat()
-        content = _file_hash(self.path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-        return hashlib.sha256(f"{content}{self.dataset}".encode()).hexdigest()[:16]
-
-
-@lru_cache(maxsize=16)
-def _file_hash(path: Path, *_version: int) -> str:
-    return sha256(path)
+        return f"{content_digest([self.path])}-{self.dataset}"
 
 
 class Hdf5Demonstrations(Demonstrations):

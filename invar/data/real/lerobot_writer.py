@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ FILES_PER_CHUNK = 1000
 # Training seeks to single frames, so keyframes are close together.
 CODEC_OPTIONS = {"g": "2", "crf": "18"}
 PERCENTILES = (1, 10, 50, 90, 99)
-# The color statistics come from this many videos, and this many frames of each.
+# The dataset's color statistics come from this many videos, and a video's from this many frames.
 SAMPLED_VIDEOS = 50
 SAMPLED_FRAMES = 4
 
@@ -37,14 +38,18 @@ class LeRobotWriter:
     size: tuple[int, int]
     columns: dict[str, list[str]]  # for each feature, the names of its components
 
-    def has_videos(self, episode: int) -> bool:
-        return all(self._video(camera, episode).exists() for camera in self.cameras)
+    def has_videos(self, episode: int, length: int) -> bool:
+        """Whether each camera's video of the episode is there, with all of its frames."""
+        with suppress(video.UnreadableFileError):
+            indexes = (video.index_video(self._video(name, episode)) for name in self.cameras)
+            return all(index.count == length for index in indexes)
+        return False
 
-    def add_videos(self, episode: int, frames: np.ndarray) -> None:
-        """Write one video for each camera. `frames` is (steps, cameras, H, W, 3)."""
-        for index, camera in enumerate(self.cameras):
+    def add_videos(self, episode: int, videos: Sequence[np.ndarray]) -> None:
+        """Write each camera's frames, (steps, H, W, 3), as a video."""
+        for camera, frames in zip(self.cameras, videos, strict=True):
             with video.video_writer(self._video(camera, episode), self.fps, CODEC_OPTIONS) as add:
-                for frame in frames[:, index]:
+                for frame in frames:
                     add(frame)
 
     def finish(self, episodes: list[dict[str, np.ndarray]]) -> None:
@@ -63,11 +68,14 @@ class LeRobotWriter:
         }
         rows = pyarrow.table({name: _column(values) for name, values in numbers.items()})
         self._write(DATA.format(chunk_index=0, file_index=0), rows)
-        self._write("meta/episodes/chunk-000/file-000.parquet", self._episodes_table(lengths))
+        episode_table = self._episodes_table(lengths, numbers)
+        self._write("meta/episodes/chunk-000/file-000.parquet", episode_table)
         self._write("meta/tasks.parquet", self._tasks_table())
         stats = {name: _stats(values.reshape(len(steps), -1)) for name, values in numbers.items()}
         for camera in self.cameras:
-            stats[_video_key(camera)] = _stats(self._sample_colors(camera, lengths))
+            sampled = range(0, len(lengths), -(-len(lengths) // SAMPLED_VIDEOS))
+            colors = [self._sample_colors(camera, n, lengths[n]) for n in sampled]
+            stats[_video_key(camera)] = _stats(np.concatenate(colors))
         write_json(self.folder / "meta/stats.json", stats)
         # This file is written last, since it marks the folder as a dataset.
         write_json(self.folder / INFO, self._info(numbers, len(lengths)))
@@ -79,7 +87,8 @@ class LeRobotWriter:
         with atomic(self.folder / name) as partial:
             parquet.write_table(table, partial)
 
-    def _episodes_table(self, lengths: np.ndarray) -> pyarrow.Table:
+    def _episodes_table(self, lengths: np.ndarray, numbers: dict[str, np.ndarray]) -> pyarrow.Table:
+        """Each episode's place and statistics. LeRobot's dataset tools aggregate the latter."""
         rows = []
         stop = 0
         for episode, length in enumerate(lengths.tolist()):
@@ -87,11 +96,16 @@ class LeRobotWriter:
             row = {"episode_index": episode, "tasks": [self.task], "length": length}
             row |= {"dataset_from_index": stop - length, "dataset_to_index": stop}
             span = {"from_timestamp": 0.0, "to_timestamp": length / self.fps}
-            files = {"data": _location(0), "meta/episodes": _location(0)}
+            groups = {"data": _location(0), "meta/episodes": _location(0)}
+            for name, values in numbers.items():
+                groups[f"stats/{name}"] = _stats(values[stop - length : stop].reshape(length, -1))
             for camera in self.cameras:
-                files[f"videos/{_video_key(camera)}"] = _location(episode) | span
-            for prefix, location in files.items():
-                row |= {f"{prefix}/{key}": value for key, value in location.items()}
+                key = _video_key(camera)
+                colors = self._sample_colors(camera, episode, length)
+                groups[f"videos/{key}"] = _location(episode) | span
+                groups[f"stats/{key}"] = _stats(colors) | {"count": [length]}
+            for prefix, group in groups.items():
+                row |= {f"{prefix}/{key}": value for key, value in group.items()}
             rows.append(row)
         return pyarrow.Table.from_pylist(rows)
 
@@ -105,13 +119,11 @@ class LeRobotWriter:
         pandas = json.dumps({"index_columns": ["task"], "columns": columns})
         return pyarrow.table({"task_index": [0], "task": [self.task]}, metadata={"pandas": pandas})
 
-    def _sample_colors(self, camera: str, lengths: np.ndarray) -> np.ndarray:
+    def _sample_colors(self, camera: str, episode: int, length: int) -> np.ndarray:
         """(pixels, 3, 1, 1), from 0 to 1."""
-        pixels = []
-        for episode in range(0, len(lengths), -(-len(lengths) // SAMPLED_VIDEOS)):
-            numbers = np.linspace(0, lengths[episode] - 1, SAMPLED_FRAMES).astype(int).tolist()
-            frames = video.read_frames(self._video(camera, episode), numbers)
-            pixels += [frame[::4, ::4].reshape(-1, 3, 1, 1) for frame in frames]
+        numbers = np.linspace(0, length - 1, SAMPLED_FRAMES).astype(int).tolist()
+        frames = video.read_frames(self._video(camera, episode), numbers)
+        pixels = [frame[::4, ::4].reshape(-1, 3, 1, 1) for frame in frames]
         return np.concatenate(pixels) / np.float32(255)
 
     def _info(self, numbers: dict[str, np.ndarray], episodes: int) -> dict[str, Any]:

@@ -1,23 +1,26 @@
 """Running a benchmark: for each task, demonstrations, and then each policy and its rollouts."""
 
+import hashlib
+import re
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from invar._utils.files import Format, read_json, write_json
 from invar._utils.folders import LOCK, FolderBusyError, OutputFolder, check_same, sole_writer
 from invar._utils.progress import console
 from invar._utils.results import RESULT, ResultFiles
 from invar.config import resume_settings
+from invar.data.real.demonstrations import Demonstrations, open_demonstrations
 from invar.eval.models import load_model_pair
-from invar.policy.demos import record_demos
+from invar.policy.demos import DEMOS, Demos, record_demos
 from invar.policy.episodes import PhotoFolders
 from invar.policy.human import read_human_demos
-from invar.policy.jobs import DescribeEnv
+from invar.policy.jobs import DescribeEnv, DescribeExternal
 from invar.policy.policy import FORMAT as POLICY_FORMAT
-from invar.policy.policy import POLICY
+from invar.policy.policy import POLICY, has_intact_head
 from invar.policy.rollout import FORMAT as ROLLOUT_FORMAT
-from invar.policy.rollout import rollout, video_file
+from invar.policy.rollout import has_videos, rollout, video_file
 from invar.policy.train import train_policy
 from invar.report.policy_page import EpisodeVideos, write_policy_page
 from invar.sim.workers import WorkerPool
@@ -68,12 +71,17 @@ class Benchmark:
     def run(self) -> BenchmarkResult:
         with WorkerPool(self.config.workers) as workers:
             # A wrong robot or task name should fail now, and not hours from now.
-            workers.run(DescribeEnv(plan.demos.robot, task) for task, plan in self.plans.items())
+            for task, plan in self.plans.items():
+                if plan.env and plan.data:
+                    workers.run([DescribeExternal(plan.env)])
+                else:
+                    workers.run([DescribeEnv(plan.demos.robot, task, plan.env)])
             self._claim()
             for task in self.config.only or self.plans:
+                folder = self._task_folder(task)
                 with ExitStack() as stack:
                     try:
-                        stack.enter_context(sole_writer(self.out / task / LOCK, self.out / task))
+                        stack.enter_context(sole_writer(folder / LOCK, folder))
                     except FolderBusyError:
                         console.print(f"{task}: skipped, since another process is running it.")
                         continue
@@ -89,7 +97,7 @@ class Benchmark:
         with self.output.lock():
             record = self.output.read() or BenchmarkRecord(inputs=self.inputs, tasks={})
             check_same(self.out, record["inputs"], self.inputs)
-            started = {task: s for task, s in record["tasks"].items() if (self.out / task).exists()}
+            started = {t: s for t, s in record["tasks"].items() if self._task_folder(t).exists()}
             self._check_settings(self.out, started, "--out")
             for task, settings in self.settings.items():
                 record["tasks"][task] = started.get(task, {}) | settings
@@ -101,22 +109,39 @@ class Benchmark:
                 earlier = stored.get(task, {}).get(step, requested)
                 check_same(path, {task: earlier}, {task: requested}, f"give another {flag}")
 
+    def _task_folder(self, task: str) -> Path:
+        return self.out / re.sub(r"[^\w-]+", "-", task)  # An environment's name has punctuation.
+
     def _folder(self, task: str, policy: str, seed: int) -> Path:
-        return self.out / task / policy / f"seed-{seed}"
+        return self._task_folder(task) / policy / f"seed-{seed}"
 
     def _run_task(self, task: str, workers: WorkerPool) -> None:
         plan = self.plans[task]
+        data = plan.data or self._task_folder(task) / "demos"
+        unfinished = [key for key in plan.trainings if not self._is_intact(task, *key)]
+        if not plan.data and (unfinished or data.exists()):
+            record_demos(plan.demos, data, workers)
         for (policy, seed), config in plan.trainings.items():
-            if self._read_trial(task, policy, seed):
+            if (policy, seed) not in unfinished:
                 continue
             console.print(f"{task}: {policy}, seed {seed}", style="bold")
-            demos = record_demos(plan.demos, self.out / task / "demos", workers)
             folder = self._folder(task, policy, seed)
             encoder = self.encoder if policy == "invar" else self.backbone
-            train_policy(config, demos.folder, encoder, folder / "policy", workers)
-            for condition, rollout_config in plan.rollouts.items():
-                rollout(folder / "policy", rollout_config, folder / condition, workers, encoder)
+            train_policy(config, data, encoder, folder / "policy", workers)
+            for condition, settings in plan.rollouts.items():
+                rollout(folder / "policy", settings, folder / condition, workers, encoder, data)
             self._report()
+
+    def _is_intact(self, task: str, policy: str, seed: int) -> bool:
+        """Whether a trial is finished, and its head and videos are still whole."""
+        folder = self._folder(task, policy, seed)
+        if not self._read_trial(task, policy, seed):
+            return False
+        metadata = POLICY_FORMAT.read(folder / "policy" / POLICY)
+        return has_intact_head(folder / "policy", metadata) and all(
+            has_videos(folder / condition, range(min(config.videos, config.episodes)))
+            for condition, config in self.plans[task].rollouts.items()
+        )
 
     def _read_trial(self, task: str, policy: str, seed: int) -> PolicyTrial | None:
         """A trial's results, or None until its training and all of its rollouts are finished."""
@@ -165,10 +190,25 @@ class Benchmark:
         return list(videos.values())
 
 
+def _demos_settings(plan: TaskPlan) -> dict[str, Any]:
+    """What decides a task's demonstrations and its environment."""
+    if human := read_human_demos(plan.demos):
+        return {"human": human.fingerprint}
+    settings = resume_settings(plan.demos)
+    if plan.data:
+        is_ours = (plan.data / DEMOS).is_file()
+        demos = Demos.open(plan.data) if is_ours else open_demonstrations(plan.data)
+        settings = {"data": demos.fingerprint, "episodes": len(demos)}
+        if isinstance(demos, Demonstrations):
+            clips = (clip for number in range(len(demos)) for clip in demos.clips(number).values())
+            listing = "".join(clip.digest() for clip in clips)
+            settings["frames"] = hashlib.sha256(listing.encode()).hexdigest()[:16]
+    return settings | ({"env": plan.env.fingerprint()} if plan.env else {})
+
+
 def _task_settings(plan: TaskPlan) -> TaskSettings:
-    human = read_human_demos(plan.demos)
     return {
-        "demos": {"human": human.fingerprint} if human else resume_settings(plan.demos),
+        "demos": _demos_settings(plan),
         **{
             f"{policy} seed {seed}": resume_settings(c)
             for (policy, seed), c in plan.trainings.items()

@@ -3,27 +3,33 @@
 import dataclasses
 from collections.abc import Mapping
 from functools import reduce
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
 from invar import config
-from invar.config import Names, NonNegativeInt, Text, comma_separated, settings
+from invar.config import FileName, Names, NonNegativeInt, Text, comma_separated, settings
 from invar.errors import InvarError, suggest
 from invar.policy.config import (
-    CONDITIONS,
     UNSEEN_OBJECTS,
     DemosConfig,
     PolicyConfig,
     RolloutConfig,
     RuntimeConfig,
 )
+from invar.policy.external import env_label, require_env
+from invar.sim.envs.conditions import CONDITIONS
+from invar.sim.envs.spec import EnvSpec
 
 POLICIES = ("invar", "backbone", "backbone_dr", "blind")
 STEPS = ("demos", "policy", "rollout")
 # The benchmark sets these fields of its steps itself, and has its own flag for each.
 RESERVED_FIELDS = {
     "demos.task": "--tasks",
+    "demos.env": "--env",
+    "policy.env": "--env",
+    "rollout.env": "--env",
     "demos.human": "--human",
     "policy.draws": "--draws",
     "policy.seed": "--seeds",
@@ -68,7 +74,10 @@ class BenchmarkConfig(RuntimeConfig):
     """The training seeds. Every seed is evaluated on the same episodes."""
     draws: Annotated[NonNegativeInt, Field(ge=4, le=32)] = 4
     """The number of randomized views of each frame that `backbone_dr` trains on, at least 4."""
-    human: Text | None = None
+    data: FileName | None = None
+    """Your demonstrations, to use in place of the tasks: a robomimic file, ACT's episodes or a
+    LeRobot dataset. With `env` alone, that environment's expert is recorded."""
+    human: FileName | None = None
     """A .npz of human Push-T demonstrations, to use in place of the expert's."""
     only: Names = ()
     """Run just these tasks. The report holds whatever is finished."""
@@ -81,6 +90,8 @@ class TaskPlan:
     demos: DemosConfig
     trainings: dict[tuple[str, int], PolicyConfig]  # by policy and seed
     rollouts: dict[str, RolloutConfig]  # by condition
+    env: EnvSpec | None = None  # the user's, whose name `demos.task` then is
+    data: Path | None = None  # the user's demonstrations, in place of `demos`
 
 
 def read_benchmark(
@@ -98,6 +109,13 @@ def read_benchmark(
             flags["benchmark"][name] = value
     values = config.override(config.read("benchmark", recipe), flags["benchmark"])
     benchmark = config.parse(BenchmarkConfig, values)
+    env = None
+    data = Path(benchmark.data).expanduser() if benchmark.data else None
+    if benchmark.env or data:
+        if "tasks" in flags["benchmark"] or benchmark.human:
+            raise InvarError("--env and --data stand in for --tasks and --human. Leave those out.")
+        env = require_env(benchmark.env, data)
+        benchmark = dataclasses.replace(benchmark, tasks=(BenchmarkTask(task=env_label(env)),))
     names = [task.task for task in benchmark.tasks]
     if len(set(names)) < len(names):
         raise InvarError("'tasks' names a task twice. Give each robot a benchmark of its own.")
@@ -119,7 +137,7 @@ def read_benchmark(
         for step in STEPS:
             layers = [changes[step], {} if step == "demos" else runtime, flags[step]]
             sections[step] = reduce(config.override, layers, config.read(step, recipe))
-        plans.append(_plan_task(benchmark, task, sections))
+        plans.append(dataclasses.replace(_plan_task(benchmark, task, sections), env=env, data=data))
     return benchmark, plans
 
 
@@ -142,7 +160,8 @@ def _plan_task(
         if condition != "objects" or task.task in UNSEEN_OBJECTS
     }
     human = benchmark.human if task.task == "pusht" else None
-    demos = config.parse(DemosConfig, sections["demos"] | {"task": task.task, "human": human})
+    source = {"task": task.task, "human": human, "env": benchmark.env}
+    demos = config.parse(DemosConfig, sections["demos"] | source)
     return TaskPlan(demos, trainings, rollouts)
 
 

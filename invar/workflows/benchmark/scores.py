@@ -2,11 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any, Literal, NamedTuple, TypedDict
+from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 
-from invar._utils.results import Result
 from invar.metrics import intervals
 from invar.metrics.intervals import Bootstrap, Estimate
 from invar.policy.records import EpisodeScore, TrainingSummary
@@ -33,10 +32,20 @@ class SeedSummary(TrainingSummary):
     seed: int
 
 
+class ConditionScores(TypedDict):
+    """One policy's scores on one task, under one condition."""
+
+    success: float
+    by_seed: list[float]
+    episodes: int
+    coverage: NotRequired[float | None]  # Push-T only
+    intervals: dict[str, tuple[float, float] | None]
+
+
 class PolicyScores(TypedDict):
     """One policy's scores on one task."""
 
-    conditions: dict[str, Result]
+    conditions: dict[str, ConditionScores]
     epochs_to_90: float | None
     seeds: list[SeedSummary]
 
@@ -46,8 +55,8 @@ class BenchmarkScores(TypedDict):
 
     success: dict[str, dict[str, float]]
     intervals: dict[str, dict[str, tuple[float, float]]]
-    invar_minus: dict[str, Result]  # invar's paired lead over each baseline
-    lost: dict[str, Result]  # the paired drop from the condition "clean" to "all"
+    invar_minus: dict[str, dict[str, Any]]  # invar's paired lead over each baseline
+    lost: dict[str, dict[str, Any]]  # the paired drop from the condition "clean" to "all"
     epochs_to_90: dict[str, float | None]
     tasks_in_means: list[str]
     tasks: dict[str, dict[str, PolicyScores]]  # by task, and then by policy
@@ -73,18 +82,35 @@ def tabulate(trials: list[PolicyTrial], planned: int) -> BenchmarkScores:
     counted = [trial for trial in trials if trial.task in common]
     rates: dict[str, dict[str, Bootstrap]] = {trial.policy: {} for trial in counted}
     bounds: dict[str, dict[str, tuple[float, float]]] = {policy: {} for policy in rates}
+    outcomes: dict[str, dict[str, np.ndarray]] = {policy: {} for policy in rates}
     for (policy, condition), by_task in _successes(common.values()).items():
         # A task's index seeds its resampling, so that the policies' bootstraps are paired.
         bootstraps = [bootstrap_episodes(values, index) for index, values in by_task.items()]
         rates[policy][condition] = np.mean(bootstraps, axis=0)
-        bounds[policy][condition] = _wilson(np.concatenate(list(by_task.values())))
+        outcomes[policy][condition] = np.concatenate(list(by_task.values()))
+        bounds[policy][condition] = _wilson(outcomes[policy][condition])
+
+    def difference(first: tuple[str, str], second: tuple[str, str]) -> tuple[Bootstrap, np.ndarray]:
+        """One policy and condition minus another: the rate's bootstrap, and each episode's."""
+        return (
+            rates[first[0]][first[1]] - rates[second[0]][second[1]],
+            outcomes[first[0]][first[1]] - outcomes[second[0]][second[1]],
+        )
+
     baselines = [policy for policy in BASELINES if policy in rates and rates.get("invar")]
     return BenchmarkScores(
         success={p: {c: float(rate[0]) for c, rate in rates[p].items()} for p in rates},
         intervals=bounds,
-        invar_minus={p: intervals.paired_differences(rates["invar"], rates[p]) for p in baselines},
+        invar_minus={
+            p: intervals.rate_differences(
+                {c: difference(("invar", c), (p, c)) for c in rates["invar"]}
+            )
+            for p in baselines
+        },
         lost={
-            policy: intervals.summarize({"all": rate["clean"] - rate["all"]})
+            policy: intervals.rate_differences(
+                {"all": difference((policy, "clean"), (policy, "all"))}
+            )
             for policy, rate in rates.items()
             if {"clean", "all"} <= set(rate)
         },
@@ -123,20 +149,20 @@ def _policy_scores(seeds: list[PolicyTrial]) -> PolicyScores:
     )
 
 
-def _condition_scores(seeds: list[PolicyTrial], condition: str) -> Result:
+def _condition_scores(seeds: list[PolicyTrial], condition: str) -> ConditionScores:
     """The seeds share their episodes, so the sample size is that of the episodes and no more."""
     success = _by_episode(seeds, condition, "success")
-    scores = {
+    scores: ConditionScores = {
         "success": float(success.mean()),
         "by_seed": [float(_by_episode([trial], condition, "success").mean()) for trial in seeds],
         "episodes": len(success),
+        "intervals": {"success": _wilson(success)},
     }
-    bounds: dict[str, tuple[float, float] | None] = {"success": _wilson(success)}
     if "coverage" in seeds[0].episodes[condition][0]:
         coverage = Estimate.of(bootstrap_episodes(_by_episode(seeds, condition, "coverage")))
         scores["coverage"] = coverage.value
-        bounds["coverage"] = coverage.interval
-    return scores | {"intervals": bounds}
+        scores["intervals"]["coverage"] = coverage.interval
+    return scores
 
 
 def _wilson(success: np.ndarray) -> tuple[float, float]:

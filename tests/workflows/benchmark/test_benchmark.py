@@ -119,7 +119,9 @@ def test_means_are_paired_and_leave_out_a_task_that_some_policy_did_not_run():
         "invar": {"clean": 5 / 8, "all": 4 / 8},
         "backbone": {"clean": 5 / 8, "all": 1 / 8},
     }
-    assert result["invar_minus"]["backbone"]["intervals"]["clean"] == (0, 0)
+    assert result["invar_minus"]["backbone"]["intervals"]["clean"] == pytest.approx(
+        (-0.462, 0.462), abs=1e-3
+    )
     assert result["intervals"]["invar"]["all"] == wilson_interval(2, 4)
     assert tabulate(trials[-1:], 1)["intervals"]["invar"]["all"][1] > 0.4  # none of four
     apart = [trials[0], trials[2], trial("b", "blind", 0, "0000", "0000")]
