@@ -22,6 +22,7 @@ OPEN_PANDA = -1  # The two simulators give the gripper's action opposite signs.
 OPEN_FETCH = 1
 METERS_PER_ACTION = 0.05  # in both
 CUBE_RANGE = 0.12  # m. robosuite's own 0.03 is within the gripper's opening.
+MARGIN = 0.03  # m between where the object may lie and the clutter
 LIFT = {"robots": "Panda", "control_freq": 20, "horizon": 100, "hard_reset": False}
 FETCH_CAMERA = {"lookat": (1.34, 0.75, 0.45), "distance": 0.75, "azimuth": 180, "elevation": -40}
 MIN_CARRY = 0.12  # m from the block to the goal
@@ -34,7 +35,8 @@ def lift() -> invar.CustomEnv:
     env = robosuite.make("Lift", has_offscreen_renderer=False, use_camera_obs=False, **LIFT)
     env.placement_initializer.x_range = [-CUBE_RANGE, CUBE_RANGE]
     env.placement_initializer.y_range = [-CUBE_RANGE, CUBE_RANGE]
-    return invar.CustomEnv(env, expert=lift_expert, cameras=["agentview"])
+    area = (-CUBE_RANGE - MARGIN, CUBE_RANGE + MARGIN)
+    return invar.CustomEnv(env, expert=lift_expert, cameras=["agentview"], workspace=(area, area))
 
 
 def lift_expert(env: Any) -> Iterator[np.ndarray]:
@@ -70,11 +72,15 @@ def fetch() -> invar.CustomEnv:
     gymnasium.register_envs(gymnasium_robotics)
     env: Any = gymnasium.make("FetchPickAndPlace-v4", max_episode_steps=60)
     env.unwrapped.target_in_the_air = False  # One camera cannot tell a floating goal's height.
+    reach = env.unwrapped.obj_range + MARGIN
     return invar.CustomEnv(
         DistantGoal(env),
         expert=fetch_expert,
         proprioception=fetch_proprioception,
         free_cameras={"front": FETCH_CAMERA},
+        workspace=[
+            (middle - reach, middle + reach) for middle in env.unwrapped.initial_gripper_xpos[:2]
+        ],
     )
 
 

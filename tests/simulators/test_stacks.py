@@ -99,6 +99,17 @@ def test_an_environment_is_read_and_its_seed_alone_decides_an_episode(
     assert episode(used, 7) != episode(used, 2**50) == episode(fresh, 2**50)
 
 
+def test_the_wrapper_leaves_fetchs_own_render_as_it_was():
+    env, own_render = MAKERS["fetch"]()
+    env.reset(seed=1)
+    before = own_render()
+    env.close()
+    env, own_render = MAKERS["fetch"]()
+    invar.randomize(env, size=SIZE).reset(seed=1)
+    assert np.array_equal(own_render(), before)
+    env.close()
+
+
 def test_fetchs_goal_is_part_of_its_state():
     require("gymnasium_robotics")
     env = open_external(EnvSpec("FetchPush-v4"))
@@ -106,6 +117,7 @@ def test_fetchs_goal_is_part_of_its_state():
     state = env.state()
     env.reset(seed=2)
     env.set_state(state)
+    assert np.ptp(env.object_area, axis=1) == pytest.approx([0.3, 0.3], abs=0.1)
     assert env.data.site("target0").xpos == pytest.approx(observation["desired_goal"])
 
 

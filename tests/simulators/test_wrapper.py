@@ -60,6 +60,13 @@ def test_clutter_appears_and_hides_no_object():
         assert np.array_equal(bare == 2, full == 2)
 
 
+def test_clutter_stays_out_of_the_workspace():
+    workspace = ((-1, 0.1), (-1, 1))
+    env = invar.randomize(invar.CustomEnv(Puck(), workspace=workspace), "clutter", size=SIZE)
+    env.reset(seed=0)
+    assert min(piece["at"][0] for piece in env.appearance["clutter"]["pieces"]) > 0.1
+
+
 def test_a_new_model_is_rendered_and_the_users_own_context_stays_current():
     env = wrap("clean")
     before = first_frame(env)

@@ -38,6 +38,8 @@ class SimEnv(gymnasium.Env[Observation, np.ndarray], ABC):
     """The observations that a policy reads by default."""
     has_expert = True
     """Whether `expert` can be called."""
+    object_area: np.ndarray | None = None
+    """Where an outside environment's objects may lie: the range of x, then of y (m)."""
     workspace: tuple[float, float]
     """Half the sides of the area in which the task is done (m). Only our own tasks have this, and
     the next three."""

@@ -31,6 +31,8 @@ class CustomEnv:
     (degrees)."""
     objects: Sequence[str] = ()
     """The bodies that cannot move but belong to the task, such as a bin."""
+    workspace: Sequence[Sequence[float]] | None = None
+    """Where objects may lie, which clutter stays out of: the range of x, then of y (m)."""
     geom_groups: Sequence[int] | None = None
     """The geom groups to draw."""
     site_groups: Sequence[int] | None = None

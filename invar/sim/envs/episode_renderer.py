@@ -26,6 +26,7 @@ class Viewable(Protocol):
 
     scene: Scene
     data: mujoco.MjData
+    object_area: np.ndarray | None
 
     def viewpoint(self, camera: str) -> Viewpoint: ...
 
@@ -117,12 +118,11 @@ class EpisodeRenderer:
         env = self.env
         if isinstance(env, SimEnv) and hasattr(env, "workspace"):
             return Surroundings(self.bank, env)
-        positions = []
+        lenses = []
         for camera in self.cameras:
             assert self.renderer
-            params = self.renderer.set_state(env.data, env.viewpoint(camera))
-            positions.append(np.array(params["position"]))
-        return SceneryClutter(self.bank, env.scene, env.data, positions)
+            lenses.append(self.renderer.set_state(env.data, env.viewpoint(camera)))
+        return SceneryClutter(self.bank, env.scene, env.data, lenses, self.size, env.object_area)
 
 
 class _CachingTextureBank(TextureBank):

@@ -12,8 +12,11 @@ from invar.errors import InvarError
 from invar.sim.envs.adapters import adapter_for
 from invar.sim.envs.adapters.base import space_of
 from invar.sim.envs.base import Observation, SimEnv
+from invar.sim.envs.clutter import task_targets
 from invar.sim.envs.mirror import Mirror
 from invar.sim.render.camera import Viewpoint
+
+AREA_RESETS = 6
 
 
 class ExternalEnv(SimEnv):
@@ -21,9 +24,10 @@ class ExternalEnv(SimEnv):
 
     An episode ends at its first success. Observations hold the environment's own vectors, and the
     robot's "qpos" and "qvel". `scene` and `data` are a copy, which the physics never reads.
+    `object_area` saves the resets that find it.
     """
 
-    def __init__(self, env: object) -> None:
+    def __init__(self, env: object, object_area: np.ndarray | None = None) -> None:
         self.adapter = adapter = adapter_for(env)
         self.custom = adapter.custom
         actions = adapter.env.action_space
@@ -39,6 +43,8 @@ class ExternalEnv(SimEnv):
         self._mirror = Mirror(adapter)
         super().__init__(None, self._mirror.default_cameras[0], (256, 256))
         observation, _ = self.reset(seed=0)
+        known = self._mirror.object_area if object_area is None else object_area
+        self.object_area = self._find_object_area() if known is None else known
         self.observation_space: Any = space_of(observation)
         self.proprioception_keys = self._choose_proprioception(list(observation))
         self.proprioception(observation)
@@ -117,6 +123,19 @@ class ExternalEnv(SimEnv):
     def close(self) -> None:
         super().close()
         self.adapter.env.close()
+
+    def _find_object_area(self) -> np.ndarray | None:
+        """Estimate where objects and goals start, from a few resets. The last has the seed 0."""
+        places = [task_targets(self.scene, self.data)[0]]
+        if not len(places[0]):
+            return None
+        for seed in reversed(range(AREA_RESETS)):
+            self.reset(seed=seed)
+            places.append(task_targets(self.scene, self.data)[0])
+        points = np.vstack(places)[:, :2]
+        # The range of n uniform samples falls short by 1 / (n - 1) of itself at each end.
+        margin = np.ptp(points, axis=0) / (AREA_RESETS - 1)
+        return np.stack([points.min(axis=0) - margin, points.max(axis=0) + margin], axis=1)
 
     @staticmethod
     def _fitted(seed: int) -> int:

@@ -54,9 +54,9 @@ def _serve(jobs: SimpleQueue[_Job]) -> None:
     # An executor would allocate after it replies, and so could start a garbage collection.
     while True:
         function, reply = jobs.get()
-        outcome = _run(function)
-        del function  # Otherwise this thread could hold an environment's last reference.
-        reply.put(outcome)
+        outcomes = [_run(function)]
+        del function  # This thread must never hold an environment's last reference.
+        reply.put(outcomes.pop())
 
 
 def _run(function: Callable[[], T]) -> tuple[T | None, BaseException | None]:

@@ -2,6 +2,8 @@
 
 import copy
 import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +15,7 @@ from invar.sim.envs.adapters.base import FREE_CAMERA, Adapter
 from invar.sim.render import camera
 from invar.sim.render.camera import Viewpoint
 from invar.sim.scene import Scene
+from invar.sim.state import EDITABLE
 from invar.sim.visibility import Visibility
 
 # A reset may change these too, beside the fields that a `SceneState` holds.
@@ -40,6 +43,7 @@ class Mirror:
         self.adapter = adapter
         self._source: mujoco.MjModel | None = None
         self._first: tuple[object, Scene] | None = None
+        self.object_area = _area(adapter.custom.workspace)
         self._orbits = {
             name: _orbit(name, dict(pose)) for name, pose in adapter.custom.free_cameras.items()
         }
@@ -81,17 +85,25 @@ class Mirror:
         if model is not self._source:
             self.reset()
             return
-        self._copy_state()
         for name in SET_AT_RESET:
             getattr(self.scene.model, name)[:] = getattr(model, name)
-        self.data.qvel[:] = self._scratch.qvel
-        self.scene.pose(self.scene.capture(model, self._scratch), self.data)
+        with self._as_rendered() as data:
+            self.data.qvel[:] = data.qvel
+            self.scene.pose(self.scene.capture(model, data), self.data)
 
-    def _copy_state(self) -> None:
-        source = self.adapter.physics().data
+    @contextmanager
+    def _as_rendered(self) -> Iterator[mujoco.MjData]:
+        """A copy of the data, while the model has what the simulator changes only as it renders."""
+        model, source = self.adapter.physics()
         for name in ("qpos", "qvel", "act", "mocap_pos", "mocap_quat"):
             getattr(self._scratch, name)[:] = getattr(source, name)
-        self.adapter.prepare_view(self._scratch)
+        unchanged = {name: getattr(model, name).copy() for name in EDITABLE}
+        try:
+            self.adapter.prepare_view(self._scratch)
+            yield self._scratch
+        finally:
+            for name, values in unchanged.items():
+                getattr(model, name)[:] = values
 
     def _visibility(self) -> Visibility:
         custom = self.adapter.custom
@@ -106,8 +118,8 @@ class Mirror:
         for name in self.adapter.custom.objects:
             if name not in bodies:
                 raise InvarError(f"The environment has no body '{name}'. {suggest(name, bodies)}")
-        self._copy_state()  # The scene should have what the simulator shows only as it renders.
-        scene = Scene(copy.copy(model), self.adapter.custom.objects, visibility)
+        with self._as_rendered():
+            scene = Scene(copy.copy(model), self.adapter.custom.objects, visibility)
         scene.default_cameras = self.default_cameras
         scene.free_cameras = dict(self._orbits)
         if FREE_CAMERA not in camera.names(model):
@@ -115,10 +127,9 @@ class Mirror:
         return scene
 
     def _free_orbit(self, model: mujoco.MjModel) -> list[float]:
-        """The simulator's free camera. It is placed from the rest pose, so no episode moves it."""
-        rest = mujoco.MjData(model)
-        mujoco.mj_kinematics(model, rest)
-        free = self.adapter.free_camera(model, rest)
+        """The simulator's free camera, which some place around the first state that they see."""
+        mujoco.mj_kinematics(model, self._scratch)
+        free = self.adapter.free_camera(model, self._scratch)
         return [*free.lookat.tolist(), free.distance, free.azimuth, free.elevation]
 
 
@@ -128,3 +139,9 @@ def _orbit(name: str, pose: dict[str, np.ndarray]) -> list[float]:
             f"The free camera '{name}' needs lookat (x, y, z), distance, azimuth and elevation."
         )
     return np.hstack([pose[key] for key in ORBIT_KEYS]).astype(float).tolist()
+
+
+def _area(workspace: Sequence[Sequence[float]] | None) -> np.ndarray | None:
+    if workspace is not None and np.shape(workspace) != (2, 2):
+        raise InvarError("workspace must be ((least x, greatest x), (least y, greatest y)).")
+    return None if workspace is None else np.array(workspace, float)

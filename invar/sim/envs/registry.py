@@ -1,5 +1,7 @@
 """From the names of a robot and a task, or from a user's spec, to an environment."""
 
+import numpy as np
+
 from invar.errors import InvarError, require_extras, suggest
 from invar.sim.envs.base import SimEnv
 from invar.sim.envs.external import ExternalEnv
@@ -8,6 +10,8 @@ from invar.sim.envs.spec import EnvSpec
 PUSHER = "pusher"
 PUSHT = "pusht"
 
+_object_areas: dict[EnvSpec, np.ndarray | None] = {}  # A worker opens one spec many times.
+
 
 def open_external(spec: EnvSpec) -> SimEnv:
     """The user's environment, which has been reset once."""
@@ -15,7 +19,9 @@ def open_external(spec: EnvSpec) -> SimEnv:
     if isinstance(env, SimEnv):
         env.reset(seed=0)
         return env
-    return ExternalEnv(env)
+    external = ExternalEnv(env, _object_areas.get(spec))
+    _object_areas[spec] = external.object_area
+    return external
 
 
 def robots_for(task: str) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """The Gymnasium wrapper that `invar.randomize` returns."""
 
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, SupportsFloat
 
 import gymnasium
@@ -117,9 +118,10 @@ class RandomizedEnv(gymnasium.Wrapper):
         self._steps = None
         super().close()
 
-    def __del__(self) -> None:
+    def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
         # Buffers must be freed in their own context, or they take the simulator's with them.
-        if (episode := vars(self).get("_renderer")) and episode.renderer:
+        episode = vars(self).get("_renderer")
+        if episode and episode.renderer and not is_exiting():
             gl_thread.defer(episode.renderer.close)
 
     def _steps_taken(self) -> int:
