@@ -116,16 +116,6 @@ def read_recorded_episodes(path: Path, model: mujoco.MjModel) -> list[RecordedEp
     return [RecordedEpisode(**{name: x[rows] for name, x in arrays.items()}) for rows in episodes]
 
 
-def read_states(path: Path, width: int, joints: dict[str, int]) -> list[np.ndarray]:
-    """The qpos of each episode, for a caller that has no model."""
-    log = read_positions(path)
-    found = columns.match_names(log.names, joints)
-    if log.values.shape[1] != width or any(index != column for index, column in found.items()):
-        raise InvarError(f"{path} is {log.values.shape[1]} wide. Save data.qpos alone, in order.")
-    labels = np.zeros(len(log.values)) if log.episodes is None else log.episodes
-    return [log.values[rows] for rows in tables.rows_by_episode(labels)]
-
-
 def _convert_units(path: Path, qpos: np.ndarray, names: list[str], model: mujoco.MjModel) -> None:
     """Apply the units that names state, and check the joints that have no range to check by."""
     hinges = model.jnt_qposadr[model.jnt_type == columns.HINGE]
