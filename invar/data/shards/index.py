@@ -18,7 +18,7 @@ from invar.data.overlap import pair_hash
 from invar.data.shards import CorruptDataError, Sample, remote
 from invar.data.shards.reader import SampleLocation, Spans, read_sample, read_unchecked
 
-VERSION = 2
+VERSION = 3
 MAX_FILE_BYTES = 64 * 2**20
 # This is matched from the end, so that a key may hold dots.
 MEMBER = re.compile(r"(.+)\.((?:clean|seg|rand\d+)\.(?:jpe?g|png)|json)", re.IGNORECASE | re.DOTALL)
@@ -44,6 +44,7 @@ class IndexEntry(TypedDict):
     files: Spans
     crc32: int
     pair_hash: str
+    is_real: bool
     labels: dict[str, str | list[str] | None]
     """What subsets are chosen by: its "episode", and its lists "robots", "tasks" and "objects"."""
 
@@ -150,6 +151,7 @@ def _entry(sample: Sample, spans: Spans) -> IndexEntry:
         files=spans,
         crc32=sample.checksum,
         pair_hash=pair_hash(sample),
+        is_real="twin" in record,
         labels=labels,
     )
 

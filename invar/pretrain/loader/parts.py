@@ -71,6 +71,7 @@ class ScannedShard(SourcePart):
     subset: DataConfig
     example: str | None  # the name of a file in it
     unfiltered_count: int
+    has_real_pairs: bool
     labels: dict[str, set[str]] = field(compare=False)
     pair_hashes: np.ndarray = field(compare=False)  # uint64, with no regard to the subset
 
@@ -93,6 +94,7 @@ class ScannedShard(SourcePart):
             subset=subset,
             example=tar["example"],
             unfiltered_count=len(entries),
+            has_real_pairs=any(entry["is_real"] for entry in entries),
             pair_hashes=np.array([int(entry["pair_hash"], 16) for entry in entries], np.uint64),
             labels={
                 kind: {name for pair in labels for name in pair[kind] or ()}

@@ -231,6 +231,11 @@ def _open_split(
     name = remote.shown(listing.location)
     if listing.corpus is None:
         parts = run_all([partial(ScannedShard.scan, tar, subset) for tar in tars[split]])
+        if any(isinstance(part, ScannedShard) and part.has_real_pairs for part in parts):
+            raise InvarError(
+                f"{name} holds real pairs, and only their corpus's manifest records which frames "
+                "of the twin must then not be scored. Give --data that corpus's folder."
+            )
         return DataSource(name, _estimate_lost_pairs(parts))
     listed = [_corpus_shard(listing.location, shard) for shard in listing.corpus.split(split)]
     if not subset.is_subset:

@@ -146,3 +146,9 @@ def test_pictures_count_by_their_content(tmp_path, corpus, tiny, field, capsys):
     os.utime(picture, ns=(before.st_atime_ns, before.st_mtime_ns))
     with pytest.raises(InvarError, match="the content of the"):
         pretrain(config, [corpus.folder], run)
+
+
+def test_real_pairs_are_refused_without_the_manifest_that_names_their_frames(tmp_path, tiny):
+    files = [("0.clean.png", b"a"), ("0.rand0.png", b"b"), ("0.json", b'{"twin": "desk"}')]
+    with pytest.raises(InvarError, match="holds real pairs"):
+        open_data([write_tar(tmp_path / "a.tar", files)], tiny())
