@@ -36,7 +36,7 @@ def check_range(input_range: Any) -> Range | None:
     return low, high
 
 
-def channels_first(frames: Any) -> Tensor:
+def channels_first(frames: Any, max_side: int = MAX_SIDE) -> Tensor:
     """Convert frames in any accepted form to a (..., 3, H, W) tensor of the same dtype."""
     if not isinstance(frames, Tensor):
         frames = _to_tensor(frames)
@@ -48,8 +48,8 @@ def channels_first(frames: Any) -> Tensor:
         )
     frames = frames.movedim(-1, -3) if shape[-1] == 3 else frames
     height, width = frames.shape[-2:]
-    if not (min(height, width) >= 1 and max(height, width) <= MAX_SIDE):
-        raise InvarError(f"Frames are {height}x{width}. Resize them to 1 to {MAX_SIDE} px a side.")
+    if not (min(height, width) >= 1 and max(height, width) <= max_side):
+        raise InvarError(f"Frames are {height}x{width}. Resize them to 1 to {max_side} px a side.")
     return frames
 
 
