@@ -143,7 +143,7 @@ def test_frames_caps_what_is_encoded_and_a_camera_may_hold_an_equals_sign(tmp_pa
         return forward(encoder, frames)
 
     monkeypatch.setattr(Encoder, "forward", counted)
-    monkeypatch.setenv("INVAR_CACHE_GB", "0")
+    monkeypatch.setenv("INVAR_CACHE", str(tmp_path / "cache"))
     sides = "--real", tmp_path / "real", "--sim", tmp_path / "sim", "--camera", "cam=1"
     flags = "--encoder", "random:test_vit", "--frames", 10, "--size", 64
     run_cli("eval", "gap", *sides, *flags, "--out", tmp_path / "gap")
