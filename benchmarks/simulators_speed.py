@@ -1,6 +1,6 @@
 """The cost of a frame from `invar.randomize`, beside the environment's own render of that size.
 
-python benchmarks/simulators_speed.py fetch|lift|aloha [--size 224]
+python benchmarks/simulators_speed.py fetch|pusher|lift|aloha [--size 224]
 """
 
 import argparse
@@ -22,6 +22,13 @@ def fetch(side: int) -> tuple[Any, OwnRender]:
 
     name = "gymnasium_robotics:FetchPickAndPlace-v4"
     env: Any = gymnasium.make(name, render_mode="rgb_array", width=side, height=side)
+    return env, env.render
+
+
+def pusher(side: int) -> tuple[Any, OwnRender]:
+    import gymnasium
+
+    env: Any = gymnasium.make("Pusher-v5", render_mode="rgb_array", width=side, height=side)
     return env, env.render
 
 
@@ -49,7 +56,7 @@ def milliseconds(render: OwnRender, frames: int) -> float:
 
 
 def main() -> None:
-    makers = {"fetch": fetch, "lift": lift, "aloha": aloha}
+    makers = {"fetch": fetch, "pusher": pusher, "lift": lift, "aloha": aloha}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("env", choices=makers)
     parser.add_argument("--size", type=int, default=224)
@@ -59,13 +66,14 @@ def main() -> None:
     backend.activate()
     env, own_render = makers[args.env](args.size)
     times = {}
-    for condition in ("clean", "all"):
-        wrapped = invar.randomize(env, condition, size=(args.size, args.size), observe=False)
+    size = (args.size, args.size)
+    for condition, antialias in (("clean", True), ("all", True), ("all", False)):
+        wrapped = invar.randomize(env, condition, size=size, observe=False, antialias=antialias)
         episodes = []
         for seed in range(EPISODES):
             wrapped.reset(seed=seed)
             episodes.append(milliseconds(wrapped.render, args.frames))
-        times[condition] = np.mean(episodes)
+        times[f"{condition}, {antialias=}"] = np.mean(episodes)
     own = milliseconds(own_render, args.frames)
     print(f"{args.env}, {args.size} px, {backend.renderer}\nown render: {own:.1f} ms")
     for condition, taken in times.items():

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 EXTRAS = {
     "sim": (
-        *("mujoco", "gymnasium", "fast_simplification", "h5py", "pyarrow"),
+        *("mujoco", "gymnasium", "fast_simplification", "h5py", "psutil", "pyarrow"),
         *("av", "scipy", "pydantic", "yaml"),
     ),
     "tasks": ("mink", "mujoco_menagerie"),

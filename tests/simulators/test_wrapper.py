@@ -34,6 +34,8 @@ def test_an_appearance_follows_the_seed_and_lasts_for_an_episode():
     assert np.array_equal(first_frame(wrap("all", ["front", "top"])), first)
     assert difference(first_frame(wrap("all", ["front", "top"], seed=1)), first) > 10
 
+    assert 0 < difference(first_frame(wrap("all", ["front", "top"], antialias=False)), first) < 10
+
     env = wrap(resample="step")
     assert difference(first_frame(env), env.step(STILL)[0]["pixels"]["front"]) > 10
 

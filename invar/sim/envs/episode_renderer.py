@@ -17,7 +17,7 @@ from invar.sim.randomization.sampling import FactorParams
 from invar.sim.randomization.surroundings import Surroundings
 from invar.sim.randomization.texture_bank import TextureBank
 from invar.sim.render.camera import Viewpoint
-from invar.sim.render.renderer import Renderer
+from invar.sim.render.renderer import SUPERSAMPLE, Renderer
 from invar.sim.scene import Scene
 
 
@@ -46,8 +46,10 @@ class EpisodeRenderer:
         split: str = "train",
         seed: int = 0,
         bank: TextureBank | None = None,
+        supersample: int = SUPERSAMPLE,
     ) -> None:
         self.env = env
+        self.supersample = supersample
         self.cameras = cameras
         self.size = size
         self.factors = factors
@@ -66,7 +68,7 @@ class EpisodeRenderer:
         if not self.is_current:
             self.close()
         if self.cameras and not self.renderer:
-            self.renderer = Renderer(self.env.scene, *self.size)
+            self.renderer = Renderer(self.env.scene, *self.size, supersample=self.supersample)
         self.randomizer = DomainRandomizer(self.bank, set(FACTORS) - set(self.factors))
         if "clutter" in self.factors:
             self.randomizer.factors["clutter"] = self._clutter()

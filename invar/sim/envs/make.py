@@ -52,6 +52,7 @@ def randomize(
     seed: int | None = None,
     observe: bool = True,
     masks: bool = False,
+    antialias: bool = True,
     protect: Sequence[str] = (),
     textures: str | os.PathLike[str] | None = None,
     backgrounds: str | os.PathLike[str] | None = None,
@@ -71,6 +72,7 @@ def randomize(
         seed: Mixed with the seed of `reset`, so that one episode can be seen in many appearances.
         observe: Whether observations hold the frames. Otherwise only `render()` draws them.
         masks: Whether observations hold masks too: 0 is scenery, 1 the robot and 2 an object.
+        antialias: Whether to smooth edges, by rendering at twice the size.
         protect: Names or patterns of the bodies and geoms that keep their colors.
         textures: A folder of photographs for surfaces.
         backgrounds: A folder of photographs for backgrounds.
@@ -96,4 +98,5 @@ def randomize(
         seed=seed,
         observe=observe,
         masks=masks,
+        antialias=antialias,
     )

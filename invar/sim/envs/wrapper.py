@@ -18,6 +18,7 @@ from invar.sim.envs.mirror import Mirror
 from invar.sim.randomization import FACTORS, Appearance
 from invar.sim.randomization.lights import FAMILIES
 from invar.sim.randomization.texture_bank import TextureBank, matching, matching_parts
+from invar.sim.render.renderer import SUPERSAMPLE
 
 MASK_ROLES = ("scenery", "robot", "object")
 
@@ -42,6 +43,7 @@ class RandomizedEnv(gymnasium.Wrapper):
         seed: int | None,
         observe: bool,
         masks: bool,
+        antialias: bool,
     ) -> None:
         check_size(size)
         _check_choice("resample", resample, ("episode", "step"))
@@ -60,6 +62,7 @@ class RandomizedEnv(gymnasium.Wrapper):
         self._bank = bank
         self._size = size
         self._split = split
+        self._supersample = SUPERSAMPLE if antialias else 1
         self._seed = seed
         self._resamples_steps = resample == "step"
         self._observes = observe
@@ -148,6 +151,7 @@ class RandomizedEnv(gymnasium.Wrapper):
                 self._split,
                 self._appearance_seed,
                 self._bank,
+                self._supersample,
             )
         elif not (self._is_sampled and self._renderer.is_current):
             self._renderer.new_episode(self._appearance_seed)
