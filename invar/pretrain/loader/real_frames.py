@@ -1,6 +1,7 @@
 """A folder of real pictures, as anchor frames or as backdrops."""
 
 import hashlib
+import io
 import json
 import os
 from collections import Counter
@@ -95,8 +96,12 @@ class RealFrames(SourcePart):
 
     def read(self, index: int) -> Sample:
         name = self.names[index]
+        path = Path(self.location, name)
+        content = path.read_bytes()
+        if not hashlib.sha256(content).hexdigest().startswith(self.file_hashes[index]):
+            raise CorruptDataError(f"{name} has changed since the run opened it")
         try:
-            return RealFrame(name, {}, images.read_image(Path(self.location, name), self.side))
+            return RealFrame(name, {}, images.read_image(path, self.side, io.BytesIO(content)))
         except InvarError:
             raise CorruptDataError(f"{name} is damaged") from None
 

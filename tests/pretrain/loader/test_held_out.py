@@ -10,6 +10,7 @@ from PIL import Image
 
 from invar import InvarError
 from invar._utils.files import read_json, sha256, write_json
+from invar._utils.images import write_image
 from invar.data.shards.listing import CorpusListing
 from invar.data.shards.splits import assign_splits
 from invar.eval.models import load_model_pair
@@ -17,7 +18,9 @@ from invar.eval.patch_matching import patch_matching
 from invar.eval.segmentation import SegmentationProbe
 from invar.pretrain.export import export
 from invar.pretrain.launch import pretrain
+from invar.pretrain.loader.real_frames import RealFrames
 from invar.pretrain.loader.sources import open_data
+from tests.helpers import cli_refuses
 from tests.pretrain.tools import bare_shards, write_tar
 
 ONE_STEP = {"steps": 1, "validation.pairs": 0}
@@ -132,6 +135,11 @@ def test_pictures_count_by_their_content(tmp_path, corpus, tiny, field, capsys):
     with pytest.raises(InvarError, match=r"was trained on .*copy\.bmp"):
         models.check_not_trained_on([shutil.copy(picture, tmp_path / "copy.bmp")], "these")
 
+    for index in range(24):
+        write_image(tmp_path / f"real/{index}.png", Image.new("RGB", (32, 32), (0, 9 * index, 0)))
+    shutil.copy(picture, tmp_path / "real/24.bmp")
+    probe = "eval", "retention", "--encoder", tmp_path / "encoder", "--real", tmp_path / "real"
+    assert "was trained on" in cli_refuses(*probe)
     assert sha256(picture)[:16] in models.encoder.real_episodes  # as a twin hashes its frames
 
     record = read_json(run / "run.json")  # Make it as earlier versions stored it.
@@ -141,11 +149,14 @@ def test_pictures_count_by_their_content(tmp_path, corpus, tiny, field, capsys):
     write_json(run / "run.json", record)
     pretrain(config, [corpus.folder], run)
 
+    opened = RealFrames.open(str(picture.parent), 32, field)
     before = picture.stat()
     picture.write_bytes(bitmap("blue"))
     os.utime(picture, ns=(before.st_atime_ns, before.st_mtime_ns))
     with pytest.raises(InvarError, match="the content of the"):
         pretrain(config, [corpus.folder], run)
+    with pytest.raises(InvarError, match="has changed since"):
+        opened.read(0)
 
 
 def test_real_pairs_are_refused_without_the_manifest_that_names_their_frames(tmp_path, tiny):
