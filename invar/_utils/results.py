@@ -14,8 +14,6 @@ from invar.errors import InvarError
 
 RESULT = "result.json"
 
-Result = dict[str, Any]
-
 
 @dataclass(frozen=True)
 class ResultFiles:
@@ -44,8 +42,6 @@ class ResultFiles:
             self._check_file(self.folder / RESULT, stub["inputs"])
         elif self.folder:
             self._write_file(self.folder / RESULT, {**stub, "unfinished": True})
-
-    claim = mark_unfinished
 
     def write(self, result: Record) -> Record:
         for path in self._remedies():
