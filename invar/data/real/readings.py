@@ -21,6 +21,7 @@ from invar.errors import InvarError
 
 MAX_UNNAMED_CAMERAS = 4  # More clips than this, with only their length in common, are episodes.
 MAX_TOKENS = 5  # A camera's name starts and ends within this many tokens of an end or a number.
+BRACKETS = {")": "(", "]": "[", "}": "{"}
 UNNAMED = "unnamed"  # The camera of ep1.mp4, where there is also an ep1_wrist.mp4.
 
 
@@ -112,11 +113,23 @@ def _candidates(paths: list[str]) -> Iterator[list[NameSplit]]:
         columns = dict.fromkeys(zip(*(_cuts(path, level) for path in paths), strict=True))
         for starts, stops in permutations(columns, 2):
             splits = [
-                NameSplit(path[:start], path[start:stop], path[max(start, stop) :])
+                _cut_out(path, start, stop)
                 for path, (_, start), (stop, _) in zip(paths, starts, stops, strict=True)
             ]
             if _mostly((split.camera for split in splits), 0.3):
                 yield splits
+
+
+def _cut_out(path: str, start: int, stop: int) -> NameSplit:
+    """A camera keeps the brackets that it opens, as in cam (left), though they are not tokens."""
+    camera = path[start:stop]
+    after = path[max(start, stop) :]
+    while (
+        after and after[0] in BRACKETS and camera.count(BRACKETS[after[0]]) > camera.count(after[0])
+    ):
+        camera += after[0]
+        after = after[1:]
+    return NameSplit(path[:start], camera, after)
 
 
 def _cuts(path: str, level: int) -> list[tuple[int, int]]:
