@@ -2,16 +2,35 @@
 
 import numpy as np
 
-from invar.sim.randomization import CameraShot, RenderedView
+from invar.sim.randomization import CameraShot, DomainRandomizer, RenderedView
 
 MIN_FOREGROUND = 0.01
 MAX_FOREGROUND = 0.98
+BLACK = 12
+WHITE = 245
 MAX_CLIPPED = 0.98  # The share of the pixels that may be black, or blown out.
+MAX_LOST_TO_GRADE = 0.25  # The share of the foreground that a calibration may make so.
+CLIPPED = "clipped by the calibration"
 
 
 def check_shot(shot: CameraShot) -> str | None:
     share = shot.foreground.mean()
     return "empty" if share < MIN_FOREGROUND else "blocked" if share > MAX_FOREGROUND else None
+
+
+def check_grade(shot: CameraShot, randomizer: DomainRandomizer) -> str | None:
+    """Check that a real camera's color grade leaves the foreground visible."""
+    camera = randomizer.calibrated.get(shot.viewpoint.name)
+    if not camera:
+        return None
+    shot.renderer.set_state(shot.data, shot.viewpoint)
+    before = shot.renderer.color()[shot.foreground]
+    lost = _is_clipped(camera.grade(before)) & ~_is_clipped(before)
+    return CLIPPED if lost.mean() > MAX_LOST_TO_GRADE else None
+
+
+def _is_clipped(pixels: np.ndarray) -> np.ndarray:
+    return (pixels.max(axis=-1) < BLACK) | (pixels.min(axis=-1) > WHITE)
 
 
 def check_views(shot: CameraShot, views: list[RenderedView]) -> str | None:
@@ -22,8 +41,8 @@ def check_views(shot: CameraShot, views: list[RenderedView]) -> str | None:
         if shot.foreground[changed].any() or is_foreground[view.mask[changed]].any():
             return "misaligned"
         coarse = view.image[::4, ::4]
-        if np.mean(coarse.max(axis=-1) < 12) > MAX_CLIPPED:
+        if np.mean(coarse.max(axis=-1) < BLACK) > MAX_CLIPPED:
             return "black"
-        if np.mean(coarse.min(axis=-1) > 245) > MAX_CLIPPED:
+        if np.mean(coarse.min(axis=-1) > WHITE) > MAX_CLIPPED:
             return "blown out"
     return None

@@ -12,6 +12,7 @@ import numpy as np
 from invar.data.shards import RenderedPair, Sample, Shard
 from invar.errors import InvarError
 from invar.generate import label_check
+from invar.generate.cameras import PATIENCE, CameraTally
 from invar.generate.config import RenderConfig
 from invar.generate.plan import ShardPlan, plan_shards
 from invar.generate.records import PairRecord, describe_shot, write_timed_shard
@@ -19,6 +20,7 @@ from invar.generate.setup import RenderSetup
 from invar.sim.randomization import CameraShot
 from invar.sim.render.renderer import downsample_mask
 from invar.sim.state import as_state
+from invar.sim.workers import heartbeat
 
 MAX_REJECTIONS_IN_A_ROW = 200
 
@@ -36,36 +38,46 @@ def check_inputs(config: RenderConfig) -> dict[str, Any]:
 
 def render_shard(config: RenderConfig, out: Path, plan: ShardPlan) -> Shard:
     rejected = Counter[str]()
-    samples = make_samples(worker_setup(config), plan, rejected)
-    return write_timed_shard(out, plan, samples, rejected)
+    tally = CameraTally()
+    samples = make_samples(worker_setup(config), plan, rejected, tally)
+    return write_timed_shard(out, plan, samples, rejected, tally)
 
 
-def make_samples(setup: RenderSetup, plan: ShardPlan, rejected: Counter[str]) -> Iterator[Sample]:
+def make_samples(
+    setup: RenderSetup, plan: ShardPlan, rejected: Counter[str], tally: CameraTally | None = None
+) -> Iterator[Sample]:
     """Go through new episodes until the shard is full, counting the rejections by reason."""
+    tally = tally or CameraTally()
     count = failures = 0
     for number in itertools.count():
-        for result in _render_episode(setup, plan, number):
+        for camera, result in _render_episode(setup, plan, number, tally):
             if isinstance(result, RenderedPair):
                 yield result.encode(plan.key(count), setup.config.jpeg_quality)
+                tally.pairs[camera] += 1
                 count += 1
                 failures = 0
             else:
                 rejected[result] += 1
+                tally.rejected[camera][result] += 1
                 failures += 1
+                heartbeat()
             if count == plan.count:
                 return
-            if failures == MAX_REJECTIONS_IN_A_ROW:
-                raise InvarError(
-                    f"{failures} views in a row were unusable (mostly "
-                    f"'{rejected.most_common(1)[0][0]}'). Check that the scene is lit and that "
-                    "its cameras see the robot, or try --camera orbit."
-                )
+            if failures >= MAX_REJECTIONS_IN_A_ROW + PATIENCE * (len(tally.yields()) - 1):
+                raise _unusable(failures, rejected.most_common(1)[0][0])
+
+
+def _unusable(count: int, reason: str) -> InvarError:
+    fix = "Check that the scene is lit and that its cameras see the robot, or try --camera orbit."
+    if reason == label_check.CLIPPED:
+        fix = "Give --calibration a file that was fitted to this scene, or leave it out."
+    return InvarError(f"{count} views in a row were unusable (mostly '{reason}'). {fix}")
 
 
 def _render_episode(
-    setup: RenderSetup, plan: ShardPlan, number: int
-) -> Iterator[RenderedPair | str]:
-    """Yield pairs from steps spread through an episode, or the reasons for rejecting them."""
+    setup: RenderSetup, plan: ShardPlan, number: int, tally: CameraTally
+) -> Iterator[tuple[str, RenderedPair | str]]:
+    """For steps spread through an episode, yield a camera and its pair, or why it is rejected."""
     config = setup.config
     randomizer = setup.randomizer
     count = plan.pairs_per_episode
@@ -78,18 +90,20 @@ def _render_episode(
         for index, step in enumerate(steps.tolist()):
             state = as_state(episode.states[step])
             data = episode.scene.pose(state)
-            shot = CameraShot(renderer, data, setup.sample_viewpoint(view_rng, episode.scene, data))
-            if reason := label_check.check_shot(shot):
-                yield reason
+            viewpoint = setup.sample_viewpoint(view_rng, episode.scene, data, tally)
+            shot = CameraShot(renderer, data, viewpoint)
+            reason = label_check.check_shot(shot) or label_check.check_grade(shot, randomizer)
+            if reason:
+                yield viewpoint.name, reason
                 continue
-            rng = plan.rng(config.seed, "appearance", number, index)
+            rng = plan.rng(config.seed, "appearance", number, index, *setup.appearance_key)
             appearances = [randomizer.sample(rng, plan.split) for _ in range(config.draws)]
             for appearance in appearances:
                 if plan.split == "train" and rng.random() < config.own_colors:
                     appearance.pop("materials", None)
             views = randomizer.render_views(shot, appearances)
             if reason := label_check.check_views(shot, views):
-                yield reason
+                yield viewpoint.name, reason
                 continue
             action = None if episode.actions is None else episode.actions[step]
             record: PairRecord = {
@@ -103,4 +117,5 @@ def _render_episode(
                 "appearance": appearances,
             }
             clean, *randomized = (view.image for view in views)
-            yield RenderedPair(clean, randomized, downsample_mask(shot.mask), dict(record))
+            pair = RenderedPair(clean, randomized, downsample_mask(shot.mask), dict(record))
+            yield viewpoint.name, pair

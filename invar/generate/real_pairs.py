@@ -55,8 +55,8 @@ def render_real_pairs(config: RenderConfig, writer: CorpusWriter, pool: WorkerPo
 
 def untracked_warning(objects: list[str]) -> str:
     return (
-        f"The twin's states never move {', '.join(objects)}, so its real place is taken as "
-        "unknown. Real pairs teach only what the twin tracks, and erase no real scenery."
+        f"The twin's states never move {', '.join(objects)}, so it is treated as untracked, and "
+        "the loss on real pairs covers only the robot and the tracked objects."
     )
 
 

@@ -9,6 +9,7 @@ from typing import Any, NotRequired, TypedDict
 import numpy as np
 
 from invar.data.shards import Sample, Shard, write_shard
+from invar.generate.cameras import CameraTally
 from invar.generate.plan import ShardPlan
 from invar.sim.randomization import Appearance, CameraShot, TextureBank
 from invar.sim.state import SceneState
@@ -69,9 +70,13 @@ def describe_shot(
 
 
 def write_timed_shard(
-    out: Path, plan: ShardPlan, samples: Iterable[Sample], rejected: Counter[str]
+    out: Path,
+    plan: ShardPlan,
+    samples: Iterable[Sample],
+    rejected: Counter[str],
+    tally: CameraTally | None = None,
 ) -> Shard:
-    """Write a shard, with a heartbeat for each sample. `rejected` is read after the last one."""
+    """Write a shard, with a heartbeat for each sample. The counts are read after the last one."""
     stats: dict[str, Any] = {}
 
     def timed() -> Iterator[Sample]:
@@ -80,6 +85,8 @@ def write_timed_shard(
             yield sample
             heartbeat(1)
         stats["rejected"] = dict(rejected)
+        if tally:
+            stats["cameras"] = tally.yields()
         stats["cpu_seconds"] = round(time.process_time() - started, 2)
 
     return write_shard(out, plan.name, plan.split, timed(), stats)

@@ -12,6 +12,7 @@ from invar._utils.progress import console
 from invar.config import dump, parse, resume_settings
 from invar.data.shards import Corpus, Shard
 from invar.data.shards.manifest import check_manifest_kept
+from invar.generate.cameras import describe_yields
 from invar.generate.config import PATH_FIELDS, RenderConfig
 from invar.generate.plan import ShardPlan, plan_shards, share_of_job
 from invar.generate.real_pairs import render_real_pairs
@@ -35,7 +36,10 @@ def render_corpus(config: RenderConfig, out: Path) -> Corpus:
         pool.start(len(jobs))  # The other workers start up while one checks the inputs.
         (inputs,) = pool.run([partial(_check_inputs, config)])
         _start_or_resume(writer, config, inputs, pool.backend.renderer)
-        return writer.complete(pool, plans, jobs, "Rendering")
+        corpus = writer.complete(pool, plans, jobs, "Rendering")
+    for line in describe_yields(corpus.shards):
+        console.print(line)
+    return corpus
 
 
 def _check_inputs(config: RenderConfig) -> dict[str, Any]:

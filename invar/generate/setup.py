@@ -1,5 +1,7 @@
 """The files and names of a render config, opened and checked."""
 
+import json
+import zlib
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -12,14 +14,16 @@ from invar._utils.files import sha256
 from invar._utils.progress import console
 from invar.errors import InvarError, suggest
 from invar.generate.calibrated import match_cameras
+from invar.generate.cameras import CameraTally
 from invar.generate.config import RenderConfig
-from invar.generate.sources import open_source
+from invar.generate.sources import TaskRollouts, open_source
 from invar.sim.asset_folder import AssetFolder
 from invar.sim.objects import meshes
 from invar.sim.objects.household import KINDS
 from invar.sim.randomization import DomainRandomizer, photos
 from invar.sim.randomization.texture_bank import TextureBank, kind_of, matching, matching_parts
 from invar.sim.render import camera
+from invar.sim.render.orbit import sample_orbit
 from invar.sim.scene import Scene
 from invar.sim.workers import heartbeat
 
@@ -37,6 +41,10 @@ class RenderSetup:
         bank = TextureBank(**self.photos, photo_share=config.photo_share, protect=config.protect)
         self.randomizer = DomainRandomizer(bank, config.fixed)
         self.source = open_source(config)
+        self.is_built_in = isinstance(self.source, TaskRollouts)
+        # Corpora of two scenes are often trained on together, and both made with the default seed.
+        inputs = json.dumps(self.source.identity(), sort_keys=True).encode()
+        self.appearance_key = () if self.is_built_in else (zlib.crc32(inputs),)
         self.calibration = Path(config.calibration).expanduser() if config.calibration else None
         if self.calibration:
             names = {name for scene in self.source.examples() for name in self._cameras(scene)}
@@ -67,10 +75,12 @@ class RenderSetup:
                 meshes.read_mesh(folder.folder / name)
                 heartbeat()
         scenes = self.source.examples()
+        for note in dict.fromkeys(note for scene in scenes for note in scene.notes):
+            console.print(note)
         cameras = {name for scene in scenes for name in self._cameras(scene)}
         for pattern in config.cameras:
             if not any(fnmatchcase(name, pattern) for name in cameras):
-                choices = {camera.ORBIT}.union(*(camera.names(scene.model) for scene in scenes))
+                choices = {camera.ORBIT}.union(*map(_own_cameras, scenes))
                 raise InvarError(f"There is no camera '{pattern}'. {suggest(pattern, choices)}")
         for pattern in config.protect:
             if not any(
@@ -81,7 +91,7 @@ class RenderSetup:
     def _report_unknown(self, pattern: str, scenes: list[Scene]) -> None:
         names = {kind_of(scene.parts[part].name) for scene in scenes for part in scene.geom_part}
         problem = f"no geom or body '{pattern}' to protect"
-        if self.config.mjcf:
+        if not self.is_built_in:
             raise InvarError(f"There is {problem}. {suggest(pattern, names)}")
         # A task's objects vary from one episode to the next, so a later one may still have it.
         kinds = {kind.__name__ for kinds in KINDS.values() for kind in kinds}
@@ -89,19 +99,21 @@ class RenderSetup:
             console.print(f"The first scenes have {problem}. {suggest(pattern, names | kinds)}")
 
     def sample_viewpoint(
-        self, rng: np.random.Generator, scene: Scene, data: mujoco.MjData
+        self, rng: np.random.Generator, scene: Scene, data: mujoco.MjData, tally: CameraTally
     ) -> camera.Viewpoint:
-        name = str(rng.choice(self._cameras(scene)))
+        names = self._cameras(scene)
+        # The cameras of the built-in robots all pass about equally often.
+        name = str(rng.choice(names)) if self.is_built_in else tally.neediest(rng, names)
         orbit = scene.free_cameras.get(name)
         if not orbit and name not in camera.names(scene.model):
-            orbit = camera.sample_orbit(rng, *scene.bounds(data))
+            orbit = sample_orbit(rng, scene, data)
         share = self.config.fisheye_share
         if name in self.randomizer.calibrated and self.randomizer.calibrated[name].plate:
             share = int(share)  # A plate was photographed through one lens.
         return camera.Viewpoint(name, bool(rng.random() < share), orbit)
 
     def _cameras(self, scene: Scene) -> list[str]:
-        in_scene = [*camera.names(scene.model), *scene.free_cameras]
+        in_scene = _own_cameras(scene)
         patterns = self.config.cameras
         if not patterns:
             return scene.default_cameras or in_scene or [camera.ORBIT]
@@ -112,3 +124,7 @@ class RenderSetup:
             f"A scene has no camera '{patterns[0]}'. {suggest(patterns[0], names)} A pattern such "
             "as '*wrist*' fits every robot of a mix."
         )
+
+
+def _own_cameras(scene: Scene) -> list[str]:
+    return [*camera.names(scene.model), *scene.free_cameras]

@@ -1,33 +1,83 @@
-"""A user's own scene: loading it, and posing it at random."""
+"""A user's own scene: loading it, and giving it states."""
 
+import math
+import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import mujoco
 import numpy as np
 
 from invar.data.real.states import RecordedEpisode
 from invar.errors import InvarError
+from invar.sim.poses import sample_state as sample_state
 from invar.sim.scene import Scene
 from invar.sim.state import SceneState
+from invar.sim.urdf import read_urdf
 from invar.sim.versions import forward_kinematics
 from invar.sim.visibility import Visibility
 
 Joint = mujoco.mjtJoint
 MAX_MJCF_BYTES = 50_000_000
-POSE_TRIES = 40
-PENETRATION_M = 0.003
+MAX_ELEMENTS = 100_000  # that <replicate>, <composite> and <flexcomp> may add
 
 
 def load_spec(path: Path) -> mujoco.MjSpec:
+    """The spec of an MJCF or a URDF file."""
+    return _read(path, [])[0]
+
+
+def _read(path: Path, notes: list[str]) -> tuple[mujoco.MjSpec, bool]:
+    """The file's spec, and whether it is a URDF."""
     if not path.is_file():
         raise InvarError(f"{path.absolute()} is not a file. Give --mjcf the scene's top XML file.")
     if path.stat().st_size > MAX_MJCF_BYTES:
         raise InvarError(f"{path} is over {MAX_MJCF_BYTES // 10**6} MB. Is it the scene's XML?")
+    root = _parse(path)
     with compiling(str(path)):
-        return mujoco.MjSpec.from_file(str(path.absolute()))
+        if root.tag == "robot":
+            return read_urdf(path, root, notes), True
+        _check_expansion(path, root)
+        return mujoco.MjSpec.from_file(str(path.absolute())), False
+
+
+def _parse(path: Path) -> ElementTree.Element:
+    try:
+        if not path.is_file() or path.stat().st_size > MAX_MJCF_BYTES:
+            return ElementTree.Element("unreadable")
+        return ElementTree.parse(path).getroot()
+    except (OSError, ValueError, LookupError, ElementTree.ParseError):
+        # MuJoCo takes some XML that is not well formed, such as "--" in a comment.
+        with suppress(OSError, ElementTree.ParseError):
+            text = re.sub(r"<!--.*?-->|<\?.*?\?>", "", path.read_text(errors="replace"), flags=re.S)
+            return ElementTree.fromstring(text.strip())
+        return ElementTree.Element("unreadable")  # MuJoCo reports it better.
+
+
+def _check_expansion(path: Path, root: ElementTree.Element) -> None:
+    """Refuse a small file that expands to a huge model. MuJoCo would expand it while parsing."""
+    added = 0
+    seen = {path.resolve()}
+    pending = [(root, path.parent, 1)]
+    while pending:
+        element, folder, copies = pending.pop()
+        if element.tag in ("replicate", "composite", "flexcomp"):
+            counts = re.findall(r"\d{1,18}", element.get("count", ""))
+            copies *= math.prod(max(1, int(count)) for count in counts)
+        added += copies - 1
+        if added > MAX_ELEMENTS:
+            raise InvarError(
+                f"{path} expands to over {MAX_ELEMENTS} elements. Lower the `count` of its "
+                "<replicate>, <composite> and <flexcomp>."
+            )
+        if element.tag in ("include", "model") and (name := element.get("file")):
+            for file in {(base / name).resolve() for base in (path.parent, folder)} - seen:
+                seen.add(file)
+                pending.append((_parse(file), file.parent, copies))
+        pending += [(child, folder, copies) for child in element]
 
 
 @contextmanager
@@ -48,14 +98,31 @@ def compiling(name: str) -> Iterator[None]:
 
 
 def load_scene(path: Path, visibility: Visibility = Visibility()) -> Scene:  # noqa: B008
+    notes: list[str] = []
+    spec, is_urdf = _read(path, notes)
+    robot = []
+    if is_urdf:
+        # It describes one robot, and often leaves out masses, which rendering does not need.
+        spec.compiler.boundmass = spec.compiler.boundinertia = 1e-6
+        spec.compiler.balanceinertia = True
+        robot = [name for root in spec.worldbody.bodies for name in _jointed_tree(root)]
     with compiling(str(path)):
-        scene = Scene(load_spec(path), visibility=visibility)
-    if not len(scene.geoms("robot", "object")):
+        scene = Scene(spec, visibility=visibility, robot=robot)
+    scene.notes += notes
+    if not (len(scene.geoms("robot", "object")) or scene.model.nflex):
         raise InvarError(
             f"Nothing in {path} can move, so it has no robot or object to learn from. "
             "Give --mjcf a scene with at least one joint."
         )
     return scene
+
+
+def _jointed_tree(root: mujoco.MjsBody) -> list[str]:
+    """The names of a body and its descendants, if there is any hinge or slide among them."""
+    joints = root.find_all(mujoco.mjtObj.mjOBJ_JOINT)
+    if all(joint.type == Joint.mjJNT_FREE for joint in joints):
+        return []
+    return [body.name for body in (root, *root.find_all(mujoco.mjtObj.mjOBJ_BODY))]
 
 
 def rest_state(model: mujoco.MjModel, keyframe: int = 0) -> mujoco.MjData:
@@ -94,63 +161,9 @@ class _RecordedStates(Sequence[SceneState]):
         return self._scene.state(**{name: array[step] for name, array in self._arrays.items()})
 
 
-def sample_state(rng: np.random.Generator, scene: Scene, spread: float) -> SceneState:
-    return SceneState(sample_pose(rng, scene, spread))
-
-
 def sample_pose(rng: np.random.Generator, scene: Scene, spread: float) -> np.ndarray:
-    """A qpos near one of the keyframes, in which nothing has been pushed into anything else."""
-    model = scene.model
-    data = rest_state(model, int(rng.integers(max(model.nkey, 1))))
-    rest = data.qpos.copy()
-    allowed = _penetration(model, data) + PENETRATION_M
-    # Each try stays nearer to the rest pose, so that a crowded scene still gives a pose.
-    for shrink in np.linspace(1, 0, POSE_TRIES) ** 0.5:
-        data.qpos[:] = _perturb(rng, model, rest, spread * shrink)
-        if _penetration(model, data) <= allowed:
-            return data.qpos.copy()
-    return rest
-
-
-def _penetration(model: mujoco.MjModel, data: mujoco.MjData) -> float:
-    mujoco.mj_fwdPosition(model, data)
-    return float(-data.contact.dist.min(initial=0))
-
-
-def _perturb(
-    rng: np.random.Generator, model: mujoco.MjModel, rest: np.ndarray, spread: float
-) -> np.ndarray:
-    qpos = rest.copy()
-    for joint, (kind, start) in enumerate(zip(model.jnt_type, model.jnt_qposadr, strict=True)):
-        limited = model.jnt_limited[joint]
-        (low, high) = model.jnt_range[joint]
-        if kind == Joint.mjJNT_FREE:  # It slides and turns on whatever it stands on.
-            qpos[start : start + 2] += spread * 0.4 * model.stat.extent * rng.uniform(-1, 1, 2)
-            half_yaw = spread * 2 * np.pi * rng.uniform(-1, 1)
-            turn = np.array([np.cos(half_yaw), 0, 0, np.sin(half_yaw)])
-            mujoco.mju_mulQuat(qpos[start + 3 : start + 7], turn, rest[start + 3 : start + 7])
-        elif kind == Joint.mjJNT_BALL:
-            swing = rng.uniform(-1, 1, 3) * spread * (high if limited else np.pi)
-            mujoco.mju_quatIntegrate(qpos[start : start + 4], swing, 1)
-        else:
-            # Slides are mostly fingers and drawers, which use more of their travel.
-            span = np.pi if kind == Joint.mjJNT_HINGE else 0.5 * model.stat.extent
-            if limited:
-                span = min(span, high - low) if kind == Joint.mjJNT_HINGE else 2 * (high - low)
-            ends = qpos[start] + spread * span * np.array([-1, 1])
-            qpos[start] = rng.uniform(*(ends.clip(low, high) if limited else ends))
-    couple_joints(model, qpos)
-    return qpos
-
-
-def couple_joints(model: mujoco.MjModel, qpos: np.ndarray) -> None:
-    """Enforce the joint equalities in place, such as that between a gripper's two fingers."""
-    for index in np.flatnonzero((model.eq_type == mujoco.mjtEq.mjEQ_JOINT) & model.eq_active0):
-        follower = model.eq_obj1id[index]
-        leader = model.eq_obj2id[index]
-        start, source = model.jnt_qposadr[[follower, leader]]
-        moved = qpos[source] - model.qpos0[source] if leader >= 0 else 0
-        qpos[start] = model.qpos0[start] + np.polyval(model.eq_data[index, 4::-1], moved)
+    """The qpos of a sampled state."""
+    return sample_state(rng, scene, spread).qpos
 
 
 def joint_columns(model: mujoco.MjModel) -> dict[str, int]:

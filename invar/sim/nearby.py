@@ -6,7 +6,9 @@ import mujoco
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from invar.sim.mjcf import Joint, couple_joints
+from invar.sim import roles
+from invar.sim.mjcf import Joint
+from invar.sim.poses.constraints import close_chains, couple_joints
 from invar.sim.state import SceneState
 
 METERS_PER_RADIAN = 0.25  # How far slides and free bodies move, for each radian of jitter.
@@ -21,6 +23,9 @@ class NearbyPoses:
         self.states = states
         self.jitter = jitter
         self.recorded_std = states.std(axis=0)
+        data = mujoco.MjData(model)
+        mujoco.mj_fwdPosition(model, data)
+        self._is_soft = roles.soft_bodies(model)[model.jnt_bodyid] | roles.rope_joints(model, data)
 
     def sample(self, rng: np.random.Generator) -> np.ndarray:
         return self.jitter_state(rng, SceneState(self.states[rng.integers(len(self.states))])).qpos
@@ -30,6 +35,8 @@ class NearbyPoses:
         model = self.model
         qpos = state.qpos.copy()
         for joint, (kind, start) in enumerate(zip(model.jnt_type, model.jnt_qposadr, strict=True)):
+            if self._is_soft[joint]:
+                continue  # Noise on each of its points would shred cloth.
             if kind == Joint.mjJNT_BALL:
                 mujoco.mju_quatIntegrate(qpos[start : start + 4], rng.normal(0, self.jitter, 3), 1)
             elif kind != Joint.mjJNT_FREE:
@@ -42,6 +49,11 @@ class NearbyPoses:
                 qpos[start] = moved
         self._move_free_bodies(rng, qpos)
         couple_joints(model, qpos)
+        if model.neq:
+            data = mujoco.MjData(model)
+            data.qpos[:] = qpos
+            close_chains(model, data)
+            qpos = data.qpos.copy()
         return replace(state, qpos=qpos)
 
     def _move_free_bodies(self, rng: np.random.Generator, qpos: np.ndarray) -> None:

@@ -6,11 +6,13 @@ import numpy as np
 from invar.sim.visibility import collides
 
 FURNITURE_RADIUS = 1.0  # m. A body this large, such as a table on a free joint, is not an object.
+MIN_ROPE_JOINTS = 8
 
 
 def body_roles(model: mujoco.MjModel, data: mujoco.MjData) -> list[str]:
     """Each body's role. A driven tree and its base are a robot, and other movers are objects."""
     robot = np.isin(model.body_treeid, _driven_trees(model, data))
+    robot[model.jnt_bodyid[rope_joints(model, data)]] = False  # It may hang from the gripper.
     for base in set(model.body_parentid[robot]) - {0}:
         robot[base] = True
     is_mocap = model.body_mocapid[model.body_rootid] >= 0
@@ -53,17 +55,48 @@ def soft_bodies(model: mujoco.MjModel) -> np.ndarray:
     return soft & (model.body_geomnum == 0)
 
 
+def rope_joints(model: mujoco.MjModel, data: mujoco.MjData) -> np.ndarray:
+    """Whether each joint is part of a long chain of joints that nothing drives or limits."""
+    kinds = model.jnt_type
+    # Without actuators, a long chain of hinges may well be an arm.
+    is_hinge = (kinds == mujoco.mjtJoint.mjJNT_HINGE) & (model.nu > 0)
+    is_slack = (kinds == mujoco.mjtJoint.mjJNT_BALL) | (is_hinge & (model.jnt_limited == 0))
+    is_slack[model.dof_jntid[_actuated_dofs(data)]] = False
+    counts = np.bincount(model.jnt_bodyid[is_slack], minlength=model.nbody)
+    longest = counts.copy()  # the joints of the longest chain through each body
+    for body in range(1, model.nbody):
+        longest[body] += longest[model.body_parentid[body]] * (counts[body] > 0)
+    for body in reversed(range(1, model.nbody)):
+        parent = model.body_parentid[body]
+        if counts[parent]:
+            longest[parent] = max(longest[parent], longest[body])
+    return is_slack & (longest[model.jnt_bodyid] >= MIN_ROPE_JOINTS)
+
+
+def mocap_welds(model: mujoco.MjModel) -> dict[int, tuple[int, int]]:
+    """By equality, each mocap body and the body that it leads."""
+    welds = {}
+    for index in np.flatnonzero((model.eq_type == mujoco.mjtEq.mjEQ_WELD) & model.eq_active0):
+        ends = np.array([model.eq_obj1id[index], model.eq_obj2id[index]])
+        if model.eq_objtype[index] == mujoco.mjtObj.mjOBJ_SITE:
+            ends = model.site_bodyid[ends]
+        is_mocap = model.body_mocapid[model.body_rootid[ends]] >= 0
+        if is_mocap.sum() == 1:
+            welds[int(index)] = int(ends[is_mocap][0]), int(ends[~is_mocap][0])
+    return welds
+
+
+def _actuated_dofs(data: mujoco.MjData) -> np.ndarray:
+    return data.moment_colind[: data.moment_rownnz.sum()]
+
+
 def _driven_trees(model: mujoco.MjModel, data: mujoco.MjData) -> np.ndarray:
-    """The kinematic trees that an actuator moves, or that are welded to a mocap body."""
-    actuated = model.dof_treeid[data.moment_colind[: data.moment_rownnz.sum()]]
-    is_weld = (model.eq_type == mujoco.mjtEq.mjEQ_WELD) & model.eq_active0.astype(bool)
-    ends = np.stack([model.eq_obj1id, model.eq_obj2id], axis=1)[is_weld]
-    at_sites = model.eq_objtype[is_weld] == mujoco.mjtObj.mjOBJ_SITE
-    ends[at_sites] = model.site_bodyid[ends[at_sites]]
-    led = model.body_treeid[ends[(model.body_mocapid[model.body_rootid[ends]] >= 0).any(axis=1)]]
-    trees = np.concatenate([actuated, led[led >= 0]])
+    """The kinematic trees that an actuator moves, or that a mocap body leads."""
+    led = model.body_treeid[[body for _, body in mocap_welds(model).values()]]
+    trees = np.concatenate([model.dof_treeid[_actuated_dofs(data)], led[led >= 0]])
     if len(trees):
         return trees
     # A model made only for posing has neither.
-    jointed = model.jnt_bodyid[model.jnt_type != mujoco.mjtJoint.mjJNT_FREE]
+    is_posed = (model.jnt_type != mujoco.mjtJoint.mjJNT_FREE) & ~rope_joints(model, data)
+    jointed = model.jnt_bodyid[is_posed]
     return model.body_treeid[jointed[~soft_bodies(model)[jointed]]]

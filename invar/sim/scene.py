@@ -1,7 +1,7 @@
 """A compiled model, what each of its parts is (robot, object or scenery), and its states."""
 
 import hashlib
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 import mujoco
@@ -10,8 +10,8 @@ import numpy as np
 from invar.errors import InvarError
 from invar.sim import roles
 from invar.sim.state import EDITABLE, Edits, SceneState, as_state
-from invar.sim.versions import cast_ray, forward_kinematics
-from invar.sim.visibility import DRAWN_GROUPS, Visibility, geom_alpha, names
+from invar.sim.versions import forward_kinematics
+from invar.sim.visibility import Visibility, cast_ray, collides, geom_alpha, names
 
 SKY = 0
 DEFORMABLE = 1  # Older corpora give every flex and skin this id.
@@ -19,7 +19,8 @@ OTHER = 2  # Clutter, which is not in the model.
 
 OPAQUE = 0.9  # What lies behind a geom of a lower alpha shows through it.
 _HASHED_TEXTURE_BYTES = 565_248  # Stored hashes end in this many zeros.
-_MAX_PANES = 8  # A ray passes through at most this many translucent faces.
+TABLETOP_EXTENT = 1.5  # m. A model of a greater extent is a room, unless its robot is as large.
+WALL_RADIUS = 1.0  # m
 # A mask names these one by one, after the bodies.
 _ATTACHMENTS = {
     "flex": int(mujoco.mjtObj.mjOBJ_FLEX),
@@ -76,7 +77,15 @@ class Scene:
         self.geom_part = self._add_geom_parts()
         self.attachment_part = self._add_attachment_parts()  # by MuJoCo's object type and id
         self.is_foreground = np.array([part.role != "scenery" for part in self.parts])
+        self.scenery = ~self.is_foreground[self.geom_part]  # by geom
+        self.notes = list(self._describe_furniture())  # what a user should know of its reading
+
+        self._rest_center, self.reach = self.workspace(data)
+        self._rest_center = self._rest_center - self._travel(data)
+        # Distances are given in this unit (m). It is the model's extent, less any room around it.
+        self.scale = min(model.stat.extent, max(TABLETOP_EXTENT, 2 * self.reach))
         self.distant_floors = self._find_distant_floors(data)
+        self.walls = self._find_walls(data)
 
     def ids(self, *roles: str) -> list[int]:
         """The mask ids of the parts that have any of these roles."""
@@ -134,39 +143,67 @@ class Scene:
         forward_kinematics(model, data)
         return data
 
-    def bounds(self, data: mujoco.MjData, *roles: str) -> tuple[np.ndarray, float]:
-        """The centre and radius (m) of a sphere around the robot and the objects, or some roles."""
-        geoms = self.geoms(*roles or ("robot", "object"))
-        cloth = data.flexvert_xpos[: len(data.flexvert_xpos) * (roles != ("robot",))]
-        points = np.concatenate([data.geom_xpos[geoms], cloth])
-        radii = np.concatenate([self.model.geom_rbound[geoms], np.zeros(len(cloth))])
-        center = (points.min(axis=0) + points.max(axis=0)) / 2
-        return center, float((np.linalg.norm(points - center, axis=1) + radii).max())
+    def bounds(self, data: mujoco.MjData) -> tuple[np.ndarray, float]:
+        """The center and radius (m) of a sphere around the robot and the objects."""
+        return _enclose(*self._spheres(data))
+
+    def workspace(self, data: mujoco.MjData) -> tuple[np.ndarray, float]:
+        """As `bounds`, without the objects that are far out of the robot's reach."""
+        points, radii = self._spheres(data)
+        if not len(points):
+            return self.model.stat.center.copy(), self.model.stat.extent / 2
+        if len(robot := self.geoms("robot")):
+            center, radius = _enclose(data.geom_xpos[robot], self.model.geom_rbound[robot])
+            near = np.linalg.norm(points - center, axis=1) < max(3 * radius, TABLETOP_EXTENT)
+            return _enclose(points[near], radii[near])
+        return _enclose(points, radii)
+
+    def workspace_center(self, data: mujoco.MjData) -> np.ndarray:
+        """The middle of the workspace at rest. It follows a mobile robot's base, and no more."""
+        return self._rest_center + self._travel(data)
 
     def center(self, data: mujoco.MjData) -> np.ndarray:
-        """The middle of the scene. It follows a mobile robot's base, and nothing else."""
-        model = self.model
-        bases = (model.body_parentid == 0) & (np.array(self.body_roles) == "robot")
-        travel = (data.xpos - model.body_pos)[bases]
-        return model.stat.center + (travel.mean(axis=0) if bases.any() else 0)
+        """The middle of a tabletop scene, or of the workspace in a room."""
+        if self.scale < self.model.stat.extent:
+            return self.workspace_center(data)
+        return self.model.stat.center + self._travel(data)
 
     def first_hit(
-        self, data: mujoco.MjData, start: np.ndarray, direction: np.ndarray
+        self,
+        data: mujoco.MjData,
+        start: np.ndarray,
+        direction: np.ndarray,
+        among: np.ndarray | bool = True,
     ) -> tuple[float, int]:
-        """The distance to the first opaque geom that is drawn along a unit ray, and its id.
+        """The distance along a unit ray to the first opaque geom that is drawn, and its id.
 
-        Both are -1 if there is none.
+        Both are -1 if there is none. `among` is a mask of the geoms to try.
         """
-        passed = 0.0
-        for _ in range(_MAX_PANES):
-            point = start + passed * direction
-            distance, geom = cast_ray(self.model, data, point, direction, DRAWN_GROUPS)
-            if geom < 0:
-                break
-            if geom_alpha(self.model, geom) >= OPAQUE:
-                return passed + distance, geom
-            passed += distance + 1e-5
-        return -1.0, -1
+        model = self.model
+        solid = (model.geom_group < 3) & (geom_alpha(model) >= OPAQUE)
+        return cast_ray(model, data, start, direction, solid & among)
+
+    def _spheres(self, data: mujoco.MjData) -> tuple[np.ndarray, np.ndarray]:
+        """The bounding spheres of the foreground's geoms, and the vertices of the flexes.
+
+        Simulators put objects that they do not use under the floor, so those are left out.
+        """
+        model = self.model
+        heights = data.geom_xpos[:, 2]
+        floors = heights[model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE]
+        objects = self.geoms("object")
+        tops = (heights + model.geom_rbound)[objects]
+        above = objects[tops >= floors.min()] if len(floors) else objects
+        geoms = np.concatenate([self.geoms("robot"), above])
+        points = np.concatenate([data.geom_xpos[geoms], data.flexvert_xpos])
+        return points, np.append(self.model.geom_rbound[geoms], np.zeros(self.model.nflexvert))
+
+    def _travel(self, data: mujoco.MjData) -> np.ndarray:
+        """How far the robots' bases are from where the model has them, on average."""
+        model = self.model
+        bases = (model.body_parentid == 0) & (np.array(self.body_roles) == "robot")
+        travel = (data.xpos - self._unedited["body_pos"])[bases]
+        return travel.mean(axis=0) if bases.any() else np.zeros(3)
 
     def _edit(self, edits: Edits) -> None:
         for name, rows in self._edits.items():
@@ -210,14 +247,55 @@ class Scene:
                 self.parts.append(ScenePart(name or f"{kind} {index}", role))
         return attachment_part
 
+    def _describe_furniture(self) -> Iterator[str]:
+        model = self.model
+        for body in np.unique(roles.furniture(model)):
+            if model.body_treeid[body] >= 0 and self.body_roles[body] == "scenery":
+                yield (
+                    f"The body '{model.body(body).name or body}' can move, but counts as scenery "
+                    f"since it is over {roles.FURNITURE_RADIUS:g} m in radius. --protect keeps it."
+                )
+
     def _find_distant_floors(self, data: mujoco.MjData) -> np.ndarray:
         """Mask ids of the planes that no robot or object stands on, as the model is written."""
         model = self.model
         heights = data.geom_xpos[:, 2]
-        bottoms = (heights - model.geom_rbound)[self.geoms("robot", "object")]
-        lowest = np.append(bottoms, data.flexvert_xpos[:, 2]).min(initial=np.inf)
+        points, radii = self._spheres(data)
+        lowest = (points[:, 2] - radii).min(initial=np.inf)
         planes = model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE
         return self.geom_part[planes & (heights < lowest - 0.1)]
+
+    def _find_walls(self, data: mujoco.MjData) -> np.ndarray:
+        """Mask ids of the large scenery that stands around or above, and that no robot touches."""
+        model = self.model
+        center = self.workspace_center(data)
+        rotations = data.geom_xmat.reshape(-1, 3, 3)
+        local = np.einsum("gji,gj->gi", rotations, center - data.geom_xpos) - model.geom_aabb[:, :3]
+        distances = np.linalg.norm(np.maximum(abs(local) - model.geom_aabb[:, 3:], 0), axis=1)
+        is_plane = model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE
+        heights = np.einsum("gj,gj->g", abs(rotations[:, 2]), model.geom_aabb[:, 3:])
+        is_large = np.where(
+            is_plane,
+            rotations[:, 2, 2] < 0.5,
+            (model.geom_rbound > WALL_RADIUS) & (data.geom_xpos[:, 2] + heights > center[2]),
+        )
+        # A mobile robot may walk up to any wall, as in a maze.
+        first_joints = model.dof_jntid[model.dof_parentid < 0]
+        is_mobile = any(
+            self.body_roles[model.jnt_bodyid[joint]] == "robot"
+            and model.jnt_type[joint] != mujoco.mjtJoint.mjJNT_HINGE
+            for joint in first_joints
+        )
+        out_of_reach = np.where(collides(model), np.inf if is_mobile else 2, 1) * self.reach
+        drawn = self.scenery & (model.geom_group < 3)
+        near = self.geom_part[drawn & (distances < out_of_reach)]
+        return np.setdiff1d(self.geom_part[drawn & is_large], near)
+
+
+def _enclose(points: np.ndarray, radii: np.ndarray) -> tuple[np.ndarray, float]:
+    """The center and radius of a sphere around smaller ones."""
+    center = (points.min(axis=0) + points.max(axis=0)) / 2
+    return center, float((np.linalg.norm(points - center, axis=1) + radii).max())
 
 
 def _compile(spec: mujoco.MjSpec) -> mujoco.MjModel:

@@ -1,7 +1,6 @@
 """What differs between the versions of MuJoCo that we support, from 3.3 to 4."""
 
 import mujoco
-import numpy as np
 
 # Older versions have neither. They take a texture from its material, and let every geom cast.
 GEOMS_HAVE_TEXTURES = hasattr(mujoco.MjvGeom, "texid")
@@ -31,17 +30,3 @@ def set_directional(light: mujoco.MjvLight, directional: bool) -> None:
         light.type = kinds.mjLIGHT_DIRECTIONAL if directional else kinds.mjLIGHT_SPOT
     else:
         light.directional = directional
-
-
-def cast_ray(
-    model: mujoco.MjModel,
-    data: mujoco.MjData,
-    start: np.ndarray,
-    direction: np.ndarray,
-    groups: np.ndarray | None,
-    skipped_body: int = -1,
-) -> tuple[float, int]:
-    """The distance to the first geom of these groups along a ray, and its id. Both may be -1."""
-    hit = np.zeros(1, np.int32)
-    distance = mujoco.mj_ray(model, data, start, direction, groups, True, skipped_body, hit)
-    return distance, int(hit[0])

@@ -17,6 +17,7 @@ HIDDEN_GROUP = 5
 MIN_COVER = 0.5
 # The other flags draw debugging aids.
 FLAGS = ("TEXTURE", "TRANSPARENT", "STATIC", "TENDON", "SKIN", "FLEXEDGE", "FLEXFACE", "FLEXSKIN")
+_FIRST_GROUP = np.array([1, 0, 0, 0, 0, 0], np.uint8)
 _KINDS = ("body", "geom", "site", "tendon", "flex", "skin")
 _CORNERS = np.array(list(product((-1, 1), repeat=3)))
 
@@ -98,12 +99,11 @@ def names(model: mujoco.MjModel, kind: str) -> list[str]:
     return [mujoco.mj_id2name(model, objtype, index) or "" for index in range(count)]
 
 
-def geom_alpha(model: mujoco.MjModel, geom: int) -> float:
-    """A geom's opacity. Its own colour wins over its material's, unless it is the default."""
-    rgba = model.geom_rgba[geom].tolist()
-    material = model.geom_matid[geom]
-    from_material = material >= 0 and rgba == [0.5, 0.5, 0.5, 1]
-    return float(model.mat_rgba[material, 3] if from_material else rgba[3])
+def geom_alpha(model: mujoco.MjModel) -> np.ndarray:
+    """Each geom's opacity. Its own color wins over its material's, unless it is the default."""
+    from_material = (model.geom_matid >= 0) & (model.geom_rgba == (0.5, 0.5, 0.5, 1)).all(axis=1)
+    material_alpha = np.append(model.mat_rgba[:, 3], 1)[model.geom_matid]
+    return np.where(from_material, material_alpha, model.geom_rgba[:, 3])
 
 
 def collides(model: mujoco.MjModel) -> np.ndarray:
@@ -118,6 +118,33 @@ def geom_corners(model: mujoco.MjModel, data: mujoco.MjData) -> np.ndarray:
     local = model.geom_aabb[:, None, :3] + _CORNERS * model.geom_aabb[:, None, 3:]
     rotations = data.geom_xmat.reshape(-1, 3, 3)
     return data.geom_xpos[:, None] + np.einsum("gij,gcj->gci", rotations, local)
+
+
+def cast_ray(
+    model: mujoco.MjModel,
+    data: mujoco.MjData,
+    start: np.ndarray,
+    direction: np.ndarray,
+    geoms: np.ndarray,
+) -> tuple[float, int]:
+    """The distance along a ray to the first of the geoms that a mask chooses, and its id.
+
+    Both are -1 if there is none. MuJoCo chooses geoms by group, and skips those that are invisible.
+    """
+    hit = np.zeros(1, np.int32)
+    groups = model.geom_group.copy()
+    alpha = model.geom_rgba[:, 3].copy()
+    materials = model.geom_matid.copy()
+    model.geom_group[:] = ~geoms
+    model.geom_rgba[:, 3] = 1
+    model.geom_matid[:] = -1
+    try:
+        distance = mujoco.mj_ray(model, data, start, direction, _FIRST_GROUP, True, -1, hit)
+    finally:
+        model.geom_group[:] = groups
+        model.geom_rgba[:, 3] = alpha
+        model.geom_matid[:] = materials
+    return distance, int(hit[0])
 
 
 def _flag(name: str) -> int:
@@ -153,7 +180,7 @@ def _covered_hulls(model: mujoco.MjModel, data: mujoco.MjData) -> np.ndarray:
     touching = collides(model)
     solid = model.geom_type != mujoco.mjtGeom.mjGEOM_PLANE
     hulls = solid & touching & (model.geom_group <= 0)
-    alpha = np.array([geom_alpha(model, geom) for geom in range(model.ngeom)])
+    alpha = geom_alpha(model)
     visuals = solid & ~touching & np.isin(model.geom_group, (1, 2)) & (alpha > 0)
     covered = np.zeros(model.ngeom, bool)
     if not (hulls.any() and visuals.any()):

@@ -1,4 +1,4 @@
-"""What lies behind the scene: a picture in place of the sky, and often of the floor below."""
+"""What lies behind the scene: a picture in place of the sky and the walls, often the floor."""
 
 import mujoco
 import numpy as np
@@ -53,6 +53,7 @@ class Background(Factor):
         """Whether the picture replaces each of the scene's parts."""
         covered = np.zeros(len(scene.parts), bool)
         covered[scene.distant_floors] = params["covers_floor"]
+        covered[scene.walls] = True
         covered[self.bank.protected_parts(scene)] = False
         covered[SKY] = True
         return covered

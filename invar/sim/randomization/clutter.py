@@ -9,6 +9,7 @@ from invar.sim.randomization.factor import CameraShot, Factor
 from invar.sim.randomization.sampling import Appearance, FactorParams, uniform
 from invar.sim.randomization.surface import SurfaceAssignment, paint, sample_palette
 from invar.sim.render import camera
+from invar.sim.visibility import geom_corners
 
 MAX_PIECES = 12
 CELL = 8  # The foreground is avoided in squares of this many supersampled pixels.
@@ -58,11 +59,13 @@ def _place(
         x, y = np.multiply(piece["at"], (renderer.width, renderer.height))[:, None]
         (ray,) = camera.rays(shot.camera, x, y)
         # A camera often sits inside the mesh of its own housing, so start beyond that.
-        start = origin + 0.05 * scene.model.stat.extent * ray
+        start = origin + 0.05 * scene.scale * ray
         along, hit = scene.first_hit(shot.data, start, ray)
         if along < 0 or scene.is_foreground[scene.geom_part[hit]]:
             continue
         foot = start + along * ray
+        if _is_on_wall(shot, hit, foot - 1e-3 * ray):
+            continue
         size = np.linalg.norm(foot - origin) * np.array(piece["size"])
         if piece["shape"] == "cylinder":
             size[1] = size[0]
@@ -71,6 +74,17 @@ def _place(
         reach = np.arcsin(np.minimum(1, np.linalg.norm(size) / distance)) + margin
         if (keep_clear @ (center - origin) / distance).max(initial=-1) < np.cos(reach):
             yield add_piece(shot, piece, size, foot)
+
+
+def _is_on_wall(shot: CameraShot, geom: int, point: np.ndarray) -> bool:
+    """Whether a geom is tall, and a point just off its surface has nothing right under it."""
+    scene = shot.renderer.scene
+    if scene.geom_part[geom] in scene.walls:
+        return True
+    if geom_corners(scene.model, shot.data)[geom, :, 2].max() < scene.center(shot.data)[2]:
+        return False
+    drop, below = scene.first_hit(shot.data, point, np.array([0.0, 0.0, -1.0]))
+    return below < 0 or drop > 0.01
 
 
 def add_piece(

@@ -3,6 +3,7 @@
 import colorsys
 from dataclasses import dataclass
 
+import mujoco
 import numpy as np
 
 from invar.sim import versions
@@ -10,6 +11,7 @@ from invar.sim.randomization.factor import CameraShot, Factor
 from invar.sim.randomization.sampling import Appearance, FactorParams, uniform
 
 Range = tuple[float, float]
+CLEAR = 0.5  # A geom of a lower alpha casts no shadow. MuJoCo would give it a full one.
 WARM = (0.05, 0.13)
 COOL = (0.52, 0.65)
 ANY_HUE = (0.0, 1.0)
@@ -73,10 +75,13 @@ class Lights(Factor):
         mjv_scene = shot.renderer.mjv_scene
         scene = shot.renderer.scene
         center = scene.center(shot.data)
-        distance = 1.5 * scene.model.stat.extent
+        distance = 1.5 * scene.scale
         hard = params["level"] * params["key_share"]
         soft = params["level"] - hard
         mjv_scene.nlight = 2
+        if versions.GEOMS_CHOOSE_SHADOWS:
+            for geom in shot.renderer.translucent:
+                geom.castshadow = bool(geom.castshadow and geom.rgba[3] > CLEAR)
         strengths = [("key", 1.2 * hard, 0), ("fill", 0.6 * soft, 0.7 * soft)]
         for light, (name, diffuse, ambient) in zip(mjv_scene.lights, strengths, strict=False):
             lamp = params[name]
@@ -87,6 +92,8 @@ class Lights(Factor):
             color = np.array(colorsys.hsv_to_rgb(lamp["hue"], lamp["saturation"], 1))
             versions.set_directional(light, not (is_key and params["spot"]))
             light.pos[:] = center + distance * outwards
+            if is_key:
+                _bring_indoors(shot, light, outwards)
             light.dir[:] = -outwards
             light.diffuse[:] = diffuse * color
             light.ambient[:] = ambient * color
@@ -96,3 +103,16 @@ class Lights(Factor):
             light.exponent = 8
             light.headlight = False
             light.castshadow = is_key
+
+
+def _bring_indoors(shot: CameraShot, light: mujoco.MjvLight, outwards: np.ndarray) -> None:
+    """Move a light in front of any ceiling or wall that would shade the whole workspace.
+
+    MuJoCo casts no shadow from what is behind a light, even a directional one.
+    """
+    scene = shot.renderer.scene
+    start = scene.workspace_center(shot.data) + 0.5 * scene.reach * outwards
+    clear, geom = scene.first_hit(shot.data, start, outwards, scene.scenery)
+    # A small geom shades only a part of it. A plane has no radius.
+    if geom >= 0 and not 0 < scene.model.geom_rbound[geom] < scene.reach:
+        light.pos[:] = start + min(0.7 * clear, (light.pos - start) @ outwards) * outwards

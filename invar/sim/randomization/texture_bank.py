@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from typing import Literal
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from invar.sim.randomization import textures
 from invar.sim.randomization.photos import crop_photo
 from invar.sim.randomization.sampling import FactorParams, seed
 from invar.sim.scene import Scene
+
+Use = Literal["textures", "backgrounds"]
 
 
 @dataclass(frozen=True)
@@ -22,9 +25,9 @@ class TextureBank:
     photo_share: float = 0.5
     protect: tuple[str, ...] = ()  # patterns for the names of geoms and bodies
 
-    def sample_picture(self, rng: np.random.Generator, split: str, use: str) -> FactorParams:
-        """Choose a photograph or a procedural texture. `use` is "textures" or "backgrounds"."""
-        photos = getattr(self, use)
+    def sample_picture(self, rng: np.random.Generator, split: str, use: Use) -> FactorParams:
+        """Choose a photograph or a procedural texture."""
+        photos = self._photos(use)
         if photos and rng.random() < self.photo_share:
             names = photos.splits[split]
             return {"photo": names[rng.integers(len(names))], "from": use, "seed": seed(rng)}
@@ -34,7 +37,9 @@ class TextureBank:
         """The pixels, (size, size, 3) uint8, of what `sample_picture` chose."""
         if "photo" not in params:
             return textures.make_texture(params, size)
-        path = getattr(self, params["from"]).folder / params["photo"]
+        photos = self._photos(params["from"])
+        assert photos
+        path = photos.folder / params["photo"]
         return crop_photo(path, params["seed"], size, tile=params["from"] == "textures")
 
     def paintable(self, scene: Scene, role: str) -> np.ndarray:
@@ -45,6 +50,9 @@ class TextureBank:
         """The mask ids of the protected geoms, flexes, skins and tendons."""
         attached = [part for pattern in self.protect for part in matching_parts(scene, pattern)]
         return scene.geom_part[self._protected_geoms(scene)].tolist() + attached
+
+    def _photos(self, use: Use) -> AssetFolder | None:
+        return self.textures if use == "textures" else self.backgrounds
 
     def _protected_geoms(self, scene: Scene) -> list[int]:
         return [geom for pattern in self.protect for geom in matching(scene, pattern)]

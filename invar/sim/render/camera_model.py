@@ -114,6 +114,8 @@ def _parse(entry: CameraModelRecord, path: Path) -> CameraModel:
     noise = np.array([entry["shot_noise"], entry["read_noise"]], float)
     if gain.shape != (3,) or offset.shape != (3,) or not np.isfinite([gain, offset]).all():
         raise ValueError("gain and offset must be three numbers each")
+    if (gain <= 0).any() or (abs(offset) > 1).any():
+        raise ValueError("the gain must be above 0, and the offset from -1 to 1")
     pixels = int(entry["pixels"])
     if pixels <= 0 or not ((noise >= 0) & (noise <= 1)).all():
         raise ValueError("the noise must be from 0 to 1, and pixels above 0")

@@ -17,6 +17,7 @@ from invar.sim import versions
 from invar.sim.render import camera, lens
 from invar.sim.render.context import TextureSlots, gl_context
 from invar.sim.render.decimate import decimate_model
+from invar.sim.render.shadows import ShadowFocus
 from invar.sim.scene import OPAQUE, OTHER, SKY, Scene
 
 SUPERSAMPLE = 2
@@ -57,9 +58,10 @@ class Renderer:
         decimated = decimate_model(model, mesh_tolerance)
         self._context = mujoco.MjrContext(decimated, mujoco.mjtFontScale.mjFONTSCALE_50)
         self.textures = TextureSlots(model, self._context)
+        self._shadows = ShadowFocus(scene, self._context, (height, width))
         self._options = scene.visibility.option()
         self.mjv_scene = mujoco.MjvScene(model, maxgeom=model.ngeom + model.nsite + MAX_EXTRA_GEOMS)
-        self.translucent: list[mujoco.MjvGeom] = []  # the entries of `mjv_scene` that are
+        self.translucent: list[mujoco.MjvGeom] = []  # entries of `mjv_scene`
         self._warp: np.ndarray | None = None
         self._entries = self.mjv_scene.geoms  # MuJoCo builds this tuple again on each access.
 
@@ -88,12 +90,19 @@ class Renderer:
         mjv_scene.flags[_Flag.mjRND_SKYBOX] = True
         for gl_camera in mjv_scene.camera:
             gl_camera.frustum_width = 0  # Pixels are square, whatever the sensor's shape.
-        entries = self._entries[: mjv_scene.ngeom]
-        self.translucent = [geom for geom in entries if geom.rgba[3] < OPAQUE]
+        self.translucent = []
+        for geom in self._entries[: mjv_scene.ngeom]:
+            alpha = geom.rgba[3]
+            if alpha == 0:
+                geom.type = _NO_SHAPE  # Simulators hide sites this way, but masks would show them.
+            elif alpha < OPAQUE:
+                self.translucent.append(geom)
         params = camera.describe(mjv_scene, self.height, self.width)
         self._warp = None
         if viewpoint.fisheye and params["projection"] == "pinhole":
             self._use_fisheye(params)
+        mount = 0 if viewpoint.orbit else model.cam_bodyid[mjv_camera.fixedcamid]
+        self._shadows.set_view(data, params, is_mounted=bool(model.body_weldid[mount]))
         return params
 
     def _use_fisheye(self, params: camera.CameraParams) -> None:
@@ -141,6 +150,10 @@ class Renderer:
 
     def color(self) -> np.ndarray:
         """Render the colour image, (2H, 2W, 3) uint8."""
+        self._shadows.fit(self.mjv_scene)
+        return self._render()
+
+    def _render(self) -> np.ndarray:
         pixels = np.empty((self._rect.height, self._rect.width, 3), np.uint8)
         mujoco.mjr_render(self._rect, self.mjv_scene, self._context)
         mujoco.mjr_readPixels(pixels, None, self._rect, self._context)
@@ -183,7 +196,7 @@ class Renderer:
             geom.rgba[:3] = geom.emission = 1
             self.textures.strip(geom)
         with self.without(opaque):
-            opacity = self.color()[..., 0]
+            opacity = self._render()[..., 0]
         self.mjv_scene.flags[:] = flags
         return 255 - opacity
 
@@ -209,7 +222,7 @@ class Renderer:
         id_flags = [int(_Flag.mjRND_SEGMENT), int(_Flag.mjRND_IDCOLOR)]
         self.mjv_scene.flags[id_flags] = True
         with self.without(left_out):
-            pixels = self.color()
+            pixels = self._render()
         self.mjv_scene.flags[id_flags] = False
         parts = np.full(self.mjv_scene.ngeom + 1, SKY, np.uint16)
         for geom in self._entries[: self.mjv_scene.ngeom]:

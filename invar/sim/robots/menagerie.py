@@ -3,13 +3,15 @@
 import mujoco
 import mujoco_menagerie
 
+from invar._utils.compat import tar_filter_argument
 from invar.errors import InvarError, first_line
 
 
 def published(name: str, entry: str) -> mujoco.MjSpec:
     """Load one named XML of a model, unchanged. The default would add a floor and lights."""
     try:
-        return mujoco_menagerie.get(name).spec(entry)
+        with tar_filter_argument():
+            return mujoco_menagerie.get(name).spec(entry)
     except (mujoco_menagerie.MenagerieError, OSError, ValueError) as error:
         raise InvarError(
             f"The Menagerie model '{name}' could not be loaded ({first_line(error)}). Check the "

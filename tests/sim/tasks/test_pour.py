@@ -38,6 +38,7 @@ def test_one_spilled_bead_is_allowed_but_neither_two_nor_a_dropped_cup(env):
         assert env.task.solved(env.data) == solved
 
     env.data.qpos[:] = poured
+    mujoco.mj_forward(env.scene.model, env.data)
     (arm,) = arm_controllers(env.robot, env.data)
     aside = arm.pose.translation() + np.array([0, -0.2, 0.05])
     for action in arm.move(aside, speed=0.5):
