@@ -75,7 +75,9 @@ class SceneryClutter(Factor):
         geoms = self.scene.geoms("robot")
         if not (len(geoms) and self.cameras):
             return
-        middle, extent = self.scene.bounds(self.data, "robot")
+        robot = self.data.geom_xpos[geoms]
+        middle = (robot.min(axis=0) + robot.max(axis=0)) / 2
+        extent = (np.linalg.norm(robot - middle, axis=1) + model.geom_rbound[geoms]).max()
         targets, margins = task_targets(self.scene, self.data)
         focus = np.median(targets, axis=0) if len(targets) else middle
         field = max(self._field(params, focus) for params in self.cameras)
