@@ -4,8 +4,12 @@ import copy
 import inspect
 import multiprocessing
 import signal
+import tarfile
+from dataclasses import replace
+from functools import partialmethod
 from types import SimpleNamespace
 
+import mujoco_menagerie
 import pytest
 import timm
 import torch
@@ -15,7 +19,10 @@ from torch.utils.data import DataLoader
 from torch.utils.data._utils import signal_handling
 
 from invar._utils import compat
+from invar._utils.files import sha256
 from invar._utils.processes import signal_handler
+from invar.sim.robots import menagerie
+from tests.pretrain.tools import write_tar
 
 SMALL = {"depth": 2, "embed_dim": 48, "num_heads": 3, "num_classes": 0, "dynamic_img_size": True}
 
@@ -171,3 +178,28 @@ def test_capturing_attention_and_simplifying_a_block_keep_its_function(architect
     assert not [name for name in vit.state_dict() if ".ls" in name]
     (weights,) = captured
     torch.testing.assert_close(weights.sum(dim=-1), torch.ones(1, 3, expected.shape[1]))
+
+
+def test_menagerie_downloads_on_a_python_without_tar_filters(tmp_path, monkeypatch):
+    archive = write_tar(tmp_path / "arm.tar", [("arm/arm.xml", b'<mujoco model="arm"/>')])
+    known = mujoco_menagerie.get("aloha")
+    robot = replace(
+        known,
+        name="arm",
+        asset=archive.name,
+        sha256=sha256(archive),
+        download_size=archive.stat().st_size,
+        entry_points=(replace(known.entry_points[0], name="arm", file="arm.xml"),),
+    )
+    monkeypatch.setattr(mujoco_menagerie, "get", {"arm": robot}.get)
+    monkeypatch.delenv("MENAGERIE_ROOT", raising=False)
+    monkeypatch.setenv("MENAGERIE_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("MENAGERIE_BASE_URL", tmp_path.as_uri())
+    if hasattr(tarfile, "data_filter"):  # Give tarfile the interface that it has in 3.11.2.
+        extract = partialmethod(tarfile.TarFile.extractall, filter="fully_trusted")
+        monkeypatch.setattr(tarfile.TarFile, "extract_trusted", extract, raising=False)
+        monkeypatch.setattr(
+            tarfile.TarFile, "extractall", lambda tar, path: tar.extract_trusted(path)
+        )
+        monkeypatch.delattr(tarfile, "data_filter")
+    assert menagerie.published("arm", "arm").modelname == "arm"
