@@ -13,7 +13,6 @@ from invar.sim.render.context import SLOT_GROUPS, Slot
 from invar.sim.scene import Scene
 
 THINNEST = 1e-4  # m
-CLOTH_REPEATS = 8  # MuJoCo repeats a uniform texture half this many times in a metre.
 _SITE = int(mujoco.mjtObj.mjOBJ_SITE)
 _SOFT = (int(mujoco.mjtGeom.mjGEOM_FLEX), int(mujoco.mjtGeom.mjGEOM_SKIN))
 _MESHES = (int(mujoco.mjtGeom.mjGEOM_MESH), int(mujoco.mjtGeom.mjGEOM_SDF))
@@ -98,16 +97,16 @@ def paint(
         is_mesh = geom.type in _MESHES
         # Ground and cloth have a natural 2-D mapping. A cube map wraps any other shape.
         is_flat = is_soft or slots == "floor"
-        if picture := surface["texture"]:
+        # A pattern would slide over cloth that has no coordinates to hold it.
+        picture = surface["texture"] if geom.texcoord or not is_soft else None
+        if picture:
             slot = Slot(slots, index, is_flat)
             textures.fill(slot, (bank, picture), partial(bank.make_picture, picture))
-            textures.wrap(geom, slot, uniform=is_flat or is_mesh)
+            textures.wrap(geom, slot, uniform=slots == "floor" or is_mesh)
         else:
             textures.strip(geom)
         geom.rgba[:3] = 1 if picture else surface["colour"]
-        if is_soft:
-            geom.size[:] = CLOTH_REPEATS
-        else:
+        if not is_soft:
             geom.texcoord = False  # A mesh's own coordinates cannot address a cube map.
         if is_mesh:
             # A mesh's size only scales its cube map. Unscaled, a flat one would show rays.
