@@ -57,7 +57,7 @@ class DemosConfig:
 class RuntimeConfig:
     """The fields that policy training, rollouts and the benchmark share."""
 
-    MAY_CHANGE: ClassVar = ("workers", "device", "textures", "backgrounds", "env")
+    MAY_CHANGE: ClassVar[tuple[str, ...]] = ("workers", "device", "textures", "backgrounds", "env")
 
     env: Text | None = None
     """Your environment, as MODULE:FACTORY or a Gymnasium id. A robomimic file names its own."""

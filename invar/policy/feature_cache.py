@@ -35,11 +35,11 @@ BLOCK_BYTES = 2**22
 
 
 class _View(NamedTuple):
-    """Where one view is: a file's rows hold `count` views, and this is one of them."""
+    """Where one view is: each row of a file holds a frame's views, and this is one of them."""
 
     file: FileIO
     index_in_row: int
-    count: int
+    views_in_row: int
 
 
 @dataclass(frozen=True)

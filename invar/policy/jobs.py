@@ -29,7 +29,6 @@ from invar.policy.records import EnvInfo
 from invar.sim.envs.spec import EnvSpec
 
 if TYPE_CHECKING:
-    from invar.policy.rendering import RigRenderer
     from invar.sim.envs.base import Observation, SimEnv
 
 NOISE_CORRELATION = 0.8  # from one step to the next
@@ -278,21 +277,12 @@ class _Episode:
 
         self.spec = spec
         self.env, self.observation = _reset(spec)
-        self.key = (self.env, rig, shift)
-        if renderer := _idle_renderer.pop(self.key, None):
-            renderer.new_episode(spec.seed)
-        self.renderer = renderer or RigRenderer(self.env, rig, shift, spec.seed)
+        self.renderer = RigRenderer.for_episode(self.env, rig, shift, spec.seed)
         self.states = [snapshot(self.env)]
         self.coverages: list[float] = []
 
     def close(self) -> None:
-        """A user's environment outlives the episode, so its renderer is kept for the next one."""
-        while _idle_renderer:
-            _idle_renderer.popitem()[1].close()
-        if self.spec.env:
-            _idle_renderer[self.key] = self.renderer
-        else:
-            self.renderer.close()
+        self.renderer.close()
 
     def observe(self) -> PolicyObservation:
         frames = self.renderer.render(step=len(self.states) - 1)
@@ -315,4 +305,3 @@ class _Episode:
 
 
 _running: dict[int, _Episode] = {}  # this worker's episodes, by slot
-_idle_renderer: dict[tuple["SimEnv", CameraRig, ShiftConfig], "RigRenderer"] = {}  # at most one

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing
+from typing import ClassVar
 
 import numpy as np
 
@@ -11,10 +12,17 @@ from invar.sim.state import EDITABLE, SceneState
 
 
 class RigRenderer:
-    """Renders a rig's cameras in one appearance. Call `new_episode` after each later reset."""
+    """Renders a rig's cameras in one appearance. Get one with `for_episode`, and close it after.
+
+    Uploading a scene's meshes costs as much as dozens of frames. So the last renderer that was
+    closed stays on hand, in case the next episode has the same environment.
+    """
+
+    _idle: ClassVar["RigRenderer | None"] = None
 
     def __init__(self, env: Viewable, rig: CameraRig, shift: ShiftConfig, seed: int) -> None:
         self.rig = rig
+        self._key = (env, rig, shift)
         bank = texture_bank(shift.photos.textures, shift.photos.backgrounds)
         # Each size's renderer has every camera, since the cameras decide where clutter may stand.
         self._renderers = {
@@ -22,13 +30,29 @@ class RigRenderer:
             for size in dict.fromkeys(rig.sizes)
         }
 
-    def new_episode(self, seed: int) -> None:
-        for renderer in self._renderers.values():
+    @classmethod
+    def for_episode(
+        cls, env: Viewable, rig: CameraRig, shift: ShiftConfig, seed: int
+    ) -> "RigRenderer":
+        """A renderer for an environment that has just been reset."""
+        idle = cls._idle
+        if idle is None or idle._key != (env, rig, shift):
+            cls._free_idle()
+            return cls(env, rig, shift, seed)
+        cls._idle = None
+        for renderer in idle._renderers.values():
             renderer.new_episode(seed)
+        return idle
 
     def close(self) -> None:
-        for renderer in self._renderers.values():
+        self._free_idle()
+        RigRenderer._idle = self
+
+    @classmethod
+    def _free_idle(cls) -> None:
+        for renderer in cls._idle._renderers.values() if cls._idle else ():
             renderer.close()
+        cls._idle = None
 
     def render(self, step: int = 0) -> list[np.ndarray]:
         """(H, W, 3) for each camera."""
@@ -51,7 +75,7 @@ def render_states(
 ) -> list[np.ndarray]:
     """(states, views, H, W, 3) for each camera: `random_views` views, or else the clean one."""
     frames = []
-    with closing(RigRenderer(env, rig, ShiftConfig(photos=photos), seed=0)) as renderer:
+    with closing(RigRenderer.for_episode(env, rig, ShiftConfig(photos=photos), seed=0)) as renderer:
         for state in states:
             env.scene.pose(state, env.data)
             if random_views:

@@ -56,7 +56,7 @@ class RecordedRows(NamedTuple):
     poses: StateArrays  # any of POSE_COLUMNS
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class _Stage:
     """A scene that no environment runs. The user's environment may lend it free cameras."""
 

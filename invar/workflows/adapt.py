@@ -99,8 +99,14 @@ def adapt(request: AdaptRequest, out: Path) -> TwinAdaptResult | RenderAdaptResu
     folder.check_free()
     _check_inputs(pretrain_config, out, twin, transfer_config, real_episodes)
 
-    with folder.lock():
-        folder.write(record)
+    def merge(stored: AdaptRecord, requested: AdaptRecord) -> AdaptRecord:
+        if (out / "run" / RUN).exists():
+            check_same(
+                out, {"real_pairs": stored["real_pairs"]}, {"real_pairs": requested["real_pairs"]}
+            )
+        return requested
+
+    with folder.update(record, merge):
         console.print("[1/3] Render the scene, clean and randomized", style="bold")
         real_pairs = []
         # Real pairs come first, since they are quick to make and may be refused.
@@ -143,8 +149,6 @@ def _record(request: AdaptRequest, folder: OutputFolder[AdaptRecord]) -> AdaptRe
         raise InvarError("--real-episodes and --tool need --twin.")
     pairs = request.real_pairs if request.twin else 0
     if stored := folder.read():
-        if (folder.path / "run" / RUN).exists():
-            check_same(folder.path, {"real_pairs": stored["real_pairs"]}, {"real_pairs": pairs})
         return {"recipe": stored["recipe"], "precision": stored["precision"], "real_pairs": pairs}
     device = choose_device(None)
     return {

@@ -25,7 +25,8 @@ def test_demonstrations_become_pairs_of_their_own_states_and_splits_share_no_epi
     scenes = set()
     for plan in plan_shards(config):
         for sample in make_samples(setup, plan, Counter()):
-            number, step = sample.record["episode_seed"], sample.record["step"]
+            number = sample.record["episode_seed"]
+            step = sample.record["step"]
             qpos, actions = record(number)
             np.testing.assert_allclose(sample.record["state"]["qpos"], qpos[step])
             np.testing.assert_allclose(sample.record["action"], actions[step])

@@ -65,7 +65,8 @@ def write_lerobot(folder, columns):
 def test_each_robomimic_episode_is_rendered_in_its_own_model(tmp_path, workers):
     path = write_robomimic(tmp_path / "d.hdf5", radii=[0.04, 0.08, 0.04])
     data = open_data(path, settings(cameras="top"), workers)
-    small, large = frames_of(data, 0), frames_of(data, 1)
+    small = frames_of(data, 0)
+    large = frames_of(data, 1)
     assert red(large[0]).sum() / red(small[0]).sum() == pytest.approx(4, rel=0.35)
     np.testing.assert_allclose(ball_of(large[0, 0]), user_env.record(1)[0][0, 2:4], atol=0.02)
     first, second = frames_of(data, 1, random_views=2)[0]

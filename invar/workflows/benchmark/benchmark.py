@@ -94,14 +94,17 @@ class Benchmark:
         file = self.result_files.json_file
         if file and file.exists() and file.stat().st_size:
             self._check_settings(file, read_json(file).get("settings", {}), "--json")
-        with self.output.lock():
-            record = self.output.read() or BenchmarkRecord(inputs=self.inputs, tasks={})
-            check_same(self.out, record["inputs"], self.inputs)
-            started = {t: s for t, s in record["tasks"].items() if self._task_folder(t).exists()}
-            self._check_settings(self.out, started, "--out")
-            for task, settings in self.settings.items():
-                record["tasks"][task] = started.get(task, {}) | settings
-            self.output.write(record)
+        with self.output.update(
+            BenchmarkRecord(inputs=self.inputs, tasks=self.settings), self._merge
+        ):
+            pass
+
+    def _merge(self, stored: BenchmarkRecord, requested: BenchmarkRecord) -> BenchmarkRecord:
+        check_same(self.out, stored["inputs"], requested["inputs"])
+        started = {t: s for t, s in stored["tasks"].items() if self._task_folder(t).exists()}
+        self._check_settings(self.out, started, "--out")
+        tasks = {task: started.get(task, {}) | steps for task, steps in requested["tasks"].items()}
+        return BenchmarkRecord(inputs=stored["inputs"], tasks=stored["tasks"] | tasks)
 
     def _check_settings(self, path: Path, stored: dict[str, TaskSettings], flag: str) -> None:
         for task, settings in self.settings.items():
