@@ -116,7 +116,8 @@ class BehaviorCloning:
         affordable = STATISTICS_MAX_VALUES // max(1, sizes.cameras * sizes.places * sizes.dim)
         count = np.clip(affordable, *STATISTICS_FRAME_RANGE)
         # Only clean views count. In randomized ones every patch varies, so none would be gated off.
-        patches, _, _ = self._batch(np.random.default_rng(0).choice(frames, count))
+        sample = np.random.default_rng(0).choice(frames, count)
+        patches = torch.from_numpy(self.features.take(sample, 0)) if self.features else None
         self.head.fit_statistics(patches, self.proprioception[frames], self.chunks[frames])
 
     def _batch(

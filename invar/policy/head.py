@@ -3,8 +3,9 @@
 The names of its layers and buffers are the tensor names in saved policies, and cannot change.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import torch
 from einops import einsum, rearrange
@@ -17,6 +18,7 @@ HIDDEN_DIM = 512
 VALUE_DIM = 16  # of each query's output, beside the two coordinates that it attends to
 FOURIER_OCTAVES = 3
 GATE_SATURATION = 4  # A patch's gate opens with its variance, up to about this times the mean.
+STATISTICS_BATCH = 16  # frames
 RIDGE = 0.01
 MIN_RELATIVE_STD = 0.05  # of the median column's, so that a nearly still joint is not magnified
 MODE_INIT_STD = 0.5  # in units of the linear baseline's error
@@ -73,10 +75,19 @@ class CrossAttentionPooling(nn.Module):
         self.out_features = cameras * config.queries * (VALUE_DIM + 2)
 
     def fit_statistics(self, patches: Tensor) -> None:
-        tokens = _center_tokens(patches)
-        self.spread = tokens.std().clamp(min=1e-6)
-        self.usual[:] = tokens.mean(dim=0) / self.spread
-        variance = tokens.var(dim=0).mean(dim=-1, keepdim=True) + 1e-12
+        """`patches` may be fp16 and on the CPU. Only a few frames of them are floats at a time."""
+
+        def batches() -> Iterator[Tensor]:
+            for batch in patches.split(STATISTICS_BATCH):
+                yield _center_tokens(batch.to(self.usual))
+
+        count = len(patches)
+        mean = reduce(torch.add, (tokens.sum(dim=0) for tokens in batches())) / count
+        squares = reduce(torch.add, ((tokens - mean).square().sum(dim=0) for tokens in batches()))
+        # Every frame's tokens sum to zero, so their mean square is their variance.
+        self.spread = (squares / count + mean.square()).mean().sqrt().clamp(min=1e-6)
+        self.usual[:] = mean / self.spread
+        variance = squares.mean(dim=-1, keepdim=True) / (count - 1) + 1e-12
         gate = variance / (variance + GATE_SATURATION * variance.mean())
         self.weight[:] = gate / gate.max()
 

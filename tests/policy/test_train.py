@@ -89,6 +89,17 @@ def test_with_several_modes_the_head_takes_the_commonest_way_and_not_the_middle(
     assert (executed - expected).norm(dim=1).median() < 0.3
 
 
+def test_statistics_in_batches_are_those_of_all_the_frames():
+    torch.manual_seed(0)
+    patches = (torch.randn(70, 2, 3, 4, 8) + 3 * torch.randn(2, 3, 4, 8)).half()
+    pooling = head.CrossAttentionPooling(HEAD_CONFIG, 0)
+    pooling.fit_statistics(patches)
+    tokens = patches.float().flatten(2, 3)
+    tokens -= tokens.mean(dim=2, keepdim=True)
+    torch.testing.assert_close(pooling.spread, tokens.std(correction=0))
+    torch.testing.assert_close(pooling.usual * pooling.spread, tokens.mean(dim=0))
+
+
 def test_the_head_ignores_a_position_where_nothing_varied_in_training():
     torch.manual_seed(0)
     model = head.PolicyHead(HEAD_CONFIG)
