@@ -2,7 +2,7 @@
 
 python benchmarks/demonstrations.py OUT [video] [hdf5]
 
-The encoder is a tiny one with random weights, so that the figures are those of reading.
+HDF5 goes through a tiny encoder with random weights, so that its figures are those of reading.
 """
 
 import os
@@ -17,7 +17,6 @@ from invar.data.real.lerobot_writer import LeRobotWriter
 
 STEPS = 64
 CAMERAS = ("front", "wrist")
-TRAIN = ("policy", "train", "--encoder", "random:test_vit", "--stride", 1, "--epochs", 5)
 
 
 def frames(height: int, width: int) -> np.ndarray:
@@ -56,8 +55,9 @@ def write_robomimic(path: Path, episodes: int) -> None:
                 episode[f"obs/{camera}_image"] = frames(128, 128)
 
 
-def report(label: str, data: Path, size: int) -> None:
-    cost = invar(*TRAIN, "--size", size, "--data", data, "--out", f"{data}-policy", quiet=True)
+def report(label: str, data: Path, *flags: object) -> None:
+    folders = ("--data", data, "--out", f"{data}-policy")
+    cost = invar("policy", "train", "--epochs", 5, *flags, *folders, quiet=True)
     print(f"{label}: {cost.peak_gb:.2f} GB, {cost.seconds:.0f} s", flush=True)
 
 
@@ -68,7 +68,16 @@ if __name__ == "__main__":
     kinds = sys.argv[2:] or ["video", "hdf5"]
     if "video" in kinds:
         write_video_dataset(out / "video")
-        report("Two 1080p cameras", out / "video", 224)
+        report(
+            "Two 1080p cameras", out / "video", "--encoder", "facebook/dinov2-small", "--stride", 2
+        )
     for count in (10, 100) if "hdf5" in kinds else ():
         write_robomimic(path := out / f"{count}.hdf5", count)
-        report(f"{count} episodes ({path.stat().st_size / 1e6:.0f} MB)", path, 64)
+        report(
+            f"{count} episodes ({path.stat().st_size / 1e6:.0f} MB)",
+            path,
+            "--encoder",
+            "random:test_vit",
+            "--size",
+            64,
+        )

@@ -107,4 +107,4 @@ class FeatureExtractor(nn.Module):
 
 def as_tensor(frames: Any) -> Tensor:
     """(..., 3, H, W). Frames may be larger than an encoder takes, since they are shrunk first."""
-    return channels_first(frames)
+    return channels_first(frames, MAX_NATIVE_SIDE)

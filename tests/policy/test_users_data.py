@@ -18,6 +18,7 @@ from invar.encoder.saving import save_encoder
 from invar.policy.config import PolicyConfig
 from invar.policy.demos import record_demos
 from invar.policy.episodes import EpisodeSpec, ShiftConfig
+from invar.policy.feature_extractor import FeatureExtractor
 from invar.policy.rollout import rollout, run_episodes
 from invar.policy.train import open_data, train_policy
 from invar.sim.envs.spec import EnvSpec
@@ -204,6 +205,13 @@ def test_each_camera_keeps_its_proportions(tmp_path, workers):
         policy(wider, pose[0])
     cropping = invar.load_policy(tmp_path / "policy", fit="crop")
     np.testing.assert_array_equal(cropping(wider, pose[0]), policy(frames, pose[0]))
+
+
+def test_frames_over_2048_px_are_taken():
+    extractor = FeatureExtractor(ENCODER, torch.device("cpu"))
+    large, small = (np.full((n, 2 * n, 3), 90, np.uint8) for n in (1100, 32))
+    features = [extractor([frame], [(32, 64)]) for frame in (large, small)]
+    torch.testing.assert_close(*features, atol=1e-3, rtol=0)
 
 
 def test_a_recording_keeps_every_frame_and_a_flag_names_its_actions(tmp_path, workers):

@@ -19,7 +19,7 @@ from invar.eval.transfer.config import TransferConfig
 from invar.generate import RenderConfig, render_corpus
 from invar.pretrain.export import export
 from invar.pretrain.launch import pretrain
-from invar.pretrain.loader.masks import IGNORED, part_codes
+from invar.pretrain.loader.masks import IGNORED, part_ids
 from invar.pretrain.run import Run
 from invar.sim import mjcf
 from invar.workflows import adapt as adapting
@@ -69,7 +69,7 @@ def test_real_pairs_teach_nothing_where_an_untracked_object_may_lie(twin_path, t
     config = RenderConfig(twin=str(folder), pairs=3, height=120)
     for sample in render_corpus(config, tmp_path / "corpus").samples("train", 3):
         assert sample.pixels_of("object").any()
-        assert np.array_equal(part_codes(sample) == IGNORED, ~sample.pixels_of("robot"))
+        assert np.array_equal(part_ids(sample) == IGNORED, ~sample.pixels_of("robot"))
 
 
 @pytest.mark.slow
