@@ -37,13 +37,14 @@ def test_demonstrations_become_pairs_of_their_own_states_and_splits_share_no_epi
 
 
 @pytest.mark.slow
-def test_an_environment_gives_a_corpus_of_its_experts_states(tmp_path):
+def test_an_environment_gives_a_corpus_whose_manifest_cannot_open_it(tmp_path):
     flags = [word for name, value in SMALL.items() for word in (f"--{name}", value)]
     run_cli("render", "--env", NAME, *flags, "--workers", 1, "--out", tmp_path)
     records = [sample.record for sample in Corpus.open(tmp_path).samples("train", 4)]
     assert {(r["task"], r["camera"]["name"]) for r in records} == {("expert", "top")}
     for entry in records:
         assert np.linalg.norm(entry["state"]["qpos"][:2]) == pytest.approx(0.05 * entry["step"])
+    assert "may not open" in cli_refuses("inspect", tmp_path, "--redraw", 1)
 
 
 def test_a_recording_that_is_cut_by_time_leaves_a_gap_between_its_splits():

@@ -12,15 +12,18 @@ import torch
 import invar
 from invar import InvarError
 from invar.config import load
+from invar.data.real import video
 from invar.data.real.lerobot_writer import LeRobotWriter
 from invar.encoder.loading import load_backbone
 from invar.encoder.saving import save_encoder
 from invar.policy.config import PolicyConfig
 from invar.policy.demos import record_demos
-from invar.policy.episodes import EpisodeSpec, ShiftConfig
+from invar.policy.episodes import CameraRig, EpisodeSpec, ShiftConfig
 from invar.policy.feature_extractor import FeatureExtractor
+from invar.policy.jobs import ExecuteChunk, StartEpisode
 from invar.policy.rollout import rollout, run_episodes
 from invar.policy.train import open_data, train_policy
+from invar.sim.envs.conditions import CONDITIONS
 from invar.sim.envs.spec import EnvSpec
 from tests.helpers import TINY, run_cli
 from tests.policy import user_env
@@ -128,6 +131,21 @@ def test_each_episode_of_a_reused_environment_gets_its_own_actions(workers):
         np.testing.assert_allclose(result.states[0], user_env.record(seed)[0][0])
 
 
+def test_an_episode_looks_the_same_whatever_ran_before_it():
+    def first_frame(seed, condition):
+        spec = EpisodeSpec("", NAME, seed, EnvSpec(NAME), max_steps=1)
+        shift = ShiftConfig(CONDITIONS[condition], "test")
+        observation = StartEpisode(0, spec, CameraRig(("side",), (SIZE,)), shift)()
+        ExecuteChunk(0, np.ones((1, 2)))()
+        return observation.frames[0]
+
+    order = [(1, "all"), (2, "all"), (1, "all"), (1, "clean"), (1, "all")]
+    fresh, other, reused, _, reopened = (first_frame(*episode) for episode in order)
+    assert abs(fresh.astype(int) - other).mean() > 10
+    np.testing.assert_array_equal(reused, fresh)
+    np.testing.assert_array_equal(reopened, fresh)
+
+
 def test_no_stored_file_imports_a_module(tmp_path, workers, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("named_in_a_file.py").write_text("open('imported', 'w')\n")
@@ -161,12 +179,16 @@ def test_the_benchmark_plays_in_the_users_environment(tmp_path, monkeypatch):
     assert result["success"]["backbone_dr"] == {"clean": 0, "all": 0}  # Five steps are needed.
 
     (trial,) = out.glob("*/invar/seed-0")
-    damaged = trial / "policy/head.safetensors", trial / "all/videos/episode-000.mp4"
-    whole = [path.read_bytes() for path in damaged]
-    for path, content in zip(damaged, whole, strict=True):
-        path.write_bytes(content[: len(content) // 2])
+    head = trial / "policy/head.safetensors"
+    film = trial / "all/videos/episode-000.mp4"
+    weights = head.read_bytes()
+    frames = np.array(list(video.read_frames(film, range(4))), float)
+    for path in head, film:
+        path.write_bytes(path.read_bytes()[:999])
     run_cli(*flags)
-    assert [path.read_bytes() for path in damaged] == whole
+    assert head.read_bytes() == weights
+    difference = abs(frames - list(video.read_frames(film, range(4))))
+    assert difference.mean() < 3  # H.264 encodes the same frames a little differently each time.
 
 
 def test_an_environments_expert_is_recorded_and_named_again_to_train(tmp_path, workers):

@@ -76,7 +76,8 @@ def test_real_pairs_teach_nothing_where_an_untracked_object_may_lie(twin_path, t
 def test_the_scene_that_a_twin_was_fitted_from_gives_way_to_the_fitted_one(twin_path, tmp_path):
     (rough := tmp_path / "rough.xml").write_text(rig.SCENE.format(extra="").replace(".55", ".6"))
     twin = Twin.open(twin_path)
-    assert adapting._render_config(AdaptRequest(mjcf=rough), twin, "adapt").mjcf == str(rough)
+    with pytest.raises(InvarError, match="is not the scene that the twin was made from"):
+        adapting._render_config(AdaptRequest(mjcf=rough), twin, "adapt")
     fitted = replace(twin, metadata={"inputs": {"scene": mjcf.load_scene(rough).hash}})
     config = adapting._render_config(AdaptRequest(mjcf=rough), fitted, "adapt")
     assert (config.mjcf, config.cameras) == (str(twin.scene), ("side",))
@@ -119,15 +120,17 @@ def test_an_encoder_that_is_worse_than_its_start_says_so(twin_path, tmp_path, mo
     def handicapped(model, *arguments):
         """One of the two models gets a far higher relative error."""
         measurement = measure(model, *arguments)
-        if (model.name != "random:test_vit") == is_worse:
-            for metrics in measurement.metrics:
-                metrics["relative_error"] += 5
+        for metrics in measurement.metrics:
+            metrics["relative_error"] += 5 * ((model.name != "random:test_vit") == scores_worse)
+            metrics["relative_error_on_renders"][:] = error_on_renders
         return measurement
 
     monkeypatch.setattr(evaluate, "measure", handicapped)
     request = AdaptRequest(twin=twin_path, real_pairs=0, recipe=str(TINY_ADAPT))
-    notice = "This encoder is worse than its start"
-    for is_worse in (False, True):  # The second call resumes, and only scores again.
+    notice = "This encoder is worse than its backbone"
+    # The later calls resume, and only score again. In the last, the probe's control fails.
+    for scores_worse, error_on_renders in [(False, 0.2), (True, 0.2), (True, 1.0)]:
+        is_worse = scores_worse and error_on_renders < 1
         result = adapt(request, tmp_path)
         assert result["worse_than_start"] == is_worse
         assert any(notice in warning for warning in result["warnings"]) == is_worse
