@@ -63,6 +63,7 @@ class _Stage:
     scene: Scene
     data: mujoco.MjData
     env: SimEnv | None
+    object_area: np.ndarray | None = None  # Only the clutter of a rollout needs it.
 
     def viewpoint(self, camera_name: str) -> Viewpoint:
         if self.env and camera_name not in camera.names(self.scene.model):
