@@ -161,18 +161,6 @@ class _RecordedStates(Sequence[SceneState]):
         return self._scene.state(**{name: array[step] for name, array in self._arrays.items()})
 
 
-def sample_pose(rng: np.random.Generator, scene: Scene, spread: float) -> np.ndarray:
-    """The qpos of a sampled state."""
-    return sample_state(rng, scene, spread).qpos
-
-
-def joint_columns(model: mujoco.MjModel) -> dict[str, int]:
-    """The index in qpos of each named hinge and slide."""
-    scalar = (model.jnt_type == Joint.mjJNT_HINGE) | (model.jnt_type == Joint.mjJNT_SLIDE)
-    joints = [model.joint(index) for index in np.flatnonzero(scalar)]
-    return {joint.name: int(joint.qposadr[0]) for joint in joints if joint.name}
-
-
 def implausible(model: mujoco.MjModel, states: np.ndarray) -> Iterator[str]:
     """Describe each sign that `states` (steps, nq) are in other units, or in another order."""
     for joint, kind in enumerate(model.jnt_type.tolist()):
@@ -191,5 +179,5 @@ def implausible(model: mujoco.MjModel, states: np.ndarray) -> Iterator[str]:
             if not low - (high - low) <= worst <= high + (high - low):
                 yield (
                     f"column {start} ({name}) reaches {worst:g}, far outside its range of "
-                    f"{low:g} to {high:g}. Check that the units are radians and metres"
+                    f"{low:g} to {high:g}. Check that the units are radians and meters"
                 )

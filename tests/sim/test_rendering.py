@@ -207,7 +207,7 @@ def test_sampled_poses_keep_to_their_limits_and_out_of_each_other(user_scene):
     data = mujoco.MjData(scene.model)
     swings = []
     for _ in range(100):
-        data.qpos[:] = mjcf.sample_pose(rng, scene, spread=1)
+        data.qpos[:] = mjcf.sample_state(rng, scene, spread=1).qpos
         mujoco.mj_forward(scene.model, data)
         assert data.contact.dist.min(initial=0) > -0.004
         swings.append(np.degrees(data.qpos[0]))

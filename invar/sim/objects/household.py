@@ -168,7 +168,7 @@ KINDS: dict[str, tuple[Kind, ...]] = {
     "test": (spray_bottle, stapler, padlock, flashlight, mushroom),
 }
 
-# These are the flat colours of a clean simulation.
+# These are the flat colors of a clean simulation.
 COLORS = np.array(
     [
         (0.8, 0.2, 0.18, 1),

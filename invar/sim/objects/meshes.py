@@ -50,7 +50,7 @@ def mesh_kinds(assets: AssetFolder, split: str) -> list[MeshKind]:
 
 @lru_cache(maxsize=64)
 def read_mesh(path: Path) -> tuple[np.ndarray, np.ndarray]:
-    """Vertices (cm), centred and standing on z = 0 with the file's own axes, and faces."""
+    """Vertices (cm), centered and standing on z = 0 with the file's own axes, and faces."""
     if path.stat().st_size > MAX_MESH_BYTES:
         raise InvarError(f"{path} is over {MAX_MESH_BYTES // 10**6} MB. Simplify or remove it.")
     try:

@@ -1,4 +1,4 @@
-"""The pieces that objects are made of. Sizes are in centimetres, with z = 0 on the table."""
+"""The pieces that objects are made of. Sizes are in centimeters, with z = 0 on the table."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -17,7 +17,7 @@ WALL_PANELS = 10
 class Primitive:
     """Builds one object by adding primitive shapes to its body, with random proportions.
 
-    A piece with `trim` gets the object's second colour.
+    A piece with `trim` gets the object's second color.
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""The colours and patterns of the robot and the objects."""
+"""The colors and patterns of the robot and the objects."""
 
 import numpy as np
 

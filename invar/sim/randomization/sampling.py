@@ -18,6 +18,6 @@ def seed(rng: np.random.Generator) -> int:
 
 
 def color(rng: np.random.Generator) -> list[float]:
-    """An RGB colour of any hue. Most real surfaces are not saturated, so most of these are not."""
+    """An RGB color of any hue. Most real surfaces are not saturated, so most of these are not."""
     rgb = colorsys.hsv_to_rgb(rng.random(), rng.random() ** 1.5, rng.uniform(0.02, 1) ** 0.6)
     return [round(channel, 3) for channel in rgb]

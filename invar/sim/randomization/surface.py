@@ -70,7 +70,7 @@ def assign_visible(shot: CameraShot, choices: Mapping[int, int]) -> list[Surface
 def assign_attachments(
     shot: CameraShot, bank: TextureBank, role: str, surfaces: int, seed: int
 ) -> list[SurfaceAssignment]:
-    """Choose a surface for each flex, skin and tendon of a role. A site keeps its colour."""
+    """Choose a surface for each flex, skin and tendon of a role. A site keeps its color."""
     scene = shot.renderer.scene
     if not scene.attachment_part:
         return []

@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw
 from invar.sim.randomization.sampling import FactorParams, color
 
 Rng = np.random.Generator
-Pattern = Callable[[Rng, int], np.ndarray]  # -> (size, size) in [0, 1], coloured afterwards
+Pattern = Callable[[Rng, int], np.ndarray]  # -> (size, size) in [0, 1], colored afterwards
 
 
 def make_texture(params: FactorParams, size: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""A real camera's colour grade, noise and background, as a file and as applied to a render."""
+"""A real camera's color grade, noise and background, as a file and as applied to a render."""
 
 import base64
 import io
@@ -47,7 +47,7 @@ FORMAT = Format[CameraCalibrationResult]("camera-calibration", 1, ("cameras",))
 
 @dataclass(frozen=True, eq=False)
 class CameraModel:
-    """A real camera's colour grade, noise and background plate. White is 1."""
+    """A real camera's color grade, noise and background plate. White is 1."""
 
     gain: np.ndarray  # (3,)
     offset: np.ndarray

@@ -1,4 +1,4 @@
-"""Renders a state in colour, and as a mask.
+"""Renders a state in color, and as a mask.
 
 Appearance is applied to MuJoCo's `MjvScene`, and never to the state, so it cannot disturb the
 physics. Edges are smoothed by supersampling at twice the size: in software that costs half as
@@ -149,7 +149,7 @@ class Renderer:
         return ((part_of[key], geom) for key, geom in keyed if key in part_of)
 
     def color(self) -> np.ndarray:
-        """Render the colour image, (2H, 2W, 3) uint8."""
+        """Render the color image, (2H, 2W, 3) uint8."""
         self._shadows.fit(self.mjv_scene)
         return self._render()
 
@@ -185,7 +185,7 @@ class Renderer:
     def transmittance(self) -> np.ndarray:
         """Render the share of the light from behind that passes translucent geoms, in 255ths.
 
-        It whitens those geoms until the next `set_state`, so render the colour image first.
+        It whitens those geoms until the next `set_state`, so render the color image first.
         """
         opaque = [geom for geom in self._entries[: self.mjv_scene.ngeom] if geom.rgba[3] >= OPAQUE]
         flags = self.mjv_scene.flags.copy()
@@ -213,7 +213,7 @@ class Renderer:
                 geom.type = kind
 
     def downsample(self, pixels: np.ndarray) -> np.ndarray:
-        """A rendered colour image or mask, at the renderer's own height and width."""
+        """A rendered color image or mask, at the renderer's own height and width."""
         if pixels.ndim == 2:
             return downsample_mask(pixels, self.supersample)
         return downsample_color(pixels, self.supersample)

@@ -20,7 +20,7 @@ class Arm:
     heading: float = 0.0
     """The direction in which it reaches over the table, from the x axis (rad)."""
     orientation_cost: float = 0.3
-    """IK's weight on orientation error, in metres for each radian. Lower it for a stiff wrist."""
+    """IK's weight on orientation error, in meters for each radian. Lower it for a stiff wrist."""
     has_fixed_jaw: bool = False
     """Whether only one side of the gripper moves as it opens."""
 

@@ -13,7 +13,7 @@ from invar.sim.tasks.task import Task
 SIDES = (-1, 1)  # of the table along x, in the order of the arms
 BOTTLE_ROOM = 0.06  # the radius kept free for the hand (m)
 CARRY_HEIGHT = 0.15  # of a bottle's base (m)
-NECK_DEPTH = 0.0125  # m below the cap's centre, so that a policy that stops short still grips
+NECK_DEPTH = 0.0125  # m below the cap's center, so that a policy that stops short still grips
 TILT = 0.8  # rad. Leaning back, both hands fit over the bin at once.
 
 
@@ -74,7 +74,7 @@ class Bottles(Task):
         yield from together(*(self._place(data, *hand) for hand in hands))
 
     def _inside(self, data: mujoco.MjData, name: str) -> bool:
-        """Whether a bottle's centre of mass is over the bin's floor, with an end below the rim."""
+        """Whether a bottle's center of mass is over the bin's floor, with an end below the rim."""
         body = data.body(name)
         frame = data.body(self.bin)
         points = np.array([body.xipos, body.xpos, _cap(data, name)])

@@ -17,7 +17,7 @@ from invar.sim.tasks.task import Task
 TARGET_ROOM = 0.11  # a radius
 TARGET_FLOOR = 0.006
 DENSITY = 1200  # kg/m^3. Contacts are as soft as a body is light, and fingers would sink in.
-INNER_SHARE = 0.7  # The object's centre must be within this share of the target's sides.
+INNER_SHARE = 0.7  # The object's center must be within this share of the target's sides.
 
 # The scale at which each kind fits between the fingers. Those left out are too wide or long, or
 # roll, or catch on a finger as it withdraws.

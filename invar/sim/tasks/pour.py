@@ -14,7 +14,7 @@ from invar.sim.tasks.task import Task
 
 POURED_SHARE = 0.8
 BEAD_RADIUS = 0.009  # m
-# Least and greatest (x, y), in metres. The hand comes from the right, so the cup is on that side.
+# Least and greatest (x, y), in meters. The hand comes from the right, so the cup is on that side.
 CUP_AREA = ((-0.02, -0.2), (0.18, -0.02))
 BOWL_AREA = ((-0.04, 0.0), (0.16, 0.22))
 APART = 0.2  # m, which leaves the open hand room between them

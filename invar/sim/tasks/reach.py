@@ -27,14 +27,14 @@ def shoulders(robot: Robot) -> np.ndarray:
 
 
 def side(robot: Robot, index: int) -> tuple[np.ndarray, np.ndarray]:
-    """The centre and half sides (m) of the area that one arm works in."""
+    """The center and half sides (m) of the area that one arm works in."""
     outwards = np.sign((shoulders(robot)[index] - shoulders(robot).mean(axis=0)).round(2))
     half = np.where(outwards, SIDE_WIDTH, 1) * robot.workspace
     return outwards * half, half
 
 
 def spread(table: Tabletop, *radii: float) -> np.ndarray:
-    """Reserve circles that do not overlap, all on one arm's side. Returns their centres."""
+    """Reserve circles that do not overlap, all on one arm's side. Returns their centers."""
     robot = table.robot
     center, half = side(robot, int(table.rng.integers(len(robot.arms))))
     sizes = robot.object_scale * np.array(radii)
