@@ -2,11 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TypedDict
 
 import numpy as np
 
 from invar.data.shards import Shard
+from invar.data.shards.shard import CameraYield
 
 PATIENCE = 30  # A camera gets this many tries for each pair, and then gives up its share.
 LOW_YIELD = 0.25
@@ -15,13 +15,6 @@ _CAUSES = {
     "empty": "it sees too little of the robot and the objects",
     "blocked": "it sees nothing but the robot or an object, perhaps from inside one",
 }
-
-
-class CameraYield(TypedDict):
-    """One camera's views in a shard."""
-
-    pairs: int
-    rejected: dict[str, int]  # by reason
 
 
 class CameraTally:

@@ -5,13 +5,12 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 from xml.etree import ElementTree
 
 import mujoco
 import numpy as np
 
-from invar.data.real.states import RecordedEpisode
 from invar.errors import InvarError
 from invar.sim.poses import sample_state as sample_state
 from invar.sim.scene import Scene
@@ -140,13 +139,20 @@ def posed(model: mujoco.MjModel, qpos: np.ndarray) -> mujoco.MjData:
     return data
 
 
-def recorded_states(scene: Scene, episode: RecordedEpisode) -> Sequence[SceneState]:
+class HasStates(Protocol):
+    """A recorded episode. Its mocap poses and its bodies' poses may each be None."""
+
+    @property
+    def qpos(self) -> np.ndarray: ...
+
+
+def recorded_states(scene: Scene, episode: HasStates) -> Sequence[SceneState]:
     """The states of a recorded episode. Each is made when it is asked for."""
     return _RecordedStates(scene, episode)
 
 
 class _RecordedStates(Sequence[SceneState]):
-    def __init__(self, scene: Scene, episode: RecordedEpisode) -> None:
+    def __init__(self, scene: Scene, episode: HasStates) -> None:
         self._scene = scene
         names = ("qpos", "mocap_pos", "mocap_quat", "body_pos", "body_quat")
         arrays = {name: getattr(episode, name) for name in names}

@@ -212,7 +212,8 @@ def _rigid_bodies(
 
 def _cover(inner: np.ndarray, outer: np.ndarray) -> float:
     """How much of the box around the `inner` corners lies in the box around the `outer` ones."""
-    low, high = inner.min(axis=(0, 1)), inner.max(axis=(0, 1))
+    low = inner.min(axis=(0, 1))
+    high = inner.max(axis=(0, 1))
     overlap = np.minimum(high, outer.max(axis=(0, 1))) - np.maximum(low, outer.min(axis=(0, 1)))
     if (overlap < 0).any():
         return 0.0

@@ -11,7 +11,7 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import IO, Any, TypedDict, cast
+from typing import IO, Any, NotRequired, TypedDict, cast
 
 import numpy as np
 
@@ -25,12 +25,20 @@ LOCKS = ".locks"
 MAX_BUFFER_BYTES = 2**24
 
 
+class CameraYield(TypedDict):
+    """One camera's views in a shard: those written, and those rejected by reason."""
+
+    pairs: int
+    rejected: dict[str, int]
+
+
 class ShardStats(TypedDict):
     """What it took to render a shard."""
 
     rejected: dict[str, int]
     """The number of views that were not written, by reason."""
     cpu_seconds: float
+    cameras: NotRequired[dict[str, CameraYield]]
 
 
 class ShardRecord(TypedDict):

@@ -57,7 +57,7 @@ class _PoseSampler:
         is_locked = model.dof_damping[model.jnt_dofadr] >= LOCKING_DAMPING
         is_soft = roles.soft_bodies(model)[model.jnt_bodyid]
         is_free = model.jnt_type == Joint.mjJNT_FREE
-        self.joints = np.flatnonzero(~(is_locked | is_soft | is_free | self.ropes))
+        self.joints = np.flatnonzero(~(is_locked | is_soft | is_free | self.ropes)).tolist()
 
     def sample(self, rng: np.random.Generator, spread: float) -> SceneState:
         model = self.model

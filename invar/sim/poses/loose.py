@@ -44,7 +44,7 @@ class LooseItems:
         self._bodies: dict[int, _Support] = {}
         # Each body that lies in a hand has the hand's body, inverse orientation and position.
         self._carried: dict[int, tuple[int, Rotation, np.ndarray]] = {}
-        for joint in free_joints:
+        for joint in free_joints.tolist():
             body = model.jnt_bodyid[joint]
             points = corners[roots == body].reshape(-1, 3)
             if len(points) and scene.body_roles[body] == "scenery":
