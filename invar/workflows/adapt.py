@@ -168,10 +168,11 @@ def _render_config(request: AdaptRequest, twin: Twin | None, default_recipe: str
         # The twin's copy has the fitted cameras, and any others may be anywhere.
         cameras = [glob.escape(name) for name in twin.cameras]
         overrides = {"cameras": cameras} | overrides | {"mjcf": str(twin.scene)}
-    elif twin:
+    elif twin and "cameras" not in overrides:
         raise InvarError(
-            f"{request.mjcf} is not the scene that the twin was made from. Leave out --mjcf to use "
-            "the twin's, or make the twin again with `invar calibrate pose`."
+            f"{request.mjcf} is not the scene that the twin was made from, so its cameras are not "
+            "the fitted ones. Leave out --mjcf to use the twin's scene, or name the cameras to "
+            "render from with --render.camera."
         )
     if request.states:
         overrides["states"] = str(request.states)

@@ -78,6 +78,8 @@ def test_the_scene_that_a_twin_was_fitted_from_gives_way_to_the_fitted_one(twin_
     twin = Twin.open(twin_path)
     with pytest.raises(InvarError, match="is not the scene that the twin was made from"):
         adapting._render_config(AdaptRequest(mjcf=rough), twin, "adapt")
+    named = AdaptRequest(mjcf=rough, render_overrides={"cameras": "side"})
+    assert adapting._render_config(named, twin, "adapt").mjcf == str(rough)
     fitted = replace(twin, metadata={"inputs": {"scene": mjcf.load_scene(rough).hash}})
     config = adapting._render_config(AdaptRequest(mjcf=rough), fitted, "adapt")
     assert (config.mjcf, config.cameras) == (str(twin.scene), ("side",))

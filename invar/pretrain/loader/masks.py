@@ -47,6 +47,3 @@ def crop_square_mask(ids: np.ndarray, size: int, offset: float) -> np.ndarray:
     image = Image.fromarray(ids.astype(np.int32))
     box = (left, top, left + side, top + side)
     return np.asarray(image.resize((size, size), Image.Resampling.NEAREST, box), np.int16)
-
-
-part_codes = part_ids
