@@ -78,7 +78,7 @@ class RandomizedEnv(gymnasium.Wrapper):
             self.observation_space = self._space(self.env.observation_space)
 
     @property
-    def render_mode(self) -> str:
+    def render_mode(self) -> str:  # type: ignore[override]
         return "rgb_array"
 
     @property

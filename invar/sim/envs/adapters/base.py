@@ -123,7 +123,7 @@ def is_instance(value: object, module: str, name: str) -> bool:
     return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
 
 
-def find_inner(env: Any, matches: Callable[[Any], bool]) -> Any:
+def find_inner(env: Any, matches: Callable[[Any], object]) -> Any:
     """The outermost match among `env` and the environments that it holds, or else None."""
     pending = deque([(env, 0)])
     seen = set()

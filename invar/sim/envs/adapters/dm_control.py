@@ -22,7 +22,7 @@ class DmControlAdapter(Adapter):
         return find_inner(env, is_core)
 
     def as_gymnasium(self, env: Any) -> gymnasium.Env:
-        return env if isinstance(env, gymnasium.Env) else _AsGymnasium(env, self.core)
+        return env if isinstance(env, gymnasium.Env) else _DmControlEnv(env, self.core)
 
     def find_physics(self) -> Physics:
         return Physics(self.core.physics.model.ptr, self.core.physics.data.ptr)
@@ -66,7 +66,7 @@ class DmControlAdapter(Adapter):
         return super().restore(state, env_state, xml)
 
 
-class _AsGymnasium(gymnasium.Env):
+class _DmControlEnv(gymnasium.Env):
     """A dm_env environment behind Gymnasium's interface."""
 
     def __init__(self, env: Any, core: Any) -> None:

@@ -40,7 +40,7 @@ class RobosuiteAdapter(Adapter):
     def as_gymnasium(self, env: Any) -> gymnasium.Env:
         if isinstance(env, gymnasium.Env):
             return _SeededWrapper(env, self.core)
-        return _AsGymnasium(env, self.core)
+        return _RobosuiteEnv(env, self.core)
 
     def find_physics(self) -> Physics:
         return Physics(self.core.sim.model._model, self.core.sim.data._data)
@@ -139,7 +139,7 @@ def _seed(core: Any, seed: int | None) -> None:
         return
     if not hasattr(core, "rng"):
         np.random.seed(divmod(seed, 2**32))
-    seen = set()
+    seen: set[int] = set()
     for generator in _generators(core):
         if id(generator) not in seen:
             # Samplers share the environment's generator, so it is seeded in place.
@@ -168,7 +168,7 @@ class _SeededWrapper(gymnasium.Wrapper):
         return self.env.reset(seed=seed if seed is None else seed % 2**32, options=options)
 
 
-class _AsGymnasium(gymnasium.Env):
+class _RobosuiteEnv(gymnasium.Env):
     """A robosuite environment behind Gymnasium's interface."""
 
     def __init__(self, env: Any, core: Any) -> None:
