@@ -10,7 +10,7 @@ from typing import Any, NotRequired, TypedDict
 import numpy as np
 
 from invar._utils.files import Format, remove, sha256, write_json, write_text
-from invar._utils.folders import FolderBusyError, OutputFolder, check_same
+from invar._utils.folders import FolderBusyError, OutputFolder, Unrecorded, check_same
 from invar._utils.progress import console
 from invar._utils.results import RESULT
 from invar.config import dump, parse
@@ -29,7 +29,7 @@ from invar.pretrain.throughput import flops_per_pair
 from invar.report import charts
 from invar.report.ablation import chart, markdown
 from invar.workflows.ablation.config import BACKBONE, AblateConfig, AblationTrial, errors_naming
-from invar.workflows.ablation.scoring import StudyProbes
+from invar.workflows.ablation.scoring import StudyProbes, TwinTransfer
 from invar.workflows.ablation.table import Metrics, ScoredTrial, StudyResult, summarize_trial
 
 
@@ -37,6 +37,7 @@ class StudyRecord(TypedDict):
     """The content of study.json: the budget, and hashes of the backbone and the probes' data."""
 
     inputs: dict[str, Any]
+    hashes_content: NotRequired[bool]  # An earlier version hashed the probes' data in another way.
 
 
 class TrialScores(TypedDict):
@@ -101,7 +102,7 @@ class Study:
 
     def run(self) -> StudyResult:
         """Run the remaining trials. A failed one is noted in `failures`, and the rest go on."""
-        with self.output.claim(StudyRecord(inputs=self.inputs)):
+        with self.output.update(StudyRecord(inputs=self.inputs, hashes_content=True), self._resume):
             pass  # The lock is released, so that other processes can join.
         for trial in self.trials:
             self._read_metrics(trial)  # This refuses a variant that has changed since its scoring.
@@ -114,6 +115,14 @@ class Study:
                 self.failures.append(f"{trial.title}: {error}")
                 console.print(f"Failed: {self.failures[-1]}")
         return self._write_table()
+
+    def _resume(self, stored: StudyRecord, requested: StudyRecord) -> StudyRecord:
+        """An earlier version's hashes cannot be compared, and its encoders are scored again."""
+        if stored.get("hashes_content"):
+            check_same(self.output.path, stored["inputs"], requested["inputs"])
+            return stored
+        check_same(self.output.path, _without_hashes(stored["inputs"]), requested["inputs"])
+        return requested
 
     def _trains_on_unseen(self) -> bool:
         corpora = [location.corpus for location in list_corpora(self.data) if location.corpus]
@@ -215,3 +224,13 @@ class Study:
             charts.save(chart, result, self.output.path)
             write_text(self.output.path / TABLE, markdown(result))
         return result
+
+
+def _without_hashes(inputs: dict[str, Any]) -> dict[str, Any]:
+    """A study's inputs, in which any hash of the probes' real data matches."""
+    result = dict(inputs)
+    for probe, settings in inputs.items():
+        if isinstance(settings, dict):
+            hashes = settings if probe == TwinTransfer.name else settings.keys() & {"files", "real"}
+            result[probe] = settings | dict.fromkeys(hashes, Unrecorded())
+    return result

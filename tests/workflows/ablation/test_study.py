@@ -214,6 +214,24 @@ def test_a_probe_that_cannot_run_is_named(corpus_path, tmp_path):
     assert any("gripper" in line for line in study.warnings)
 
 
+def test_a_study_with_an_earlier_versions_hashes_resumes(corpus_path, tmp_path, monkeypatch):
+    recipe = write_study(tmp_path, corpus_path, "\n    full:\n")
+    real = {"real": str(recorded("franka-one-rig")), "camera": "0", "limit": "26"}
+    study = open_study(recipe, corpus_path, tmp_path / "out", **real)
+    monkeypatch.setattr(study, "_run_trial", lambda trial: None)  # Only the resuming is tested.
+    rehashed = study.inputs | {"gripper": study.inputs["gripper"] | {"real": "0" * 16}}
+    study.output.write({"inputs": rehashed | {"teraflops": 1}})
+    with pytest.raises(InvarError, match="teraflops was 1 and"):
+        study.run()
+    study.output.write({"inputs": rehashed})
+    study.run()
+    stored = study.output.read()
+    assert stored["inputs"] == study.inputs
+    study.output.write(stored | {"inputs": rehashed})
+    with pytest.raises(InvarError, match=r"gripper\.real was 0{16} and"):
+        study.run()
+
+
 def test_a_recipe_without_variants_is_refused(corpus_path, tmp_path):
     flags = "--config", "quickstart", "--data", corpus_path, "--out", tmp_path
     assert "has no 'ablate:' section" in cli_refuses("ablate", *flags)
