@@ -205,7 +205,8 @@ def _select_frames(
 def _check_plate(sources: dict[str, list[int]], held_out: list[Span], sim: Recording) -> None:
     """Refuse renders whose background plate leaks held-out real frames."""
     for span in held_out if sources else []:
-        first, last = sources.get(span.clip.digest(), (-1, -1))
+        used = sources.get(span.clip.digest()) or sources.get(span.clip.earlier_digest())
+        first, last = used or (-1, -1)
         if first <= span.numbers[-1] and span.numbers[0] <= last:
             raise InvarError(
                 f"The background plate of {sim.path} was made from {span.name}, which is held out "

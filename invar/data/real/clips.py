@@ -16,6 +16,7 @@ from invar._utils.images import StoredFormat, read_image
 from invar.data.real import video
 
 SAMPLED_PICTURES = 8
+END_BYTES = 2**16
 CACHED_HASH_BYTES = 2**24  # Smaller files are quicker to hash again.
 MAX_DECODED_SIDE = 1024  # px. A larger JPEG is decoded at a fraction of its size.
 
@@ -37,6 +38,10 @@ class Clip(ABC):
     def digest(self) -> str:
         """A hash of the content, which stays the same when the files move."""
 
+    def earlier_digest(self) -> str:
+        """The hash by which an earlier version's camera calibration names this clip."""
+        return self.digest()
+
     @cached_property
     def stored(self) -> StoredFormat:
         """The frames' size and kind. Clips in files read it from a header."""
@@ -56,6 +61,9 @@ class VideoClip(Clip):
 
     def digest(self) -> str:
         return content_digest([self.path], self.start)
+
+    def earlier_digest(self) -> str:
+        return ends_digest([self.path], self.start)
 
     @cached_property
     def stored(self) -> StoredFormat:
@@ -99,6 +107,10 @@ class PictureClip(Clip):
     def digest(self) -> str:
         return content_digest(self.paths)
 
+    def earlier_digest(self) -> str:
+        sample = [*self.paths[:: -(-self.count // 16)], self.paths[-1]]
+        return ends_digest(sample, sum(path.stat().st_size for path in self.paths))
+
     @cached_property
     def stored(self) -> StoredFormat:
         return images.stored_format(self.paths[0])
@@ -108,6 +120,18 @@ def content_digest(paths: Iterable[Path], salt: int = 0) -> str:
     """Hash all of the files' bytes. A recording may be terabytes, so large hashes are cached."""
     files = tuple((path.absolute(), *_version(path)) for path in paths)
     return hashlib.sha256(f"{salt} {_hash_files(files)}".encode()).hexdigest()[:16]
+
+
+def ends_digest(paths: Iterable[Path], salt: int) -> str:
+    """Hash each file's size and both of its ends, as earlier versions did."""
+    digest = hashlib.sha256(str(salt).encode())
+    for path in paths:
+        size = path.stat().st_size
+        with path.open("rb") as file:
+            digest.update(str(size).encode() + file.read(END_BYTES))
+            file.seek(max(0, size - END_BYTES))
+            digest.update(file.read())
+    return digest.hexdigest()[:16]
 
 
 def _version(path: Path) -> tuple[int, int, int]:

@@ -24,7 +24,7 @@ from invar._utils.files import list_files, read_json
 from invar._utils.images import StoredFormat, read_image, stored_format
 from invar._utils.progress import console
 from invar.data.real import video
-from invar.data.real.clips import MAX_DECODED_SIDE, Clip, VideoClip, content_digest
+from invar.data.real.clips import MAX_DECODED_SIDE, Clip, VideoClip, content_digest, ends_digest
 from invar.data.real.names import short_name, spelling_key
 from invar.data.real.video import UnreadableFileError
 from invar.errors import InvarError, first_line
@@ -312,3 +312,7 @@ class ParquetClip(Clip):
         if self.dataset.names_pictures(self.key):
             files = [*files, *(path for path, _ in self.pictures(range(self.count)))]
         return f"{content_digest(files, self.episode_index)}-{self.camera}"
+
+    def earlier_digest(self) -> str:
+        files = self.dataset.tables[self.episode_index]
+        return f"{ends_digest(files, self.episode_index)}-{self.camera}"

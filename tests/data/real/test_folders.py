@@ -148,6 +148,16 @@ def test_timestamps_are_in_the_order_of_time_and_any_changed_picture_shows(tmp_p
     assert open_recording(tmp_path).fingerprint != fingerprint
 
 
+def test_a_clip_still_has_the_hash_that_earlier_calibrations_name_it_by():
+    # Commit 692b614 gave these.
+    for name, digest in (
+        ("so101-clip", "b70e45a5400b4221"),
+        ("photos-cluttered", "fe38d9a63dbf2cfb"),
+        ("lerobot-tiny-synthetic/lerobotv2-image", "bceb9ce13bfeb07e-cam"),
+    ):
+        assert open_recording(recorded(name)).clips[-1].earlier_digest() == digest
+
+
 def test_a_change_in_the_middle_of_a_large_file_changes_the_digest(tmp_path):
     content = bytearray(2**24 + 1)
     (path := tmp_path / "a.mp4").write_bytes(content)

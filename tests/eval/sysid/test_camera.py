@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from invar import InvarError
+from invar.data.real.sampling import bootstrap_spans
 from invar.data.shards import Corpus
-from invar.eval.ood import ood
+from invar.eval.ood import _check_plate, ood
 from invar.eval.simulated import open_frames
 from invar.eval.sysid.camera import calibrate_camera
 from invar.sim.render.camera_model import read_calibration
@@ -57,6 +58,14 @@ def test_a_grade_is_fitted_only_between_twins(tmp_path, write_episodes, gain, of
         with pytest.raises(InvarError, match="does not show the scene that --sim does"):
             calibrate_camera(*sides, tmp_path / "camera.json")
     assert [path.name for path in tmp_path.glob("*camera.json*")] == ["camera.json"] * is_twin
+
+
+def test_a_plate_from_an_earlier_version_is_still_checked_for_leaks(write_episodes):
+    real = open_frames(write_episodes("real", [filmed(ROOM, 0)]))
+    held_out = bootstrap_spans(real.clips)
+    _check_plate({"0" * 16: [0, 7]}, held_out, real)
+    with pytest.raises(InvarError, match="which is held out here"):
+        _check_plate({real.clips[0].earlier_digest(): [0, 7]}, held_out, real)
 
 
 def test_a_lone_clips_plate_comes_from_its_first_half(tmp_path, write_episodes):
