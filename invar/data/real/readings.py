@@ -21,6 +21,7 @@ from invar.errors import InvarError
 
 MAX_UNNAMED_CAMERAS = 4  # More clips than this, with only their length in common, are episodes.
 MAX_TOKENS = 5  # A camera's name starts and ends within this many tokens of an end or a number.
+MIN_CORRELATED_EPISODES = 4  # Fewer lengths often correlate by chance.
 BRACKETS = {")": "(", "]": "[", "}": "{"}
 UNNAMED = "unnamed"  # The camera of ep1.mp4, where there is also an ep1_wrist.mp4.
 
@@ -58,11 +59,13 @@ class LayoutReading:
         return [split.camera or UNNAMED for split in self.splits]
 
     @property
-    def rank(self) -> tuple[int, int, int, bool, int]:
+    def rank(self) -> tuple[int, bool, int, int, bool, int]:
         """The best reading has the fewest episodes and cameras, and then the fullest names."""
+        is_plain = not _is_compound(set(self.cameras))
         episodes = len({split.episode for split in self.splits})
         is_named = all(map(names.names_a_view, set(self.cameras)))
-        return self.fit, -episodes, -len(set(self.cameras)), is_named, sum(map(len, self.cameras))
+        letters = sum(map(len, self.cameras))
+        return self.fit, is_plain, -episodes, -len(set(self.cameras)), is_named, letters
 
 
 def choose_reading(root: Path, clips: Sequence[Clip], suffix: str) -> list[NameSplit]:
@@ -199,6 +202,7 @@ def _judge(splits: list[NameSplit], clips: Sequence[Clip]) -> Fit:
         in_take and is_paired and bool(rows) and not is_index,
         is_in_step and len(values) <= MAX_UNNAMED_CAMERAS and not is_counter,
         (has_view or (len(rows) > 1 and not is_index)) and _mostly(_spread(r) < 0.1 for r in rows),
+        not is_counter and _vary_together(rows),
         recurs and all(map(names.SERIAL.search, values)),
         recurs and len(sizes) == len(values) and len({size for _, size in sizes}) > 1,
     )
@@ -249,6 +253,14 @@ def _spread(row: Sequence[Clip]) -> float:
     """The relative difference of the clips' lengths, in frames or in seconds if that is less."""
     lengths = np.log([(clip.count, clip.count / clip.fps) for clip in row])
     return float(np.ptp(lengths, axis=0).min())
+
+
+def _vary_together(rows: list[Sequence[Clip]]) -> bool:
+    """Whether lengths follow each other, as those of cameras with other rates or starts do."""
+    if len(rows) < MIN_CORRELATED_EPISODES:
+        return False
+    counts = np.array([[clip.count for clip in row[:2]] for row in rows]).T
+    return bool(np.ptp(counts, axis=1).all() and np.corrcoef(counts)[0, 1] > 0.99)
 
 
 def _one_camera(paths: list[str]) -> list[NameSplit]:

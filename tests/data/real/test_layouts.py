@@ -89,6 +89,7 @@ REFUSED = [
     ("{c}/ep{e}.mp4", range(3), ("cam001", "cam002"), SAME),
     ("trial{e}_{c}.mp4", range(3), ("zed", "oak"), APART),
     ("{c}_{n}.png", [0], ("zed", "kinect"), SAME),
+    ("{c}_{e}.mp4", range(3), ("table", "wrist"), APART),
 ]
 
 
@@ -145,6 +146,17 @@ def test_a_layout_with_two_readings_is_refused_with_a_pattern_for_each(build, la
     *as_cameras, as_episodes = map(lengths_of, offered(caught.value))
     assert sorted(expected.values()) in [sorted(reading.values()) for reading in as_cameras]
     assert as_episodes == {"": sorted(count for counts in expected.values() for count in counts)}
+
+
+def test_cameras_at_other_rates_are_not_taken_for_episodes(tmp_path):
+    for camera, rate in (("realsense", 1), ("logitech", 2)):
+        for episode, count in enumerate(VARIED[:4]):
+            (tmp_path / camera).mkdir(exist_ok=True)
+            write_video(tmp_path / f"{camera}/{episode:03}.mp4", [0] * (rate * count))
+    with pytest.raises(InvarError, match="cameras or episodes") as caught:
+        open_recording(tmp_path)
+    lengths = lengths_of(offered(caught.value)[0])
+    assert lengths == {"realsense": [6, 8, 11, 17], "logitech": [12, 16, 22, 34]}
 
 
 @settings(max_examples=60, derandomize=True, deadline=None)
