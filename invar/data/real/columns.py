@@ -23,12 +23,15 @@ UNITS = ANGLES | LENGTHS | TIMES | {"px": 1.0}
 TIME = re.compile(rf"(t|time|timestamp|time stamp)( ({'|'.join(TIMES)}))*")
 # pandas writes its index under an empty name, and reads it back as "Unnamed: 0".
 COUNTER = re.compile(r"(frame|step|row|sample|task)( index)?|index|idx|id|no|unnamed \d+|")
-COMMAND = ("command", "cmd", "action", "actions", "target", "ctrl", "goal", "desired")
+COMMAND = ("command", "cmd", "action", "actions", "target", "ctrl", "goal", "desired", "setpoint")
 POSITION = ("position", "observation", "state", "qpos", "pos", "measured", "actual")
 OTHER_QUANTITY = re.compile(
     r"\b(q?vel|velocity|velocities|speed|dq|qd|q?acc|acceleration|torques?|tau|effort|force|qfrc"
-    r"|delta|error|temperature|(rad|deg|m) s)\b"
+    r"|delta|error|temperature|load|voltage|pwm|(rad|deg|m) s)\b"
 )
+# Other columns that logs often hold. They never stand in for a joint that has no column.
+NO_JOINT = re.compile(r"\b(time|timestamp|stamp|elapsed|reward|done|success)\b")
+NAMES_ARRAY = re.compile(r"((joint|qpos|column) )?names|joints|columns|header")
 FILLER = {*POSITION, *UNITS, "q", "joint", "angle", "main"}
 FREE, BALL, SLIDE, HINGE = range(4)  # as in mujoco.mjtJoint
 MISSPELLED = 0.7  # the similarity to a joint's name
@@ -93,7 +96,11 @@ def qpos_columns(names: Sequence[str], model: mujoco.MjModel) -> tuple[dict[int,
     """The column of each index of qpos that `names` give, and whether they give them all."""
     known = qpos_names(model)
     columns = match_names(names, known)
-    others = [i for i, name in enumerate(names) if i in columns.values() or is_position(name)]
+    others = [
+        i
+        for i, name in enumerate(names)
+        if i in columns.values() or (is_position(name) and not NO_JOINT.search(words(name)))
+    ]
     if len(columns) == model.nq or len(others) != model.nq:
         return columns, len(columns) == model.nq
     # A whole qpos is taken in order, unless a name, or a misspelled one, belongs elsewhere.
@@ -105,8 +112,7 @@ def qpos_columns(names: Sequence[str], model: mujoco.MjModel) -> tuple[dict[int,
         near = difflib.get_close_matches(words(name), spellings, 1, MISSPELLED)
         if near and index not in columns and spellings[near[0]] != index:
             raise InvarError(f"The column '{name}' names no joint. Did you mean '{near[0]}'?")
-    if not columns:
-        console.print(f"Taking {', '.join(names[i] for i in order)} as qpos, in that order.")
+    console.print(f"Taking {', '.join(names[i] for i in order)} as qpos, in that order.")
     return dict(enumerate(order)), True
 
 

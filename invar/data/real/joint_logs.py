@@ -139,7 +139,7 @@ def _from_npz(path: Path, name: str) -> Iterator[Motion]:
     ):
         raise InvarError(f"{path} does not hold {', '.join(NPZ_KEYS)}. Save those, as numbers.")
     times, command, position = (arrays[key].astype(float) for key in NPZ_KEYS)
-    names = arrays.get("joint_names", np.empty(0)).astype(str).ravel().tolist()
+    names = tables.pop_column_names(arrays, np.atleast_1d(command).shape[-1])
     yield _valid_motion(name, times, command, position, names)
 
 

@@ -199,8 +199,7 @@ def _read_numpy(path: Path) -> JointLog:
         labels = np.arange(len(states)).repeat(states.shape[1])
     if labels is not None and labels.size != len(values):
         raise InvarError(f"The episodes in {path} do not cover each row once. Correct them.")
-    has_names = "joint_names" in arrays and arrays["joint_names"].shape == values.shape[1:]
-    names = arrays.pop("joint_names").astype(str).tolist() if has_names else []
+    names = tables.pop_column_names(arrays, values.shape[1])
     episodes = None if labels is None else tables.episode_labels(labels, path)
     return JointLog(path, values, names, episodes, others=arrays)
 

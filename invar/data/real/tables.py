@@ -17,7 +17,7 @@ from statistics import mode
 import numpy as np
 
 from invar._utils.progress import console
-from invar.data.real.columns import OTHER_QUANTITY, UNITS, words
+from invar.data.real.columns import NAMES_ARRAY, OTHER_QUANTITY, UNITS, words
 from invar.errors import InvarError, first_line
 
 MAX_BYTES = 500_000_000
@@ -209,6 +209,15 @@ def read_numpy(path: Path) -> np.ndarray | dict[str, np.ndarray]:
             f"{path} is not a plain NumPy file ({first_line(error).split('. ')[0]}). "
             "Save a numeric array with numpy.save; pickled objects are never loaded."
         ) from None
+
+
+def pop_column_names(arrays: dict[str, np.ndarray], width: int) -> list[str]:
+    """Take the array of text that names `width` columns out of an .npz, if it has one."""
+    for key, array in arrays.items():
+        is_header = array.dtype.kind in "SU" and array.size == width
+        if is_header and NAMES_ARRAY.fullmatch(words(key)):
+            return list(map(str, arrays.pop(key).astype(str).flat))
+    return []
 
 
 def episode_labels(labels: np.ndarray, path: Path) -> np.ndarray:

@@ -105,6 +105,20 @@ def test_columns_go_by_their_names(tmp_path, text):
     assert read_text(tmp_path, text) == [[1, 2, 3]]
 
 
+@pytest.mark.parametrize(
+    "header", ["stamp,elbow,wrist", "q1,q2,reward", "shoulder_load,elbow_load,wrist_load"]
+)
+def test_another_quantity_never_stands_in_for_a_joint(tmp_path, header):
+    with pytest.raises(InvarError, match="no column is named for shoulder"):
+        read_text(tmp_path, f"{header}\n1,2,3\n")
+
+
+@pytest.mark.parametrize("key", ["joint_names", "names", "columns"])
+def test_an_array_of_names_is_the_header(tmp_path, key):
+    np.savez(tmp_path / "a.npz", qpos=[[3, 1, 2]], **{key: ["wrist", "shoulder", "elbow"]})
+    assert read(tmp_path / "a.npz")[0].tolist() == [[1, 2, 3]]
+
+
 def test_a_models_own_numbers_and_prefixes(tmp_path):
     model = model_of(["arm/joint1", "arm/joint2", "arm/joint3"])
     for header in ("joint2,joint1,joint3", "joint_1,joint_0,joint_2"):
