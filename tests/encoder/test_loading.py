@@ -2,6 +2,7 @@ import json
 import shutil
 import sys
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import timm
@@ -26,6 +27,17 @@ def test_dinov2_matches_transformers_own_model():
     ours = invar.load(DINOV2)(frame)
     torch.testing.assert_close(ours.cls, theirs[:, 0], atol=2e-3, rtol=0)
     torch.testing.assert_close(ours.patches.flatten(1, 2), theirs[:, 1:], atol=2e-3, rtol=0)
+
+
+@pytest.mark.slow
+def test_at_other_sizes_dinov2_differs_from_transformers_only_by_antialiasing(monkeypatch):
+    frame, normalized = pixels(112, 112)
+    ours = invar.load(DINOV2)(frame).patches.flatten(1, 2)
+    theirs = AutoModel.from_pretrained(DINOV2).requires_grad_(False)
+    assert (theirs(normalized).last_hidden_state[:, 1:] - ours).abs().max() > 0.1
+    antialiased = partial(torch.nn.functional.interpolate, antialias=True)
+    monkeypatch.setattr(torch.nn.functional, "interpolate", antialiased)
+    torch.testing.assert_close(theirs(normalized).last_hidden_state[:, 1:], ours, atol=2e-3, rtol=0)
 
 
 @pytest.mark.slow

@@ -28,6 +28,8 @@ POSITION = ("position", "observation", "state", "qpos", "pos", "measured", "actu
 OTHER_QUANTITY = re.compile(
     r"\b(q?vel|velocity|velocities|speed|dq|qd|q?acc|acceleration|torques?|tau|effort|force|qfrc"
     r"|delta|error|temperature|load|voltage|pwm|(rad|deg|m) s)\b"
+    # "current_elbow" is a position, and "elbow_current" is not.
+    r"|\bcurrent( m?a)?\s*$"
 )
 # Other columns that logs often hold. They never stand in for a joint that has no column.
 NO_JOINT = re.compile(r"\b(time|timestamp|stamp|elapsed|reward|done|success)\b")
@@ -128,7 +130,8 @@ def _targets(name: str, spellings: list[tuple[str, int]]) -> dict[int, bool]:
         is_plain = FILLER.issuperset(rest.split())
         # A lone number or axis, as in "tool_x", is too little to go by.
         is_distinctive = is_plain or not re.fullmatch(r"\d+|(pos |quat |[pq])?[wxyz\d]", spelling)
-        if len(spelling.split()) == longest and is_position(rest) and is_distinctive:
+        holds_position = is_position(name.replace(spelling, "joint", 1))
+        if len(spelling.split()) == longest and holds_position and is_distinctive:
             found[target] = is_plain
     core = re.sub(rf"( ({'|'.join((*POSITION, *UNITS))}))+$", "", name)
     shortened = [t for x, t in spellings if x.endswith(f" {core}") and re.search(r"\D{3}", core)]

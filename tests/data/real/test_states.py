@@ -106,11 +106,23 @@ def test_columns_go_by_their_names(tmp_path, text):
 
 
 @pytest.mark.parametrize(
-    "header", ["stamp,elbow,wrist", "q1,q2,reward", "shoulder_load,elbow_load,wrist_load"]
+    "header",
+    [
+        "stamp,elbow,wrist",
+        "q1,q2,reward",
+        "shoulder_load,elbow_load,wrist_load",
+        "shoulder_current,elbow_current,wrist_current",
+    ],
 )
 def test_another_quantity_never_stands_in_for_a_joint(tmp_path, header):
     with pytest.raises(InvarError, match="no column is named for shoulder"):
         read_text(tmp_path, f"{header}\n1,2,3\n")
+
+
+def test_a_current_position_is_a_position(tmp_path):
+    assert read_text(tmp_path, "current_elbow,current_shoulder,current_wrist\n2,1,3\n") == [
+        [1, 2, 3]
+    ]
 
 
 @pytest.mark.parametrize("key", ["joint_names", "names", "columns"])
