@@ -224,11 +224,21 @@ def test_without_any_opengl_the_error_gives_the_line_to_run(monkeypatch):
         gl.find_backend()
 
 
-def test_workers_spread_over_the_visible_gpus_unless_the_user_chose_one(monkeypatch):
+def test_macos_leaves_mujoco_gl_unset_since_gymnasium_refuses_cgl(monkeypatch):
+    monkeypatch.setattr(os, "environ", {})
+    gl.GLBackend("cgl", "Apple M2").activate()
+    assert os.environ == {}
+
+
+@pytest.mark.parametrize(("version", "device"), [("4.2.0", "2"), ("3.3.0", "7")])
+def test_workers_spread_over_the_visible_gpus_unless_the_user_chose_one(
+    monkeypatch, version, device
+):
+    monkeypatch.setattr(gl.metadata, "version", lambda package: version)
     monkeypatch.setattr(os, "environ", {"CUDA_VISIBLE_DEVICES": "2,5,7", "PATH": os.defpath})
     monkeypatch.setattr(gl, "_probe", lambda name: "NVIDIA H100")
     backend = gl.find_backend()
     assert backend.gpus == 3
     backend.activate(2)
     backend.activate(1)
-    assert os.environ["MUJOCO_EGL_DEVICE_ID"] == "2"
+    assert os.environ["MUJOCO_EGL_DEVICE_ID"] == device

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from dataclasses import dataclass, replace
 from functools import cache
+from importlib import metadata
 
 from invar.errors import InvarError
 
@@ -46,11 +47,13 @@ class GLBackend:
         and when the first context is made, which must wait for the first render, since a process
         that is forked after that hangs. PyOpenGL cannot change platform afterwards.
 
-        `gpu` counts among CUDA_VISIBLE_DEVICES, as in MuJoCo.
+        `gpu` counts among CUDA_VISIBLE_DEVICES.
         """
-        os.environ["MUJOCO_GL"] = self.name
+        # MuJoCo uses CGL on macOS unasked, and Gymnasium and dm_control refuse that name.
+        if self.name != "cgl":
+            os.environ["MUJOCO_GL"] = self.name
         if self.gpus > 1:
-            os.environ.setdefault("MUJOCO_EGL_DEVICE_ID", str(gpu))
+            os.environ.setdefault("MUJOCO_EGL_DEVICE_ID", _egl_device_id(gpu))
 
 
 def find_backend() -> GLBackend:
@@ -85,6 +88,18 @@ def count_gpus() -> int:
         return 0
     listing = subprocess.run([tool, "-L"], capture_output=True, text=True).stdout
     return sum(line.startswith("GPU ") for line in listing.splitlines())
+
+
+def _egl_device_id(gpu: int) -> str:
+    """The MUJOCO_EGL_DEVICE_ID of the GPU at this index of CUDA_VISIBLE_DEVICES.
+
+    MuJoCo 4 takes the index. MuJoCo 3.3 counts among all of the machine's GPUs, and robosuite
+    cannot be imported unless the id is one of the visible ones.
+    """
+    visible = [name.strip() for name in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")]
+    if metadata.version("mujoco").startswith("3.") and all(map(str.isdecimal, visible)):
+        return visible[gpu]
+    return str(gpu)
 
 
 def install_line() -> str | None:
