@@ -98,12 +98,11 @@ def test_it_keeps_gymnasiums_contract_with_our_own_tasks_too():
 
 
 @pytest.mark.filterwarnings("ignore:.*WARN")
-def test_gymnasiums_checker_accepts_it():
-    check_env(
-        invar.randomize(gymnasium.make("Reacher-v5"), size=(32, 32)),
-        skip_close_check=True,
-        skip_render_check=True,
-    )
+def test_gymnasiums_checker_accepts_it_and_its_spec_builds_it_again():
+    env = invar.randomize(gymnasium.make("Reacher-v5"), "lighting", size=(32, 32), seed=4)
+    check_env(env)
+    frames = [each.reset(seed=1)[0]["pixels"]["free"] for each in (env, gymnasium.make(env.spec))]
+    assert np.array_equal(*frames)
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,9 @@ Observation = dict[str, np.ndarray]
 
 
 def check_size(size: tuple[int, int]) -> None:
-    if np.shape(size) != (2,) or not all(side in FRAME_SIDES for side in size):
+    if np.shape(size) != (2,) or not all(
+        isinstance(side, int | np.integer) and side in FRAME_SIDES for side in size
+    ):
         raise InvarError(f"size must be (height, width), from 16 to 2048, not {size!r}.")
 
 

@@ -79,17 +79,10 @@ def randomize(
     """
     require_extras("sim")
     find_backend().activate()
-    from invar.sim.envs.episode_renderer import texture_bank
     from invar.sim.envs.wrapper import RandomizedEnv
 
-    bank = texture_bank(
-        os.fspath(textures) if textures else None,
-        os.fspath(backgrounds) if backgrounds else None,
-        (protect,) if isinstance(protect, str) else tuple(protect),
-    )
     return RandomizedEnv(
         env,
-        bank,
         condition=condition,
         cameras=[cameras] if isinstance(cameras, str) else cameras,
         size=size,
@@ -99,4 +92,7 @@ def randomize(
         observe=observe,
         masks=masks,
         antialias=antialias,
+        protect=[protect] if isinstance(protect, str) else protect,
+        textures=os.fspath(textures) if textures else None,
+        backgrounds=os.fspath(backgrounds) if backgrounds else None,
     )

@@ -18,6 +18,7 @@ from invar.errors import InvarError, first_line, suggest
 ROBOSUITE = "robosuite/"
 # These register their Gymnasium ids when they are imported.
 REGISTERING_PACKAGES = ("gymnasium_robotics", "gym_aloha")
+GYMNASIUM_ID = r"[\w./-]+"
 FORMS = "Give --env as module:factory, file.py:factory or a Gymnasium id."
 
 
@@ -69,13 +70,15 @@ class EnvSpec:
 
             return make_task(self.name.removeprefix(ROBOSUITE), arguments)
         source, _, name = self.name.rpartition(":")
+        if self.name.endswith(".py"):
+            raise InvarError(f"Name the file's factory function too: --env {self.name}:FUNCTION.")
         if not source:
             return _make_registered(name, arguments)
         module = _import(source)
         if callable(factory := getattr(module, name, None)):
             return factory(**arguments)
         functions = [key for key, value in vars(module).items() if _defines(module, value)]
-        if name.isidentifier() and functions:
+        if functions and (name.isidentifier() or not re.fullmatch(GYMNASIUM_ID, name)):
             raise InvarError(f"{source} has no function '{name}'. {suggest(name, functions)}")
         return _make_registered(name, arguments)
 
@@ -87,6 +90,8 @@ def _defines(module: ModuleType, value: object) -> bool:
 def _make_registered(name: str, arguments: dict[str, Any]) -> Any:
     import gymnasium
 
+    if not re.fullmatch(GYMNASIUM_ID, name):
+        raise InvarError(f"'{name}' is not a function or a Gymnasium id. {FORMS}")
     for package in REGISTERING_PACKAGES:
         if name not in gymnasium.registry and importlib.util.find_spec(package):
             importlib.import_module(package)

@@ -7,23 +7,26 @@ from typing import Any, SupportsFloat
 import gymnasium
 import numpy as np
 from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.utils import RecordConstructorArgs
 
 from invar.errors import InvarError, suggest
 from invar.sim.envs import gl_thread
 from invar.sim.envs.adapters import adapter_for
 from invar.sim.envs.base import SimEnv, check_size
 from invar.sim.envs.conditions import CONDITIONS
-from invar.sim.envs.episode_renderer import EpisodeRenderer
+from invar.sim.envs.custom import CustomEnv
+from invar.sim.envs.episode_renderer import EpisodeRenderer, texture_bank
 from invar.sim.envs.mirror import Mirror
 from invar.sim.randomization import FACTORS, Appearance
 from invar.sim.randomization.lights import FAMILIES
-from invar.sim.randomization.texture_bank import TextureBank, matching, matching_parts
+from invar.sim.randomization.texture_bank import matching, matching_parts
 from invar.sim.render.renderer import SUPERSAMPLE
 
 MASK_ROLES = ("scenery", "robot", "object")
 
 
-class RandomizedEnv(gymnasium.Wrapper):
+class RandomizedEnv(gymnasium.Wrapper, RecordConstructorArgs):
     """Adds randomized frames to an environment. `invar.randomize` documents the arguments.
 
     An observation keeps the environment's entries, or holds its one array under "state". The frames
@@ -33,7 +36,6 @@ class RandomizedEnv(gymnasium.Wrapper):
     def __init__(
         self,
         env: Any,
-        bank: TextureBank,
         *,
         condition: str | Sequence[str],
         cameras: Sequence[str] | None,
@@ -44,7 +46,26 @@ class RandomizedEnv(gymnasium.Wrapper):
         observe: bool,
         masks: bool,
         antialias: bool,
+        protect: Sequence[str],
+        textures: str | None,
+        backgrounds: str | None,
     ) -> None:
+        # With these, `gymnasium.make(env.spec)` builds the wrapper again.
+        RecordConstructorArgs.__init__(
+            self,
+            condition=condition,
+            cameras=cameras,
+            size=size,
+            resample=resample,
+            split=split,
+            seed=seed,
+            observe=observe,
+            masks=masks,
+            antialias=antialias,
+            protect=protect,
+            textures=textures,
+            backgrounds=backgrounds,
+        )
         check_size(size)
         _check_choice("resample", resample, ("episode", "step"))
         _check_choice("split", split, list(FAMILIES))
@@ -59,7 +80,8 @@ class RandomizedEnv(gymnasium.Wrapper):
             super().__init__(self._view.adapter.env)
             self.cameras = list(cameras or self._view.default_cameras)
             self._view.check_cameras(self.cameras)
-        self._bank = bank
+        self._is_custom = isinstance(env, CustomEnv)
+        self._bank = texture_bank(textures, backgrounds, tuple(protect))
         self._size = size
         self._split = split
         self._supersample = SUPERSAMPLE if antialias else 1
@@ -80,6 +102,11 @@ class RandomizedEnv(gymnasium.Wrapper):
     @property
     def render_mode(self) -> str:  # type: ignore[override]
         return "rgb_array"
+
+    @property
+    def spec(self) -> EnvSpec | None:  # type: ignore[override]
+        """None for a `CustomEnv`, since a spec would build it again without its settings."""
+        return None if self._is_custom else super().spec
 
     @property
     def appearance(self) -> Appearance:
