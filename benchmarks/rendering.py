@@ -11,11 +11,13 @@ import os
 import time
 from collections import Counter
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from invar.data.shards import RenderedPair, Sample
+from invar.data.shards.sample import PairRecord
 from invar.generate import RenderConfig
 from invar.generate.plan import ShardPlan
 from invar.sim.render.gl import find_backend
@@ -70,7 +72,7 @@ def time_plain_loop(scene: Path, samples: list[Sample]) -> tuple[float, np.ndarr
             renderer.enable_segmentation_rendering()
             mask = (renderer.render()[..., 0] + 1).astype(np.uint16)
             renderer.disable_segmentation_rendering()
-            RenderedPair(views[0], views[1:], mask, {}).encode("plain", 92)
+            RenderedPair(views[0], views[1:], mask, cast(PairRecord, {})).encode("plain", 92)
         return len(samples) / (time.perf_counter() - started), views[0]
 
 

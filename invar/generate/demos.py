@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from invar.data.real.demonstrations import open_demonstrations
 from invar.data.real.recording import warn_of_problems
+from invar.data.shards.manifest import CorpusInputs
 from invar.errors import InvarError
 from invar.generate.config import RenderConfig
 from invar.generate.sources import (
@@ -93,7 +93,7 @@ class DemoStates(_SimulatorSource):
     def examples(self) -> list[Scene]:
         return [_offer_cameras(self.replay.stage(0), self.cameras, self.default_cameras)]
 
-    def identity(self) -> dict[str, Any]:
+    def identity(self) -> CorpusInputs:
         demos = self.replay.demos
         warn_of_problems(demos.path, demos.problems)
         return {"demonstrations": demos.fingerprint, "scene": self.replay.fingerprint()}
@@ -123,7 +123,7 @@ class EnvStates(_SimulatorSource):
     def examples(self) -> list[Scene]:
         return [self._current_scene()]
 
-    def identity(self) -> dict[str, Any]:
+    def identity(self) -> CorpusInputs:
         return {"environment": self.spec.fingerprint()}
 
     def _current_scene(self) -> Scene:

@@ -5,17 +5,18 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from invar.data.shards import RenderedPair, Sample, Shard
+from invar.data.shards.manifest import CorpusInputs
+from invar.data.shards.sample import PairRecord
 from invar.errors import InvarError
 from invar.generate import label_check
 from invar.generate.cameras import PATIENCE, CameraTally
 from invar.generate.config import RenderConfig
 from invar.generate.plan import ShardPlan, plan_shards
-from invar.generate.records import PairRecord, describe_shot, write_timed_shard
+from invar.generate.records import describe_shot, write_timed_shard
 from invar.generate.setup import RenderSetup
 from invar.sim.randomization import CameraShot
 from invar.sim.render.renderer import downsample_mask
@@ -28,7 +29,7 @@ MAX_REJECTIONS_IN_A_ROW = 200
 worker_setup = lru_cache(maxsize=1)(RenderSetup)
 
 
-def check_inputs(config: RenderConfig) -> dict[str, Any]:
+def check_inputs(config: RenderConfig) -> CorpusInputs:
     """Try the config's files and names, and render one pair. Returns the hashes of the files."""
     setup = worker_setup(config)
     setup.check()
@@ -117,5 +118,5 @@ def _render_episode(
                 "appearance": appearances,
             }
             clean, *randomized = (view.image for view in views)
-            pair = RenderedPair(clean, randomized, downsample_mask(shot.mask), dict(record))
+            pair = RenderedPair(clean, randomized, downsample_mask(shot.mask), record)
             yield viewpoint.name, pair

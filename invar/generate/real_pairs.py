@@ -10,6 +10,7 @@ from invar._utils.progress import console
 from invar.config import dump
 from invar.data.real.twin import Twin
 from invar.data.shards import Corpus, Shard
+from invar.data.shards.manifest import CorpusInputs
 from invar.errors import InvarError
 from invar.generate.config import RenderConfig
 from invar.generate.plan import ShardPlan, plan_split
@@ -32,7 +33,7 @@ def render_real_pairs(config: RenderConfig, writer: CorpusWriter, pool: WorkerPo
     (scene,) = pool.run([DescribeScene(twin.scene, twin.qpos, twin.cameras)])
     if scene.untracked_objects:
         console.print(f"Warning: {untracked_warning(scene.untracked_objects)}")
-    inputs = {
+    inputs: CorpusInputs = {
         "twin": twin.fingerprint,
         "scene": scene.hash,
         "episodes": episodes,
@@ -85,4 +86,8 @@ def _identity(corpus: Corpus) -> dict[str, object]:
     fields = ("height", "mesh_tolerance", "pairs_per_shard", "jpeg_quality", "protect")
     settings = {name: corpus.config[name] for name in fields}
     # The hashes follow from the rest, and would fill the screen if they differed.
-    return settings | corpus.source["inputs"] | {"pairs": corpus.planned_pairs, "real_episodes": 0}
+    return (
+        settings
+        | dict(corpus.source["inputs"])
+        | {"pairs": corpus.planned_pairs, "real_episodes": 0}
+    )

@@ -9,10 +9,11 @@ import numpy as np
 
 from invar.data.real.twin import Twin
 from invar.data.shards import RenderedPair, Shard
+from invar.data.shards.sample import PairRecord
 from invar.generate.config import RenderConfig
 from invar.generate.plan import ShardPlan
 from invar.generate.real_pairs import Frames
-from invar.generate.records import PairRecord, describe_shot, write_timed_shard
+from invar.generate.records import describe_shot, write_timed_shard
 from invar.sim import mjcf
 from invar.sim.randomization import CameraShot, DomainRandomizer, TextureBank
 from invar.sim.render.camera import Viewpoint
@@ -57,7 +58,7 @@ def _pair_frames(config: RenderConfig, twin: Twin, frames: Frames) -> Iterator[R
                     record["mask_ids"][part]["ignored"] = True
                 clean = randomizer.render(shot, {}).image
                 real = twin.read(camera, [row], size)[0]
-                yield RenderedPair(clean, [real], downsample_mask(shot.mask), dict(record))
+                yield RenderedPair(clean, [real], downsample_mask(shot.mask), record)
 
 
 def _ignored_parts(scene: Scene, states: np.ndarray) -> set[int]:

@@ -4,49 +4,17 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, NotRequired, TypedDict
+from typing import Any
 
 import numpy as np
 
 from invar.data.shards import Sample, Shard, write_shard
+from invar.data.shards.sample import PartRecord, ShotRecord
 from invar.generate.cameras import CameraTally
 from invar.generate.plan import ShardPlan
-from invar.sim.randomization import Appearance, CameraShot, TextureBank
+from invar.sim.randomization import CameraShot, TextureBank
 from invar.sim.state import SceneState
 from invar.sim.workers import heartbeat
-
-
-class PartRecord(TypedDict):
-    """What one id of a mask shows."""
-
-    name: str
-    role: str
-    protected: NotRequired[bool]  # Training keeps protected scenery, as it does the foreground.
-    ignored: NotRequired[bool]  # A real pair has no label for it.
-
-
-class ShotRecord(TypedDict):
-    """The state and the camera that a pair shows."""
-
-    step: int
-    scene_hash: str
-    camera: dict[str, Any]  # The fields of a `Viewpoint` and of its `CameraParams`.
-    state: dict[str, Any]  # A `SceneState`.
-    action: list[float] | None
-    mask_ids: dict[int, PartRecord]
-
-
-class PairRecord(ShotRecord):
-    """A sample's JSON record. A real pair has `twin`, and lacks the other optional keys."""
-
-    robot: str
-    task: str
-    split: str
-    episode: str
-    episode_seed: NotRequired[int]
-    success: NotRequired[bool | None]
-    appearance: NotRequired[list[Appearance]]
-    twin: NotRequired[str]
 
 
 def describe_shot(

@@ -5,13 +5,12 @@ from dataclasses import replace
 from functools import partial
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
 from invar._utils.folders import check_same
 from invar._utils.progress import console
 from invar.config import dump, parse, resume_settings
 from invar.data.shards import Corpus, Shard
-from invar.data.shards.manifest import check_manifest_kept
+from invar.data.shards.manifest import CorpusInputs, CorpusSource, MadeWith, check_manifest_kept
 from invar.generate.cameras import describe_yields
 from invar.generate.config import PATH_FIELDS, RenderConfig
 from invar.generate.plan import ShardPlan, plan_shards, share_of_job
@@ -42,7 +41,7 @@ def render_corpus(config: RenderConfig, out: Path) -> Corpus:
     return corpus
 
 
-def _check_inputs(config: RenderConfig) -> dict[str, Any]:
+def _check_inputs(config: RenderConfig) -> CorpusInputs:
     from invar.generate import pairs
 
     return pairs.check_inputs(config)
@@ -55,7 +54,7 @@ def _render_shard(config: RenderConfig, out: Path, plan: ShardPlan) -> Shard:
 
 
 def _start_or_resume(
-    writer: CorpusWriter, config: RenderConfig, inputs: dict[str, Any], gl_renderer: str
+    writer: CorpusWriter, config: RenderConfig, inputs: CorpusInputs, gl_renderer: str
 ) -> None:
     if inputs.get("cut_by_time"):
         console.print(
@@ -64,7 +63,7 @@ def _start_or_resume(
         )
     if inputs.get("state_count", config.pairs) < config.pairs:
         console.print(f"There are {inputs['state_count']} states, so some will be used again.")
-    made_with = {
+    made_with: MadeWith = {
         "invar": __version__,
         "mujoco": metadata.version("mujoco"),
         "gl_renderer": gl_renderer,
@@ -74,10 +73,10 @@ def _start_or_resume(
     paths = {name: str(Path(path).expanduser().absolute()) for name, path in paths.items() if path}
 
     def resume(stored: Corpus) -> Corpus:
-        stored_settings = (
-            resume_settings(parse(RenderConfig, stored.config)) | stored.source["inputs"]
+        stored_settings = resume_settings(parse(RenderConfig, stored.config)) | dict(
+            stored.source["inputs"]
         )
-        check_same(writer.out, stored_settings, resume_settings(config) | inputs)
+        check_same(writer.out, stored_settings, resume_settings(config) | dict(inputs))
         if made_with not in stored.source["made_with"]:
             stored.source["made_with"].append(made_with)
             console.print(
@@ -86,5 +85,5 @@ def _start_or_resume(
             )
         return replace(stored, config=stored.config | paths)
 
-    source = {"inputs": inputs, "made_with": [made_with]}
+    source: CorpusSource = {"inputs": inputs, "made_with": [made_with]}
     writer.start(Corpus(writer.out, dump(config) | paths, source, config.pairs, []), resume)

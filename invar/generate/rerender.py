@@ -6,7 +6,7 @@ Activate an OpenGL backend before using this.
 from collections.abc import Mapping
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from invar._utils.progress import track
 from invar.config import parse
 from invar.data.real.video import video_writer
 from invar.data.shards import SPLITS, Corpus, RenderedPair, Sample
+from invar.data.shards.sample import PairRecord
 from invar.errors import InvarError
 from invar.generate.config import RenderConfig
 from invar.generate.setup import RenderSetup
@@ -47,7 +48,7 @@ def open_setup(corpus: Corpus) -> RenderSetup:
 
 def rerender_sample(setup: RenderSetup, sample: Sample) -> Sample:
     """Render a sample from its record alone, with no physics and no random sampling."""
-    record = sample.record
+    record = cast(PairRecord, sample.record)
     scene = _same_scene(setup.source.scene(_from_record(record, EpisodeId)), sample)
     data = scene.pose(SceneState.from_record(record["state"]))
     with setup.source.renderer(scene) as renderer:
@@ -72,7 +73,7 @@ def count_identical(setup: RenderSetup, corpus: Corpus, limit: int) -> tuple[int
 
 def write_episode_video(setup: RenderSetup, sample: Sample, path: Path) -> None:
     """Write the sample's episode from its camera as H.264: clean, beside its first appearance."""
-    record = sample.record
+    record = cast(PairRecord, sample.record)
     episode = setup.source.episode(_from_record(record, EpisodeId))
     scene = _same_scene(episode.scene, sample)
     viewpoint = _from_record(record["camera"], Viewpoint)

@@ -7,7 +7,7 @@ from pathlib import Path
 from invar._utils.folders import OutputFolder
 from invar._utils.progress import track
 from invar.data.shards import Corpus, Shard
-from invar.data.shards.manifest import FORMAT, MANIFEST
+from invar.data.shards.manifest import FORMAT, MANIFEST, Manifest
 from invar.data.shards.shard import SIDECAR, discard_unfinished
 from invar.errors import InvarError
 from invar.generate.plan import ShardPlan
@@ -24,10 +24,12 @@ class CorpusWriter:
 
     def start(self, corpus: Corpus, resume: Callable[[Corpus], Corpus]) -> None:
         """Write a new corpus's manifest. If one is stored, `resume` checks and updates that."""
-        with self._folder.lock():
-            if (self.out / MANIFEST).exists():
-                corpus = resume(Corpus.read(self.out))
-            corpus.write_manifest()
+
+        def merge(stored: Manifest, _requested: Manifest) -> Manifest:
+            return resume(Corpus.from_json(stored, self.out)).to_json()
+
+        with self._folder.update(corpus.to_json(), merge):
+            pass  # The lock is not kept, since other jobs render other shards of this corpus.
 
     def complete(
         self,

@@ -4,7 +4,6 @@ import json
 import zlib
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
 
 import mujoco
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from invar._utils import images
 from invar._utils.files import sha256
 from invar._utils.progress import console
+from invar.data.shards.manifest import CorpusInputs
 from invar.errors import InvarError, suggest
 from invar.generate.calibrated import match_cameras
 from invar.generate.cameras import CameraTally
@@ -50,10 +50,13 @@ class RenderSetup:
             names = {name for scene in self.source.examples() for name in self._cameras(scene)}
             self.randomizer.calibrated = match_cameras(config, self.calibration, names)
 
-    def identity(self) -> dict[str, Any]:
+    def identity(self) -> CorpusInputs:
         """Hashes of the files that the config names."""
         hashes = self.source.identity()
-        hashes |= {field: folder.hash for field, folder in self.photos.items()}
+        if textures := self.photos.get("textures"):
+            hashes["textures"] = textures.hash
+        if backgrounds := self.photos.get("backgrounds"):
+            hashes["backgrounds"] = backgrounds.hash
         if self.calibration:
             hashes["calibration"] = sha256(self.calibration)[:16]
             # With these, the OOD probe can refuse to hold out a frame that is in a plate.

@@ -6,12 +6,13 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
 from invar.data.real.states import RecordedEpisode, read_recorded_episodes
 from invar.data.shards import SPLITS
+from invar.data.shards.manifest import CorpusInputs
 from invar.errors import InvarError, require_extras
 from invar.generate.config import RenderConfig
 from invar.generate.plan import split_sizes
@@ -69,7 +70,7 @@ class StateSource(Protocol):
     def examples(self) -> list[Scene]:
         """One scene of each kind that this source makes."""
 
-    def identity(self) -> dict[str, Any]:
+    def identity(self) -> CorpusInputs:
         """Hashes of the files that the config names, so that resuming can notice a change."""
 
 
@@ -149,7 +150,7 @@ class TaskRollouts:
     def examples(self) -> list[Scene]:
         return [self.scene(EpisodeId(robot, task, "train", 0)) for robot, task in self.robot_tasks]
 
-    def identity(self) -> dict[str, Any]:
+    def identity(self) -> CorpusInputs:
         return {"meshes": self.mesh_folder.hash} if self.mesh_folder else {}
 
 
@@ -184,7 +185,7 @@ class SampledPoses:
     def examples(self) -> list[Scene]:
         return [self._scene]
 
-    def identity(self) -> dict[str, Any]:
+    def identity(self) -> CorpusInputs:
         return {"scene": self._scene.hash}
 
 
@@ -220,7 +221,7 @@ class RecordedStates(SampledPoses):
         recorded = self.episodes[episode_id.episode_seed]
         return Episode(self._scene, mjcf.recorded_states(self._scene, recorded), recorded.action)
 
-    def identity(self) -> dict[str, Any]:
+    def identity(self) -> CorpusInputs:
         return super().identity() | {
             "states": self.hash,
             "state_count": self.state_count,
@@ -246,7 +247,7 @@ class JitteredStates(SampledPoses):
         ]
         return Episode(self._scene, poses)
 
-    def identity(self) -> dict[str, Any]:
+    def identity(self) -> CorpusInputs:
         return super().identity() | {"states": self.hash}
 
 

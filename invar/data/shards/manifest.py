@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, TypedDict, cast
+from typing import Any, NotRequired, TypedDict, cast
 
 import numpy as np
 
@@ -19,11 +19,45 @@ MANIFEST = "manifest.json"
 REPAIR = "Run the `invar render` command that made it again: it renders only what is missing."
 
 
+class CorpusInputs(TypedDict, total=False):
+    """What a corpus was rendered from. Files are given by their hashes."""
+
+    scene: str
+    states: str
+    state_count: int
+    cut_by_time: bool  # whether the states had too few episodes to be split by episode
+    demonstrations: str
+    environment: str
+    meshes: str
+    textures: str
+    backgrounds: str
+    calibration: str
+    plate_sources: dict[str, list[int]]  # the real frames that the background plates were made of
+    twin: str
+    episodes: list[str]  # the twin's, by name
+    real_episodes: list[str]  # the hashes of those episodes and of their frames
+
+
+class MadeWith(TypedDict):
+    """The versions and the OpenGL renderer that wrote some of a corpus's shards."""
+
+    invar: str
+    mujoco: str
+    gl_renderer: str
+
+
+class CorpusSource(TypedDict):
+    """What the states came from, and what rendered them."""
+
+    inputs: CorpusInputs
+    made_with: NotRequired[list[MadeWith]]  # A corpus of real pairs has none.
+
+
 class Manifest(TypedDict):
     """The content of manifest.json."""
 
     config: dict[str, Any]
-    source: dict[str, Any]
+    source: CorpusSource
     planned_pairs: int
     pairs: dict[str, int]
     rejected: dict[str, int]
@@ -39,7 +73,7 @@ class Corpus:
 
     folder: Path
     config: dict[str, Any]
-    source: dict[str, Any]  # what the states came from, and what rendered them
+    source: CorpusSource
     planned_pairs: int
     shards: list[Shard]
 
@@ -77,8 +111,8 @@ class Corpus:
             raise InvarError(f"The corpus {folder} cannot be used: {problem}. {REPAIR}")
         return corpus
 
-    def write_manifest(self) -> None:
-        manifest: Manifest = {
+    def to_json(self) -> Manifest:
+        return {
             "config": self.config,
             "source": self.source,
             "planned_pairs": self.planned_pairs,
@@ -86,7 +120,9 @@ class Corpus:
             "rejected": dict(self.rejected),
             "shards": [cast(ShardRecord, asdict(shard)) for shard in self.shards],
         }
-        write_json(self.folder / MANIFEST, FORMAT.stamp(manifest))
+
+    def write_manifest(self) -> None:
+        write_json(self.folder / MANIFEST, FORMAT.stamp(self.to_json()))
 
     @property
     def unfinished(self) -> str | None:

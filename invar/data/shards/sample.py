@@ -5,7 +5,7 @@ import json
 import zlib
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 from PIL import Image
@@ -28,6 +28,39 @@ class CorruptDataError(InvarError):
         return f"{self.reason}. Run `invar inspect` on its corpus."
 
 
+class PartRecord(TypedDict):
+    """What one id of a mask shows."""
+
+    name: str
+    role: str
+    protected: NotRequired[bool]  # Training keeps protected scenery, as it does the foreground.
+    ignored: NotRequired[bool]  # A real pair has no label for it.
+
+
+class ShotRecord(TypedDict):
+    """The state and the camera that a pair shows."""
+
+    step: int
+    scene_hash: str
+    camera: dict[str, Any]  # The fields of a `Viewpoint` and of its `CameraParams`.
+    state: dict[str, Any]  # A `SceneState`.
+    action: list[float] | None
+    mask_ids: dict[int, PartRecord]
+
+
+class PairRecord(ShotRecord):
+    """A sample's JSON record. A real pair has `twin`, and lacks the other optional keys."""
+
+    robot: str
+    task: str
+    split: str
+    episode: str
+    episode_seed: NotRequired[int]
+    success: NotRequired[bool | None]
+    appearance: NotRequired[list[dict[str, Any]]]  # An `Appearance` for each view.
+    twin: NotRequired[str]
+
+
 @dataclass(frozen=True)
 class RenderedPair:
     """The views and the mask of one state, before they are encoded."""
@@ -35,7 +68,7 @@ class RenderedPair:
     clean: np.ndarray  # (H, W, 3) uint8
     randomized: list[np.ndarray]  # (H, W, 3) uint8, one for each randomized view
     mask: np.ndarray  # (H, W) uint16
-    record: dict[str, Any]
+    record: PairRecord
 
     def encode(self, key: str, quality: int) -> "Sample":
         views = {"clean": self.clean} | {f"rand{i}": view for i, view in enumerate(self.randomized)}
@@ -70,6 +103,7 @@ class Sample:
 
     @cached_property
     def record(self) -> dict[str, Any]:
+        """A `PairRecord` in our own shards. Other people's may hold any JSON object, or none."""
         try:
             record = json.loads(self.files.get("json", b"{}"))
         except (ValueError, RecursionError):
