@@ -123,7 +123,11 @@ def make_task(task: str, arguments: dict[str, Any]) -> Any:
         arguments.pop(key, None)
     controller = arguments.get("controller_configs")
     if isinstance(controller, dict) and "body_parts" not in controller:
-        # Before version 1.5, a file held the arm's controller alone.
+        # Before version 1.5, a file held the arm's controller alone. Its actions were in the
+        # world's frame, and `control_delta`, which is now ignored, said whether they were relative.
+        kind = "delta" if controller.get("control_delta", True) else "absolute"
+        controller = {"input_ref_frame": "world", "input_type": kind} | controller
+        arguments.setdefault("lite_physics", False)
         factory = robosuite.controllers.composite.composite_controller_factory
         robots = np.atleast_1d(arguments["robots"]).tolist()
         arguments["controller_configs"] = [
