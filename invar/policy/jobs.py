@@ -46,9 +46,11 @@ class DescribeEnv:
     env: EnvSpec | None = None
 
     def __call__(self) -> EnvInfo:
+        from invar.policy.replay import check_seeding
         from invar.sim.envs.registry import robots_for
 
         if self.env:
+            check_seeding(self.env)
             spec = EpisodeSpec("", env_label(self.env), 0, self.env)
         else:
             spec = EpisodeSpec(self.robot or robots_for(self.task)[0], self.task, 0)
@@ -106,8 +108,9 @@ class DescribeExternal:
     env: EnvSpec
 
     def __call__(self) -> ExternalInfo:
-        from invar.policy.replay import external_env
+        from invar.policy.replay import check_seeding, external_env
 
+        check_seeding(self.env)
         env = external_env(self.env)
         observation, _ = env.reset(seed=0)
         return ExternalInfo(

@@ -13,13 +13,14 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
+from invar._utils.progress import console
 from invar.data.real.demonstrations import last_part, open_demonstrations
 from invar.errors import InvarError, suggest
 from invar.policy.episodes import ReplaySource, StateArrays
-from invar.policy.external import require_env
+from invar.policy.external import env_label, require_env
 from invar.policy.rendering import snapshot, unstack_states
 from invar.sim import mjcf
-from invar.sim.demo_scenes import load_stored_spec
+from invar.sim.demo_scenes import hide_markers, load_stored_spec
 from invar.sim.envs.adapters import robosuite
 from invar.sim.envs.base import Observation, SimEnv
 from invar.sim.envs.episode_renderer import Viewable
@@ -30,12 +31,14 @@ from invar.sim.render import camera
 from invar.sim.render.camera import Viewpoint
 from invar.sim.scene import Scene
 from invar.sim.state import SceneState
-from invar.sim.visibility import Visibility
+from invar.sim.visibility import Visibility, names
 
 ROBOSUITE_CAMERAS = ("agentview", "robot0_eye_in_hand")  # the two that robomimic renders
 OBJECT_COLUMNS = ("env_state", "environment_state")  # ACT's and LeRobot's
 POSE_COLUMNS = ("mocap_pos", "mocap_quat", "body_pos", "body_quat", "site_pos")
 POSE_TOLERANCE = 1e-3
+SEED_TOLERANCE = 1e-4  # m or rad
+SEEDS_TRIED = 6
 
 VisibilityOverrides = tuple[
     tuple[int, ...], tuple[int, ...], tuple[str, ...]
@@ -46,6 +49,34 @@ VisibilityOverrides = tuple[
 def external_env(spec: EnvSpec) -> SimEnv:
     """This worker's one copy of the user's environment, which takes seconds to build."""
     return open_external(spec)
+
+
+@lru_cache(maxsize=1)
+def check_seeding(spec: EnvSpec) -> None:
+    """Refuse an environment in which policies could not be compared on the same episodes."""
+    env = external_env(spec)
+
+    def start(seed: int) -> np.ndarray:
+        env.reset(seed=seed)
+        data = env.data
+        return np.concatenate([data.qpos, data.geom_xpos.ravel(), data.site_xpos.ravel()])
+
+    def is_first(other: np.ndarray) -> bool:
+        return other.shape == first.shape and np.allclose(other, first, atol=SEED_TOLERANCE)
+
+    first = start(0)
+    never_varies = all(is_first(start(seed)) for seed in range(1, SEEDS_TRIED))
+    if not is_first(start(0)):
+        raise InvarError(
+            f"{env_label(spec)} starts differently after two resets with the same seed, so its "
+            "episodes cannot be repeated or paired. In its reset, call super().reset(seed=seed), "
+            "and sample only from self.np_random."
+        )
+    if never_varies:
+        console.print(
+            f"Warning: {env_label(spec)} starts in the same state for {SEEDS_TRIED} seeds. If it "
+            "always does, every rollout repeats the start of the demonstrations."
+        )
 
 
 class RecordedRows(NamedTuple):
@@ -116,6 +147,9 @@ class DemoReplay:
         name = f"the model in {self.source.path}" if xml else str(self.source.mjcf)
         if xml:
             spec = load_stored_spec(xml, name, self.demos.files()[0].parent)
+            _, site_groups, _ = self._overrides
+            if self.demos.env_args and not site_groups:
+                hide_markers(spec, keep=_opaque_sites(self.env.scene.model) if self.env else ())
         else:
             assert self.source.mjcf
             spec = mjcf.load_spec(self.source.mjcf)
@@ -139,8 +173,8 @@ class DemoReplay:
             np.ravel(options.get("camera_names") or []).tolist(),
             ROBOSUITE_CAMERAS if self.demos.env_args else (),
         ]
-        for names in preferences:
-            if present := [name for name in names if name in cameras]:
+        for preferred in preferences:
+            if present := [name for name in preferred if name in cameras]:
                 return present
         return cameras
 
@@ -253,6 +287,11 @@ def restore(env: SimEnv, rows: RecordedRows, step: int) -> Observation:
     if not isinstance(env, ExternalEnv):
         raise InvarError("A built-in task cannot replay recorded states. Give --mjcf a scene.")
     return env.restore(rows.state[step], None if rows.objects is None else rows.objects[step])
+
+
+def _opaque_sites(model: mujoco.MjModel) -> set[str]:
+    alphas = zip(names(model, "site"), model.site_rgba[:, 3], strict=True)
+    return {name for name, alpha in alphas if name and alpha > 0}
 
 
 def _state_widths(model: mujoco.MjModel) -> set[int]:

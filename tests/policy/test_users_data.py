@@ -13,14 +13,16 @@ import invar
 from invar import InvarError
 from invar.config import load
 from invar.data.real import video
+from invar.data.real.demonstrations import open_demonstrations
 from invar.data.real.lerobot_writer import LeRobotWriter
 from invar.encoder.loading import load_backbone
 from invar.encoder.saving import save_encoder
 from invar.policy.config import PolicyConfig
 from invar.policy.demos import record_demos
-from invar.policy.episodes import CameraRig, EpisodeSpec, ShiftConfig
+from invar.policy.episodes import CameraRig, EpisodeSpec, ReplaySource, ShiftConfig
 from invar.policy.feature_extractor import FeatureExtractor
-from invar.policy.jobs import ExecuteChunk, StartEpisode
+from invar.policy.jobs import DescribeExternal, ExecuteChunk, StartEpisode
+from invar.policy.replay import DemoReplay
 from invar.policy.rollout import rollout, run_episodes
 from invar.policy.train import open_data, train_policy
 from invar.sim.envs.conditions import CONDITIONS
@@ -109,6 +111,26 @@ def test_states_that_leave_out_what_a_reset_moves_are_refused(tmp_path, workers)
     frames = frames_of(open_data(path, config, workers), 0).astype(int)
     assert red(frames).any()
     assert not (frames[..., 2] > frames[..., 0] + 60).any()
+
+
+def test_a_robosuite_model_is_drawn_without_the_teleoperators_markers(tmp_path):
+    path = write_robomimic(tmp_path / "d.hdf5")
+    xml = user_env.XML.format(radius=0.06).replace("<freejoint/>", '<freejoint/><site name="aim"/>')
+    with h5py.File(path, "a") as file:
+        file["data"].attrs["env_args"] = json.dumps({"env_name": "Lift", "type": 1})
+        file["data/demo_0"].attrs["model_file"] = xml
+    source = ReplaySource.of(open_demonstrations(path), None, None, ())
+    assert DemoReplay(source).stage(0).scene.model.site("aim").rgba[3] == 0
+    assert DemoReplay(source, ((), (0,), ())).stage(0).scene.model.site("aim").rgba[3] == 1
+
+
+def test_an_environment_that_ignores_its_seed_is_refused_or_warned_of(capsys):
+    with pytest.raises(InvarError, match="two resets with the same seed"):
+        DescribeExternal(EnvSpec("tests.policy.user_env:Unseeded"))()
+    DescribeExternal(EnvSpec(NAME))()
+    assert "same state" not in "".join(capsys.readouterr())
+    DescribeExternal(EnvSpec("tests.policy.user_env:OneStart"))()
+    assert "same state" in " ".join("".join(capsys.readouterr()).split())
 
 
 def test_each_episode_of_a_reused_environment_gets_its_own_actions(workers):

@@ -57,6 +57,24 @@ class MovingFloor(Reach):
         return result
 
 
+class Unseeded(Reach):
+    """It samples from a generator of its own, which no reset seeds."""
+
+    def __init__(self):
+        super().__init__()
+        self.rng = np.random.default_rng(0)
+
+    def reset(self, *, seed=None, options=None):
+        return super().reset(seed=int(self.rng.integers(1000)))
+
+
+class OneStart(Reach):
+    """Every episode starts in the same state."""
+
+    def reset(self, *, seed=None, options=None):
+        return super().reset(seed=0)
+
+
 def expert(env):
     while True:
         yield env.to_ball() / np.linalg.norm(env.to_ball())

@@ -8,6 +8,7 @@ import pytest
 
 import invar
 from invar.errors import InvarError
+from invar.sim.demo_scenes import load_stored_spec
 from invar.sim.envs.adapters import adapter_for
 from invar.sim.envs.external import ExternalEnv
 from invar.sim.envs.registry import open_external
@@ -143,6 +144,26 @@ def test_a_robomimic_episode_is_restored_with_its_own_model_from_another_machine
     assert restored["object"] == pytest.approx(recorded["object"], abs=3e-3)
     with pytest.raises(InvarError, match=r"robosuite has no task 'Lfit'\. Did you mean 'Lift'"):
         open_external(EnvSpec("robosuite/Lfit", json.dumps(arguments)))
+
+
+def test_a_file_of_robosuite_1_4_keeps_its_assets_and_the_meaning_of_its_actions(tmp_path):
+    require("robosuite")
+    import robosuite
+
+    controller = robosuite.load_part_controller_config(default_controller="OSC_POSE")
+    controller = {key: value for key, value in controller.items() if key != "input_type"}
+    controller.pop("input_ref_frame", None)
+    arguments = {"controller_configs": controller | {"control_delta": False}}
+    env = EnvSpec.from_robomimic({"env_name": "Lift", "env_kwargs": arguments}).build()
+    target = env.reset()["robot0_eef_pos"] + [0.03, -0.03, 0.03]
+    for _ in range(20):
+        observation, *_ = env.step(np.array([*target, 2.22, 2.22, 0, 0]))
+    assert observation["robot0_eef_pos"] == pytest.approx(target, abs=0.01)
+
+    xml = env.sim.model.get_xml().replace(robosuite.__path__[0], "/home/ann/robosuite")
+    assert "/assets/bases/" in xml
+    spec = load_stored_spec(xml.replace("/assets/bases/", "/assets/mounts/"), "it", tmp_path)
+    assert spec.compile().nmesh == env.sim.model.nmesh
 
 
 def test_an_act_episode_is_restored_from_its_qpos_and_env_state():
