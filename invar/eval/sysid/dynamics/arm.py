@@ -7,9 +7,8 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from invar.errors import InvarError, suggest
+from invar.errors import InvarError, require_extras, suggest
 from invar.sim import mjcf
-from invar.sim.robots import menagerie
 
 # Each robot has its folder and its model in Menagerie, and its tool frame.
 ROBOTS = {"so101": ("robotstudio_so101", "so101", "gripperframe")}
@@ -51,6 +50,9 @@ def open_arm(robot: str | None, path: Path | None, tool: str | None) -> Kinemati
     if path:
         spec = mjcf.load_spec(path)
     elif robot:
+        require_extras("tasks")
+        from invar.sim.robots import menagerie
+
         spec = menagerie.published(*ROBOTS[robot][:2])
     else:
         raise InvarError(f"Name the arm, with --robot ({', '.join(ROBOTS)}) or --mjcf FILE.")
