@@ -25,7 +25,7 @@ renderer.close()
 WITHOUT_OUR_TASKS = """
 import sys
 sys.modules.update(dict.fromkeys(["mink", "mujoco_menagerie", "torch"]))
-import gymnasium, invar
+import gymnasium, invar, invar.eval.sysid.dynamics.arm
 from invar.sim.envs.registry import open_external
 env = invar.randomize(gymnasium.make("Reacher-v5"), size=(16, 24))
 print(env.reset()[0]["pixels"]["free"].shape)
