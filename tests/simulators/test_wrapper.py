@@ -100,9 +100,10 @@ def test_it_keeps_gymnasiums_contract_with_our_own_tasks_too():
 @pytest.mark.filterwarnings("ignore:.*WARN")
 def test_gymnasiums_checker_accepts_it_and_its_spec_builds_it_again():
     env = invar.randomize(gymnasium.make("Reacher-v5"), "lighting", size=(32, 32), seed=4)
-    check_env(env)
+    # Gymnasium aims its free camera at the first state, so both start with the same reset.
     frames = [each.reset(seed=1)[0]["pixels"]["free"] for each in (env, gymnasium.make(env.spec))]
     assert np.array_equal(*frames)
+    check_env(env)
 
 
 @pytest.mark.parametrize(
