@@ -117,7 +117,8 @@ def _pair_cameras(recording: Recording, requested: Sequence[str]) -> dict[str, s
     for text in requested:
         real, name = split_pair(text, recording)
         name = name or real
-        if real in ("", text) and len(requested) == len(recording.cameras) == 1:
+        is_only_choice = len(requested) == len(recording.cameras) == 1 or recording.cameras == [""]
+        if real in ("", text) and is_only_choice:
             camera = recording.cameras[0]
         else:
             try:

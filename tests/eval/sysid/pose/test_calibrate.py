@@ -84,7 +84,7 @@ def test_a_lerobot_dataset_with_a_late_video_and_a_wrist_camera_becomes_a_twin(t
         columns=columns,
     )
     for episode, half in enumerate(np.split(frames, 2)):
-        writer.add_videos(episode, half)
+        writer.add_videos(episode, list(half.swapaxes(0, 1)))
     writer.finish([{"observation.state": half} for half in np.split(logged, 2)])
     steps = {
         "side": TEN_AND_TEN + np.eye(7)[6] * 0.12,
