@@ -21,6 +21,7 @@ from invar.sim.asset_folder import AssetFolder
 from invar.sim.envs.spec import EnvSpec
 from invar.sim.nearby import NearbyPoses
 from invar.sim.objects import meshes
+from invar.sim.poses import sample_state
 from invar.sim.render.renderer import Renderer
 from invar.sim.scene import Scene
 from invar.sim.state import SceneState
@@ -169,7 +170,7 @@ class SampledPoses:
         rng = np.random.default_rng(episode_id.episode_seed)
         config = self.config
         count = config.pairs_per_episode
-        poses = [mjcf.sample_state(rng, self._scene, config.pose_spread) for _ in range(count)]
+        poses = [sample_state(rng, self._scene, config.pose_spread) for _ in range(count)]
         return Episode(self._scene, poses)
 
     def scene(self, episode_id: EpisodeId) -> Scene:

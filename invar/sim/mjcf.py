@@ -12,7 +12,6 @@ import mujoco
 import numpy as np
 
 from invar.errors import InvarError
-from invar.sim.poses import sample_state as sample_state
 from invar.sim.scene import Scene
 from invar.sim.state import SceneState
 from invar.sim.urdf import read_urdf

@@ -4,7 +4,7 @@ import mujoco
 import numpy as np
 import pytest
 
-from invar.sim import mjcf
+from invar.sim.poses import sample_state
 from invar.sim.scene import Scene
 from tests.sim.scenes import arm
 
@@ -16,7 +16,7 @@ CUBE = '<body name="{}" pos="{}"><freejoint/><geom type="box" size=".03 .03 .03"
 
 def posed(scene, count=30, spread=0.25):
     rng = np.random.default_rng(0)
-    return [scene.pose(mjcf.sample_state(rng, scene, spread)) for _ in range(count)]
+    return [scene.pose(sample_state(rng, scene, spread)) for _ in range(count)]
 
 
 @pytest.mark.parametrize("height", [0.03, 0.09, 0.25], ids=["resting", "stacked", "dropped"])

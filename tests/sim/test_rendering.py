@@ -7,6 +7,7 @@ import pytest
 
 from invar import InvarError
 from invar.sim import mjcf, randomization
+from invar.sim.poses import sample_state
 from invar.sim.randomization import textures
 from invar.sim.randomization.factor import CameraShot
 from invar.sim.randomization.texture_bank import TextureBank, kind_of
@@ -207,7 +208,7 @@ def test_sampled_poses_keep_to_their_limits_and_out_of_each_other(user_scene):
     data = mujoco.MjData(scene.model)
     swings = []
     for _ in range(100):
-        data.qpos[:] = mjcf.sample_state(rng, scene, spread=1).qpos
+        data.qpos[:] = sample_state(rng, scene, spread=1).qpos
         mujoco.mj_forward(scene.model, data)
         assert data.contact.dist.min(initial=0) > -0.004
         swings.append(np.degrees(data.qpos[0]))

@@ -31,9 +31,9 @@ from invar.eval.sysid.pose.synced import SyncedRecording, open_synced_recording
 from invar.eval.sysid.pose.trajectory import Trajectory
 from invar.sim import mjcf
 from invar.sim.scene import Scene
+from invar.sim.visibility import HIDDEN_GROUP
 from invar.version import __version__
 
-HIDDEN_GROUP = 5
 MAX_POSITION_ERROR_M = 0.03
 MAX_ROTATION_ERROR_DEGREES = 2.0
 JOINTS_SHOWN = 12
