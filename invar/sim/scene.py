@@ -57,6 +57,7 @@ class Scene:
         self.visibility = visibility
         self.free_cameras: dict[str, list[float]] = {}  # by name, each as a `Viewpoint.orbit`
         self.default_cameras: list[str] = []  # If it is empty, all are.
+        self.protected: tuple[str, ...] = ()  # Domain randomization never repaints these bodies.
         data = mujoco.MjData(model)
         forward_kinematics(model, data)
         mujoco.mj_transmission(model, data)

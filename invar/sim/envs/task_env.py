@@ -85,6 +85,7 @@ class TaskEnv(SimEnv):
         table = Tabletop(self.np_random, self.robot, self.split, self.meshes)
         self.task = self.task_type(table)
         self.scene = table.compile()
+        self.scene.protected = tuple(self.task.protected)
         self.data = mujoco.MjData(self.scene.model)
         go_home(self.robot, self.scene.model, self.data)
         self._simulate(SETTLE_S)
@@ -99,6 +100,7 @@ class TaskEnv(SimEnv):
         self._simulate(1 / CONTROL_HZ)
         self._steps += 1
         self.is_lost |= any(is_falling(self.data, body) for body in self.task.carried)
+        self.is_lost |= self.task.failed(self.data)
         solved = self.task.solved(self.data) and not self.is_lost
         self._solved_steps = self._solved_steps + 1 if solved else 0
         success = self._solved_steps >= HOLD_S * CONTROL_HZ

@@ -24,6 +24,8 @@ class Task(ABC):
 
     carried: Sequence[str] = ()
     """Bodies whose fall fails the episode, even if they land on the goal."""
+    protected: Sequence[str] = ()
+    """Bodies whose color the task depends on. Domain randomization never repaints them."""
 
     @abstractmethod
     def __init__(self, table: Tabletop) -> None:
@@ -32,6 +34,10 @@ class Task(ABC):
     @abstractmethod
     def solved(self, data: mujoco.MjData) -> bool:
         """Whether the goal holds now. It is asked once a control step, and must hold for 1 s."""
+
+    def failed(self, data: mujoco.MjData) -> bool:
+        """Whether this state fails the episode, whatever happens afterwards."""
+        return False
 
     @abstractmethod
     def expert(self, rng: np.random.Generator, data: mujoco.MjData, arms: Controllers) -> Motion:
