@@ -14,6 +14,7 @@ from invar.generate.cameras import CameraTally
 from invar.generate.plan import ShardPlan
 from invar.sim.randomization import CameraShot, TextureBank
 from invar.sim.state import SceneState
+from invar.sim.tool_frames import joints_to_tool
 from invar.sim.workers import heartbeat
 
 
@@ -25,6 +26,9 @@ def describe_shot(
         id_: {"name": scene.parts[id_].name, "role": scene.parts[id_].role}
         for id_ in sorted(shot.parts)
     }
+    for id_, joints in joints_to_tool(scene).items():
+        if id_ in parts:
+            parts[id_]["joints_to_tool"] = joints
     for id_ in shot.parts.intersection(bank.protected_parts(scene)):
         parts[id_]["protected"] = True
     return {

@@ -34,6 +34,33 @@ def find_tools(scene: Scene, names: Sequence[str] = ()) -> list[ToolFrame]:
     return [ToolFrame(model.body(body).name or f"body {body}", body, False) for body in bodies]
 
 
+def joints_to_tool(scene: Scene) -> dict[int, int]:
+    """By mask id, how many joints lie between each part of a robot and the end of its arm.
+
+    The hand, and all that is fixed to it, is at 0. Fingers are at -1.
+    """
+    model = scene.model
+    links = model.body_weldid  # Bodies with no joint between them are one link.
+    hands = {int(links[body]) for body in _arm_ends(scene)}
+    by_link: dict[int, int] = {}
+    for link in hands:
+        joints = 0
+        while joints < by_link.get(link, model.nbody):
+            by_link[link] = joints
+            link = int(links[model.body_parentid[link]])
+            joints += 1
+    for link in np.unique(links).tolist():
+        parent = int(links[model.body_parentid[link]])
+        if link not in by_link and parent in by_link:
+            is_finger = parent in hands or by_link[parent] < 0
+            by_link[link] = -1 if is_finger else by_link[parent]
+    return {
+        int(scene.geom_part[geom]): by_link[link]
+        for geom in scene.geoms("robot")
+        if (link := int(links[model.geom_bodyid[geom]])) in by_link
+    }
+
+
 def untracked_objects(scene: Scene, states: np.ndarray) -> list[int]:
     """The bodies of objects whose state never changes at all, as a measured one's would."""
     model = scene.model

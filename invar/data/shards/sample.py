@@ -33,6 +33,9 @@ class PartRecord(TypedDict):
 
     name: str
     role: str
+    joints_to_tool: NotRequired[
+        int
+    ]  # On a robot: 0 for the hand, -1 for a finger, 1 for the wrist.
     protected: NotRequired[bool]  # Training keeps protected scenery, as it does the foreground.
     ignored: NotRequired[bool]  # A real pair has no label for it.
 
