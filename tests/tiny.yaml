@@ -31,6 +31,7 @@ pretrain:
   adapters: null  # so that tests see every weight move
   optim: {lr: 1e-3}
   validation: {pairs: 8, probe_pairs: 16, every: 110, select_by: patch_matching}
+  precision: fp32  # so that results do not depend on the processor
   checkpoint_every: 55
   log_every: 1
 

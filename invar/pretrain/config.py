@@ -225,8 +225,8 @@ class PretrainConfig:
     """The number of micro-batches that a rank cuts its share of a batch into. It saves memory, and
     does not change the result. By default 1 on CUDA, and on a CPU as many as keep each small."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
-    """The precision of the forward passes. "auto" is bf16 autocast on CUDA and fp32 on a CPU. The
-    weights, the EMA and the loss are always fp32."""
+    """The precision of the forward passes. "auto" is bf16 autocast where the processor or GPU
+    has instructions for it. The weights, the EMA and the loss are always fp32."""
     compile: bool | None = None
     """Whether to use torch.compile. By default, on CUDA only."""
     workers: Annotated[NonNegativeInt, Field(le=128)] | None = None

@@ -77,8 +77,17 @@ def test_training_lowers_the_loss_and_a_momentum_of_one_freezes_the_teacher(corp
     torch.testing.assert_close(method.teacher.vit.state_dict(), untouched, atol=0, rtol=0)
 
 
-@pytest.mark.parametrize("precision", ["fp32", "bf16"])
-def test_the_teacher_is_the_ema_in_fp32(corpus, tiny, precision):
+@pytest.mark.parametrize(
+    ("precision", "instructions", "dtype"),
+    [
+        ("fp32", "avx512_bf16", torch.float32),
+        ("bf16", "avx2", torch.bfloat16),
+        ("auto", "avx2", torch.float32),
+        ("auto", "avx512_bf16", torch.bfloat16),
+    ],
+)
+def test_the_teacher_is_the_ema_in_fp32(corpus, tiny, monkeypatch, precision, instructions, dtype):
+    monkeypatch.setattr("invar.encoder.acceleration._cpu_flags", lambda: {instructions})
     config = tiny(EVERYTHING | {"precision": precision})
     method = method_for(config)
     kinds = set()
@@ -86,7 +95,7 @@ def test_the_teacher_is_the_ema_in_fp32(corpus, tiny, precision):
         network.vit.blocks[0].mlp.register_forward_hook(lambda _, __, out: kinds.add(out.dtype))
     before = {name: value.clone() for name, value in method.teacher.state_dict().items()}
     method.step(batches_of(config, corpus.folder)[3], 3)
-    assert kinds == {{"fp32": torch.float32, "bf16": torch.bfloat16}[precision]}
+    assert kinds == {dtype}
     student = method.student.state_dict()
     expected = {name: 0.95 * before[name] + 0.05 * student[name] for name in before}  # half-way
     torch.testing.assert_close(method.teacher.state_dict(), expected, atol=1e-6, rtol=0)

@@ -28,7 +28,6 @@ EVERYTHING = {
     "views.student": "[{size: 48, aligned: true}, {size: 48, aligned: true}, {count: 2, size: 32}]",
     "batch_size": "7",
     "checkpoint_every": "3",
-    "precision": "fp32",
 }
 PRETRAIN = ROOT / "train/pretrain.py", "--config", TINY
 NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}

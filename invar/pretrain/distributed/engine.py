@@ -15,6 +15,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from invar._utils import compat
 from invar._utils.processes import reuse_freed_memory, usable_cores
+from invar.encoder.acceleration import has_bf16
 from invar.errors import InvarError, Stopped
 from invar.pretrain.config import PretrainConfig
 from invar.pretrain.distributed.ranks import Ranks
@@ -68,7 +69,7 @@ class Engine:
 
     def __init__(self, config: PretrainConfig, on_cuda: bool) -> None:
         self.config = config
-        can_bf16 = on_cuda and torch.cuda.is_bf16_supported(including_emulation=False)
+        can_bf16 = has_bf16(torch.device("cuda" if on_cuda else "cpu"))
         self.bf16 = can_bf16 if config.precision == "auto" else config.precision == "bf16"
         self.compile = on_cuda if config.compile is None else config.compile
         self.compile_student = self.compile
