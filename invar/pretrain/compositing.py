@@ -5,6 +5,7 @@ through one camera model. Like the crops, it takes its random numbers from the s
 """
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -37,6 +38,13 @@ class BatchRandom:
         return self.uniform() < probability
 
 
+class Composite(NamedTuple):
+    """A batch of augmented crops."""
+
+    pixels: Tensor  # (B, 3, S, S)
+    has_backdrop: Tensor  # (B,): whether the scenery was replaced
+
+
 class Compositor:
     """The augmentation that composites a crop's foreground over backdrops kept on the device."""
 
@@ -52,7 +60,7 @@ class Compositor:
 
     def __call__(
         self, clean: Tensor, randomized: Tensor, alpha: Tensor, is_real: Tensor, uniforms: Tensor
-    ) -> Tensor:
+    ) -> Composite:
         """Crops are (B, 3, S, S) in [0, 1], and `alpha` is their foreground, (B, 1, S, S)."""
         config = self.config
         random = BatchRandom(uniforms)
@@ -78,7 +86,9 @@ class Compositor:
         occluders = torch.maximum(blobs, cables) * random.bernoulli(OCCLUDED_SHARE)
         pixels = pixels.lerp(self._backdrop(random, size) * random.uniform(0.1, 1), occluders)
 
-        return torch.where(random.bernoulli(config.clean), clean, self._camera(pixels, random))
+        is_clean = random.bernoulli(config.clean)
+        pixels = torch.where(is_clean, clean, self._camera(pixels, random))
+        return Composite(pixels, (replaced & ~is_clean).flatten())
 
     def _camera(self, pixels: Tensor, random: BatchRandom) -> Tensor:
         """Apply one camera to all layers, so that sharpness and noise do not tell them apart."""

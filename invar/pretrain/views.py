@@ -19,10 +19,10 @@ from invar.pretrain.compositing import Compositor
 from invar.pretrain.config import UNIFORMS_PER_COMPOSITE, UNIFORMS_PER_CROP, ViewsConfig
 from invar.pretrain.loader.batches import Batch
 from invar.pretrain.loader.masks import SCENERY
-from invar.pretrain.losses.base import Windows
+from invar.pretrain.losses.base import PatchPixels, Windows
 
 MAX_ASPECT = 4 / 3
-MASK_SAMPLES = 4  # along each side of a patch
+MASK_SAMPLES = 7  # along each side of a patch
 
 
 class Views(NamedTuple):
@@ -59,10 +59,11 @@ class MultiCrop:
         for crops, uniforms in zip(config.student, student_uniforms, strict=True):
             windows = None
             if crops.aligned:
-                boxes, windows = self._aligned_boxes(uniforms, teacher_boxes, crops.size, batch)
+                boxes, windows = self._aligned_boxes(uniforms, teacher_boxes, crops.size)
             else:
                 boxes = _random_boxes(uniforms, crops.scale, mirror)
             pixels = _crop(clean if crops.clean else randomized, boxes, crops.size) / 255
+            has_backdrop = pixels.new_zeros(pixels.shape[:2], dtype=torch.bool)
             if self.compositor and batch.masks and not crops.clean:
                 alpha = _crop((batch.masks.part_ids[:, None] != SCENERY).float(), boxes, crops.size)
                 composites = [
@@ -71,13 +72,19 @@ class MultiCrop:
                         _crop(clean, boxes, crops.size) / 255, pixels, alpha, strict=True
                     )
                 ]
-                pixels = torch.stack(composites)
+                pixels, has_backdrop = map(torch.stack, zip(*composites, strict=True))
+            if windows and batch.masks:
+                side = crops.size // self.patch_size
+                ids = _patch_samples(batch.masks.part_ids[:, None].float(), boxes, side)
+                colors = _patch_samples(clean, boxes, side) / 255
+                known = PatchPixels(ids[..., 0].long(), colors, has_backdrop)
+                windows = windows._replace(pixels=known)
             views.student.append(normalize(pixels))
             views.windows.append(windows)
         return views
 
     def _aligned_boxes(
-        self, uniforms: Tensor, teacher_boxes: Tensor, size: int, batch: Batch
+        self, uniforms: Tensor, teacher_boxes: Tensor, size: int
     ) -> tuple[Tensor, Windows]:
         """Windows of `size` pixels, at random whole-patch offsets in the teacher's crops."""
         grid = self.config.teacher.size // self.patch_size
@@ -89,15 +96,13 @@ class MultiCrop:
         steps = torch.arange(side, device=uniforms.device)
         corner = (offset[..., 1] * grid + offset[..., 0]).long()
         patch_index = corner[..., None] + (steps[:, None] * grid + steps).flatten()
-        part_ids = None
-        if batch.masks:
-            part_ids = _crop(
-                batch.masks.part_ids[:, None].float(), boxes, side * MASK_SAMPLES, "nearest"
-            )
-            part_ids = rearrange(
-                part_ids.long(), "v b 1 (h y) (w x) -> v b (h w) (y x)", h=side, w=side
-            )
-        return boxes, Windows(teacher_crops, patch_index, part_ids)
+        return boxes, Windows(teacher_crops, patch_index)
+
+
+def _patch_samples(frames: Tensor, boxes: Tensor, side: int) -> Tensor:
+    """(V, B, side * side, samples, C): a grid of pixels in each patch of each box."""
+    samples = _crop(frames, boxes, side * MASK_SAMPLES, "nearest")
+    return rearrange(samples, "v b c (h y) (w x) -> v b (h w) (y x) c", h=side, w=side)
 
 
 def _random_boxes(uniforms: Tensor, scale: tuple[float, float], mirror: Tensor) -> Tensor:

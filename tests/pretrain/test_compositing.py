@@ -27,7 +27,7 @@ from invar.pretrain.loader.masks import IGNORED, SCENERY, UNKNOWN, part_ids
 from invar.pretrain.loader.sources import open_data
 from invar.pretrain.logger import read_metrics
 from invar.pretrain.losses import foreground
-from invar.pretrain.losses.base import LossInputs, NetworkOutput, Windows
+from invar.pretrain.losses.base import LossInputs, NetworkOutput, PatchPixels, Windows
 from invar.pretrain.run import Run
 from invar.pretrain.views import MultiCrop
 from tests.helpers import TINY_ADAPT
@@ -52,7 +52,7 @@ def crops_of(sample, config, corpus):
     batches = BatchDataset(open_data([corpus.folder], config).sources, config, 0, 1)
     batches._read = lambda position: (batches._decode(sample, position), [])
     views = MultiCrop(config.views, 16)(batches[0])
-    return views.student[0][0, :, 0] * STD[0] + MEAN[0], views.windows[0].part_ids[0]
+    return views.student[0][0, :, 0] * STD[0] + MEAN[0], views.windows[0].pixels.part_ids[0]
 
 
 @pytest.mark.parametrize("place", [(2, 2), (70, 30), (146, 50)])
@@ -95,8 +95,9 @@ def test_the_foreground_term_follows_its_formula():
     torch.manual_seed(0)
     student = torch.randn(1, 2, 12, 8)
     teacher = torch.randn(1, 2, 20, 8)
-    windows = Windows([0], torch.randint(20, (1, 2, 12)), torch.randint(-1, 4, (1, 2, 12, 3)))
-    windows.part_ids[0, 1, 2:] = SCENERY  # too little foreground to get its whole share
+    ids = torch.randint(-1, 4, (1, 2, 12, 3))
+    windows = Windows([0], torch.randint(20, (1, 2, 12)), PatchPixels(ids, None, None))
+    ids[0, 1, 2:] = SCENERY  # too little foreground to get its whole share
     inputs = LossInputs(
         NetworkOutput(None, [student], {}), NetworkOutput(None, [teacher], {}), [windows], 0
     )
@@ -106,7 +107,7 @@ def test_the_foreground_term_follows_its_formula():
         feature = teacher[0, crop, windows.patch_index[0, crop, patch]].numpy()
         unit = feature / np.linalg.norm(feature)
         special = {IGNORED: codes[SCENERY], SCENERY: codes[SCENERY], UNKNOWN: unit}
-        parts = windows.part_ids[0, crop].numpy()
+        parts = ids[0, crop].numpy()
         target = sum(special.get(k, 0.7 * unit + 0.3 * codes[k]) for k in parts[patch])
         weight = sum(
             share * mask[patch].mean() / max(4, mask.mean(axis=1).sum())
@@ -141,7 +142,7 @@ def test_a_composite_keeps_the_foreground_and_depends_on_its_own_sample_alone():
 
     def composite(pixels, is_real=False, rows=slice(None)):
         real = torch.full((64,), is_real)
-        return compositor(dark[rows], pixels[rows], alpha[rows], real[rows], uniforms[rows])
+        return compositor(dark[rows], pixels[rows], alpha[rows], real[rows], uniforms[rows]).pixels
 
     change = composite(bright) - composite(dark)
     assert change[..., :16].mean() > 0.3

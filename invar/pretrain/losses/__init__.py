@@ -9,6 +9,7 @@ from invar.pretrain.losses.foreground import ForegroundLossConfig
 from invar.pretrain.losses.infonce import InfoNCELossConfig
 from invar.pretrain.losses.patch_cosine import PatchDistillationLossConfig
 from invar.pretrain.losses.relational import RelationalLossConfig
+from invar.pretrain.losses.semantic import SemanticLossConfig
 
 
 @settings
@@ -18,6 +19,9 @@ class LossConfig:
     foreground: ForegroundLossConfig | None = None
     """Masked feature distillation: robots and objects keep the teacher's patch features, and all
     scenery gets one fixed vector. It needs aligned student crops."""
+    semantic: SemanticLossConfig | None = None
+    """Semantic distillation: a few directions of each patch code the section of an arm or an
+    object's color, and the others keep the teacher's features. It needs aligned student crops."""
     prototype: DinoLossConfig | None = None
     """DINO's loss, as the INVAR paper uses it: cross-entropy between the teacher's and the
     student's distributions over prototypes."""

@@ -16,6 +16,8 @@ from torch.nn import functional
 
 from invar.config import NonNegative, settings
 
+MIN_AREA = 4  # patches, so that a sliver at a crop's edge does not take most of its loss
+
 
 class NetworkOutput(NamedTuple):
     """The student's or the teacher's features. They may be bf16, so call `.float()` on them."""
@@ -25,12 +27,20 @@ class NetworkOutput(NamedTuple):
     heads: dict[str, Tensor]  # (crops, B, K), by the name of the loss term
 
 
+class PatchPixels(NamedTuple):
+    """What the simulator knows of a square grid of samples within each of a student's patches."""
+
+    part_ids: Tensor  # (V, B, n, samples)
+    colors: Tensor  # (V, B, n, samples, 3): the clean render's, in [0, 1]
+    has_backdrop: Tensor  # (V, B): whether the crop's scenery was replaced
+
+
 class Windows(NamedTuple):
     """Where one group of aligned student crops lies in the teacher's crops."""
 
     teacher_crops: list[int]  # (V,): the teacher's crop that each lies in
     patch_index: Tensor  # (V, B, n): indices into that crop's N patches
-    part_ids: Tensor | None = None  # (V, B, n, samples): the part ids within each patch
+    pixels: PatchPixels | None = None  # if the recipe needs masks
 
 
 class LossInputs(NamedTuple):
@@ -51,7 +61,7 @@ class LossTermConfig(ABC):
     NEEDS_TWO_ALIGNED: ClassVar = False
     """Whether it compares two groups of aligned student crops with each other."""
     NEEDS_MASKS: ClassVar = False
-    """Whether it reads `Windows.part_ids`, which comes from the simulator's segmentation."""
+    """Whether it reads `Windows.pixels`, which comes from the simulator's segmentation."""
 
     weight: NonNegative = 1.0
     """This term's weight in the total loss. 0 turns it off."""
@@ -100,7 +110,7 @@ class AlignedPatches(NamedTuple):
     student: Tensor  # (V, B, n, D)
     teacher: Tensor  # (V, B, N, D)
     patch_index: Tensor  # (V, B, n): student patch i shows what teacher patch patch_index[i] does
-    part_ids: Tensor | None  # as in `Windows`
+    pixels: PatchPixels | None
 
     def in_window(self, teacher: Tensor) -> Tensor:
         """Select the teacher's patches that the student sees: (V, B, N, X) -> (V, B, n, X)."""
@@ -128,5 +138,11 @@ def aligned_patches(inputs: LossInputs) -> Iterator[AlignedPatches]:
         if windows is not None:
             teacher = torch.stack([inputs.teacher.patches[0][i] for i in windows.teacher_crops])
             yield AlignedPatches(
-                student.float(), teacher.float(), windows.patch_index, windows.part_ids
+                student.float(), teacher.float(), windows.patch_index, windows.pixels
             )
+
+
+def area_weights(mask: Tensor) -> Tensor:
+    """(V, B, n, samples) bool -> (V, B, n): each patch's share of its crop's masked area."""
+    coverage = mask.float().mean(dim=-1)
+    return coverage / coverage.sum(dim=2, keepdim=True).clamp(min=MIN_AREA)

@@ -21,9 +21,13 @@ from torch.nn import functional
 
 from invar.config import Share, settings
 from invar.pretrain.loader.masks import NUM_PART_IDS, SCENERY, UNKNOWN
-from invar.pretrain.losses.base import LossInputs, LossTerm, LossTermConfig, aligned_patches
-
-MIN_AREA = 4  # patches, so that a sliver at a crop's edge does not take most of its loss
+from invar.pretrain.losses.base import (
+    LossInputs,
+    LossTerm,
+    LossTermConfig,
+    aligned_patches,
+    area_weights,
+)
 
 
 @settings
@@ -51,10 +55,11 @@ class ForegroundLoss(LossTerm):
     def forward(self, inputs: LossInputs) -> Tensor:
         losses = []
         for group in aligned_patches(inputs):
-            assert group.part_ids is not None
-            target = self._target(group.in_window(group.teacher), group.part_ids.clamp(min=SCENERY))
+            assert group.pixels is not None
+            part_ids = group.pixels.part_ids
+            target = self._target(group.in_window(group.teacher), part_ids.clamp(min=SCENERY))
             distance = 1 - functional.cosine_similarity(group.student, target, dim=-1)
-            losses.append((self._weights(group.part_ids) * distance).sum(dim=2).mean(dim=1))
+            losses.append((self._weights(part_ids) * distance).sum(dim=2).mean(dim=1))
         return torch.cat(losses).mean()
 
     def _target(self, teacher: Tensor, part_ids: Tensor) -> Tensor:
@@ -73,13 +78,8 @@ class ForegroundLoss(LossTerm):
 
     def _weights(self, part_ids: Tensor) -> Tensor:
         """(V, B, n). Ignored pixels count neither as scenery nor as foreground."""
-        scenery = _area_weights(part_ids == SCENERY)
-        return _area_weights(part_ids > SCENERY).lerp(scenery, self.config.scenery)
-
-
-def _area_weights(mask: Tensor) -> Tensor:
-    coverage = mask.float().mean(dim=-1)
-    return coverage / coverage.sum(dim=2, keepdim=True).clamp(min=MIN_AREA)
+        scenery = area_weights(part_ids == SCENERY)
+        return area_weights(part_ids > SCENERY).lerp(scenery, self.config.scenery)
 
 
 @functools.cache
