@@ -82,12 +82,12 @@ def test_the_unseen_robot_and_the_transfer_tasks_and_objects_are_in_no_recipe():
     shipped = {(entry.robot, task) for entry in mixes for task in entry.tasks}
     assert {robot for robot, _ in shipped} == set(ROBOTS) - {"so101"}
     transfer = {name for name, task in TASKS.items() if task.FOR_TRANSFER}
-    assert transfer == {"pour", "bottles", "mug", "grasp_unseen"}
+    assert transfer == {"pour", "bottles", "mug", "grasp_unseen", "red_one"}
     assert not transfer & {task for _, task in shipped}
 
     general = {kind.__name__ for kinds in KINDS.values() for kind in kinds}
     reserved = set().union(*(kinds_in(make(TASKS[t].ROBOTS[0], t), 4) for t in transfer)) - general
-    assert {"mug", "cup", "bowl", "bottle", "open_bin", "bead"} <= reserved
+    assert {"mug", "cup", "bowl", "bottle", "open_bin", "bead", "colored_peg"} <= reserved
     for robot, task in shipped:
         seen = kinds_in(make(robot, task), 2)
         assert not seen & reserved

@@ -55,7 +55,9 @@ class TextureBank:
         return self.textures if use == "textures" else self.backgrounds
 
     def _protected_geoms(self, scene: Scene) -> list[int]:
-        return [geom for pattern in self.protect for geom in matching(scene, pattern)]
+        bodies = [scene.model.body(name).id for name in scene.protected]
+        own = np.flatnonzero(np.isin(scene.model.geom_bodyid, bodies)).tolist()
+        return own + [geom for pattern in self.protect for geom in matching(scene, pattern)]
 
 
 def matching(scene: Scene, pattern: str) -> list[int]:

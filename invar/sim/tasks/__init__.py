@@ -9,6 +9,7 @@ from invar.sim.tasks import (
     pick_place,
     play,
     pour,
+    red_one,
     stack,
     sweep,
 )
@@ -26,6 +27,7 @@ TASKS: dict[str, type[Task]] = {
     "pour": pour.Pour,
     "bottles": bottles.Bottles,
     "mug": mug.Mug,
+    "red_one": red_one.RedOne,
 }
 
 __all__ = ["TASKS", "Task"]
