@@ -9,6 +9,7 @@ from invar.errors import InvarError
 
 MODEL_TYPES = ("dinov2", "dinov2_with_registers")
 SIZES = {384: "small", 768: "base", 1024: "large"}
+DEPTHS = {384: 12, 768: 12, 1024: 24}
 _RENAMES = {
     "embeddings.cls_token": "cls_token",
     "embeddings.register_tokens": "reg_token",
@@ -22,12 +23,14 @@ _RENAMES = {
 }
 
 
-def architecture(config: dict[str, Any]) -> str:
-    """timm's name for the model that a transformers config describes."""
+def architecture(config: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """timm's name and arguments for the model that a transformers config describes."""
     if config.get("hidden_size") not in SIZES:
         raise InvarError("Only DINOv2 small, base and large load in this layout. Use timm's copy.")
     registers = "_reg4" if config.get("num_register_tokens") else ""
-    return f"vit_{SIZES[config['hidden_size']]}_patch14{registers}_dinov2"
+    depth = config.get("num_hidden_layers")
+    model_args = {} if depth in (None, DEPTHS[config["hidden_size"]]) else {"depth": depth}
+    return f"vit_{SIZES[config['hidden_size']]}_patch14{registers}_dinov2", model_args
 
 
 def to_timm(weights: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -20,7 +20,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 
 from invar._utils.files import read_json, sha256
-from invar.encoder import bundled, dinov2
+from invar.encoder import bundled, dinov2, dinov3
 from invar.encoder.encoder import Encoder
 from invar.encoder.frames import Range
 from invar.encoder.provenance import HUB_ID
@@ -31,6 +31,7 @@ from invar.errors import InvarError, first_line
 RANDOM_PREFIX = "random:"
 # Meta publishes the same weights as timm does, so both names can share one download.
 HUB_ALIASES = {"timm/vit_small_patch14_dinov2.lvd142m": "facebook/dinov2-small"}
+TRANSFORMERS_LAYOUTS = {kind: layout for layout in (dinov2, dinov3) for kind in layout.MODEL_TYPES}
 
 Fetch = Callable[[str], Path]  # It finds or downloads one of a model's files, by name.
 
@@ -164,19 +165,24 @@ def _is_missing(error: Exception, repo: str, file: str, revision: str | None) ->
 
 
 def _read(name: str, fetch: Fetch) -> Backbone:
-    """Read a model in timm's layout, or DINOv2 in that of transformers."""
+    """Read a model in timm's layout, or DINOv2 or DINOv3 in that of transformers."""
     path = fetch(CONFIG)
     config = read_json(path)
     metadata = FORMAT.check(config["invar"], path) if "invar" in config else None
-    is_transformers = config.get("model_type") in dinov2.MODEL_TYPES
-    architecture = dinov2.architecture(config) if is_transformers else config.get("architecture")
+    architecture = config.get("architecture")
+    model_args = config.get("model_args") or {}
+    if layout := TRANSFORMERS_LAYOUTS.get(str(config.get("model_type"))):
+        architecture, model_args = layout.architecture(config)
     if not isinstance(architecture, str):
-        raise InvarError(f"{name} is in neither timm's layout nor DINOv2's. Use timm's copy of it.")
-    vit, model_args = build_vit(architecture, config.get("model_args") or {})
+        raise InvarError(
+            f"{name} is in neither timm's layout nor that of a DINOv2 or DINOv3 ViT in "
+            "transformers. Use timm's copy of it."
+        )
+    vit, model_args = build_vit(architecture, model_args)
     weights = fetch(WEIGHTS)
-    _load_weights(vit, weights, dinov2.to_timm if is_transformers else dict)
+    _load_weights(vit, weights, layout.to_timm if layout else dict)
     pretrained_cfg = config.get("pretrained_cfg", {})
-    if is_transformers:
+    if layout:
         pretrained_cfg = _transformers_cfg(name, fetch)
     fold_normalization(vit, pretrained_cfg.get("mean", MEAN), pretrained_cfg.get("std", STD))
     _check_weights(vit, weights, metadata["weights"] if metadata else None)
@@ -251,7 +257,7 @@ def _load_weights(vit: Any, path: Path, rename: Callable[[Any], dict[str, Any]])
     try:
         state = rename(load_file(path))
         vit.load_state_dict({key: state[key] for key in state if not key.startswith(classifier)})
-    except (SafetensorError, RuntimeError) as error:
+    except (SafetensorError, RuntimeError, KeyError) as error:
         raise InvarError(
             f"{path} is damaged, or does not fit its {CONFIG} ({first_line(error)}). "
             "Export or download it again."

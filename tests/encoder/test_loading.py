@@ -9,7 +9,7 @@ import timm
 import torch
 from huggingface_hub import constants, hf_hub_download
 from safetensors.torch import save_file
-from transformers import AutoModel, Dinov2WithRegistersConfig
+from transformers import AutoModel, Dinov2WithRegistersConfig, DINOv3ViTConfig
 
 import invar
 from invar.encoder.loading import load_backbone
@@ -43,7 +43,7 @@ def test_at_other_sizes_dinov2_differs_from_transformers_only_by_antialiasing(mo
 @pytest.mark.slow
 def test_dinov2_with_registers_matches_transformers_own_model(tmp_path):
     sizes = {"hidden_size": 384, "num_attention_heads": 6, "image_size": 518, "patch_size": 14}
-    config = Dinov2WithRegistersConfig(**sizes, num_hidden_layers=2, model_args={"depth": 2})
+    config = Dinov2WithRegistersConfig(**sizes, num_hidden_layers=2)
     theirs = AutoModel.from_config(config).eval()
     torch.nn.init.normal_(theirs.embeddings.register_tokens)
     theirs.save_pretrained(tmp_path)
@@ -53,6 +53,46 @@ def test_dinov2_with_registers_matches_transformers_own_model(tmp_path):
     ours = invar.load(tmp_path)(frame)
     torch.testing.assert_close(ours.cls, tokens[:, 0], atol=2e-4, rtol=0)
     torch.testing.assert_close(ours.patches.flatten(1, 2), tokens[:, 5:], atol=2e-4, rtol=0)
+
+
+@pytest.mark.slow
+def test_metas_dinov2_with_registers_matches_transformers_own_model():
+    name = "facebook/dinov2-with-registers-small"
+    frame, normalized = pixels(112, 154)
+    tokens = AutoModel.from_pretrained(name).requires_grad_(False)(normalized).last_hidden_state
+    backbone = load_backbone(name)
+    ours = invar.Encoder(backbone.vit)(frame)
+    torch.testing.assert_close(ours.cls, tokens[:, 0], atol=1e-3, rtol=0)
+    torch.testing.assert_close(ours.patches.flatten(1, 2), tokens[:, 5:], atol=1e-3, rtol=0)
+    assert backbone.licence == "apache-2.0"
+
+
+@pytest.mark.parametrize(
+    "mlp", [{}, {"use_gated_mlp": True, "hidden_act": "silu"}], ids=["S", "S+"]
+)
+@torch.no_grad()
+def test_dinov3_matches_transformers_own_model(tmp_path, mlp):
+    config = DINOv3ViTConfig(num_hidden_layers=2, num_register_tokens=4, **mlp)
+    theirs = AutoModel.from_config(config).eval()
+    for weight in theirs.parameters():  # Biases and scales start as constants, which hide a swap.
+        weight += 0.05 * torch.randn_like(weight)
+    theirs.save_pretrained(tmp_path / "theirs")
+    frame, normalized = pixels(48, 112)
+    tokens = theirs(normalized).last_hidden_state
+    save_encoder(load_backbone(tmp_path / "theirs"), tmp_path / "ours")
+    ours = invar.load(tmp_path / "ours")(frame)
+    torch.testing.assert_close(ours.cls, tokens[:, 0], atol=2e-4, rtol=0)
+    torch.testing.assert_close(ours.patches.flatten(1, 2), tokens[:, 5:], atol=2e-4, rtol=0)
+    assert "Built with DINOv3" in (tmp_path / "ours/README.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"), [({"hidden_size": 96}, "widths"), ({"hidden_act": "relu"}, "hidden_act")]
+)
+def test_a_dinov3_that_timm_cannot_build_is_refused(tmp_path, change, message):
+    DINOv3ViTConfig(**change).save_pretrained(tmp_path)
+    with pytest.raises(invar.InvarError, match=message):
+        invar.load(tmp_path)
 
 
 def test_timms_name_for_dinov2_gives_the_same_weights():
