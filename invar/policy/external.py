@@ -4,12 +4,12 @@ Only a name that the user has typed may import a module. A data file can at most
 robosuite's registered environments, and a stored policy names none.
 """
 
-import importlib.util
 import re
 from pathlib import Path
 
 from invar.data.real.demonstrations import Demonstrations, open_demonstrations
 from invar.errors import InvarError
+from invar.sim.envs.adapters import robosuite
 from invar.sim.envs.spec import EnvSpec
 
 
@@ -20,7 +20,7 @@ def env_label(env: EnvSpec) -> str:
 
 def recorded_env(demos: Demonstrations) -> EnvSpec | None:
     """The robosuite environment that these demonstrations name, if robosuite is installed."""
-    if demos.env_args and importlib.util.find_spec("robosuite"):
+    if demos.env_args and robosuite.can_run():
         return EnvSpec.from_robomimic(demos.env_args)
     return None
 

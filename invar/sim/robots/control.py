@@ -16,6 +16,7 @@ from invar.sim.robots import Arm, Robot
 CONTROL_HZ = 20
 HAND_SPEED = 0.45  # m/s
 TURN_SPEED = 3.0  # rad/s
+JOINT_SPEED = 1.6  # rad/s
 MIN_MOVE_S = 0.35
 UP = np.array([0, 0, 1.0])
 
@@ -49,6 +50,12 @@ def together(*motions: Motion) -> Motion:
     """Run several motions at once, until the longest ends."""
     for steps in zip_longest(*motions):
         yield next(controls for controls in reversed(steps) if controls is not None)
+
+
+def _eased(seconds: float) -> np.ndarray:
+    """The share of a move that is done after each control step. It eases in and out."""
+    time = np.linspace(0, 1, round(seconds * CONTROL_HZ) + 1)[1:]
+    return (1 - np.cos(np.pi * time)) / 2
 
 
 class IKController:
@@ -88,9 +95,23 @@ class IKController:
         seconds = max(
             np.linalg.norm(shift) / HAND_SPEED, np.linalg.norm(turn) / TURN_SPEED, MIN_MOVE_S
         )
-        for time in np.linspace(0, 1, round(float(seconds) / speed * CONTROL_HZ) + 1)[1:]:
-            share = (1 - np.cos(np.pi * time)) / 2  # The move eases in and out.
+        for share in _eased(float(seconds) / speed):
             self._solve_ik(start.rotation().plus(share * turn), start.translation() + share * shift)
+            yield self._controls.copy()
+
+    @property
+    def angles(self) -> np.ndarray:
+        """The arm's joint angles, as commanded (rad)."""
+        return self._controls[self._servos]
+
+    def move_joints(self, goal: np.ndarray) -> Motion:
+        """Take the arm's joints in a straight line to `goal` (rad)."""
+        start = self.angles
+        qpos = self._ik_state.q
+        for share in _eased(max(np.abs(goal - start).max() / JOINT_SPEED, MIN_MOVE_S)):
+            qpos[self._joints] = self._controls[self._servos] = start + share * (goal - start)
+            self._ik_state.update(qpos)
+            self.pose = self._ik_state.get_transform_frame_to_world(self.arm.tool, "site")
             yield self._controls.copy()
 
     def hand(self, pose: str, seconds: float = 0.3) -> Motion:

@@ -23,6 +23,13 @@ class Arm:
     """IK's weight on orientation error, in meters for each radian. Lower it for a stiff wrist."""
     has_fixed_jaw: bool = False
     """Whether only one side of the gripper moves as it opens."""
+    roams: bool = False
+    """Whether `play` also takes it through random joint angles, far from the table."""
+
+    @property
+    def has_hand(self) -> bool:
+        """False for a bare flange, whose `hand_poses` hold no controls."""
+        return bool(self.hand_poses["closed"])
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

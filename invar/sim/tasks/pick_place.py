@@ -7,6 +7,7 @@ from invar.sim.objects import household
 from invar.sim.objects.household import KINDS, Kind
 from invar.sim.objects.shapes import Primitive
 from invar.sim.robots.control import Controllers, Motion
+from invar.sim.robots.manipulators import WITH_GRIPPERS
 from invar.sim.tasks.bodies import extent, rests_on, yaw_of
 from invar.sim.tasks.reach import across, nearest, spread
 from invar.sim.tasks.skills import HAND_ROOM, pick, put
@@ -67,7 +68,7 @@ def add_graspable(table: Tabletop, kind: Kind, place: np.ndarray) -> str:
 class PickPlace(Task):
     """Succeeds once the object rests well within the target, and touches nothing else."""
 
-    ROBOTS = ("builtin", "aloha", "so101")
+    ROBOTS = ("builtin", "aloha", "so101", *WITH_GRIPPERS)
 
     def __init__(self, table: Tabletop) -> None:
         kinds = [kind for kind in KINDS[table.split] if kind in GRASPABLE]

@@ -1,6 +1,7 @@
 """Play with no goal: each hand hovers, shoves things, and picks them up and moves them.
 
 Two arms take turns. Each keeps to its own side, and watches from there while the other works.
+An arm that `roams` also swings through random poses between its moves.
 """
 
 import mink
@@ -11,6 +12,7 @@ from invar.sim.robots import ROBOTS
 from invar.sim.robots.control import Controllers, IKController, Motion, together
 from invar.sim.tasks.bodies import yaw_of
 from invar.sim.tasks.reach import above, across, nearest, shoulders, side
+from invar.sim.tasks.roam import roam
 from invar.sim.tasks.tabletop import Tabletop
 from invar.sim.tasks.task import Task
 
@@ -21,7 +23,7 @@ class Play(Task):
     """Random motions among scattered objects, which give pretraining varied states."""
 
     ROBOTS = tuple(ROBOTS)
-    SECONDS = 30
+    SECONDS = 40
     HAS_GOAL = False
 
     def __init__(self, table: Tabletop) -> None:
@@ -37,11 +39,14 @@ class Play(Task):
             reachable = [body for body in on_table if nearest(arms, body.xipos) is arm]
             move = _hover
             if reachable:
-                move = (_hover, _shove, _carry)[rng.choice(3, p=(0.25, 0.25, 0.5))]
+                handle = _carry if arm.arm.has_hand else _shove
+                move = (_hover, _shove, handle)[rng.choice(3, p=(0.25, 0.25, 0.5))]
             targets = reachable or on_table or [data.body("table")]
             target = targets[rng.integers(len(targets))]
             watching = [_watch(rng, other, target) for other in arms if other is not arm]
             yield from together(move(rng, arm, target), *watching)
+            if arm.arm.roams and turn < MOVES - 1:
+                yield from roam(rng, arm)
 
 
 def _sample_position(rng: np.random.Generator, arm: IKController, height: float) -> np.ndarray:

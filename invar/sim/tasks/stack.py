@@ -5,6 +5,7 @@ import numpy as np
 
 from invar.sim.objects.shapes import Primitive
 from invar.sim.robots.control import Controllers, Motion
+from invar.sim.robots.manipulators import WITH_GRIPPERS
 from invar.sim.tasks.bodies import extent, rests_on, yaw_of
 from invar.sim.tasks.reach import across, nearest, spread
 from invar.sim.tasks.skills import HAND_ROOM, pick, put
@@ -23,7 +24,7 @@ def large_block(shape: Primitive) -> None:
 class Stack(Task):
     """Succeeds once the small block rests on the large one, and touches nothing else."""
 
-    ROBOTS = ("builtin", "aloha", "so101")
+    ROBOTS = ("builtin", "aloha", "so101", *WITH_GRIPPERS)
 
     def __init__(self, table: Tabletop) -> None:
         start, goal = spread(table, HAND_ROOM, HAND_ROOM)

@@ -6,6 +6,7 @@ import numpy as np
 from invar.sim.objects.household import COLORS
 from invar.sim.objects.shapes import Primitive
 from invar.sim.robots.control import Controllers, IKController, Motion
+from invar.sim.robots.manipulators import WITH_GRIPPERS
 from invar.sim.tasks.bodies import at_rest, extent, touching
 from invar.sim.tasks.reach import across, nearest, spread
 from invar.sim.tasks.skills import lift, lower, pick
@@ -39,7 +40,7 @@ def chip(shape: Primitive) -> None:
 class Sweep(Task):
     """Succeeds once every chip rests on the table within the square."""
 
-    ROBOTS = ("builtin", "aloha", "so101")
+    ROBOTS = ("builtin", "aloha", "so101", *WITH_GRIPPERS)
     SECONDS = 20
 
     def __init__(self, table: Tabletop) -> None:

@@ -107,9 +107,14 @@ class RobosuiteAdapter(Adapter):
         return self.core._get_observations(force_update=True)
 
 
+def can_run() -> bool:
+    """Whether robosuite is installed with its dependencies. Our robots need only its files."""
+    return all(map(importlib.util.find_spec, ("robosuite", "numba", "termcolor")))
+
+
 def make_task(task: str, arguments: dict[str, Any]) -> Any:
     """A task of robosuite's own registry. `arguments` are data, which may come from a file."""
-    if not importlib.util.find_spec("robosuite"):
+    if not can_run():
         raise InvarError(f"The task {task} needs robosuite. Run: pip install robosuite")
     logging.getLogger("robosuite_logs").addFilter(lambda record: record.levelno >= logging.ERROR)
     robosuite = importlib.import_module("robosuite")
