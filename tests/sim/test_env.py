@@ -13,20 +13,31 @@ from invar.generate import RenderConfig
 from invar.sim.envs.task_env import run_expert
 from invar.sim.objects.household import KINDS
 from invar.sim.render import camera
-from invar.sim.robots import ROBOTS
+from invar.sim.robots import ROBOTS, manipulators
 from invar.sim.tasks import TASKS
 from tests import helpers
 
 MARKS = {robot: () if robot == "builtin" else pytest.mark.slow for robot in ROBOTS}
+# These share all their code, so each tries one task here. robots/test_manipulators.py has the rest.
+ONE_TASK = {
+    "panda": "pick_place",
+    "panda_robotiq": "grasp",
+    "kinova3": "sweep",
+    "sawyer": "stack",
+    "kinova3_bare": "play",
+}
+MANIPULATORS = {robot.name for robot in manipulators.ROBOTS}
 ROBOT_TASKS = [
     pytest.param(robot, name, marks=MARKS[robot])
     for name, task in TASKS.items()
     for robot in task.ROBOTS
+    if robot not in MANIPULATORS or ONE_TASK.get(robot) == name
 ]
+KINDS_OF_ROBOT = [robot for robot in ROBOTS if robot not in MANIPULATORS - {"kinova3_bare"}]
 
 
 def make(robot, task, **options):
-    if robot != "builtin":
+    if robot not in ("builtin", *MANIPULATORS):
         helpers.real_data("MENAGERIE_ROOT", "aloha")
     return invar.make_env(robot, task, **options)
 
@@ -40,7 +51,9 @@ def kinds_in(env, seeds):
 
 
 @pytest.mark.filterwarnings("ignore:.*WARN")  # advice on unbounded and unnormalised spaces
-@pytest.mark.parametrize("robot", [pytest.param(robot, marks=MARKS[robot]) for robot in ROBOTS])
+@pytest.mark.parametrize(
+    "robot", [pytest.param(robot, marks=MARKS[robot]) for robot in KINDS_OF_ROBOT]
+)
 def test_a_robot_is_a_gymnasium_environment_with_outside_and_wrist_cameras(robot):
     env = make(robot, "play", render_mode="rgb_array", size=(48, 64))
     check_env(env)
@@ -80,7 +93,7 @@ def test_success_must_hold_for_a_second():
 def test_the_unseen_robot_and_the_transfer_tasks_and_objects_are_in_no_recipe():
     mixes = [entry for name in recipes() for entry in load(RenderConfig, "render", name).mix]
     shipped = {(entry.robot, task) for entry in mixes for task in entry.tasks}
-    assert {robot for robot, _ in shipped} == set(ROBOTS) - {"so101"}
+    assert {"builtin", "aloha"} <= {robot for robot, _ in shipped} <= set(ROBOTS) - {"so101"}
     transfer = {name for name, task in TASKS.items() if task.FOR_TRANSFER}
     assert transfer == {"pour", "bottles", "mug", "grasp_unseen", "red_one"}
     assert not transfer & {task for _, task in shipped}

@@ -10,7 +10,10 @@ from invar.sim.objects.household import KINDS, Kind
 from invar.sim.objects.shapes import Primitive
 from invar.sim.robots.allegro import HAND
 from invar.sim.robots.control import Controllers, Motion
+from invar.sim.robots.manipulators import WITH_GRIPPERS
 from invar.sim.tasks.bodies import touching, yaw_of
+from invar.sim.tasks.pick_place import GRASPABLE, add_graspable
+from invar.sim.tasks.skills import pick
 from invar.sim.tasks.tabletop import TABLE_HEIGHT, Tabletop
 from invar.sim.tasks.task import Task
 
@@ -70,7 +73,7 @@ ROUND = (
 class Grasp(Task):
     """Succeeds once the hand alone holds the object, with its lowest point 10 cm up."""
 
-    ROBOTS = ("allegro",)
+    ROBOTS: ClassVar[tuple[str, ...]] = ("allegro", *WITH_GRIPPERS)
     SECONDS = 10
     TARGETS: ClassVar[dict[str, tuple[Kind, ...]]] = {
         split: tuple(kind for kind in kinds if kind not in TOO_WIDE)
@@ -79,14 +82,24 @@ class Grasp(Task):
 
     def __init__(self, table: Tabletop) -> None:
         kinds = self.TARGETS[table.split]
+        self.has_gripper = table.robot.name in WITH_GRIPPERS
+        if self.has_gripper:
+            kinds = tuple(kind for kind in kinds if kind in GRASPABLE)
         self.kind = kinds[table.rng.integers(len(kinds))]
-        self.target = table.add(self.kind, table.rng.uniform(-1, 1, 2) * table.robot.workspace)
+        place = table.rng.uniform(-1, 1, 2) * table.robot.workspace
+        if self.has_gripper:
+            self.target = add_graspable(table, self.kind, place)
+        else:
+            self.target = table.add(self.kind, place)
 
     def solved(self, data: mujoco.MjData) -> bool:
         return in_hand(touching(data, self.target)) and _bottom(data, self.target) >= LIFT
 
     def expert(self, rng: np.random.Generator, data: mujoco.MjData, arms: Controllers) -> Motion:
         (arm,) = arms
+        if self.has_gripper:
+            yield from pick(arm, self.target)
+            return
         target = data.body(self.target)
         top = _top(data, self.target)
         # Objects are longest along their x, so the fingers close across it.
@@ -104,6 +117,7 @@ class Grasp(Task):
 class GraspUnseen(Grasp):
     """The grasp task, with objects that are in no split of the pretraining data."""
 
+    ROBOTS = ("allegro",)
     FOR_TRANSFER = True
     TARGETS = dict.fromkeys(KINDS, (bottle, duck, shoe, drill, camera, pear))
 
