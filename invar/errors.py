@@ -2,6 +2,7 @@
 
 import difflib
 import importlib.util
+import re
 from collections.abc import Iterable
 
 EXTRAS = {
@@ -10,7 +11,10 @@ EXTRAS = {
         *("av", "scipy", "pydantic", "yaml"),
     ),
     "tasks": ("mink", "mujoco_menagerie"),
-    "train": ("accelerate", "braceexpand", "tensorboard", "pydantic", "yaml"),
+    "train": ("accelerate", "tensorboard", "pydantic", "yaml"),
+    "remote": ("aiohttp", "braceexpand", "fsspec"),
+    "s3": ("s3fs",),
+    "gs": ("gcsfs",),
     "pusht": ("gym_pusht", "shapely"),
     "onnx": ("onnx", "onnxscript", "onnxruntime"),
     "deepspeed": ("deepspeed", "transformers"),
@@ -42,6 +46,12 @@ def first_line(error: BaseException) -> str:
     """The first line of another library's error, which is short enough to quote."""
     lines = str(error).strip().splitlines()
     return lines[0].rstrip(".:") if lines else type(error).__name__
+
+
+def without_secrets(text: str) -> str:
+    """The text without the password or the query of any URL, even one that became a path."""
+    text = re.sub(r"\b(\w+:/+)[^\s/]*:(?!\d+/)[^\s@]*@", r"\1", text)
+    return re.sub(r"(\b\w+:/[^\s?]*)\?[^\s'\"]+", r"\1", text)
 
 
 def require_extras(*extras: str) -> None:

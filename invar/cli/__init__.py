@@ -12,7 +12,7 @@ from invar.cli.base import CommandGroup
 from invar.cli.commands import INVAR
 from invar.cli.help import command_help, group_help
 from invar.cli.parser import find_command, parse
-from invar.errors import InvarError, Stopped, UsageError
+from invar.errors import InvarError, Stopped, UsageError, without_secrets
 from invar.version import __version__
 
 _DISK_FIXES = {
@@ -29,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         with _tracebacks(shown="--debug" in words):
             _run([word for word in words if word != "--debug"])
     except UsageError as error:
-        print(f"invar: {error}", file=sys.stderr)
+        print(f"invar: {without_secrets(str(error))}", file=sys.stderr)
         sys.exit(2)
     except InvarError as error:
         _fail(str(error))
@@ -76,7 +76,8 @@ def _tracebacks(shown: bool) -> Iterator[None]:
             while cause:
                 cause.__suppress_context__ = False
                 cause = cause.__context__
-            traceback.print_exception(error)
+            lines = traceback.format_exception(error)
+            print(without_secrets("".join(lines)), end="", file=sys.stderr)
         raise
 
 
@@ -84,4 +85,4 @@ def _fail(message: str) -> None:
     if not is_first_rank():
         # If every rank has this error, the launcher stops the others once the first has said it.
         time.sleep(10)
-    sys.exit(f"invar: {message}")
+    sys.exit(f"invar: {without_secrets(message)}")

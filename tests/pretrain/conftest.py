@@ -10,7 +10,7 @@ from tests.pretrain.tools import EVERYTHING
 @pytest.fixture(autouse=True)
 def own_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("INVAR_CACHE", str(tmp_path_factory.mktemp("cache")))
-    monkeypatch.setattr("invar.data.shards.remote.RETRY_WAITS_S", (0, 0))
+    monkeypatch.setattr("invar.data.shards.retries.RETRY_WAITS_S", (0, 0))
     yield
     for thread in threading.enumerate():
         if thread.name == "fetch":

@@ -15,10 +15,11 @@ import numpy as np
 from invar._utils.cache import Cache
 from invar._utils.files import sha256
 from invar.data.overlap import pair_hash
-from invar.data.shards import CorruptDataError, Sample, remote
+from invar.data.shards import CorruptDataError, Sample, urls
 from invar.data.shards.reader import SampleLocation, Spans, read_sample, read_unchecked
+from invar.data.shards.remote import ShardFile
 
-VERSION = 3
+VERSION = 4
 MAX_FILE_BYTES = 64 * 2**20
 # This is matched from the end, so that a key may hold dots.
 MEMBER = re.compile(r"(.+)\.((?:clean|seg|rand\d+)\.(?:jpe?g|png)|json)", re.IGNORECASE | re.DOTALL)
@@ -53,8 +54,7 @@ class IndexEntry(TypedDict):
 class TarIndex:
     """The index of one version of a local or remote tar, as JSON lines in the cache."""
 
-    location: str
-    version: str
+    tar: ShardFile
 
     def load(self) -> tuple[TarSummary, list[IndexEntry]]:
         """Read the whole index. If the cached one is damaged, the tar is scanned again."""
@@ -80,15 +80,15 @@ class TarIndex:
             index.seek(offset)
             entry: IndexEntry = json.loads(index.readline())
         location = SampleLocation(entry["key"], entry["files"], entry["crc32"])
-        with remote.local(self.location, self.version).open("rb") as tar:
-            return read_sample(tar, location, remote.shown(self.location))
+        with self.tar.local().open("rb") as tar:
+            return read_sample(tar, location, urls.shown(self.tar.location))
 
     def _file(self) -> Path:
         def write(path: Path) -> None:
-            lines = _scan(remote.local(self.location, self.version))
+            lines = _scan(self.tar.local())
             path.write_text("".join(json.dumps(line) + "\n" for line in lines))
 
-        key = f"{self.location} {VERSION} {self.version}"
+        key = f"{VERSION} {self.tar.key}"
         return Cache("indexes", evict=False).file(key, write)
 
 

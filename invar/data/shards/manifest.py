@@ -1,6 +1,7 @@
 """A corpus on disk: the manifest, which gathers the sidecars, and reading through it."""
 
 import hashlib
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
@@ -17,6 +18,8 @@ from invar.errors import InvarError
 SPLITS = ("train", "val", "test")
 MANIFEST = "manifest.json"
 REPAIR = "Run the `invar render` command that made it again: it renders only what is missing."
+# A manifest names files in its own folder only: no parent, URL, query or command.
+SHARD_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)*")
 
 
 class CorpusInputs(TypedDict, total=False):
@@ -95,7 +98,9 @@ class Corpus:
     def from_json(cls, manifest: Manifest, folder: Path) -> "Corpus":
         try:
             shards = [Shard.from_json(entry) for entry in manifest["shards"]]
-        except (KeyError, TypeError):
+            if not all(SHARD_NAME.fullmatch(shard.name) for shard in shards):
+                raise ValueError
+        except (KeyError, TypeError, ValueError):
             raise InvarError(
                 f"{folder / MANIFEST} has a malformed list of shards. Restore it."
             ) from None
@@ -180,7 +185,11 @@ class Corpus:
 
 def check_manifest_kept(folder: Path) -> None:
     if (folder / LOCKS).is_dir() and not (folder / MANIFEST).is_file():
-        raise InvarError(
-            f"The corpus {folder} has lost its {MANIFEST}, which held its settings. Restore that "
-            "file from a copy, or render into a new folder."
-        )
+        raise lost_manifest(str(folder))
+
+
+def lost_manifest(corpus: str) -> InvarError:
+    return InvarError(
+        f"The corpus {corpus} has lost its {MANIFEST}, which held its settings. Restore that "
+        "file from a copy, or render into a new folder."
+    )

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import PurePath
 
-from invar.data.shards import SPLITS, remote
+from invar.data.shards import SPLITS, urls
 from invar.data.shards.listing import CorpusListing
 from invar.errors import InvarError
 
@@ -21,7 +21,7 @@ _SPLIT_WORDS = {
     **dict.fromkeys(("holdout", "heldout"), "test"),
     **dict.fromkeys(("dev", "unseen", "ood", "trainval", "traintest"), UNCLEAR),
 }
-_FILLER = "shards?|sets?|splits?|data|dataset|pairs|part|chunk|of|v|tar|gz|tgz"
+_FILLER = "shards?|sets?|splits?|data|dataset|pairs|part|chunk|of|v|tar|t?gz|t?bz|t?xz|lzma|t?zst"
 
 
 def assign_splits(listings: Sequence[CorpusListing], patterns: Patterns) -> list[Splits]:
@@ -38,7 +38,7 @@ def assign_splits(listings: Sequence[CorpusListing], patterns: Patterns) -> list
             split = matches[0][0] if matches else _by_name(parts, top, len(root.parts))
             if split == UNCLEAR:
                 raise InvarError(
-                    f"The name of {remote.shown(tar)} leaves open whether it is held out. Say so "
+                    f"The name of {urls.shown(tar)} leaves open whether it is held out. Say so "
                     "with --data.train, --data.val or --data.test, which take patterns such as "
                     f"'{'/'.join((*parts[top:-1], re.split(r'[0-9]', parts[-1])[0]))}*'."
                 )
@@ -53,8 +53,8 @@ def assign_splits(listings: Sequence[CorpusListing], patterns: Patterns) -> list
 
 
 def _absolute(location: str) -> PurePath:
-    if remote.is_url(location):
-        return PurePath("/", remote.shown(location).partition("://")[2])
+    if urls.is_url(location):
+        return PurePath("/", urls.shown(location).partition("://")[2])
     return PurePath(os.path.abspath(location))  # noqa: PTH100 (A link keeps its own name.)
 
 

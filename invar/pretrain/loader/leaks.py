@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from invar.data.shards import remote
+from invar.data.shards import urls
 from invar.errors import InvarError
 from invar.pretrain.loader.parts import ScannedShard, SourcePart
 
@@ -27,7 +27,7 @@ def check_disjoint(train: Sequence[SourcePart], held_out: Sequence[SourcePart]) 
 
 def _leak(train: SourcePart, held_out: SourcePart, relation: str) -> InvarError:
     return InvarError(
-        f"{remote.shown(train.location)}, which would be trained on, and "
-        f"{remote.shown(held_out.location)}, which is held out, {relation}. Scores on that split "
+        f"{urls.shown(train.location)}, which would be trained on, and "
+        f"{urls.shown(held_out.location)}, which is held out, {relation}. Scores on that split "
         "would be too high. Keep each pair in one split."
     )

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from invar.data.shards import CorruptDataError, Sample, Shard, remote
+from invar.data.shards import CorruptDataError, Sample, Shard, remote, urls
 from invar.data.shards.index import TarIndex
 from invar.pretrain.loader.config import DataConfig
 
@@ -31,6 +31,11 @@ class SourcePart:
     def read(self, index: int) -> Sample:
         raise CorruptDataError(self.damage or "")
 
+    @property
+    def is_cached(self) -> bool:
+        """Whether it is read through a copy in the cache."""
+        return False
+
     def prefetch(self) -> None:
         """Download it now, if it is remote."""
 
@@ -49,25 +54,21 @@ class CorpusShard(SourcePart):
     def read(self, index: int) -> Sample:
         if self.damage:
             raise CorruptDataError(self.damage)
-        sidecar = remote.local(remote.beside(self.folder, f"{self.shard.name}.json"), self.sha256)
-        tar = remote.local(self.location, self.sha256)
-        try:
-            return self.shard.read_from(tar, sidecar, index)
-        except CorruptDataError:
-            if remote.is_url(self.location):
-                remote.mark_stale(tar)
-                remote.mark_stale(sidecar)
-            raise
+        return remote.read_listed(self.folder, self.shard, index)
+
+    @property
+    def is_cached(self) -> bool:
+        return urls.is_url(self.folder)
 
     def prefetch(self) -> None:
-        remote.local(self.location, self.sha256, wait=False)
+        remote.listed_file(self.folder, self.shard).local(wait=False)
 
 
 @dataclass(frozen=True, kw_only=True)
 class ScannedShard(SourcePart):
     """A tar whose samples are located by a scan: another simulator's, or a subset of ours."""
 
-    version: str
+    file: remote.ShardFile
     subset: DataConfig
     example: str | None  # the name of a file in it
     unfiltered_count: int
@@ -78,19 +79,19 @@ class ScannedShard(SourcePart):
     @classmethod
     def scan(cls, location: str, subset: DataConfig) -> SourcePart:
         try:
-            version = remote.version_of(location)
-            tar, entries = TarIndex(location, version).load()
+            file = remote.ShardFile.find(location)
+            tar, entries = TarIndex(file).load()
         except CorruptDataError as error:
             return SourcePart(location=location, damage=error.reason)
         labels: list[Mapping[str, Any]] = [entry["labels"] for entry in entries]
-        damage = f"{remote.shown(location)} is cut short, damaged or not a tar"
+        damage = f"{urls.shown(location)} is cut short, damaged or not a tar"
         return cls(
             location=location,
             count=sum(map(subset.keeps, labels)),
             sha256=tar["sha256"],
             bytes=tar["bytes"],
             damage=None if tar["whole"] else damage,
-            version=version,
+            file=file,
             subset=subset,
             example=tar["example"],
             unfiltered_count=len(entries),
@@ -103,11 +104,15 @@ class ScannedShard(SourcePart):
         )
 
     def read(self, index: int) -> Sample:
-        tar_index = TarIndex(self.location, self.version)
+        tar_index = TarIndex(self.file)
         return tar_index.read(_kept_offsets(tar_index, self.subset)[index])
 
+    @property
+    def is_cached(self) -> bool:
+        return self.file.is_cached
+
     def prefetch(self) -> None:
-        remote.local(self.location, self.version, wait=False)
+        self.file.local(wait=False)
 
 
 @lru_cache(maxsize=256)

@@ -13,7 +13,7 @@ import numpy as np
 from invar._utils.cache import cache_limit
 from invar.data.overlap import MAX_KEPT, combined_hash, sketch
 from invar.data.real.twin import Twin
-from invar.data.shards import Shard, remote
+from invar.data.shards import Shard, remote, urls
 from invar.data.shards.listing import CorpusListing, list_corpora
 from invar.data.shards.splits import Splits, assign_splits
 from invar.errors import InvarError, suggest
@@ -146,7 +146,7 @@ def open_data(
     trained = [(x, tars) for x, tars in everything if x.corpus or tars["train"]] or everything
     listings = [listing for listing, _ in trained]
     if weights and len(weights) != len(listings):
-        names = ", ".join(remote.shown(listing.location) for listing in listings)
+        names = ", ".join(urls.shown(listing.location) for listing in listings)
         raise InvarError(
             f"'data.weights' has {len(weights)} values. Give one for each corpus: {names}."
         )
@@ -166,11 +166,12 @@ def open_data(
     sizes = [Fraction(str(size)) for size in weights or [source.count for source in corpora]]
     corpora = [replace(s, weight=size / sum(sizes)) for s, size in zip(corpora, sizes, strict=True)]
     notes = [
-        f"{remote.shown(listing.location)}: by their names, {len(tars['val'])} shard(s) are for "
+        f"{urls.shown(listing.location)}: by their names, {len(tars['val'])} shard(s) are for "
         f"validation and {len(tars['test'])} for testing."
         for listing, tars in everything
         if tars["val"] or tars["test"]
     ]
+    notes += [note for listing in all_listings for note in listing.notes]
     anchor = None
     if config.anchor:
         frames = RealFrames.open(config.anchor.frames, config.views.frame_size, "anchor.frames")
@@ -218,7 +219,7 @@ def _check_no_leak(
         parts = [part for source in sources for part in source.parts]
         if not has_bare_tars:
             return parts
-        own = [p for p in parts if isinstance(p, CorpusShard) and not remote.is_url(p.location)]
+        own = [p for p in parts if isinstance(p, CorpusShard) and not urls.is_url(p.location)]
         return parts + run_all([partial(ScannedShard.scan, p.location, DataConfig()) for p in own])
 
     if any(source.count for source in held_out):
@@ -228,7 +229,7 @@ def _check_no_leak(
 def _open_split(
     listing: CorpusListing, tars: Splits, split: str, subset: DataConfig, run_all: RunAll
 ) -> DataSource:
-    name = remote.shown(listing.location)
+    name = urls.shown(listing.location)
     if listing.corpus is None:
         parts = run_all([partial(ScannedShard.scan, tar, subset) for tar in tars[split]])
         if any(isinstance(part, ScannedShard) and part.has_real_pairs for part in parts):
@@ -243,15 +244,15 @@ def _open_split(
     scanned = run_all([partial(ScannedShard.scan, part.location, subset) for part in listed])
     for index, (part, scan) in enumerate(zip(listed, scanned, strict=True)):
         if scan.sha256 != part.sha256:
-            damage = part.damage or f"{remote.shown(part.location)} does not match its checksum"
+            damage = part.damage or f"{urls.shown(part.location)} does not match its checksum"
             scanned[index] = SourcePart(location=part.location, damage=damage)
     return DataSource(name, _estimate_lost_pairs(scanned))
 
 
 def _corpus_shard(folder: str, shard: Shard) -> CorpusShard:
-    damage = None if remote.is_url(folder) else shard.damage(Path(folder), verify_hash=False)
+    damage = None if urls.is_url(folder) else shard.damage(Path(folder), verify_hash=False)
     return CorpusShard(
-        location=remote.beside(folder, f"{shard.name}.tar"),
+        location=urls.beside(folder, f"{shard.name}.tar"),
         count=shard.count,
         sha256=shard.sha256,
         bytes=shard.bytes,
@@ -297,7 +298,7 @@ def _check_cache(corpora: list[DataSource]) -> None:
     """Refuse a cache that is so small that every sample would download its shard again."""
     needed = 0
     for source in corpora:
-        sizes = sorted(part.bytes for part in source.parts if remote.is_cached(part.location))
+        sizes = sorted(part.bytes for part in source.parts if part.is_cached)
         needed += sum(sizes[-CACHED_WINDOWS * SHARDS_PER_WINDOW :])
     if needed > cache_limit():
         raise InvarError(

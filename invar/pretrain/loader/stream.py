@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from invar.data.shards import CorruptDataError, Sample, remote
+from invar.data.shards import CorruptDataError, Sample, urls
 from invar.errors import InvarError
 from invar.pretrain.loader.corrupt import CorruptSample
 from invar.pretrain.loader.parts import SourcePart
@@ -75,7 +75,7 @@ class SampleStream:
         try:
             return decode(holder.read(sample))
         except CorruptDataError as error:
-            where = remote.shown(holder.location)
+            where = urls.shown(holder.location)
             is_located = error.reason == holder.damage or where in error.reason
             reason = error.reason if is_located else f"{error.reason} ({where})"
             return CorruptSample(source, part, sample, reason)
@@ -87,7 +87,7 @@ class SampleStream:
             _, self._fetched_until[source] = self.orders[source].window(source_position)
             shards, _ = self.orders[source].window(self._fetched_until[source])
             parts = [self.sources[source].parts[shard] for shard in shards]
-            if parts := [part for part in parts if remote.is_cached(part.location)]:
+            if parts := [part for part in parts if part.is_cached]:
                 threading.Thread(target=_prefetch, args=[parts], name="fetch", daemon=True).start()
 
 

@@ -127,7 +127,7 @@ def test_nothing_is_taken_from_a_compressed_shard_that_fails_its_checksum(tmp_pa
         ("{tmp}/test-0.tar", "val or test in their names"),
         ("{tmp}/notes.txt", "is not a shard"),
         ("pipe:cat a.tar", "not 'pipe:'"),
-        ("s3://bucket/a.tar", "https address"),
+        ("ftp://127.0.0.1/a.tar", "not 'ftp:'"),
     ],
 )
 def test_what_is_not_a_corpus_is_refused(tmp_path, tiny, word, message):
@@ -225,7 +225,7 @@ def test_the_cache_stays_within_its_size_and_the_next_shards_come_early(
         batches = batches_of(tiny({"batch_size": 1}), url)
         batches[8]
         part = batches.stream.sources[0].parts[batches.stream.orders[0][10][0]]
-        early = Cache("shards").path(f"{part.location} {part.version}")
+        early = Cache("shards").path(part.file.key)
         deadline = time.time() + 20
         while not early.exists() and time.time() < deadline:
             time.sleep(0.01)
