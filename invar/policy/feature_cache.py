@@ -27,7 +27,7 @@ from invar.policy.episodes import PhotoFolders
 from invar.policy.feature_extractor import FeatureExtractor
 from invar.policy.records import FrameSize
 
-VERSION = 2  # Raise this when the same states and weights would give other features.
+VERSION = 3  # Raise this when the same states and weights would give other features.
 EPISODES_PER_WORKER = 2  # between two saves
 FEATURE_BYTES = 2
 HASH_BYTES = 32

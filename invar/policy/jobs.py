@@ -193,19 +193,22 @@ class RenderDemo:
     def __call__(self) -> list[np.ndarray]:
         from invar.policy.rendering import render_states, unstack_states
 
-        env, _ = _reset(self.spec)
-        self._check_scene(env.scene.model.qpos0)
+        env = self.open_scene()
         rng = np.random.default_rng([self.spec.seed, 2])
         states = unstack_states(self.states, env)
         return render_states(env, states, self.rig, self.random_views, self.photos, rng)
 
-    def _check_scene(self, qpos0: np.ndarray) -> None:
+    def open_scene(self) -> "SimEnv":
+        """The environment, reset to the scene that the demonstration was recorded in."""
+        env, _ = _reset(self.spec)
+        qpos0 = env.scene.model.qpos0
         same_shape = qpos0.shape == self.qpos0.shape
         if not (same_shape and np.allclose(qpos0, self.qpos0, atol=QPOS0_TOLERANCE)):
             raise InvarError(
                 f"'{self.spec.task}' now places its objects differently than when these "
                 "demonstrations were recorded. Record them again."
             )
+        return env
 
 
 @dataclass(frozen=True)

@@ -101,15 +101,16 @@ def train_policy(
     return stored
 
 
-def _describe_policy(
+def head_config_for(
     config: PolicyConfig,
     data: PolicyDataset,
     extractor: FeatureExtractor | None,
     sizes: list[FrameSize],
-) -> PolicyMetadata:
+) -> PolicyHeadConfig:
+    """The sizes of a head for this data. Without an extractor, it is blind."""
     grids = extractor.grids(sizes) if extractor else []
-    head_config = PolicyHeadConfig(
-        cameras=len(data.cameras),
+    return PolicyHeadConfig(
+        cameras=len(grids),
         places=max((rows * columns for rows, columns in grids), default=0),
         dim=extractor.encoder.dim if extractor else 0,
         proprioception=data.episodes[0].proprioception.shape[1],
@@ -120,6 +121,14 @@ def _describe_policy(
         modes=config.modes,
         grids=grids if len(set(grids)) > 1 else (),
     )
+
+
+def _describe_policy(
+    config: PolicyConfig,
+    data: PolicyDataset,
+    extractor: FeatureExtractor | None,
+    sizes: list[FrameSize],
+) -> PolicyMetadata:
     inputs = resume_settings(replace(config, cameras=data.cameras))
     inputs |= PhotoFolders.of(config).hashes() if config.draws else {}
     inputs |= {"data": data.fingerprint, "encoder": extractor.weights_hash if extractor else None}
@@ -137,7 +146,7 @@ def _describe_policy(
         execute=config.execute,
         hz=data.hz,
         world={"robot": simulator.robot, "task": simulator.task} if simulator else None,
-        head=asdict(head_config),
+        head=asdict(head_config_for(config, data, extractor, sizes)),
         episodes=len(data.episodes),
         frames=data.frame_count,
         inputs=inputs,
