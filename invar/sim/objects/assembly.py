@@ -140,7 +140,9 @@ class Assembly:
         joints = np.linspace(0, len(points) - 1, min(TUBE_CAPSULES + 1, len(points))).round()
         for start, end in pairwise(joints.astype(int)):
             axes = Rotation.align_vectors(points[end] - points[start], (0, 0, 1))[0]
-            self.colliders.append((Geom.mjGEOM_CAPSULE, np.vstack(rings[[start, end]]), axes))
+            self.colliders.append(
+                (Geom.mjGEOM_CAPSULE, np.vstack([rings[start], rings[end]]), axes)
+            )
 
     def sheet(self, top: np.ndarray, thickness: float | np.ndarray, finish: Finish = MAIN) -> None:
         self.add(surfaces.draped(top, thickness), Geom.mjGEOM_BOX, finish=finish)

@@ -159,7 +159,7 @@ def flat_tin(parts: Assembly) -> None:
 def blister_pack(parts: Assembly) -> None:
     columns = parts.count(3, 5)
     parts.box((2 * columns + 1, 5, 0.2), radius=0.5)
-    for x in 2 * np.arange(columns) - columns + 1:
+    for x in range(1 - columns, columns, 2):
         for y in (-1.2, 1.2):
             parts.ball((1.2, 1.5, 0.9 if parts.maybe() else 0.6), (x, y, 0.45), TRIM)
 

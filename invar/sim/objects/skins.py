@@ -31,12 +31,22 @@ COLOR_RANGES = {
     "purple": (0.035, (262, 295), (0.35, 0.75), (0.35, 0.78)),
     "pink": (0.035, (320, 350), (0.25, 0.65), (0.8, 0.97)),
 }
+# These families mostly have their natural colors, and are painted otherwise.
+NATURAL_COLORS = {
+    "wood": ("brown",),
+    "metal": ("gray",),
+    "peel": ("red", "orange", "yellow", "green", "brown"),
+}
+NATURAL_SHARE = 0.75
 
 
-def object_color(rng: Rng) -> np.ndarray:
-    """An RGB color in [0, 1]. Over a third are white, black or gray."""
-    ranges = list(COLOR_RANGES.values())
-    _, hue, saturation, value = ranges[rng.choice(len(ranges), p=[each[0] for each in ranges])]
+def object_color(rng: Rng, family: str | None = None) -> np.ndarray:
+    """An RGB color in [0, 1], for a `family` of texture. Without one, over a third are neutral."""
+    if family in NATURAL_COLORS and rng.random() < NATURAL_SHARE:
+        name = rng.choice(NATURAL_COLORS[family])
+    else:
+        name = rng.choice(list(COLOR_RANGES), p=[share for share, *_ in COLOR_RANGES.values()])
+    _, hue, saturation, value = COLOR_RANGES[name]
     hsv = rng.uniform(*hue) / 360 % 1, rng.uniform(*saturation), rng.uniform(*value)
     return np.array(colorsys.hsv_to_rgb(*hsv))
 
@@ -51,7 +61,7 @@ def object_texture(
         family = str(rng.choice(list(SKINS)))
     if family not in SKINS:
         raise InvarError(f"There is no texture family {family!r}. Use one of: {', '.join(SKINS)}.")
-    own = object_color(rng) if color is None else np.asarray(color, float)
+    own = object_color(rng, family) if color is None else np.asarray(color, float)
     wear = 1 + rng.uniform(0.02, 0.08) * _noise(rng, size, 5, 5)
     return (255 * SKINS[family](rng, size, own) * wear).clip(0, 255).round().astype(np.uint8)
 
@@ -59,12 +69,16 @@ def object_texture(
 def add_skin(
     spec: mujoco.MjSpec, body: mujoco.MjsBody, rng: Rng, kind: Kind | None = None, size: int = 128
 ) -> None:
-    """Texture the parts of a body that have its first color. `kind` picks a surface to suit it."""
-    visible = [geom for geom in body.geoms if geom.group < 3]
-    main = [geom for geom in visible if np.array_equal(geom.rgba, visible[0].rgba)]
+    """Replace a body's main color by a texture with a new one. `kind` picks what suits it."""
+    finishes: dict[bytes, list[mujoco.MjsGeom]] = {}
+    for geom in body.geoms:
+        if geom.group < 3:
+            finishes.setdefault(geom.rgba.tobytes(), []).append(geom)
+    main = max(finishes.values(), key=len)
     family = None
     color = None
     if isinstance(kind, AssembledKind):
+        main = next(iter(finishes.values()))  # An assembly adds its main color first.
         family = str(rng.choice(kind.skins))
         if kind.colors:
             color = (main[0].rgba[:3] * rng.uniform(0.88, 1.08, 3) ** 0.5).clip(0, 1)
@@ -195,7 +209,7 @@ def fabric(rng: Rng, size: int, color: np.ndarray) -> np.ndarray:
 
 def peel(rng: Rng, size: int, color: np.ndarray) -> np.ndarray:
     """Fruit skin: a blush, streaks from the stem, pores and a few blemishes."""
-    blush = rng.uniform(0.03, 0.12) * _noise(rng, size, 3, 4) * np.array([0.4, -1, 0])
+    blush = rng.uniform(0.03, 0.12) * _noise(rng, size, 3, 4) * np.array([0.4, -1, -0.6])
     streaks = rng.uniform(0, 0.07) * _noise(rng, size, 3, 36)
     pores = rng.uniform(0.01, 0.06) * _noise(rng, size, 72, 72)
     blemishes = (_noise(rng, size, 24, 24) - 2).clip(0, 0.5)

@@ -89,9 +89,12 @@ def extruded(outline: ArrayLike, height: float, bevel: float = 0) -> Mesh:
 
     wall = np.stack([ring(1, 0), ring(1, height - bevel)])
     around = np.append(0, np.linalg.norm(np.diff(loop, axis=0), axis=1).cumsum())
+    walls = [grid(wall, np.stack(np.meshgrid(around / around[-1], [1, 0]), axis=-1))]
+    if len(corners) == 4:  # Each side of a box shows the whole picture, as a package does.
+        walls = [grid(wall[:, side : side + 2]) for side in range(4)]
     return joined(
         cap(np.stack([ring(0, 0), wall[0]])),
-        grid(wall, np.stack(np.meshgrid(around / around[-1], [1, 0]), axis=-1)),
+        *walls,
         cap(np.stack([wall[1], ring(inset, height), ring(0, height)])),
     )
 
