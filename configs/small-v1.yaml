@@ -4,6 +4,7 @@ render:
   pairs: 8000
   holdout_share: 0.025
   pairs_per_shard: 200
+  repaint_objects: true
   mix:
     - {robot: allegro, tasks: [grasp, play], weight: 35}
     - {robot: aloha, tasks: [pick_place, stack, sweep, handover, play], weight: 35}

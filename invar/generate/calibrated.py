@@ -5,16 +5,18 @@ from pathlib import Path
 
 from invar.errors import InvarError
 from invar.generate.config import RenderConfig
-from invar.sim.render.camera import ORBIT
 from invar.sim.render.camera_model import CameraModel, read_calibration
 
 MAX_ASPECT_EXCESS = 1.02
 
 
 def match_cameras(
-    config: RenderConfig, path: Path, names: Collection[str]
+    config: RenderConfig, path: Path, names: Collection[str], moving: Collection[str]
 ) -> dict[str, CameraModel]:
-    """The calibration of each rendered camera, by name. A file's only camera may be unnamed."""
+    """The calibration of each rendered camera, by name. A file's only camera may be unnamed.
+
+    `moving` names the free cameras.
+    """
     cameras = read_calibration(path)
     first = next(iter(cameras.values()))
     if len(cameras) == 1 and (len(names) == 1 or first.plate is None):
@@ -27,9 +29,9 @@ def match_cameras(
         )
     for name in names:
         plate = cameras[name].plate
-        if plate and name == ORBIT:
+        if plate and name in moving:
             raise InvarError(
-                f"A background plate suits a fixed camera, and '{ORBIT}' moves. Add a camera to "
+                f"A background plate suits a fixed camera, and '{name}' moves. Add a camera to "
                 "the scene where the real one stands, or calibrate with --no-plate."
             )
         if plate and config.width / config.height > MAX_ASPECT_EXCESS * plate.width / plate.height:

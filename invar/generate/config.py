@@ -56,6 +56,9 @@ class RenderConfig:
 
     mix: Annotated[tuple[MixEntry, ...], Field(min_length=1)] = (MixEntry(robot="builtin"),)
     """The robots and tasks that states come from. By default, the built-in arm at play."""
+    varied_scenes: bool = False
+    """Whether each episode of the mix gets its own table, floor, walls, sky and lights, and 3 to 10
+    textured objects. Cameras then range from close-ups to the whole robot."""
     meshes: DirName | None = None
     """A folder of OBJ and STL files, to scatter among the built-in objects."""
     mjcf: FileName | None = None
@@ -87,9 +90,12 @@ class RenderConfig:
     """The frames' height in pixels, from 16 to 2048. A camera keeps its vertical field of view."""
     width: Pixels = 256
     """The frames' width in pixels, from 16 to 2048."""
+    heights: Annotated[tuple[Pixels, ...], BeforeValidator(comma_separated)] = ()
+    """Heights of which each pair takes one at random, keeping the shape of `height` and `width`.
+    Repeat a value to make it more common."""
     cameras: Names = ()
-    """Names or patterns of the cameras to render from. By default all of the scene's, or "orbit", a
-    free camera, if it has none.
+    """Names or patterns of the cameras to render from. By default all of the scene's, or "orbit" if
+    it has none. "orbit", "closeup" and "distant" are free cameras that every scene has.
     """
     geom_groups: Groups = ()
     """The geom groups to draw, from 0 to 5. By default, what the scene's own simulator shows."""
@@ -110,10 +116,12 @@ class RenderConfig:
     """
     protect: Names = ()
     """Names or patterns of the geoms, bodies and kinds of object that keep their color."""
+    repaint_objects: bool = False
+    """Whether randomized views repaint the objects, as they do the robot. An encoder that trains on
+    those learns to ignore an object's color."""
     own_colors: Share = 0.0
-    """The share of the train split's randomized views in which the robot and the objects keep their
-    own colors.
-    """
+    """The share of the train split's randomized views in which the robot keeps its own colors. So
+    do the objects, even with `repaint_objects`."""
     textures: DirName | None = None
     """A folder of photographs of surfaces, to use as textures."""
     backgrounds: DirName | None = None
@@ -145,7 +153,18 @@ class RenderConfig:
     job: NonNegativeInt = 0
     """Which of the `jobs` commands this one is, counting from 0."""
 
+    @property
+    def frame_sizes(self) -> list[tuple[int, int]]:
+        """Each (height, width) that a pair may have."""
+        heights = self.heights or (self.height,)
+        return [(height, round(height * self.width / self.height)) for height in heights]
+
     def __post_init__(self) -> None:
+        for height, width in self.frame_sizes:
+            if not 16 <= width <= 2048:
+                raise ValueError(
+                    f"--heights {height} gives a width of {width}, which is not from 16 to 2048"
+                )
         if self.pairs > MAX_SHARDS * self.pairs_per_shard:
             raise ValueError(
                 f"--pairs is limited to {MAX_SHARDS:,} shards' worth. For {self.pairs:,} pairs, "
@@ -161,6 +180,10 @@ class RenderConfig:
         has_own_scene = has_simulator or self.mjcf or self.twin
         if (self.geom_groups or self.site_groups or self.hide) and not has_own_scene:
             raise ValueError("--geom-groups, --site-groups and --hide need --mjcf or --demos")
+        if self.varied_scenes and has_own_scene:
+            raise ValueError("--varied-scenes is for the built-in robots, not for your own scene")
+        if self.heights and self.twin:
+            raise ValueError("--twin takes one --height, and no --heights")
         if self.states and not self.mjcf:
             raise ValueError("--states needs --mjcf, the scene that they were recorded in")
         if self.meshes and self.mjcf:

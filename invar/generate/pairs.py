@@ -92,6 +92,8 @@ def _render_episode(
             state = as_state(episode.states[step])
             data = episode.scene.pose(state)
             viewpoint = setup.sample_viewpoint(view_rng, episode.scene, data, tally)
+            if config.heights:
+                renderer.set_size(*config.frame_sizes[view_rng.integers(len(config.heights))])
             shot = CameraShot(renderer, data, viewpoint)
             reason = label_check.check_shot(shot) or label_check.check_grade(shot, randomizer)
             if reason:
@@ -117,6 +119,8 @@ def _render_episode(
                 **describe_shot(shot, randomizer.bank, step, state, action),
                 "appearance": appearances,
             }
+            if config.heights:
+                record["size"] = [renderer.height, renderer.width]
             clean, *randomized = (view.image for view in views)
             pair = RenderedPair(clean, randomized, downsample_mask(shot.mask), record)
             yield viewpoint.name, pair

@@ -10,7 +10,13 @@ from invar._utils.folders import check_same
 from invar._utils.progress import console
 from invar.config import dump, parse, resume_settings
 from invar.data.shards import Corpus, Shard
-from invar.data.shards.manifest import CorpusInputs, CorpusSource, MadeWith, check_manifest_kept
+from invar.data.shards.manifest import (
+    MANIFEST,
+    CorpusInputs,
+    CorpusSource,
+    MadeWith,
+    check_manifest_kept,
+)
 from invar.generate.cameras import describe_yields
 from invar.generate.config import PATH_FIELDS, RenderConfig
 from invar.generate.plan import ShardPlan, plan_shards, share_of_job
@@ -24,6 +30,9 @@ def render_corpus(config: RenderConfig, out: Path) -> Corpus:
     """Render whatever is missing or damaged of this job's shards. Other jobs may run meanwhile."""
     check_manifest_kept(out)
     writer = CorpusWriter(out)
+    if (out / MANIFEST).is_file() and "repaint_objects" not in Corpus.read(out).config:
+        # A corpus from before this field repainted its objects, and is finished as it began.
+        config = replace(config, repaint_objects=True)
     with WorkerPool(config.workers, config.worker_timeout) as pool:
         if config.twin:
             return render_real_pairs(config, writer, pool)
@@ -73,9 +82,8 @@ def _start_or_resume(
     paths = {name: str(Path(path).expanduser().absolute()) for name, path in paths.items() if path}
 
     def resume(stored: Corpus) -> Corpus:
-        stored_settings = resume_settings(parse(RenderConfig, stored.config)) | dict(
-            stored.source["inputs"]
-        )
+        stored_config = parse(RenderConfig, {"repaint_objects": True} | stored.config)
+        stored_settings = resume_settings(stored_config) | dict(stored.source["inputs"])
         check_same(writer.out, stored_settings, resume_settings(config) | dict(inputs))
         if made_with not in stored.source["made_with"]:
             stored.source["made_with"].append(made_with)

@@ -52,6 +52,7 @@ def rerender_sample(setup: RenderSetup, sample: Sample) -> Sample:
     scene = _same_scene(setup.source.scene(_from_record(record, EpisodeId)), sample)
     data = scene.pose(SceneState.from_record(record["state"]))
     with setup.source.renderer(scene) as renderer:
+        renderer.set_size(*_frame_size(setup, sample))
         shot = CameraShot(renderer, data, _from_record(record["camera"], Viewpoint))
         views = setup.randomizer.render_views(shot, record["appearance"])
     clean, *randomized = (view.image for view in views)
@@ -83,11 +84,20 @@ def write_episode_video(setup: RenderSetup, sample: Sample, path: Path) -> None:
         setup.source.renderer(scene) as renderer,
         track("Filming", len(states)) as advance,
     ):
+        renderer.set_size(*_frame_size(setup, sample))
         for state in states:
             shot = CameraShot(renderer, scene.pose(state), viewpoint)
             views = setup.randomizer.render_views(shot, record["appearance"][:1])
             add_frame(np.hstack([view.image for view in views]))
             advance()
+
+
+def _frame_size(setup: RenderSetup, sample: Sample) -> tuple[int, int]:
+    sizes = setup.config.frame_sizes
+    size = tuple(sample.record.get("size", sizes[0]))
+    if size not in sizes:
+        raise InvarError(f"{sample.key} has the size {size}, which its corpus does not list.")
+    return sizes[sizes.index(size)]
 
 
 def _from_record(record: Mapping[str, Any], cls: Any) -> Any:

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
@@ -22,6 +22,7 @@ from invar.sim.envs.spec import EnvSpec
 from invar.sim.nearby import NearbyPoses
 from invar.sim.objects import meshes
 from invar.sim.poses import sample_state
+from invar.sim.randomization.texture_bank import TextureBank
 from invar.sim.render.renderer import Renderer
 from invar.sim.scene import Scene
 from invar.sim.state import SceneState
@@ -75,7 +76,8 @@ class StateSource(Protocol):
         """Hashes of the files that the config names, so that resuming can notice a change."""
 
 
-def open_source(config: RenderConfig) -> StateSource:
+def open_source(config: RenderConfig, bank: TextureBank = TextureBank()) -> StateSource:  # noqa: B008
+    """The source that the config names. Varied scenes take their pictures from `bank`."""
     if config.demos or config.env:
         from invar.generate.demos import DemoStates, EnvStates
 
@@ -83,7 +85,7 @@ def open_source(config: RenderConfig) -> StateSource:
             return DemoStates(config, Path(config.demos))
         return EnvStates(config, EnvSpec(str(config.env)))
     if config.mjcf is None:
-        return TaskRollouts(config)
+        return TaskRollouts(config, bank)
     path = Path(config.mjcf).expanduser()
     if not config.states:
         return SampledPoses(config, path)
@@ -96,7 +98,7 @@ def sample_seed(rng: np.random.Generator) -> int:
 
 
 def open_renderer(scene: Scene, config: RenderConfig) -> Renderer:
-    return Renderer(scene, config.height, config.width, config.mesh_tolerance)
+    return Renderer(scene, *max(config.frame_sizes), config.mesh_tolerance)
 
 
 def split_episodes(count: int, config: RenderConfig, gap: int = 0) -> dict[str, np.ndarray]:
@@ -114,9 +116,10 @@ def split_episodes(count: int, config: RenderConfig, gap: int = 0) -> dict[str, 
 class TaskRollouts:
     """Episodes of the scripted experts, for the robots and tasks of the config's mix."""
 
-    def __init__(self, config: RenderConfig) -> None:
+    def __init__(self, config: RenderConfig, bank: TextureBank) -> None:
         require_extras("tasks")
         self.config = config
+        self.bank = bank
         folder = config.meshes
         self.mesh_folder = AssetFolder(folder, meshes.SUFFIXES, "meshes") if folder else None
         self.robot_tasks = [(entry.robot, task) for entry in config.mix for task in entry.tasks]
@@ -125,9 +128,15 @@ class TaskRollouts:
 
     def _env(self, episode_id: EpisodeId) -> "TaskEnv":
         from invar.sim.envs.task_env import TaskEnv
+        from invar.sim.tasks.tabletop import Tabletop
+        from invar.sim.tasks.varied_tabletop import VariedTabletop
 
         kinds = meshes.mesh_kinds(self.mesh_folder, episode_id.split) if self.mesh_folder else []
-        return TaskEnv(episode_id.robot, episode_id.task, episode_id.split, meshes=kinds)
+        is_varied = self.config.varied_scenes
+        tabletop = partial(VariedTabletop, bank=self.bank) if is_varied else Tabletop
+        return TaskEnv(
+            episode_id.robot, episode_id.task, episode_id.split, meshes=kinds, tabletop=tabletop
+        )
 
     def choose(self, rng: np.random.Generator, split: str, number: int) -> EpisodeId:
         robot, task = self.robot_tasks[rng.choice(len(self.robot_tasks), p=self.probabilities)]

@@ -32,7 +32,8 @@ def arm(world="", top="", visibility=Visibility(), **parts):  # noqa: B008
 
 
 def appearance(seed, *factors):
-    sampled = DomainRandomizer(TextureBank()).sample(np.random.default_rng(seed), "train")
+    randomizer = DomainRandomizer(TextureBank(), repaint_objects=True)
+    sampled = randomizer.sample(np.random.default_rng(seed), "train")
     return {name: sampled[name] for name in factors or sampled}
 
 

@@ -37,9 +37,8 @@ def shot():
 
 def sample_appearance(seed, only=randomization.FACTORS):
     fixed = set(randomization.FACTORS) - set(only)
-    return randomization.DomainRandomizer(TextureBank(), fixed).sample(
-        np.random.default_rng(seed), "train"
-    )
+    randomizer = randomization.DomainRandomizer(TextureBank(), fixed, repaint_objects=True)
+    return randomizer.sample(np.random.default_rng(seed), "train")
 
 
 def render(shot, appearance, **bank):
@@ -79,6 +78,32 @@ def test_each_factor_changes_only_its_own_pixels(shot, factor, changes, keeps):
     ids = shot.renderer.scene.ids
     assert all(change[inside(shot, ids(role))].mean() > 3 for role in changes)
     assert all(change[inside(shot, ids(role))].max() == 0 for role in keeps)
+
+
+def test_by_default_objects_keep_their_colors_and_the_robot_does_not(shot):
+    sampled = randomization.DomainRandomizer(TextureBank()).sample(
+        np.random.default_rng(3), "train"
+    )
+    view = render(shot, {"materials": sampled["materials"]})
+    changed = (view != render(shot, {})).any(axis=-1)
+    objects, robot = (inside(shot, shot.renderer.scene.ids(role)) for role in ("object", "robot"))
+    assert objects.sum() > 50
+    assert not changed[objects].any()
+    assert changed[robot].mean() > 0.9
+    repainted = render(shot, sample_appearance(3, ["materials"]))
+    np.testing.assert_array_equal(view[robot], repainted[robot])
+
+
+def test_a_smaller_size_gives_the_picture_of_a_renderer_of_that_size(shot):
+    viewpoint = Viewpoint("front", fisheye=True)
+    shot.renderer.set_size(40, 56)
+    resized = CameraShot(shot.renderer, shot.data, viewpoint)
+    image = render(resized, sample_appearance(0))
+    with Renderer(shot.renderer.scene, 40, 56) as renderer:
+        exact = CameraShot(renderer, shot.data, viewpoint)
+        assert resized.camera == exact.camera
+        np.testing.assert_array_equal(resized.mask, exact.mask)
+        np.testing.assert_allclose(image, render(exact, sample_appearance(0)), atol=2)
 
 
 def test_a_flat_mesh_with_its_own_texture_coordinates_is_painted_like_a_box():

@@ -61,6 +61,7 @@ class PairRecord(ShotRecord):
     episode_seed: NotRequired[int]
     success: NotRequired[bool | None]
     appearance: NotRequired[list[dict[str, Any]]]  # An `Appearance` for each view.
+    size: NotRequired[list[int]]  # The height and width, in a corpus of several sizes.
     twin: NotRequired[str]
 
 

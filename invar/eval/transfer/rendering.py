@@ -28,7 +28,7 @@ def render_poses(job: RenderPoses) -> Renders:
         AssetFolder(folder, images.SUFFIXES, field) if folder else None
         for field, folder in (("textures", job.textures), ("backgrounds", job.backgrounds))
     )
-    randomizer = DomainRandomizer(TextureBank(textures, backgrounds))
+    randomizer = DomainRandomizer(TextureBank(textures, backgrounds), repaint_objects=True)
     appearance_rng = np.random.default_rng(job.appearance_seed)
     rows = []
     with Renderer(scene, *job.size) as renderer:

@@ -69,7 +69,8 @@ class EpisodeRenderer:
             self.close()
         if self.cameras and not self.renderer:
             self.renderer = Renderer(self.env.scene, *self.size, supersample=self.supersample)
-        self.randomizer = DomainRandomizer(self.bank, set(FACTORS) - set(self.factors))
+        fixed = set(FACTORS) - set(self.factors)
+        self.randomizer = DomainRandomizer(self.bank, fixed, repaint_objects=True)
         if "clutter" in self.factors:
             self.randomizer.factors["clutter"] = self._clutter()
         self.appearance = self.randomizer.sample(np.random.default_rng([seed, 1]), self.split)

@@ -1,7 +1,7 @@
 """A robot at a task, as a Gymnasium environment."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import mujoco
@@ -40,6 +40,7 @@ class TaskEnv(SimEnv):
         camera: str = "front",
         size: tuple[int, int] = (256, 256),
         meshes: Sequence[Kind] = (),
+        tabletop: Callable[..., Tabletop] = Tabletop,
     ) -> None:
         for kind, name, choices in (
             ("robot", robot, ROBOTS),
@@ -58,6 +59,7 @@ class TaskEnv(SimEnv):
         self.task_type = TASKS[task]
         self.split = split
         self.meshes = meshes
+        self.tabletop = tabletop
         model = self.robot.model
         scale = self.robot.view_scale
         self.workspace = self.robot.workspace
@@ -82,7 +84,7 @@ class TaskEnv(SimEnv):
     ) -> tuple[Observation, dict[str, Any]]:
         super().reset(seed=seed)
         self.close()
-        table = Tabletop(self.np_random, self.robot, self.split, self.meshes)
+        table = self.tabletop(self.np_random, self.robot, self.split, self.meshes)
         self.task = self.task_type(table)
         self.scene = table.compile()
         self.scene.protected = tuple(self.task.protected)

@@ -36,9 +36,14 @@ class RenderedView(NamedTuple):
 
 
 class DomainRandomizer:
-    """Samples appearances, and renders shots in them. The `fixed` factors are left clean."""
+    """Samples appearances, and renders shots in them. The `fixed` factors are left clean.
 
-    def __init__(self, bank: TextureBank, fixed: Collection[str] = ()) -> None:
+    An object's color is part of what it is, so objects keep theirs unless `repaint_objects` is set.
+    """
+
+    def __init__(
+        self, bank: TextureBank, fixed: Collection[str] = (), repaint_objects: bool = False
+    ) -> None:
         for name in fixed:
             if name not in FACTORS:
                 raise InvarError(f"There is no factor '{name}' to fix. {suggest(name, FACTORS)}")
@@ -46,6 +51,7 @@ class DomainRandomizer:
         self.fixed = fixed
         self.calibrated: dict[str, CameraModel] = {}  # by the camera's name
         self.factors = {name: factor(bank) for name, factor in FACTORS.items()}
+        self.factors["materials"] = materials.Materials(bank, repaint_objects)
 
     def sample(self, rng: np.random.Generator, split: str) -> Appearance:
         """Sample every factor that is not fixed, from the families that belong to `split`."""

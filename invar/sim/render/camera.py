@@ -10,6 +10,9 @@ from invar.errors import InvarError, suggest
 from invar.sim.render import lens
 
 ORBIT = "orbit"
+CLOSEUP = "closeup"
+DISTANT = "distant"
+FREE = (ORBIT, CLOSEUP, DISTANT)  # Every scene has these, and they are placed anew for each view.
 
 
 class CameraParams(TypedDict):

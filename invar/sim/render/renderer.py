@@ -41,11 +41,9 @@ class Renderer:
         supersample: int = SUPERSAMPLE,
     ) -> None:
         self.scene = scene
-        self.height = height
-        self.width = width
         self.supersample = supersample
+        self.set_size(height, width)
         model = scene.model
-        self._rect = mujoco.MjrRect(0, 0, width * supersample, height * supersample)
         model.vis.global_.offwidth = self._rect.width
         model.vis.global_.offheight = self._rect.height
         model.vis.quality.offsamples = 0
@@ -58,7 +56,7 @@ class Renderer:
         decimated = decimate_model(model, mesh_tolerance)
         self._context = mujoco.MjrContext(decimated, mujoco.mjtFontScale.mjFONTSCALE_50)
         self.textures = TextureSlots(model, self._context)
-        self._shadows = ShadowFocus(scene, self._context, (height, width))
+        self._shadows = ShadowFocus(scene, self._context)
         self._options = scene.visibility.option()
         self.mjv_scene = mujoco.MjvScene(model, maxgeom=model.ngeom + model.nsite + MAX_EXTRA_GEOMS)
         self.translucent: list[mujoco.MjvGeom] = []  # entries of `mjv_scene`
@@ -74,6 +72,12 @@ class Renderer:
     def close(self) -> None:
         gl_context().make_current()
         self._context.free()
+
+    def set_size(self, height: int, width: int) -> None:
+        """Change the size of the next shots. It must not exceed the size that was first given."""
+        self.height = height
+        self.width = width
+        self._rect = mujoco.MjrRect(0, 0, width * self.supersample, height * self.supersample)
 
     def set_state(self, data: mujoco.MjData, viewpoint: camera.Viewpoint) -> camera.CameraParams:
         """Set up the clean view of a state, undoing any appearance. Returns the camera's
@@ -102,7 +106,8 @@ class Renderer:
         if viewpoint.fisheye and params["projection"] == "pinhole":
             self._use_fisheye(params)
         mount = 0 if viewpoint.orbit else model.cam_bodyid[mjv_camera.fixedcamid]
-        self._shadows.set_view(data, params, is_mounted=bool(model.body_weldid[mount]))
+        is_mounted = bool(model.body_weldid[mount])
+        self._shadows.set_view(data, params, (self.height, self.width), is_mounted)
         return params
 
     def _use_fisheye(self, params: camera.CameraParams) -> None:

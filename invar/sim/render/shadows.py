@@ -19,15 +19,22 @@ _GRID = np.array([0.15, 0.5, 0.85])  # where the depth is measured, in shares of
 class ShadowFocus:
     """Narrows a context's shadow maps to a sphere around what the camera looks at."""
 
-    def __init__(self, scene: Scene, context: mujoco.MjrContext, size: tuple[int, int]) -> None:
+    def __init__(self, scene: Scene, context: mujoco.MjrContext) -> None:
         self._scene = scene
         self._context = context
-        self._size = size
+        self._size = (0, 0)
         self._full_radius = context.shadowClip
         self._full_cone = context.shadowScale
         self._view: tuple[mujoco.MjData, camera.CameraParams, bool] | None = None
 
-    def set_view(self, data: mujoco.MjData, params: camera.CameraParams, is_mounted: bool) -> None:
+    def set_view(
+        self,
+        data: mujoco.MjData,
+        params: camera.CameraParams,
+        size: tuple[int, int],
+        is_mounted: bool,
+    ) -> None:
+        self._size = size
         self._view = data, params, is_mounted
 
     def fit(self, mjv_scene: mujoco.MjvScene) -> None:

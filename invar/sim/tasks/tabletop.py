@@ -36,6 +36,7 @@ class Tabletop:
         self.robot = robot
         self.split = split
         self.meshes = meshes
+        self.kinds = KINDS[split]  # what `scatter` chooses from
         self.spec = spec = robot.spec.copy()
         self._reserved: list[tuple[np.ndarray, float]] = []
         self._count = 0
@@ -54,8 +55,11 @@ class Tabletop:
         spec.visual.quality.numquads = 2
         spec.default.geom.contype = 1
         spec.default.geom.conaffinity = 1
-        add_room(spec, robot.table)
+        self._furnish()
         _add_cameras(spec, rng, robot)
+
+    def _furnish(self) -> None:
+        add_room(self.spec, self.robot.table)
 
     def add(self, kind: Kind, place: np.ndarray, yaw: float | None = None, scale: float = 1) -> str:
         """Stand an object at `place` (x, y). Returns the name of its body."""
@@ -67,9 +71,13 @@ class Tabletop:
         )
         self._count += 1
         body.add_freejoint()
-        colors = self.rng.choice(COLORS, 2, replace=False)
+        colors = self._sample_colors()
         kind(Primitive(self.spec, body, self.rng, colors, scale * self.robot.object_scale))
         return body.name
+
+    def _sample_colors(self) -> np.ndarray:
+        """An object's main color and its trim's, as RGBA."""
+        return self.rng.choice(COLORS, 2, replace=False)
 
     def reserve(self, place: np.ndarray, radius: float) -> np.ndarray:
         """Keep a circle free of whatever is placed later."""
@@ -87,12 +95,15 @@ class Tabletop:
         """Add up to `count` objects of this split's kinds, wherever there is room."""
         names = []
         for _ in range(count):
-            use_mesh = self.meshes and self.rng.random() < MESH_SHARE
-            kinds = self.meshes if use_mesh else KINDS[self.split]
+            kinds = self._sample_kinds()
             place = self.free_place(FOOTPRINT * self.robot.object_scale)
             if place is not None:
                 names.append(self.add(kinds[int(self.rng.integers(len(kinds)))], place))
         return names
+
+    def _sample_kinds(self) -> Sequence[Kind]:
+        """The user's meshes or the built-in kinds, for one object to be chosen from."""
+        return self.meshes if self.meshes and self.rng.random() < MESH_SHARE else self.kinds
 
     def compile(self) -> Scene:
         return Scene(self.spec, self.fixtures, Visibility(geom_groups=(0, 1, 2)))
