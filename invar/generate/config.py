@@ -35,7 +35,7 @@ class MixEntry:
     """One robot of a mix, and the tasks that it does."""
 
     robot: str
-    """The robot's name: builtin, aloha, allegro, g1 or so101."""
+    """The robot's name: builtin, panda, aloha, or another of the built-in robots."""
     tasks: Annotated[Names, Field(min_length=1)] = ("play",)
     """The tasks that this robot does. They share its episodes equally."""
     weight: Positive = 1.0

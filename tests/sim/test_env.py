@@ -33,7 +33,7 @@ ROBOT_TASKS = [
     for robot in task.ROBOTS
     if robot not in MANIPULATORS or ONE_TASK.get(robot) == name
 ]
-KINDS_OF_ROBOT = [robot for robot in ROBOTS if robot not in MANIPULATORS - {"kinova3_bare"}]
+OTHER_ROBOTS = [robot for robot in ROBOTS if robot not in MANIPULATORS]
 
 
 def make(robot, task, **options):
@@ -52,7 +52,7 @@ def kinds_in(env, seeds):
 
 @pytest.mark.filterwarnings("ignore:.*WARN")  # advice on unbounded and unnormalised spaces
 @pytest.mark.parametrize(
-    "robot", [pytest.param(robot, marks=MARKS[robot]) for robot in KINDS_OF_ROBOT]
+    "robot", [pytest.param(robot, marks=MARKS[robot]) for robot in OTHER_ROBOTS]
 )
 def test_a_robot_is_a_gymnasium_environment_with_outside_and_wrist_cameras(robot):
     env = make(robot, "play", render_mode="rgb_array", size=(48, 64))

@@ -117,4 +117,8 @@ ROBOT = Robot(
     table=(-0.78, 0.36, -0.5, 0.5),
     view_scale=1.2,
     object_scale=1.1,
+    credits=(
+        menagerie.credit("KUKA iiwa 14", "Robot Locomotion Group at CSAIL", "BSD-3-Clause"),
+        menagerie.credit("Allegro hand", "SimLab", "BSD-2-Clause"),
+    ),
 )

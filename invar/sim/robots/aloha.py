@@ -46,4 +46,5 @@ ROBOT = Robot(
     facing=-90,
     view_scale=1.15,
     object_scale=0.9,
+    credits=(menagerie.credit("ALOHA", "Trossen Robotics", "BSD-3-Clause"),),
 )

@@ -108,4 +108,5 @@ ROBOT = Robot(
     table=(-0.2, 0.4, -0.5, 0.5),
     view_scale=1.15,
     object_scale=0.9,
+    credits=(menagerie.credit("Unitree G1", "Unitree Robotics", "BSD-3-Clause"),),
 )

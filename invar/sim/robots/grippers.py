@@ -15,6 +15,7 @@ BLACK = (0.07, 0.07, 0.08, 1)
 class Gripper:
     """A gripper in the frame of the flange: z points out of it, and the fingers close along y."""
 
+    credit: str
     file: str
     """Its model, among robosuite's."""
     driver: str
@@ -85,6 +86,7 @@ def _finish_robotiq(spec: mujoco.MjSpec) -> None:
 
 
 FRANKA_HAND = Gripper(
+    credit=robosuite_models.credit("Franka hand", "Apache-2.0"),
     file="grippers/panda_gripper.xml",
     driver="finger_joint1",
     followers={"finger_joint2": -1},
@@ -96,6 +98,7 @@ FRANKA_HAND = Gripper(
     finish=_finish_franka,
 )
 ROBOTIQ_2F85 = Gripper(
+    credit=robosuite_models.credit("Robotiq 2F-85"),
     file="grippers/robotiq_gripper_85.xml",
     driver="finger_joint",
     # Each finger is a parallelogram, so its pad never turns.
@@ -114,6 +117,7 @@ ROBOTIQ_2F85 = Gripper(
     finish=_finish_robotiq,
 )
 RETHINK = Gripper(
+    credit=robosuite_models.credit("Rethink gripper"),
     file="grippers/rethink_gripper.xml",
     driver="l_finger_joint",
     followers={"r_finger_joint": -1},
@@ -124,6 +128,7 @@ RETHINK = Gripper(
     reach=0.106,
 )
 JACO_HAND = Gripper(
+    credit=robosuite_models.credit("Jaco hand"),
     file="grippers/jaco_three_finger_gripper.xml",
     driver="joint_thumb",
     followers={

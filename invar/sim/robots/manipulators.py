@@ -23,6 +23,7 @@ LENS_OFFSET = 0.075  # m from the flange's axis
 class Manipulator:
     """An arm without its gripper."""
 
+    credit: str
     folder: str
     """Its model's folder, among robosuite's robots."""
     joints: tuple[str, ...]
@@ -39,12 +40,14 @@ def _numbered(pattern: str, first: int = 1) -> tuple[str, ...]:
 
 
 PANDA = Manipulator(
+    credit=robosuite_models.credit("Franka Panda", "Apache-2.0"),
     folder="panda",
     joints=_numbered("joint{}"),
     home=(0, -0.13, 0, -2.32, 0, 2.19, 0.785),
     setback=0.52,
 )
 UR5E = Manipulator(
+    credit=robosuite_models.credit("Universal Robots UR5e"),
     folder="ur5e",
     joints=tuple(
         f"{name}_joint"
@@ -54,18 +57,21 @@ UR5E = Manipulator(
     setback=0.52,
 )
 KINOVA3 = Manipulator(
+    credit=robosuite_models.credit("Kinova Gen3"),
     folder="kinova3",
     joints=_numbered("Actuator{}"),
     home=(0, 0.28, 0, 1.54, 0, 1.32, -1.57),
     setback=0.45,
 )
 SAWYER = Manipulator(
+    credit=robosuite_models.credit("Rethink Sawyer", "BSD"),
     folder="sawyer",
     joints=_numbered("right_j{}", 0),
     home=(-0.27, -1.31, 0, 1.73, 0, 1.15, -1.69),
     setback=0.6,
 )
 IIWA = Manipulator(
+    credit=robosuite_models.credit("KUKA iiwa 7"),
     folder="iiwa",
     joints=_numbered("joint_{}"),
     home=(0, 0.4, 0, -1.5, 0, 1.24, 0),
@@ -73,6 +79,7 @@ IIWA = Manipulator(
     repaint={f"link_{number}_visual": (0.72, 0.73, 0.75, 1) for number in (0, 1, 3, 5, 7)},
 )
 JACO = Manipulator(
+    credit=robosuite_models.credit("Kinova Jaco"),
     folder="jaco",
     joints=_numbered("j2s7s300_joint_{}"),
     home=(3.14, 3.44, 0, 1.61, 0, 4.45, 3.14),
@@ -118,6 +125,7 @@ def _robot(name: str, arm: Manipulator, gripper: Gripper | None) -> Robot:
         workspace=(0.14, 0.24),
         table=(-arm.setback - 0.2, 0.36, -0.5, 0.5),
         view_scale=1.3,
+        credits=(arm.credit, gripper.credit) if gripper else (arm.credit,),
     )
 
 

@@ -7,6 +7,10 @@ from invar._utils.compat import tar_filter_argument
 from invar.errors import InvarError, first_line
 
 
+def credit(model: str, owner: str, license_: str) -> str:
+    return f"{model}, from MuJoCo Menagerie ({owner}, {license_})"
+
+
 def published(name: str, entry: str) -> mujoco.MjSpec:
     """Load one named XML of a model, unchanged. The default would add a floor and lights."""
     try:

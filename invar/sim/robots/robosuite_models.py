@@ -17,6 +17,13 @@ COLLISION_GROUP = 3
 UNUSED = ("actuator", "sensor", "tendon", "equality", "site", "camera", "compiler")
 
 
+def credit(model: str, description_license: str | None = None) -> str:
+    """`description_license` is that of the maker's own description, if the package states one."""
+    owners = "Stanford Vision and Learning Lab and UT Robot Perception and Learning Lab"
+    upstream = f"; the maker's description is {description_license}" if description_license else ""
+    return f"{model}, from robosuite ({owners}, MIT{upstream})"
+
+
 def find(file: str) -> Path:
     """A file in the installed package's folder of models."""
     package = importlib.util.find_spec("robosuite")

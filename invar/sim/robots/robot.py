@@ -50,6 +50,8 @@ class Robot:
     """How far off outside cameras stand, and how high they look, relative to the built-in arm's."""
     object_scale: float = 1.0
     """The size of the objects that it is given."""
+    credits: tuple[str, ...] = ()
+    """The source and license of each model that it is made of, as lines for a model card."""
 
     @cached_property
     def spec(self) -> mujoco.MjSpec:

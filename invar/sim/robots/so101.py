@@ -41,4 +41,5 @@ ROBOT = Robot(
     table=(-0.33, 0.22, -0.3, 0.3),
     view_scale=0.75,
     object_scale=0.6,
+    credits=(menagerie.credit("SO-101", "The Robot Studio", "Apache-2.0"),),
 )
