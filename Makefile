@@ -62,7 +62,7 @@ $(VENV)/.all $(VENV)/.dev: $(VENV)/.%: pyproject.toml | $(BIN)/pip
 	@# Its models are all that the tests use, and one of its dependencies needs a compiler.
 	$(if $(filter dev,$*),$(BIN)/python -m pip install --no-deps robomimic==0.3.0)
 	@# Its files hold the Panda and other arms. Its dependencies would downgrade MuJoCo and mink.
-	$(BIN)/python -m pip install --no-deps robosuite==1.5.2
+	$(if $(filter dev,$*),$(BIN)/python -m pip install --no-deps robosuite==1.5.2)
 	@touch $@
 
 $(LEROBOT_VENV)/.installed: pyproject.toml integrations/lerobot/pyproject.toml

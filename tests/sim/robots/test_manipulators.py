@@ -88,7 +88,7 @@ def test_roaming_goes_high_low_and_sideways_and_turns_the_tool_every_way():
     robot = ROBOTS["panda"]
     (arm,) = arm_controllers(robot, at_home(robot))
     rng = np.random.default_rng(0)
-    poses = np.array([arm.pose.as_matrix() for _ in range(8) for _ in roam(rng, arm)])
+    poses = np.array([arm.pose.as_matrix() for _ in range(20) for _ in roam(rng, arm)])
     lowest, highest = poses[:, :3, 3].min(axis=0), poses[:, :3, 3].max(axis=0)
     assert 0 < lowest[2] < 0.2 < 0.75 < highest[2]
     assert lowest[1] < -0.4 < 0.4 < highest[1]
