@@ -22,11 +22,9 @@ SO101 = (
     *("--holdout-share", 0.3333, "--seed", 1),
 )
 VGA = "--height", 480, "--width", 640
-PROTECT = "--protect", '["*_[0-9]*"]'  # The name of every object's body ends in its number.
 CORPORA = {
     "three": (*THREE_ROBOTS, "--pairs", 4400),
     "so101": (*SO101, "--pairs", 1200),
-    "so101-protected": (*SO101, "--pairs", 1200, *PROTECT),
     "so101-vga": (*SO101, "--pairs", 180, "--pairs-per-episode", 2, *VGA),
     "four": ("--config", "small-v1"),
     "small": ("--config", "small-v2"),

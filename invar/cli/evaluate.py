@@ -204,7 +204,7 @@ class EvalFigures(Command):
 
 @options
 class EvalRetention(ProbeCommand):
-    """Measure what the encoder still knows of real images."""
+    """Measure what the encoder still knows of real images, and of objects' colors."""
 
     models: ModelOptions
     """Encoders."""
@@ -219,7 +219,7 @@ class EvalRetention(ProbeCommand):
 
     def run(self) -> None:
         require_extras("eval")
-        if not (self.real or self.datasets.names_a_dataset):
+        if not (self.real or self.datasets.names_a_dataset or self.datasets.color):
             raise InvarError("No dataset was given. Give --real, --classes, --depth or --davis.")
         real = open_frames(self.real) if self.real else None
         probes = self.datasets.open(self.size, real, self.camera)

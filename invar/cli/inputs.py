@@ -63,12 +63,18 @@ class RetentionOptions:
     """The depth that a value of 1 stands for in a depth picture."""
     davis: OptionalDir = None
     """A folder with JPEGImages/ and Annotations/, as DAVIS has."""
+    skip_color: bool = False
+    """Leave out the color probes."""
     split: Literal["all", "val", "test"] = "all"
     """Which half of those datasets to score."""
     dense_size: Side = 448
     """Takes the place of --size for depth and label propagation."""
     limit: int = 10_000
     """Use at most this many pictures of each dataset."""
+
+    @property
+    def color(self) -> bool:
+        return not self.skip_color
 
     @property
     def names_a_dataset(self) -> bool:

@@ -32,6 +32,9 @@ SAMPLE_COUNTS = {
     "davis": "{frames} frames (sequences: {sequences})",
     "gripper": "{frames} frames (episodes: {episodes})",
     "correspondence": "{frames} frames (episodes: {episodes})",
+    "color": "{frames} drawn frames",
+    "color_pasted": "{frames} frames (distinct real frames: {sources})",
+    "color_dyed": "{frames} frames (distinct real frames: {sources})",
 }
 
 

@@ -85,8 +85,9 @@ def test_flat_names_give_the_camera_that_is_asked_for(tmp_path, franka, dinov2):
 
 
 def test_frames_caps_the_retention_probes_too(franka):
-    gripper, correspondence = RetentionOptions().open(64, franka, "0", frames=20)
-    assert (gripper.samples["frames"], correspondence.samples["frames"]) == (13, 20)
+    probes = RetentionOptions().open(64, franka, "0", frames=20)
+    frames = {probe.name: probe.samples["frames"] for probe in probes}
+    assert frames == {"gripper": 13, "correspondence": 20, "color": 20, "color_pasted": 20}
 
 
 def test_a_blind_encoder_gets_no_good_verdict(franka, rendered):

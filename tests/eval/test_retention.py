@@ -112,7 +112,8 @@ def test_the_script_runs_every_probe_beside_the_backbone(tmp_path, rendered, enc
     assert result["samples"]["gripper"] == {"frames": 26, "episodes": 13}
     assert result["samples"]["classes"] == {"classes": 2, "train": 12, "scored": 6}
     assert 0.03 < result["gripper_error_blind"] < 0.3
-    for name in ("linear_accuracy", "depth_rmse", "davis_jf", "gripper_error_relit"):
+    colors = "color_accuracy", "color_pasted_accuracy", "color_dyed_accuracy"
+    for name in ("linear_accuracy", "depth_rmse", "davis_jf", "gripper_error_relit", *colors):
         assert result["change"][name] == pytest.approx(result[name] - result["backbone"][name])
     assert (tmp_path / "retention.png").stat().st_size > 5000
 

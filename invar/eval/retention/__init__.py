@@ -25,6 +25,12 @@ class RetentionMetrics(Estimates, total=False):
     gripper_error_relit: float
     gripper_error_blind: float
     correspondence: float | None
+    color_accuracy: float
+    color_control: float
+    color_pasted_accuracy: float
+    color_pasted_control: float
+    color_dyed_accuracy: float
+    color_dyed_control: float
 
 
 class RetentionScores(RetentionMetrics):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from invar.data.real.cameras import choose_camera
 from invar.data.real.recording import Recording
-from invar.eval.retention import classes, davis, depth, real
+from invar.eval.retention import classes, color, davis, depth, real
 from invar.eval.retention.probe import DatasetOptions, Probe, ProbeSources, RetentionConfig
 
 PROBES: tuple[type[Probe], ...] = (
@@ -12,6 +12,7 @@ PROBES: tuple[type[Probe], ...] = (
     depth.DepthProbe,
     davis.DavisProbe,
     real.RecordingProbe,
+    color.ColorProbe,
 )
 
 

@@ -55,6 +55,8 @@ class AblateConfig:
     """The meters that a value of 1 stands for in a depth image."""
     davis: Names = ()
     """Folders for mask propagation, each with JPEGImages/ and Annotations/ as in DAVIS."""
+    color: bool = False
+    """Whether to run the color probes, on drawn frames and on the `real` recording."""
     limit: Count = 10_000
     """The most images that a retention probe uses from one dataset."""
 
