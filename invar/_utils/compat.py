@@ -16,6 +16,7 @@ from invar._utils.processes import signal_handler
 
 if TYPE_CHECKING:
     from torch import Tensor
+    from torch._dynamo.exc import BackendCompilerFailed
 
 
 @contextmanager
@@ -64,6 +65,13 @@ def recompile_limit(limit: int) -> Iterator[None]:
 
     with _patched(config, "recompile_limit", limit):
         yield
+
+
+def compiler_error() -> "type[BackendCompilerFailed]":
+    """What torch.compile raises when its backend fails. The cause is its `inner_exception`."""
+    from torch._dynamo.exc import BackendCompilerFailed
+
+    return BackendCompilerFailed
 
 
 def fused_lerp_(tensors: Sequence["Tensor"], ends: Sequence["Tensor"], weight: float) -> None:

@@ -21,6 +21,7 @@ from safetensors.torch import load_file
 
 from invar._utils.files import read_json, sha256
 from invar.encoder import bundled, dinov2, dinov3
+from invar.encoder.devices import should_use_cuda
 from invar.encoder.encoder import Encoder
 from invar.encoder.frames import Range
 from invar.encoder.provenance import HUB_ID
@@ -74,7 +75,7 @@ def check_device(device: str | torch.device) -> torch.device:
 
 def choose_device(name: str | torch.device | None) -> torch.device:
     """The named device, or by default CUDA if there is a GPU."""
-    return check_device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
+    return check_device(name or ("cuda" if should_use_cuda() else "cpu"))
 
 
 def load_backbone(name: str | os.PathLike[str], revision: str | None = None) -> Backbone:

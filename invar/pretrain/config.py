@@ -228,7 +228,7 @@ class PretrainConfig:
     """The precision of the forward passes. "auto" is bf16 autocast where the processor or GPU
     has instructions for it. The weights, the EMA and the loss are always fp32."""
     compile: bool | None = None
-    """Whether to use torch.compile. By default, on CUDA only."""
+    """Whether to use torch.compile. By default on CUDA only, and only if a compiler works."""
     workers: Annotated[NonNegativeInt, Field(le=128)] | None = None
     """The number of loading processes for each rank. By default 0 on a CPU and up to 12 on CUDA."""
     log_every: Count = 10

@@ -28,6 +28,7 @@ from invar.pretrain.logger import LogRecord, MetricsLogger, check_trackers, read
 from invar.pretrain.loop import Observers, TrainingLoop
 from invar.pretrain.monitor import TrainingMonitor
 from invar.pretrain.run import RUN, Run, run_folder
+from invar.pretrain.signals import launcher_notes
 from invar.pretrain.throughput import flops_per_pair
 from invar.pretrain.views import MultiCrop
 
@@ -70,7 +71,9 @@ def pretrain(config: PretrainConfig, data: Sequence[str | Path], out: Path) -> N
         del state
 
         def start_observers() -> Observers:
-            console.print(_headline(run, start, engine), *dataset.notes, sep="\n")
+            console.print(
+                _headline(run, start, engine), *dataset.notes, *launcher_notes(), sep="\n"
+            )
             logger = stack.enter_context(closing(MetricsLogger(run, start, engine.accelerator)))
             detector = CollapseDetector(config, map(LogRecord.from_row, read_metrics(out)))
             return Observers(TrainingMonitor(backbone, dataset, engine), logger, detector)
@@ -111,4 +114,5 @@ def _headline(run: Run, start: int, engine: Engine) -> str:
         data += f" and {real['pairs']} real frames"
     hardware = f"{engine.ranks.count} x {engine.device.type} ({engine.name})"
     precision = "bf16" if engine.bf16 else "fp32"
-    return f"{action}: {run.config.backbone} on {data}, {hardware}, {precision}"
+    compiled = ", compiled" if engine.compile else ""
+    return f"{action}: {run.config.backbone} on {data}, {hardware}, {precision}{compiled}"

@@ -8,7 +8,19 @@ from contextlib import contextmanager, suppress
 from invar._utils.processes import PARENT_AT_START, is_first_rank, signal_handler
 from invar.errors import Stopped
 
-LAUNCHER_VARIABLES = ("ACCELERATE_DYNAMO_BACKEND", "TORCHELASTIC_RUN_ID")
+ACCELERATE = "ACCELERATE_DYNAMO_BACKEND"
+TORCHRUN = "TORCHELASTIC_RUN_ID"
+LAUNCHER_VARIABLES = (ACCELERATE, TORCHRUN)
+
+
+def launcher_notes() -> list[str]:
+    """A warning under accelerate's launcher for one process, whose wait cannot be changed."""
+    if ACCELERATE not in os.environ or TORCHRUN in os.environ:
+        return []
+    return [
+        "This launcher kills the run 5 s after Ctrl-C or SIGTERM, which may be too soon to save. "
+        "Give accelerate --config_file launch/gpu.yaml, or run `invar pretrain`."
+    ]
 
 
 @contextmanager

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
+from invar._utils.gpus import count_gpus, sign_of_gpus
 from invar.errors import InvarError, require_extras
-from invar.sim.render.gl import count_gpus, find_backend
+from invar.sim.render.gl import find_backend
 from invar.version import __version__
 
 QUICKSTART_BACKBONE = "facebook/dinov2-small"
@@ -73,9 +74,9 @@ def _gpu() -> str:
     names = _run_python(code, "Reinstall torch.")
     if names:
         return names
-    if count_gpus():
+    if sign := sign_of_gpus():
         raise InvarError(
-            "There is a GPU that torch cannot use. Install a build of torch for a CUDA "
+            f"There is a GPU that torch cannot use ({sign}). Install a build of torch for a CUDA "
             "version that your driver supports."
         )
     return "none, so training runs on the CPU"

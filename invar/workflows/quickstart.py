@@ -22,6 +22,7 @@ from invar.pretrain.export import export
 from invar.pretrain.launch import pretrain
 from invar.pretrain.loader.sources import open_photos
 from invar.pretrain.logger import read_metrics
+from invar.pretrain.preflight import check_gpus
 from invar.pretrain.run import RUN, Run
 from invar.report import verdict
 from invar.report.training_page import PcaExample, TrainingReport, write_training_page
@@ -66,6 +67,7 @@ def check_ready(training: PretrainConfig, out: Path) -> Backbone:
                 f"{product} exists, but {out / 'run'}, which produced it, does not. "
                 "Move or delete it."
             )
+    check_gpus()
     open_photos(training)
     backbone = load_backbone(training.backbone)
     training.views.check_fits(patch_size(backbone.vit))

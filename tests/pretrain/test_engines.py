@@ -1,6 +1,7 @@
 """Real launches of each engine, beside one process at the same global batch."""
 
 import shutil
+import signal
 
 import pytest
 import torch
@@ -9,7 +10,9 @@ from invar import InvarError
 from invar.pretrain.distributed.engine import Engine
 from invar.pretrain.launch import pretrain
 from invar.pretrain.logger import read_metrics
-from tests.helpers import finish
+from invar.pretrain.run import Run
+from invar.pretrain.signals import launcher_notes
+from tests.helpers import TINY, finish
 from tests.pretrain.processes import free_port
 from tests.pretrain.tools import (
     EVERYTHING,
@@ -31,6 +34,21 @@ ADAPTERS = EVERYTHING | {
     "loss.foreground": "{}",
     "views.compositing": "{}",
 }
+# A run whose launcher gets SIGTERM in its fourth step, which then lasts for 6 s.
+SLOW_STEP = """
+import os, signal, sys, time
+from invar.cli import main
+from invar.pretrain.method import SelfDistillation
+
+def step(self, batch, number, original=SelfDistillation.step):
+    if number == 3:
+        os.kill(os.getppid(), signal.SIGTERM)
+        time.sleep(6)
+    return original(self, batch, number)
+
+SelfDistillation.step = step
+main(["pretrain", *sys.argv[1:]])
+"""
 # For each config in launch/: its ranks, its engine, and the runs that its one launch makes.
 LAUNCHES = {
     "cpu": (2, "ddp", ["fresh", "taken over"]),
@@ -63,11 +81,27 @@ def engines(run):
 
 
 @pytest.mark.slow
-def test_a_launch_on_one_device_matches_one_process(tmp_path, corpus, reference):
-    arguments = "--data", corpus.folder, "--out", tmp_path, *flags(ACCUMULATING)
-    assert finish(launch("gpu", 1, *arguments)).count("1 x cpu (single)") == 1
-    assert engines(tmp_path) == [("single", 1)] * 6
-    assert_same_run(tmp_path, reference)
+def test_a_launch_on_one_device_has_time_to_save_and_matches_one_process(
+    tmp_path, corpus, reference, tiny
+):
+    script = tmp_path / "slow_step.py"
+    script.write_text(SLOW_STEP)
+    run = tmp_path / "run"
+    arguments = "--data", corpus.folder, "--out", run, *flags(ACCUMULATING)
+    launcher = launch("gpu", 1, *arguments, script=(script, "--config", TINY))
+    output = finish(launcher, 128 + signal.SIGTERM)
+    assert output.count("1 x cpu (single)") == 1
+    assert "5 s" not in output
+    assert Run.read(run).checkpoints.latest() == 4
+    pretrain(tiny(ACCUMULATING), [corpus.folder], run)
+    assert engines(run) == [("single", 1)] * 6
+    assert_same_run(run, reference)
+
+
+def test_the_launcher_that_allows_5_s_is_pointed_out(monkeypatch):
+    assert not launcher_notes()
+    monkeypatch.setenv("ACCELERATE_DYNAMO_BACKEND", "NO")
+    assert "launch/gpu.yaml" in launcher_notes()[0]
 
 
 @pytest.mark.slow

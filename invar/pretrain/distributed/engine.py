@@ -2,6 +2,7 @@
 
 import math
 import os
+import platform
 import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
@@ -15,10 +16,12 @@ from torch.nn.parallel import DistributedDataParallel
 
 from invar._utils import compat
 from invar._utils.processes import reuse_freed_memory, usable_cores
+from invar._utils.progress import console
 from invar.encoder.acceleration import has_bf16
-from invar.errors import InvarError, Stopped
+from invar.errors import InvarError, Stopped, first_line
 from invar.pretrain.config import PretrainConfig
 from invar.pretrain.distributed.ranks import Ranks
+from invar.pretrain.preflight import check_gpus, compile_problem, is_set
 
 MAX_DEFAULT_WORKERS = 12
 COMPILED_SHAPES = 64  # torch's default of 8 is soon used up, and it then runs uncompiled.
@@ -29,30 +32,38 @@ CPU_MICRO_BATCH_PIXELS = 650_000  # More pixels of student crops take memory, an
 def start_engine(config: PretrainConfig) -> Iterator["Engine"]:
     """Start the engine that the launcher asked for. Its changes to the process end with it."""
     for name in ("FSDP", "MEGATRON_LM"):
-        if _is_set(f"ACCELERATE_USE_{name}"):
+        if is_set(f"ACCELERATE_USE_{name}"):
             raise InvarError(f"invar does not train under {name}. Use launch/ddp.yaml.")
-    on_cuda = torch.cuda.is_available() and not _is_set("ACCELERATE_USE_CPU")
+    on_cuda = check_gpus()
     with warnings.catch_warnings(), ExitStack() as undo:
         undo.callback(_restore_environment, dict(os.environ))
         undo.callback(compat.reset_accelerate)
         engine_class = Engine
-        if _is_set("ACCELERATE_USE_DEEPSPEED"):
+        if is_set("ACCELERATE_USE_DEEPSPEED"):
             from invar.pretrain.distributed.zero import ZeroEngine, configure_deepspeed
 
             undo.enter_context(configure_deepspeed(on_cuda))
             engine_class = ZeroEngine
+        elif os.environ.get("WORLD_SIZE") == "1":
+            os.environ.pop("LOCAL_RANK", None)  # Otherwise accelerate wraps a lone rank in DDP.
         engine = engine_class(config, on_cuda)
         undo.enter_context(torch.random.fork_rng([engine.device] if on_cuda else []))
-        if engine.compile:
-            undo.enter_context(compat.recompile_limit(COMPILED_SHAPES))
         if not on_cuda:
             undo.enter_context(reuse_freed_memory())
         try:
+            engine.check_compiler()
+            if engine.compile:
+                undo.enter_context(compat.recompile_limit(COMPILED_SHAPES))
             yield engine
         except torch.OutOfMemoryError:
             raise InvarError(
                 f"The GPU ran out of memory. Add --accumulation-steps {2 * engine.micro_batches}, "
                 "which halves each micro-batch and does not change the result."
+            ) from None
+        except compat.compiler_error() as error:
+            raise InvarError(
+                f"torch.compile failed ({first_line(error.inner_exception)}). Add --compile false "
+                "to train without it, or --debug to see the cause."
             ) from None
         # After any other error, the other ranks may be waiting for this one, and this would hang.
         except (InvarError, Stopped):
@@ -88,6 +99,19 @@ class Engine:
             gradient_accumulation_steps=self.micro_batches,
             kwargs_handlers=[DistributedDataParallelKwargs(gradient_as_bucket_view=True)],
         )
+
+    def check_compiler(self) -> None:
+        """If any rank cannot compile, refuse `compile: true`, and turn the default off on all."""
+        problem = compile_problem(self.device) if self.compile else None
+        problems = self.ranks.gather([f"on {platform.node()}: {problem}"] if problem else [])
+        if not problems:
+            return
+        if self.config.compile:
+            raise InvarError(f"torch.compile cannot run {problems[0]} Or add --compile false.")
+        self.compile = False
+        self.compile_student = False
+        if self.ranks.is_main:
+            console.print(f"Training is slower, because torch.compile cannot run {problems[0]}")
 
     @property
     def name(self) -> str:
@@ -166,10 +190,6 @@ def default_workers(device: torch.device) -> int:
         return 0  # Decoding is a hundredth of a step there.
     local_ranks = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
     return max(1, min(MAX_DEFAULT_WORKERS, usable_cores() // local_ranks - 1))
-
-
-def _is_set(variable: str) -> bool:
-    return os.environ.get(variable, "").lower() in ("1", "true")
 
 
 def _restore_environment(before: dict[str, str]) -> None:

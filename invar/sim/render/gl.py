@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from importlib import metadata
 
+from invar._utils.gpus import count_gpus
 from invar.errors import InvarError
 
 PROBE_TIMEOUT_S = 60
@@ -77,17 +78,6 @@ def find_backend() -> GLBackend:
     else:
         fix = "Install your GPU's driver, or Mesa with EGL."
     raise InvarError(f"No OpenGL context could be made ({'; '.join(failures)}). {fix}")
-
-
-def count_gpus() -> int:
-    """The NVIDIA GPUs that this process may use."""
-    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
-        return sum(name.strip() not in ("", "-1") for name in visible.split(","))
-    tool = shutil.which("nvidia-smi")
-    if not tool:
-        return 0
-    listing = subprocess.run([tool, "-L"], capture_output=True, text=True).stdout
-    return sum(line.startswith("GPU ") for line in listing.splitlines())
 
 
 def _egl_device_id(gpu: int) -> str:
