@@ -7,9 +7,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from invar._utils.files import atomic
+from invar._utils.locks import file_lock
 from invar._utils.progress import console
 from invar.errors import InvarError
 
@@ -88,8 +89,7 @@ class Cache:
         if path.exists():
             return path
         lock = self.folder / "locks" / str(int(path.name, 16) % LOCKS)
-        lock.parent.mkdir(parents=True, exist_ok=True)
-        with suppress(Timeout), FileLock(lock, timeout=-1 if wait else 0):
+        with suppress(Timeout), file_lock(lock, -1 if wait else 0):
             if not path.exists():
                 self._evict()
                 with atomic(path) as partial:

@@ -1,15 +1,16 @@
 """The rules for `--out`: one writer, nobody else's files, and the same settings on resume."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, Generic
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from invar._utils.files import PARTIAL, Format, Record, write_json
+from invar._utils.locks import file_lock
 from invar.errors import InvarError
 
 LOCK = ".invar.lock"
@@ -104,21 +105,14 @@ def sole_writer(
     Without `keep`, the lock's file is deleted afterwards. That suits an output that is written
     once, and that a later holder of the lock only checks.
     """
-    lock_file.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(lock_file)
-    try:
-        lock.acquire(timeout=patience_s)
-    except Timeout:
-        raise FolderBusyError(
-            f"Another invar process is writing {target}. Wait for it, or choose another {flag}."
-        ) from None
-    try:
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(file_lock(lock_file, patience_s, keep))
+        except Timeout:
+            raise FolderBusyError(
+                f"Another invar process is writing {target}. Wait for it, or choose another {flag}."
+            ) from None
         yield
-    finally:
-        if not keep:
-            with suppress(OSError):
-                lock_file.unlink()
-        lock.release()
 
 
 def sole_file_writer(path: Path, flag: str = "--out") -> AbstractContextManager[None]:
