@@ -109,7 +109,10 @@ class ColorProbe(Probe):
             ]
             advance()
         if len({group for *_, group in objects}) < FOLDS:
-            raise InvarError(f"The {self.name} probe finds too few objects. Raise --size.")
+            raise InvarError(
+                f"The {self.name} probe finds too few objects. Check the masks, raise --size, or "
+                "give --skip-color."
+            )
         features, hues, groups = zip(*objects, strict=True)
         owner = np.repeat(np.arange(len(objects)), [len(rows) for rows in features])
         rows = torch.cat(features).double()
