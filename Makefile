@@ -9,9 +9,11 @@ OLDEST_MUJOCO := mujoco==3.3.0
 BIN := $(VENV)/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
-.PHONY: install quickstart test test-fast test-cuda test-lerobot test-robotics test-sims benchmark lint opengl
+.PHONY: install dev gpu-check quickstart test test-fast test-cuda test-lerobot test-robotics test-sims benchmark lint opengl
 
 install: opengl
+
+dev: $(VENV)/.dev opengl
 
 quickstart: opengl
 	$(BIN)/invar quickstart --out "$(OUT)"
@@ -39,6 +41,11 @@ test-sims: $(SIMS:%=$(SIMS_DIR)/%/.installed)
 		INVAR_REQUIRE_SIMULATOR=$$sim $(SIMS_DIR)/$$sim/bin/python -m pytest tests/simulators $(ARGS) \
 		|| exit 1; \
 	done
+
+# A compute node may have no network, so this installs nothing. Run `make dev` first, or activate
+# an environment that has invar's dev extra.
+gpu-check:
+	PYTHONPATH="$(CURDIR)$${PYTHONPATH:+:$$PYTHONPATH}" $(or $(wildcard $(BIN)/python),$(PYTHON)) benchmarks/gpu_check.py $(ARGS)
 
 benchmark: $(VENV)/.dev opengl
 	$(BIN)/python benchmarks/training.py $(ARGS)

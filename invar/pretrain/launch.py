@@ -45,7 +45,7 @@ def pretrain(config: PretrainConfig, data: Sequence[str | Path], out: Path) -> N
         backbone = load_backbone(config.backbone)
         config.views.check_fits(patch_size(backbone.vit))
         # A new run reads its photographs now, so that a bad one is refused before any writing.
-        compositor = None if (out / RUN).exists() else _load_compositor(dataset, engine)
+        compositor = None if (out / RUN).exists() else load_compositor(dataset, engine)
 
         run = Run.describe(out, config, dataset, backbone)
         start = ranks.on_main(lambda: stack.enter_context(run.start_or_resume()))
@@ -66,7 +66,7 @@ def pretrain(config: PretrainConfig, data: Sequence[str | Path], out: Path) -> N
         tokens = (
             None if state else ranks.on_main(lambda: _cls_tokens(backbone.vit, dataset, engine))
         )
-        compositor = compositor or _load_compositor(dataset, engine)
+        compositor = compositor or load_compositor(dataset, engine)
         method = build_method(backbone.vit, engine, tokens, state, compositor)
         del state
 
@@ -83,7 +83,7 @@ def pretrain(config: PretrainConfig, data: Sequence[str | Path], out: Path) -> N
         TrainingLoop(method, run.checkpoints, corrupt, observers, flops, start).train(batches)
 
 
-def _load_compositor(data: TrainingData, engine: Engine) -> Compositor | None:
+def load_compositor(data: TrainingData, engine: Engine) -> Compositor | None:
     if config := engine.config.views.compositing:
         return Compositor(config, load_photos(data.photos) if data.photos else None, engine.device)
     return None

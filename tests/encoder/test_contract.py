@@ -132,9 +132,10 @@ def test_frames_that_break_the_contract_are_refused(small, input_range, bad, mes
 @pytest.mark.cuda
 def test_cuda_agrees_with_cpu():
     frame = frames(2, 100, 130, 3)
-    on_gpu = invar.load(DINOV2, device="cuda")(frame)
+    name = "random:vit_small_patch14_dinov2"  # `make gpu-check` has no network.
+    on_gpu = invar.load(name, device="cuda")(frame)
     assert on_gpu.cls.is_cuda
-    assert_same([part.cpu() for part in on_gpu], invar.load(DINOV2)(frame), atol=0.1)
+    assert_same([part.cpu() for part in on_gpu], invar.load(name)(frame), atol=0.1)
 
 
 def test_gray_pictures_are_frames_of_their_own(small):

@@ -1,5 +1,7 @@
 """`make test-cuda`. Each engine takes two GPUs if there are two."""
 
+import importlib.util
+
 import pytest
 import torch
 
@@ -12,7 +14,14 @@ from tests.helpers import finish
 from tests.pretrain.tools import EVERYTHING, batches_of, final_state, flags, launch, method_for
 
 pytestmark = pytest.mark.cuda
-FAST = EVERYTHING | {"precision": "bf16", "compile": True}
+EAGER = EVERYTHING | {"precision": "fp32", "compile": False, "workers": 2}
+FAST = EAGER | {"precision": "bf16", "compile": True}
+DINOV3 = {"backbone": "random:vit_small_plus_patch16_dinov3"}
+
+
+@pytest.fixture(scope="module")
+def reference(shared, corpus, tiny):
+    return shared("eager on CUDA", lambda path: pretrain(tiny(EAGER), [corpus.folder], path))
 
 
 def losses(run):
@@ -24,19 +33,24 @@ def test_compiled_bf16_resumes_and_follows_fp32(tmp_path, corpus, reference, con
     ranks = 1 if config == "gpu" else min(2, torch.cuda.device_count())
     if config == "ddp" and ranks == 1:
         pytest.skip("needs two GPUs")
+    if config.startswith("zero") and not importlib.util.find_spec("deepspeed"):
+        pytest.skip("needs the deepspeed extra")
     arguments = "--data", corpus.folder, "--out", tmp_path, *flags(FAST)
     engine = "single" if config == "gpu" else config
-    assert f"{ranks} x cuda ({engine}), bf16" in finish(launch(config, ranks, *arguments, env={}))
+    assert f"{ranks} x cuda ({engine}), bf16, compiled" in finish(
+        launch(config, ranks, *arguments, env={})
+    )
     (tmp_path / "checkpoints/step-00000006/checkpoint.json").unlink()
     assert "Resuming at step 3" in finish(launch(config, ranks, *arguments, env={}))
     assert losses(tmp_path) == pytest.approx(losses(reference), rel=0.05)
     assert {weight.dtype for weight in final_state(tmp_path)["teacher"].values()} == {torch.float32}
 
 
-def test_a_step_never_waits_for_the_gpu(corpus, tiny):
-    default = {"loss.foreground": "{}", "views.compositing": "{}"}
-    config = tiny(FAST | default | {"backbone": "random:vit_small_plus_patch16_dinov3"})
-    compositor = Compositor(config.views.compositing, None, torch.device("cuda"))
+@pytest.mark.parametrize("recipe", ["gpu", "paper"])
+def test_a_step_never_waits_for_the_gpu(corpus, recipe):
+    config = load(PretrainConfig, "pretrain", recipe, DINOV3 | {"batch_size": 4, "compile": False})
+    compositing = config.views.compositing
+    compositor = compositing and Compositor(compositing, None, torch.device("cuda"))
     method = method_for(config, compositor=compositor, on_cuda=True)
     batch = batches_of(config, corpus.folder)[0].to(torch.device("cuda"))
     method.step(batch, 0)
@@ -49,8 +63,9 @@ def test_a_step_never_waits_for_the_gpu(corpus, tiny):
 
 
 def test_the_paper_recipe_fits_at_its_own_batch(tmp_path, corpus):
-    changes = {"backbone": "random:vit_small_plus_patch16_dinov3", "steps": 3}
-    if torch.cuda.get_device_properties(0).total_memory < 70e9:
+    # Uncompiled, it takes the most memory.
+    changes = DINOV3 | {"steps": 3, "compile": False, "loss.prototype.init_crops": 512}
+    if torch.cuda.get_device_properties(0).total_memory < 75e9:
         changes["accumulation_steps"] = 8
     pretrain(load(PretrainConfig, "pretrain", "paper", changes), [corpus.folder], tmp_path)
     assert "val/patch_matching" in read_metrics(tmp_path)[-1]
