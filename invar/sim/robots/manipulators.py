@@ -14,6 +14,7 @@ from invar.sim.robots.robot import Arm, Robot
 
 FLANGE = "right_hand"  # robosuite's name for it on every arm
 STIFFNESS = 4000  # N m/rad
+LAG_S = 0.06  # If joints lagged unequally, the tool would dip into the table as it swept.
 ARMATURE = 2  # kg m^2. With a lighter wrist, whatever the hand holds chatters out of it.
 BARE_REACH = 0.01  # m from the flange, so that it clears the table where a fingertip would
 LENS_OFFSET = 0.075  # m from the flange's axis
@@ -100,7 +101,7 @@ def build(arm: Manipulator, gripper: Gripper | None) -> mujoco.MjSpec:
         servo = spec.add_actuator(
             name=name, target=name, trntype=mujoco.mjtTrn.mjTRN_JOINT, ctrlrange=joint.range
         )
-        servo.set_to_position(kp=STIFFNESS, dampratio=1)
+        servo.set_to_position(kp=STIFFNESS, kv=STIFFNESS * LAG_S)
     flange = spec.body(FLANGE)
     if gripper:
         spec.attach(gripper.build(), prefix=HAND, frame=flange.add_frame())
