@@ -192,7 +192,7 @@ def open_data(
         anchor,
         _weighted_by_size(val_splits),
         _weighted_by_size(train_splits),
-        notes,
+        list(dict.fromkeys(notes)),  # One folder may give both the anchors and the backdrops.
         photos,
         real_episodes,
         twins,
