@@ -207,6 +207,12 @@ def captured_attention(block: Any) -> Iterator[list["Tensor"]]:
         yield captured
 
 
+def embed_patches(vit: Any, pixels: Any) -> Any:
+    """A timm ViT's tokens before its first norm: the prefix and the patches, with positions."""
+    tokens = vit._pos_embed(vit.patch_embed(pixels))
+    return tokens[0] if isinstance(tokens, tuple) else tokens  # Eva returns its RoPE table too.
+
+
 def simplify_block_for_onnx(block: Any) -> None:
     """Make a timm block compute the same function in fewer passes over memory, for good."""
     import torch

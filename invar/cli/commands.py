@@ -25,6 +25,7 @@ def _policy() -> Commands:
         "demos": policy.PolicyDemos,
         "train": policy.PolicyTrain,
         "rollout": policy.PolicyRollout,
+        "export": policy.PolicyExport,
         "benchmark": policy.PolicyBenchmark,
     }
 

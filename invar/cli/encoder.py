@@ -5,6 +5,7 @@ from typing import Annotated
 
 from invar._utils.options import Arg, frame_size, number, path
 from invar.cli.base import Command, Corpora, RecipeCommand, Section, options
+from invar.cli.inputs import FRAMES, open_calibration
 from invar.errors import InvarError, require_extras
 
 _STRENGTH = Arg("SHARE", number(lambda value: 0 < value <= 1, "above 0, and at most 1"))
@@ -49,10 +50,20 @@ class Export(Command):
     """Keep this share of the run's change from its backbone, to undo forgetting. By default, 1."""
     onnx: Annotated[tuple[tuple[int, int], ...] | None, Arg("HxW", frame_size, many=True)] = None
     """Add an ONNX graph for each of these frame sizes, or for 224x224 if you name none."""
+    gpu: bool = False
+    """With --onnx, also add graphs that keep each attention whole, as a GPU's engines prefer."""
+    int8: Annotated[Path | None, FRAMES] = None
+    """With --onnx, also add int8 graphs for ONNX Runtime, calibrated on this recording: a video, a
+    folder of pictures or videos, a LeRobot dataset, a twin or a corpus."""
+    cameras: Annotated[tuple[str, ...], Arg("NAME")] = ()
+    """A camera of --int8 to calibrate on, once for each. By default, all of them."""
 
     def run(self) -> None:
         if self.onnx is not None:
             require_extras("onnx")
+        elif self.gpu or self.int8:
+            raise InvarError(f"{'--gpu' if self.gpu else '--int8'} needs --onnx, and a frame size.")
+        sample_frames = open_calibration(self.int8, self.cameras)
         from invar.encoder.loading import load_backbone
         from invar.encoder.saving import save_encoder
 
@@ -69,11 +80,16 @@ class Export(Command):
             save_encoder(load_backbone(self.source), self.out)
         print(f"Encoder: invar.load({str(self.out)!r})")
         if self.onnx is not None:
-            from invar.encoder.onnx import export_onnx
+            from invar.encoder.onnx import export_int8, export_onnx
 
             backbone = load_backbone(self.out.absolute())
             for size in self.onnx or [(224, 224)]:
                 print(f"ONNX:    {export_onnx(backbone, self.out, size)}", flush=True)
+                if self.gpu:
+                    print(f"GPU:     {export_onnx(backbone, self.out, size, gpu=True)}", flush=True)
+                if sample_frames:
+                    graph, agreement = export_int8(backbone, self.out, *sample_frames(size))
+                    print(f"int8:    {graph}\n         {agreement}", flush=True)
 
 
 @options

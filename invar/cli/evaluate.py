@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from invar._utils.options import DIR, Arg, OptionalDir, OptionalFile
+from invar._utils.options import DIR, Arg, OptionalDir, OptionalFile, path
 from invar.cli import tables
 from invar.cli.base import Command, options
 from invar.cli.inputs import (
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
     from invar._utils.files import Record
     from invar._utils.results import ResultFiles
+    from invar.eval.models import ModelPair
     from invar.report.charts import Charts
 
 
@@ -54,7 +55,10 @@ class ProbeCommand(Command):
 
 @options
 class EvalTransfer(ProbeCommand):
-    """Fit probes on a twin's renders, and score them on its real frames."""
+    """Fit probes on a twin's renders, and score them on its real frames.
+
+    --encoder may also be an ONNX graph from `invar export`, which is compared with its encoder.
+    """
 
     models: ModelOptions
     """Encoders."""
@@ -77,13 +81,20 @@ class EvalTransfer(ProbeCommand):
 
         files = self.result_files()
         with files.lock():
-            evaluation = evaluate_transfer(self.models.load(), twins, self.config, files)
+            evaluation = evaluate_transfer(self._load_models(), twins, self.config, files)
             if self.out:
                 write_transfer_page(self.out / PAGE, evaluation)
         tables.show(summaries.transfer(evaluation.result), evaluation.result["warnings"])
         print(evaluation.result["verdict"])
         if self.out:
             print(f"Report: {self.out / PAGE}")
+
+    def _load_models(self) -> "ModelPair":
+        if not self.models.encoder.endswith(".onnx"):
+            return self.models.load()
+        from invar.eval.transfer.graphs import load_graph_pair
+
+        return load_graph_pair(path(self.models.encoder), self.models.backbone, self.models.device)
 
 
 @options

@@ -1,13 +1,17 @@
 """Groups of options that `invar eval` and `invar calibrate` share, and how each is opened."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from invar._utils.options import Arg, OptionalDir, OptionalFile, number, whole
 from invar.cli.base import ENCODER, options
-from invar.errors import require_extras
+from invar.errors import InvarError, require_extras
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from invar.data.real.calibration import CalibrationFrames
     from invar.data.real.joint_logs import MotionLog
     from invar.data.real.recording import Recording
     from invar.data.real.twin import Twin
@@ -138,3 +142,17 @@ def open_frames(path: Path) -> "Recording":
     from invar.eval import simulated
 
     return simulated.open_frames(path)
+
+
+def open_calibration(
+    recording: Path | None, cameras: tuple[str, ...]
+) -> "Callable[[tuple[int, int]], CalibrationFrames] | None":
+    """A source of frames of any size from the recording of --int8, if that flag is given."""
+    if not recording:
+        if cameras:
+            raise InvarError("--camera chooses among the cameras of --int8. Give that too.")
+        return None
+    opened = open_frames(recording)
+    from invar.data.real.calibration import sample_frames
+
+    return partial(sample_frames, opened, cameras)

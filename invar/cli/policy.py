@@ -1,11 +1,12 @@
 """The commands of `invar policy`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from invar._utils.options import DIR, Arg, OptionalDir, OptionalFile, frame_size
 from invar.cli import tables
-from invar.cli.base import ENCODER, RecipeCommand, RecipeName, Section, options
+from invar.cli.base import ENCODER, Command, RecipeCommand, RecipeName, Section, options
+from invar.cli.inputs import FRAMES, open_calibration
 from invar.errors import InvarError, require_extras
 
 MAX_VIDEO_SIDE = 1280  # Each worker holds a whole episode of frames.
@@ -151,6 +152,56 @@ class PolicyRollout(RecipeCommand):
         tables.show([policies.rollout(result)])
         if config.videos:
             print(f"Videos: {self.out / 'videos'}")
+
+
+def _camera_size(word: str) -> tuple[str, tuple[int, int]]:
+    camera, _, size = word.rpartition("=")
+    return camera, frame_size(size)
+
+
+@options
+class PolicyExport(Command):
+    """Write a policy, with its encoder, as one ONNX graph."""
+
+    policy: Annotated[Path, Arg("POLICY")]
+    """A folder from `invar policy train`."""
+    out: Annotated[Path, Arg("FILE.onnx")]
+    """The graph to write. Its reference input and output go in FILE.npz."""
+    size: Annotated[
+        tuple[tuple[str, tuple[int, int]], ...], Arg("[CAMERA=]HxW", _camera_size, many=True)
+    ] = ()
+    """The size of the robot's frames, for all cameras or for each. The graph resizes them. By
+    default, the size that the policy resizes to."""
+    fit: Literal["crop", "stretch"] | None = None
+    """What to do with frames of other proportions than in training, as in invar.load_policy."""
+    encoder: Annotated[str | None, ENCODER] = None
+    """Where the policy's encoder is, if it has moved since training."""
+    gpu: bool = False
+    """Keep each attention whole, as a GPU's engines prefer."""
+    int8: Annotated[Path | None, FRAMES] = None
+    """Quantize the encoder for ONNX Runtime on a CPU, calibrated on this recording."""
+    cameras: Annotated[tuple[str, ...], Arg("NAME")] = ()
+    """A camera of --int8 to calibrate on, once for each. By default, all of them."""
+
+    def run(self) -> None:
+        require_extras("onnx")
+        if self.out.suffix != ".onnx":
+            raise InvarError(f"--out is {self.out}. Give a file name that ends in .onnx.")
+        if self.gpu and self.int8:
+            raise InvarError("An int8 graph is for a CPU. Give --gpu or --int8, not both.")
+        reference = self.out.with_suffix(".npz")
+        for file in (self.out, reference):
+            if file.exists():
+                raise InvarError(f"{file} exists already. Delete it, or choose another --out.")
+        sample_frames = open_calibration(self.int8, self.cameras)
+        from invar.policy.export import export_policy
+        from invar.policy.policy import load_policy
+
+        policy = load_policy(self.policy, encoder=self.encoder, fit=self.fit)
+        agreement = export_policy(policy, self.out, dict(self.size), self.gpu, sample_frames)
+        print(f"ONNX:      {self.out}\nReference: {reference}")
+        if agreement:
+            print(f"The encoder is in int8. {agreement}")
 
 
 @options

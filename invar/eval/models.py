@@ -17,6 +17,7 @@ from invar.data.shards import Corpus, Sample
 from invar.encoder import Encoder, Features
 from invar.encoder.acceleration import autocast, has_bf16
 from invar.encoder.attention import encode_with_attention
+from invar.encoder.graphs import GraphEncoder
 from invar.encoder.loading import choose_device, load_backbone
 from invar.encoder.provenance import find_backbone
 from invar.encoder.vit import Backbone, weights_hash
@@ -38,6 +39,7 @@ class EvalModel:
         weights_hash: A hash of the weights.
         real_episodes: Hashes of the episodes that it trained on as real pairs.
         trained_on: Hashes of the shards, pairs and pictures that it trained on.
+        graph: An export of the encoder, which `deployed_patches` then runs in its place.
     """
 
     name: str
@@ -46,6 +48,7 @@ class EvalModel:
     cache: FeatureCache | None = None
     real_episodes: frozenset[str] = frozenset()
     trained_on: frozenset[str] = frozenset()
+    graph: GraphEncoder | None = None
 
     def check_not_trained_on(self, files: Iterable[Path], what: str) -> None:
         """Refuse picture files that were among its anchor frames or photographs."""
@@ -84,6 +87,10 @@ class EvalModel:
         kind = f"patches in {'bf16' if bf16 else 'fp32'}"
         parts = [self._run(kind, batch, compute)["patches"] for batch in batches(frames)]
         return torch.cat(parts).float()
+
+    def deployed_patches(self, frames: np.ndarray) -> Tensor:
+        """Patch features as the robot computes them, for a head fitted on `policy_patches`."""
+        return self.graph(frames) if self.graph else self.policy_patches(frames)
 
     def pooled_features(self, frames: Any) -> Tensor:
         """The CLS token concatenated with the mean patch. A million of these fit in the cache."""

@@ -33,6 +33,7 @@ class FeatureExtractor(nn.Module):
     ) -> None:
         super().__init__()
         backbone = load_backbone(name)
+        self.backbone = backbone
         self.name = backbone.name
         self.weights_hash = weights_hash(backbone.vit)
         self.encoder = Encoder(backbone.vit, (0, 1)).to(device)
@@ -68,15 +69,7 @@ class FeatureExtractor(nn.Module):
         pixels = list(map(self._resize, cameras, sizes))
         if len(set(sizes)) == 1:
             return self._encode(torch.stack(pixels, dim=-4))
-        places = self.output_shape(sizes)[2]
-        rows = []
-        for frames in pixels:
-            patches = self._encode(frames).flatten(-3, -2)
-            # The head subtracts each frame's mean patch, which padding with it leaves unchanged.
-            mean = patches.mean(dim=-2, keepdim=True)
-            padding = mean.repeat_interleave(places - patches.shape[-2], dim=-2)
-            rows.append(torch.cat([patches, padding], dim=-2))
-        return torch.stack(rows, dim=-3).unsqueeze(-3)
+        return stack_cameras(list(map(self._encode, pixels)))
 
     def has_proportions(self, native: Sequence[int], size: FrameSize) -> bool:
         """Whether frames of the `native` (height, width) fit `size` to within a patch."""
@@ -103,6 +96,22 @@ class FeatureExtractor(nn.Module):
                 floats = functional.interpolate(floats, size, mode="bilinear", antialias=True)
             resized.append(floats)
         return torch.cat(resized).reshape(*pixels.shape[:-2], *size)
+
+
+def stack_cameras(cameras: Sequence[Tensor]) -> Tensor:
+    """Stack each camera's (..., h, w, dim) patches as `FeatureExtractor.output_shape` says."""
+    grids = {(patches.shape[-3], patches.shape[-2]) for patches in cameras}
+    if len(grids) == 1:
+        return torch.stack(list(cameras), dim=-4)
+    places = max(map(math.prod, grids))
+    rows = []
+    for grid in cameras:
+        patches = grid.flatten(-3, -2)
+        # The head subtracts each frame's mean patch, which padding with it leaves unchanged.
+        mean = patches.mean(dim=-2, keepdim=True)
+        padding = mean.expand(*mean.shape[:-2], places - patches.shape[-2], -1)
+        rows.append(torch.cat([patches, padding], dim=-2))
+    return torch.stack(rows, dim=-3).unsqueeze(-3)
 
 
 def as_tensor(frames: Any) -> Tensor:

@@ -199,7 +199,8 @@ class PolicyHead(nn.Module):
     def forward(self, patches: Tensor | None, proprioception: Tensor) -> Tensor:
         """The likeliest mode's chunk (B, chunk, A), from (B, cameras, h, w, dim) and (B, P)."""
         modes, logits = self._predict_modes(patches, proprioception, 0)
-        return modes[torch.arange(len(modes)), logits.argmax(dim=1)]
+        # `len` would fix the batch size in an ONNX export.
+        return modes[torch.arange(modes.shape[0]), logits.argmax(dim=1)]
 
     def loss(
         self, patches: Tensor | None, proprioception: Tensor, chunks: Tensor, noise: float = 0
@@ -228,7 +229,7 @@ class PolicyHead(nn.Module):
         for block in self.blocks:
             hidden = hidden + block(hidden)
         residuals = self.outlet(hidden).unflatten(1, (self.config.modes, self.config.chunk, -1))
-        logits = self.choice(hidden) if self.choice else hidden.new_zeros(len(hidden), 1)
+        logits = self.choice(hidden) if self.choice else torch.zeros_like(hidden[:, :1])
         return self._baseline(normalized)[:, None] + self.guess_error * residuals, logits
 
     def _normalize(self, proprioception: Tensor) -> Tensor:

@@ -49,8 +49,8 @@ class Policy:
         self._fit = fit or metadata.get("fit", "stretch")
         self.hz = metadata["hz"]
         self._execute = metadata["execute"]
-        self._head = head.eval()
-        self._extractor = extractor
+        self.head = head.eval()
+        self.extractor = extractor
 
     @torch.no_grad()
     def __call__(self, frames: Mapping[str, Any], proprioception: Any) -> np.ndarray:
@@ -60,17 +60,17 @@ class Policy:
             frames: For each of `cameras`, RGB of any size: (..., H, W, 3) or (..., 3, H, W).
             proprioception: (..., P), as in the training data.
         """
-        state = self._check_proprioception(proprioception).to(self._head.pose_mean)
+        state = self._check_proprioception(proprioception).to(self.head.pose_mean)
         batch_shape = tuple(state.shape[:-1])
         patches = None
-        if self._extractor:
-            patches = self._extractor(self._check_frames(frames, batch_shape), self.frame_sizes)
+        if self.extractor:
+            patches = self.extractor(self._check_frames(frames, batch_shape), self.frame_sizes)
             patches = patches.reshape(-1, *patches.shape[-4:])
-        actions = self._head(patches, state.reshape(-1, state.shape[-1]))[:, : self._execute]
+        actions = self.head(patches, state.reshape(-1, state.shape[-1]))[:, : self._execute]
         return actions.reshape(*batch_shape, *actions.shape[1:]).cpu().numpy()
 
     def _check_proprioception(self, values: Any) -> torch.Tensor:
-        size = self._head.config.proprioception
+        size = self.head.config.proprioception
         with suppress(TypeError, ValueError):
             state = values if torch.is_tensor(values) else torch.tensor(np.array(values, float))
             if state.shape[-1:] == (size,) and state.isfinite().all():
@@ -87,25 +87,34 @@ class Policy:
                     f"The frames of '{name}' come in a batch of {leading}, and proprioception in "
                     f"one of {batch_shape}. Give one pose for each frame."
                 )
-        cameras = zip(self.cameras, self.frame_sizes, strict=True)
-        return [self._fit_frames(name, as_tensor(frames[name]), size) for name, size in cameras]
+        return [self._crop(name, as_tensor(frames[name])) for name in self.cameras]
 
-    def _fit_frames(self, camera: str, pixels: torch.Tensor, size: FrameSize) -> torch.Tensor:
-        """Crop or refuse frames whose proportions are not those that the camera had in training."""
-        assert self._extractor
+    def _crop(self, camera: str, pixels: torch.Tensor) -> torch.Tensor:
         height, width = pixels.shape[-2:]
-        if self._fit == "stretch" or self._extractor.has_proportions((height, width), size):
-            return pixels
+        top, left = self.crop_margins(camera, (height, width))
+        return pixels[..., top : height - top, left : width - left]
+
+    def crop_margins(self, camera: str, native: FrameSize) -> FrameSize:
+        """The rows and columns to drop at each edge, to get the proportions of training.
+
+        Frames of other proportions are refused, unless it is known how to fit them.
+        """
+        assert self.extractor
+        height, width = native
+        size = self.frame_sizes[self.cameras.index(camera)]
+        if self._fit == "stretch" or self.extractor.has_proportions(native, size):
+            return 0, 0
         if self._fit is None:
             raise InvarError(
                 f"The frames of '{camera}' are {height}x{width}, and the policy was trained on "
                 f"other proportions ({size[0]}x{size[1]}). Check the camera, or say how the "
-                "dataset's frames were made from these: load_policy(..., fit='crop' or 'stretch')."
+                "dataset's frames were made from these: load_policy(..., fit='crop' or 'stretch'), "
+                "or --fit."
             )
         scale = min(height / size[0], width / size[1])
         top = (height - max(1, round(scale * size[0]))) // 2
         left = (width - max(1, round(scale * size[1]))) // 2
-        return pixels[..., top : height - top, left : width - left]
+        return top, left
 
 
 def load_policy(

@@ -90,6 +90,9 @@ def test_the_order_of_flags_does_not_matter(parts):
         "checkpoint": "last",
         "strength": 0.5,
         "onnx": None,
+        "gpu": False,
+        "int8": None,
+        "cameras": (),
     }
 
 

@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+from itertools import product
 
 import numpy as np
 import onnx
@@ -15,7 +16,9 @@ import invar
 from invar.encoder import onnx as onnx_export
 from invar.encoder.loading import load_backbone
 from invar.encoder.saving import save_encoder
-from tests.helpers import ROOT, cli_refuses, pixels, run_cli, shallow
+from invar.encoder.vit import Backbone, build_vit
+from tests.encoder.graphs import assert_portable, noise_frames
+from tests.helpers import cli_refuses, pixels, run_cli, shallow
 
 ARCHITECTURES = {"dinov2": "invar-small-v1", "dinov3": "random:vit_small_plus_patch16_dinov3"}
 
@@ -44,11 +47,12 @@ def test_timm_and_transformers_open_the_folder(folder, grid):
 
 
 @pytest.mark.slow
-def test_onnx_takes_any_batch_of_raw_frames(folder):
-    run_cli("export", folder, "--out", folder, "--onnx", 224, "60x150")
+def test_onnx_takes_any_batch_of_raw_frames(folder, monkeypatch):
+    monkeypatch.setattr("invar.encoder.onnx.network.TILE_LOGITS", 20_000)  # as in a large frame
+    run_cli("export", folder, "--out", folder, "--onnx", 224, "60x150", "--gpu")
     encoder = invar.load(folder)
-    for size in (224, 224), (60, 150):
-        path = folder / "onnx" / "{}x{}.onnx".format(*size)
+    for size, kind in product([(224, 224), (60, 150)], ["", "-gpu"]):
+        path = folder / "onnx" / "{}x{}{}.onnx".format(*size, kind)
         session = onnxruntime.InferenceSession(path)
         reference = np.load(path.with_suffix(".npz"))
         fresh = np.random.default_rng(0).integers(0, 256, (3, *size, 3), np.uint8)
@@ -60,29 +64,35 @@ def test_onnx_takes_any_batch_of_raw_frames(folder):
             outputs = session.run(["cls", "patches"], {"frames": frames})
             for theirs, ours in zip(outputs, expected, strict=True):
                 np.testing.assert_allclose(theirs, ours, atol=5e-4)
-
-        model = onnx.load(path)
-        onnx.checker.check_model(model, full_check=True)
-        assert {node.domain for node in model.graph.node} == {""}
-        assert not {node.op_type for node in model.graph.node} & {"Resize", "Sin", "Cos", "If"}
-        assert str(ROOT).encode() not in path.read_bytes()
+        assert_portable(path)
 
 
-@pytest.mark.slow
 def test_a_graph_with_other_features_is_not_written(tmp_path, monkeypatch):
-    monkeypatch.setattr("invar.encoder.static.normalize", lambda pixels: pixels)
+    monkeypatch.setattr("invar.encoder.onnx.stem.normalize", lambda pixels: pixels)
     with pytest.raises(invar.InvarError, match="would be off by"):
         onnx_export.export_onnx(shallow("random:test_vit", 1), tmp_path, (32, 32))
     assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.slow
-def test_an_export_keeps_the_log_level_and_a_graph_cut_short_is_refused(tmp_path, caplog):
+def test_a_vit_with_other_layers_is_traced(tmp_path, caplog):
     caplog.set_level(logging.CRITICAL, "torch.onnx")
+    vit, model_args = build_vit("test_vit", {"depth": 1, "qk_norm": True, "act_layer": "gelu_tanh"})
+    backbone = Backbone(vit, "test_vit", model_args, "test", "apache-2.0")
+    path = onnx_export.export_onnx(backbone, tmp_path, (30, 50))
+    assert logging.getLogger("torch.onnx").level == logging.CRITICAL
+    assert_portable(path)
+    frames = noise_frames(3, 30, 50)
+    (patches,) = onnxruntime.InferenceSession(path).run(["patches"], {"frames": frames})
+    np.testing.assert_allclose(patches, invar.Encoder(vit)(frames).patches, atol=1e-4)
+    with pytest.raises(invar.InvarError, match="cannot quantize"):
+        onnx_export.export_int8(backbone, tmp_path, frames, frames)
+
+
+def test_a_graph_cut_short_is_refused(tmp_path):
     backbone = shallow("random:test_vit", 1)
     for _ in range(2):
         path = onnx_export.export_onnx(backbone, tmp_path, (32, 32))
-    assert logging.getLogger("torch.onnx").level == logging.CRITICAL
     path.write_bytes(path.read_bytes()[:-100])
     with pytest.raises(invar.InvarError, match="damaged"):
         onnx_export.export_onnx(backbone, tmp_path, (32, 32))
@@ -99,7 +109,6 @@ def test_a_bad_size_is_explained(size, message):
     assert message in cli_refuses("export", "x", "--out", "y", "--onnx", size, code=2)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("has_hash", [True, False], ids=["hashed", "from an earlier version"])
 def test_a_second_export_finds_zeros_inside_a_graph(shared, tmp_path, has_hash):
     def export(folder):

@@ -174,7 +174,7 @@ def test_a_policy_with_several_modes_is_saved_whole(demos, workers, tmp_path):
     config = config_of("policy", modes=3, validation_episodes=0)
     train_policy(config, demos.folder, ENCODER, tmp_path, workers)
     policy = invar.load_policy(tmp_path)
-    assert policy._head.choice.weight.any(dim=1).tolist() == [True] * 3  # they start at zero
+    assert policy.head.choice.weight.any(dim=1).tolist() == [True] * 3  # they start at zero
     assert policy(FRAMES, np.zeros(8)).shape == (40, 7)
 
 

@@ -232,7 +232,7 @@ def test_each_camera_keeps_its_proportions(tmp_path, workers):
     rng = np.random.default_rng(0)
     frames = {name: rng.integers(256, size=(*x, 3), dtype=np.uint8) for name, x in sizes.items()}
     policy = invar.load_policy(tmp_path / "policy")
-    features = policy._extractor(list(frames.values()), policy.frame_sizes)
+    features = policy.extractor(list(frames.values()), policy.frame_sizes)
     tall = invar.load(ENCODER)(frames["tall"]).patches.flatten(0, 1)
     torch.testing.assert_close(features[0, 0], tall)
 
@@ -240,9 +240,7 @@ def test_each_camera_keeps_its_proportions(tmp_path, workers):
     changed = features.clone()
     changed[1, 0, -2:] += torch.tensor([[5.0], [-5.0]]) * torch.randn(features.shape[-1])
     pose = torch.zeros(1, 2)
-    torch.testing.assert_close(
-        policy._head(changed[None], pose), policy._head(features[None], pose)
-    )
+    torch.testing.assert_close(policy.head(changed[None], pose), policy.head(features[None], pose))
 
     wider = frames | {"wide": np.pad(frames["wide"], ((0, 0), (30, 30), (0, 0)))}
     with pytest.raises(InvarError, match=r"'wide' are 48x156.*fit='crop'"):

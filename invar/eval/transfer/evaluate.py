@@ -133,7 +133,8 @@ def evaluate_transfer(
     """Score both models, leaving out the episodes that either trained on as real pairs."""
     encoder, backbone = models
     trained_on = encoder.real_episodes | backbone.real_episodes
-    views = load_twin_views(twins, config, encoder.encoder.patch_size, trained_on)
+    size = encoder.graph.size if encoder.graph else None
+    views = load_twin_views(twins, config, encoder.encoder.patch_size, trained_on, size)
     inputs = models.inputs | {
         "views": {view.name: view.fingerprint for view in views},
         "randomized": [view.randomized_fingerprint for view in views if view.randomized],
@@ -184,7 +185,7 @@ def measure(
 ) -> TransferMeasurement:
     """Fit and score one model's probes on each view. A `label` turns the progress bar on."""
     cache = TensorCache("predictions")
-    network = model.cache.network if model.cache else model.weights_hash
+    network = model.cache.network if model.cache and not model.graph else model.weights_hash
     predictions = []
     with track(label or "", len(views), show=bool(label)) as advance:
         for view in views:
@@ -193,7 +194,9 @@ def measure(
             if cached and (entry := cache.read(key)):
                 predicted = Predictions(**entry)
             else:
-                predicted = scores.predict(model.policy_patches, view, seeds, randomized)
+                predicted = scores.predict(
+                    model.policy_patches, view, seeds, randomized, model.deployed_patches
+                )
                 if not predicted.positions.isfinite().all():
                     raise InvarError(f"{model.name} gives NaN or infinite features on {view.name}.")
                 if cached:

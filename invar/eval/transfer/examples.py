@@ -34,7 +34,7 @@ def select_examples(models: ModelPair, view: TwinView, predicted: Tensor) -> lis
     midpoints = (np.arange(EXAMPLES) * 2 + 1) * len(candidates) // (2 * EXAMPLES)
     shown = np.unique(candidates[midpoints])
     frames = np.concatenate([view.real[shown], view.paired.images[shown]])
-    encoder_pca, backbone_pca = (pca_colors(model.policy_patches(frames)) for model in models)
+    encoder_pca, backbone_pca = (pca_colors(model.deployed_patches(frames)) for model in models)
     return [
         TransferExample(
             real=view.real[frame],

@@ -31,13 +31,20 @@ class Predictions(NamedTuple):
 
 @torch.enable_grad()
 def predict(
-    encode: EncodePatches, view: TwinView, seeds: int, randomized: bool = False
+    encode: EncodePatches,
+    view: TwinView,
+    seeds: int,
+    randomized: bool = False,
+    deployed: EncodePatches | None = None,
 ) -> Predictions:
-    """Fit on the clean renders, and with `randomized` on the randomized ones too."""
+    """Fit on the clean renders, and with `randomized` on the randomized ones too.
+
+    The frames that are scored go through `deployed`, if that is given.
+    """
     fitted = [view.clean, *view.randomized] if randomized else [view.clean]
     patches = torch.cat([encode(renders.images) for renders in fitted])
-    real = encode(view.real)
-    paired = encode(view.paired.images)
+    real = (deployed or encode)(view.real)
+    paired = (deployed or encode)(view.paired.images)
 
     def labels(array: np.ndarray) -> Tensor:
         return torch.cat([torch.from_numpy(array).float()] * len(fitted)).to(patches.device)

@@ -25,6 +25,7 @@ from invar.version import __version__
 PATCHES = 320  # Frames are resized to hold about this many.
 RANDOMIZED_VIEWS = 2  # Domain randomization adds this many to each pose's clean render.
 OUTLINE_FRAMES = 32
+MAX_STRETCH = 0.01  # With more, renders would not line up with the real frames.
 CACHE_VERSION = 2  # Raise it when the same job would give other renders.
 
 
@@ -81,8 +82,12 @@ def load_twin_views(
     config: TransferConfig,
     patch_size: int,
     trained_on: Collection[str] = (),
+    graph_size: tuple[int, int] | None = None,
 ) -> list[TwinView]:
-    """Read and render every camera of every twin, without the episodes hashed in `trained_on`."""
+    """Read and render every camera of every twin, without the episodes hashed in `trained_on`.
+
+    An ONNX graph takes frames of one size, which `graph_size` gives.
+    """
     _check_distinct(twins)
     trained_on = set(trained_on)
     views = []
@@ -102,6 +107,9 @@ def load_twin_views(
                 if camera in skipped:
                     continue
                 size = working_size(twin.frame_size(camera), patch_size)
+                if graph_size:
+                    _check_proportions(f"{twin.name}/{camera}", size, graph_size)
+                    size = graph_size
                 jobs = _jobs(twin, camera, rows, size, config)
                 paired, clean, *randomized = _render(jobs, scene.hash, pool)
                 _check_informative(twin, camera, paired, clean)
@@ -138,6 +146,14 @@ def working_size(frame_size: tuple[int, int], patch_size: int) -> tuple[int, int
     aspect = frame_size[1] / frame_size[0]
     height = patch_size * max(1, round((PATCHES / aspect) ** 0.5))
     return height, round(height * aspect)
+
+
+def _check_proportions(name: str, size: tuple[int, int], graph_size: tuple[int, int]) -> None:
+    if abs(size[0] * graph_size[1] / (size[1] * graph_size[0]) - 1) > MAX_STRETCH:
+        raise InvarError(
+            f"The graph takes {graph_size[0]}x{graph_size[1]} frames, and {name} has other "
+            f"proportions. Export one with --onnx {size[0]}x{size[1]}."
+        )
 
 
 def _jobs(

@@ -20,7 +20,7 @@ from invar.pretrain.logger import read_metrics
 from invar.pretrain.run import Run
 from tests.eval.tools import run_script
 from tests.eval.transfer.tools import shorten_head_training
-from tests.helpers import TINY, recorded, run_cli
+from tests.helpers import TINY, cli_refuses, recorded, run_cli
 
 SMALL = TransferConfig(renders=16, seeds=1)
 METRICS = ("keypoint", "iou", "tool_error", "relative_error")
@@ -71,6 +71,22 @@ def test_the_script_writes_every_metric_and_a_page_that_opens_with_pictures(
     assert set(re.findall(r'(?:src|href)="(.{5})', page)) == {"data:"}
     assert "&lt;my&gt; rig" in page
     assert "<my>" not in page
+
+
+@pytest.mark.slow
+def test_an_onnx_graph_is_scored_beside_its_encoder(twin_path, tmp_path, quick_head):
+    height, width = Twin.open(twin_path).frame_size("side")
+    size = f"48x{round(48 * width / height)}"
+    graphs = tmp_path / "encoder/onnx"
+    flags = "--onnx", size, "32x96", "--int8", twin_path
+    run_cli("export", "random:test_vit", "--out", graphs.parent, *flags)
+    command = "eval", "transfer", "--twin", twin_path, "--renders", 16, "--seeds", 1, "--encoder"
+    run_cli(*command, graphs / f"{size}-int8.onnx", "--json", tmp_path / "result.json")
+    result = json.loads((tmp_path / "result.json").read_text())
+    assert result["backbone"]["encoder"] == str(graphs.parent)
+    assert 0 < abs(result["change"]["relative_error"]) < 0.03
+    assert "other proportions" in cli_refuses(*command, graphs / "32x96.onnx")
+    assert "not a graph in an encoder's folder" in cli_refuses(*command, tmp_path / "x.onnx")
 
 
 @pytest.mark.slow
