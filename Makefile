@@ -9,7 +9,7 @@ OLDEST_MUJOCO := mujoco==3.3.0
 BIN := $(VENV)/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
-.PHONY: install dev gpu-check quickstart test test-fast test-cuda test-lerobot test-robotics test-sims benchmark lint opengl
+.PHONY: install dev gpu-check quickstart test test-fast test-cuda test-lerobot test-robotics test-sims benchmark lint opengl compiler
 
 install: opengl
 
@@ -18,10 +18,10 @@ dev: $(VENV)/.dev opengl
 quickstart: opengl
 	$(BIN)/invar quickstart --out "$(OUT)"
 
-test: $(VENV)/.dev opengl
+test: $(VENV)/.dev opengl compiler
 	$(PYTEST) $(ARGS)
 
-test-fast: $(VENV)/.dev opengl
+test-fast: $(VENV)/.dev opengl compiler
 	$(PYTEST) -m "not slow" $(ARGS)
 
 test-cuda: $(VENV)/.dev opengl
@@ -58,6 +58,9 @@ lint: $(VENV)/.dev
 
 opengl: $(VENV)/.all
 	@$(BIN)/python .ci/install_gl.py
+
+compiler: $(VENV)/.dev
+	@.ci/install_compiler $(BIN)/python
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \

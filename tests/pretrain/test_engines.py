@@ -13,7 +13,6 @@ from invar.pretrain.logger import read_metrics
 from invar.pretrain.run import Run
 from invar.pretrain.signals import launcher_notes
 from tests.helpers import TINY, finish
-from tests.pretrain.processes import free_port
 from tests.pretrain.tools import (
     EVERYTHING,
     assert_same_run,
@@ -148,20 +147,6 @@ def test_a_run_resumes_on_more_ranks_and_then_on_fewer(launched, tmp_path, corpu
     pretrain(tiny(EVERYTHING), [corpus.folder], run)
     assert [row["ranks"] for row in read_metrics(run)] == [1, 1, 1, 2, 2, 1]
     assert_same_run(run, reference)
-
-
-@pytest.mark.slow
-def test_two_launchers_on_loopback_match_one_process(tmp_path, corpus, reference):
-    port = free_port()
-    arguments = "--data", corpus.folder, "--out", tmp_path, *flags(EVERYTHING)
-    machines = [
-        launch("multi-node", 2, *arguments, options=("--machine_rank", machine), port=port)
-        for machine in range(2)
-    ]
-    for machine in machines:
-        finish(machine)
-    assert engines(tmp_path) == [("ddp", 2)] * 6
-    assert_same_run(tmp_path, reference)
 
 
 @pytest.mark.parametrize("micro_batches", [2, pytest.param(7, marks=pytest.mark.slow)])

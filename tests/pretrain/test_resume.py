@@ -115,15 +115,12 @@ def test_ctrl_c_sigterm_and_a_dead_loader_save_the_step_that_they_reach(
 @pytest.mark.slow
 def test_two_ranks_save_when_their_launcher_ends_and_resume_exactly(tmp_path, corpus):
     broken = tmp_path / "broken"
-    saved = 0
-    for number in (signal.SIGTERM, signal.SIGKILL):
-        launcher = launch("cpu", 2, "--data", corpus.folder, "--out", broken, *flags(LONG))
-        wait_for(has_logged(broken, saved + 2), launcher)
-        assert len(psutil.Process(launcher.pid).children()) == 2
-        launcher.send_signal(number)
-        launcher.communicate(timeout=60)  # which ends when the ranks have gone too
-        saved = Run.read(broken).checkpoints.latest()
-        assert saved == len(read_metrics(broken)) < LONG["steps"]
+    launcher = launch("cpu", 2, "--data", corpus.folder, "--out", broken, *flags(LONG))
+    wait_for(has_logged(broken, 2), launcher)
+    assert len(psutil.Process(launcher.pid).children()) == 2
+    launcher.kill()  # test_slurm.py sends SIGTERM.
+    launcher.communicate(timeout=60)  # which ends when the ranks have gone too
+    assert Run.read(broken).checkpoints.latest() == len(read_metrics(broken)) < LONG["steps"]
     launch_jobs(
         "cpu", 2, [job(corpus, run, LONG) for run in (broken, tmp_path / "unbroken")], tmp_path
     )

@@ -10,7 +10,7 @@ import pytest
 from invar.pretrain.logger import read_metrics
 from invar.pretrain.run import Run
 from tests.helpers import BIN, ROOT, TINY, finish, start, wait_for
-from tests.pretrain.tools import NO_GPU
+from tests.pretrain.tools import EVERYTHING, NO_GPU, flags
 
 STAND_INS = {
     "srun": """
@@ -125,12 +125,15 @@ def test_gres_gives_a_rank_to_each_gpu_and_an_ended_run_is_not_requeued(tmp_path
 
 
 @pytest.mark.slow
-def test_the_warning_before_the_time_limit_saves_on_two_nodes_and_requeues(tmp_path, corpus):
+def test_the_warning_before_the_time_limit_saves_on_two_nodes_and_requeues(
+    tmp_path, corpus, reference
+):
     out = tmp_path / "an {odd} café"
     job = job_with_a_free_port()
+    changes = EVERYTHING | {"checkpoint_every": 3000}
     script = submit(
-        *(tmp_path, out, "--config", TINY, "--data", corpus.folder),
-        *("--steps", 3000, "--checkpoint-every", 3000, "--stop-on-collapse", "false"),
+        *(tmp_path, out, "--config", TINY, "--data", corpus.folder, *flags(changes)),
+        *("--steps", 3000, "--stop-on-collapse", "false"),
         SLURM_JOB_ID=str(job),
     )
     try:
@@ -145,6 +148,10 @@ def test_the_warning_before_the_time_limit_saves_on_two_nodes_and_requeues(tmp_p
     last = read_metrics(out)[-1]
     checkpoints = Run.read(out).checkpoints
     assert (last["engine"], last["ranks"]) == ("ddp", 2)
+    # The first step does not depend on the length of the run, and its gradient crossed the nodes.
+    first, expected = (read_metrics(run)[0] for run in (out, reference))
+    for name in ("loss", "grad_norm", "teacher_entropy", "prototypes_used"):
+        assert first[name] == pytest.approx(expected[name], rel=2e-3), name
     assert checkpoints.latest() == last["step"] < 3000
     # The request comes once, and only when the checkpoint is there.
     saved = checkpoints.path(last["step"]).name

@@ -37,12 +37,12 @@ def flags(overrides):
     return [f"--{name.replace('_', '-')}={value}" for name, value in overrides.items()]
 
 
-def launch(config, ranks, *arguments, options=(), port=None, env=NO_GPU, script=PRETRAIN):
+def launch(config, ranks, *arguments, env=NO_GPU, script=PRETRAIN):
     """A real `accelerate launch` with one of the configs in launch/."""
     return start(
         *("launch", "--config_file", ROOT / f"launch/{config}.yaml", "--num_processes", ranks),
-        *("--main_process_ip", "127.0.0.1", "--main_process_port", port or processes.free_port()),
-        *(*options, *script, *arguments),
+        *("--main_process_ip", "127.0.0.1", "--main_process_port", processes.free_port()),
+        *(*script, *arguments),
         program="accelerate",
         env=env,
     )
