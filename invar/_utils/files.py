@@ -5,7 +5,7 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,8 +60,10 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def list_files(folder: Path, suffixes: tuple[str, ...], limit: int) -> list[str]:
-    """The relative names of the visible files with these suffixes, at any depth."""
+def list_files(
+    folder: Path, suffixes: tuple[str, ...], limit: int, keep: Callable[[str], bool] = bool
+) -> list[str]:
+    """The relative names, at any depth, of visible files with these suffixes that pass `keep`."""
     names = []
     file_count = 0
     visited = set()
@@ -76,7 +78,7 @@ def list_files(folder: Path, suffixes: tuple[str, ...], limit: int) -> list[str]
         if file_count > limit:
             raise InvarError(f"{folder} holds over {limit} files. Give a smaller folder.")
         for name in files:
-            if name.lower().endswith(suffixes) and not name.startswith("."):
+            if name.lower().endswith(suffixes) and not name.startswith(".") and keep(name):
                 names.append(Path(parent, name).relative_to(folder).as_posix())
     return sorted(names)
 

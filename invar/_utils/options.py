@@ -19,6 +19,8 @@ class Arg(NamedTuple):
     positional: bool = False
     many: bool = False
     """The flag takes every word up to the next flag, and commas do not separate items."""
+    flag: str = ""
+    """The flag, if it is not named after the field."""
 
 
 def flag_name(field: str) -> str:

@@ -23,6 +23,22 @@ def options(cls: type[T]) -> type[T]:
     return dataclass(frozen=True, kw_only=True, eq=False, repr=False)(cls)
 
 
+@options
+class SplitOptions:
+    """The splits of tars without a manifest, where their names should not decide."""
+
+    train: Annotated[tuple[str, ...], Arg("PATTERN", flag="--data.train")] = ()
+    """Patterns of the training tars, whatever their names suggest."""
+    val: Annotated[tuple[str, ...], Arg("PATTERN", flag="--data.val")] = ()
+    """Patterns of the val tars, such as 'dev-*' or 'kitchen/'."""
+    test: Annotated[tuple[str, ...], Arg("PATTERN", flag="--data.test")] = ()
+    """Patterns of the test tars."""
+
+    @property
+    def patterns(self) -> dict[str, tuple[str, ...]]:
+        return {"train": self.train, "val": self.val, "test": self.test}
+
+
 class Command(ABC):
     """A command. Each field is a flag, and the docstrings are its help."""
 

@@ -44,7 +44,7 @@ class CalibrateCamera(Command):
     """Real frames: a picture, a video, a folder of them, a pattern or a LeRobot dataset."""
     out: Annotated[Path, Arg("FILE.json")]
     """The calibration to write, for `invar render --calibration`."""
-    sim: Annotated[Path | None, FRAMES] = None
+    sim: Annotated[str | None, FRAMES] = None
     """Simulated frames of the same scene: a corpus, or anything that --real takes."""
     cameras: CameraPairs = ()
     """A camera to fit, once for each. By default, those that have the same name in both."""

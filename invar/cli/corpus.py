@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from invar._utils.options import Arg, OptionalFile
 from invar.cli import tables
-from invar.cli.base import Command, RecipeCommand, Section, options
+from invar.cli.base import Command, RecipeCommand, Section, SplitOptions, options
 from invar.errors import InvarError, require_extras
 
 if TYPE_CHECKING:
@@ -39,10 +39,12 @@ class Render(RecipeCommand):
 class Inspect(Command):
     """Verify a corpus, and draw a contact sheet of it."""
 
-    corpus: Annotated[Path, Arg("CORPUS", positional=True)]
-    """A folder from `invar render`."""
+    corpus: Annotated[tuple[str, ...], Arg("CORPUS", positional=True, many=True)]
+    """One or more corpora: folders, URLs, or patterns such as 'shard-{000..099}.tar'."""
+    splits: SplitOptions
+    """Tars without a manifest."""
     sheet: OptionalFile = None
-    """Where to write the contact sheet. By default, CORPUS/contact-sheet.png."""
+    """Where to write the contact sheet. By default, in a local corpus from `invar render`."""
     video: OptionalFile = None
     """Write a video of one episode here, as MP4."""
     key: Annotated[str | None, Arg("KEY")] = None
@@ -51,22 +53,25 @@ class Inspect(Command):
     """Render this many samples of each split again from their records, and compare them."""
 
     def run(self) -> None:
-        from invar.data.shards import Corpus
         from invar.data.shards.inspect import draw_contact_sheet, verify
-        from invar.data.shards.manifest import REPAIR
+        from invar.data.shards.opening import read_corpus, repair
 
         if self.key and not self.video:
             raise InvarError("--key picks the episode of the video. Add --video FILE.mp4.")
         if self.video and self.video.suffix.lower() != ".mp4":
             raise InvarError(f"The video is MP4. Name it {self.video.with_suffix('.mp4')}.")
-        corpus = Corpus.read(self.corpus)
+        corpus = read_corpus(self.corpus, self.splits.patterns)
+        if (self.video or self.redraw) and corpus.label and not corpus.config:
+            raise InvarError("--video and --redraw need one corpus from `invar render`.")
         for flag, path in (("--sheet", self.sheet), ("--video", self.video)):
             if path and path.exists():
                 raise InvarError(f"{path} already exists. Give {flag} a new file, or delete it.")
         verification = verify(corpus)
         tables.show_corpus(corpus)
         tables.show_counts(verification.label_counts)
-        if verification.intact:
+        if corpus.label and not self.sheet:
+            print("For a contact sheet, add --sheet FILE.png.")
+        elif verification.intact:
             sheet = self.sheet or corpus.folder / "contact-sheet.png"
             try:
                 draw_contact_sheet(replace(corpus, shards=verification.intact), sheet)
@@ -75,8 +80,10 @@ class Inspect(Command):
                 print(f"No contact sheet: {sheet}: {error.strerror}. Give --sheet another place.")
         if verification.problems:
             problems = "".join(f"\n  {problem}" for problem in verification.problems)
-            raise InvarError(f"{corpus.folder} is damaged:{problems}\n{REPAIR}")
-        print("Every shard matches its checksum, and every sample decodes.")
+            raise InvarError(f"{corpus.name} is damaged:{problems}\n{repair(corpus)}")
+        has_checksums = bool(corpus.config) or not corpus.label
+        state = "matches its checksum" if has_checksums else "is whole"
+        print(f"Every shard {state}, and every sample decodes.")
         if self.video or self.redraw:
             self._rerender(corpus)
 

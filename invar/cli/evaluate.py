@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from invar._utils.options import DIR, Arg, OptionalDir, OptionalFile, path
 from invar.cli import tables
-from invar.cli.base import Command, options
+from invar.cli.base import Command, Corpora, SplitOptions, options
 from invar.cli.inputs import (
     FRAMES,
     ArmOptions,
@@ -103,19 +103,21 @@ class EvalPatchMatching(ProbeCommand):
 
     models: ModelOptions
     """Encoders."""
-    data: Annotated[Path, Arg("CORPUS")]
-    """A folder from `invar render`."""
+    data: Corpora
+    """One or more corpora: folders, URLs, or patterns such as 'shard-{000..099}.tar'."""
+    splits: SplitOptions
+    """Tars without a manifest."""
     split: Literal["train", "val", "test"] = "test"
     """The split to score. Tune on val."""
     pairs: int = 2000
     """Score at most this many pairs."""
 
     def run(self) -> None:
-        from invar.data.shards import Corpus
+        from invar.data.shards.opening import open_corpus
 
         if self.out:
             require_extras("eval")
-        corpus = Corpus.open(self.data)
+        corpus = open_corpus(self.data, self.splits.patterns, [self.split])
         from invar.eval.patch_matching import patch_matching
         from invar.report import summaries
 
@@ -138,7 +140,7 @@ class EvalOod(ProbeCommand):
     """Encoders."""
     real: Annotated[Path, FRAMES]
     """Real frames: a picture, a video, a folder of them, a pattern or a LeRobot dataset."""
-    sim: Annotated[Path, FRAMES]
+    sim: Annotated[str, FRAMES]
     """Simulated frames: a corpus, or anything that --real takes."""
     cameras: CameraPairs = ()
     """A camera to compare, once for each. By default, those that have the same name in both."""
@@ -179,7 +181,7 @@ class EvalFigures(Command):
     """Write result.json and the figures here."""
     json: OptionalFile = None
     """Also write the result here."""
-    sim: Annotated[Path | None, FRAMES] = None
+    sim: Annotated[str | None, FRAMES] = None
     """Simulated frames to match with the real ones: a corpus, or anything that --real takes."""
     camera: Annotated[str | None, Arg("REAL[=SIM]")] = None
     """The camera to show, if there are several."""
@@ -282,7 +284,7 @@ class EvalGap(Command):
     """One or more folders from `invar calibrate pose`."""
     real: Annotated[Path | None, FRAMES] = None
     """Real frames: a picture, a video, a folder of them, a pattern, a LeRobot dataset or a twin."""
-    sim: Annotated[Path | None, FRAMES] = None
+    sim: Annotated[str | None, FRAMES] = None
     """Simulated frames: a corpus, or anything that --real takes."""
     cameras: CameraPairs = ()
     """A camera to compare, once for each. By default, those that have the same name in both."""

@@ -137,7 +137,7 @@ def open_twins(folders: tuple[Path, ...]) -> "list[Twin]":
     return [Twin.open(folder) for folder in folders]
 
 
-def open_frames(path: Path) -> "Recording":
+def open_frames(path: str | Path) -> "Recording":
     require_extras("eval")
     from invar.eval import simulated
 

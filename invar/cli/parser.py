@@ -68,7 +68,9 @@ def _gather(
         if not word.startswith("--"):
             if not positionals:
                 raise _stray_word(program, word)
-            given[positionals.popleft().path].append(word)
+            given[positionals[0].path].append(word)
+            if not positionals[0].arg.many:
+                positionals.popleft()
             continue
         name, equals, attached = word.partition("=")
         flag = find_flag(name, flags)

@@ -32,7 +32,7 @@ class Flag:
 
     @property
     def name(self) -> str:
-        return self.arg.metavar if self.arg.positional else flag_name(self.path)
+        return self.arg.metavar if self.arg.positional else self.arg.flag or flag_name(self.path)
 
     @property
     def field(self) -> str:

@@ -41,16 +41,18 @@ def show_corpus(corpus: "Corpus") -> None:
         pairs[shard.split] += shard.count
     total = pairs.total()
     planned = f" (of {corpus.planned_pairs} planned)" if total < corpus.planned_pairs else ""
-    print(f"{corpus.folder}: {total} pairs{planned} in {len(corpus.shards)} shards")
+    print(f"{corpus.name}: {total} pairs{planned} in {len(corpus.shards)} shards")
     if total:
         size = sum(shard.bytes for shard in corpus.shards)
-        seconds = sum(shard.stats["cpu_seconds"] for shard in corpus.shards)
-        rate = total / max(seconds, 0.01)
-        passed = total / (total + corpus.rejected.total())
         _line("size", f"{size / 1e6:.1f} MB, {size / total / 1e3:.1f} kB a pair")
-        _line("cost", f"{seconds / 3600:.3g} core-hours, {rate:.1f} pairs/s a core")
-        _line("yield", f"{passed:.1%} of views passed the label check")
-        show_counts({"rejected": corpus.rejected, "split": pairs})
+        if corpus.config:  # Only a manifest records how its shards were rendered.
+            seconds = sum(shard.stats["cpu_seconds"] for shard in corpus.shards)
+            rate = total / max(seconds, 0.01)
+            passed = total / (total + corpus.rejected.total())
+            _line("cost", f"{seconds / 3600:.3g} core-hours, {rate:.1f} pairs/s a core")
+            _line("yield", f"{passed:.1%} of views passed the label check")
+            show_counts({"rejected": corpus.rejected})
+        show_counts({"split": pairs})
 
 
 def show_counts(counts: Mapping[str, Counter[str]]) -> None:

@@ -65,7 +65,7 @@ class EvalModel:
         hashes = chain([combined_hash(shards)], shards, map(pair_hash, samples))
         if self.trained_on and any(x[:HASH_DIGITS] in self.trained_on for x in hashes):
             raise InvarError(
-                f"{self.name} was trained on pairs in the {split} split of {corpus.folder}, so a "
+                f"{self.name} was trained on pairs in the {split} split of {corpus.name}, so a "
                 "score on it would be too high. Choose another --split, or another corpus."
             )
 

@@ -50,6 +50,8 @@ class PatchMatchingResult(MatchingScores):
     pairs: int
     episodes: int
     inputs: dict[str, Any]
+    unmasked_pairs: NotRequired[int]
+    """The pairs without a mask, if there are any. All of their patches are scored."""
 
 
 FORMAT = Format[PatchMatchingResult]("patch-matching", 1)
@@ -69,13 +71,14 @@ class PairFrames:
         def stack(images: Iterator[Image.Image]) -> Tensor:
             return torch.from_numpy(np.stack([center_square(image, size) for image in images]))
 
-        for sample in samples:
-            if not sample.has_mask:
-                raise InvarError(f"{sample.key} has no mask. Score a corpus from `invar render`.")
+        def foreground(sample: Sample) -> Image.Image:
+            """With no mask, every patch counts, as it does in a run's validation."""
+            return sample.foreground() if sample.has_mask else Image.new("L", (size, size), 255)
+
         return cls(
             stack(sample.clean() for sample in samples),
             stack(sample.randomized() for sample in samples),
-            stack(sample.foreground() for sample in samples) > 127,
+            stack(map(foreground, samples)) > 127,
             [sample.episode for sample in samples],
         )
 
@@ -91,7 +94,7 @@ def patch_matching(
     """Score both models on the same pairs, of which there are at most `limit`."""
     pairs = min(limit, corpus.count(split))
     if not pairs:
-        raise InvarError(f"{corpus.folder} has no '{split}' pairs. Choose another --split.")
+        raise InvarError(f"{corpus.name} has no '{split}' pairs. Choose another --split.")
     inputs = {
         "encoder": encoder.weights_hash,
         "backbone": backbone.weights_hash,
@@ -124,6 +127,8 @@ def patch_matching(
         "inputs": inputs,
     }
     result["intervals"]["errors_removed"] = removed.interval
+    if unmasked := sum(not sample.has_mask for sample in corpus.samples(split, pairs)):
+        result["unmasked_pairs"] = unmasked
     return outputs.write(FORMAT.stamp(result))
 
 

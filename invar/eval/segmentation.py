@@ -41,7 +41,7 @@ class SegmentationProbe(Probe):
         self.episodes = [sample.episode for sample in self.pairs]
         if len(set(self.episodes)) < 2 or not all(sample.has_mask for sample in self.pairs):
             raise InvarError(
-                f"The {split} split of {corpus.folder} needs masks, and two episodes or more. "
+                f"The {split} split of {corpus.name} needs masks, and two episodes or more. "
                 "Render a larger corpus with `invar render`."
             )
         self.progress_total = len(self.pairs)

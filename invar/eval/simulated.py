@@ -7,12 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
+from invar._utils import options
 from invar.data.real.clips import Clip
 from invar.data.real.recording import Recording, open_recording
 from invar.data.real.sampling import FrameSize, Span, decode_spans, resize_frame
 from invar.data.real.video import DEFAULT_FPS
 from invar.data.shards import SPLITS, Corpus, Sample, Shard
-from invar.data.shards.manifest import MANIFEST
+from invar.data.shards.opening import names_corpus, open_corpus
+from invar.errors import InvarError
 from invar.eval import augmentations
 
 MAX_SAMPLES = 1000  # of each split
@@ -37,25 +39,30 @@ class CorpusClip(Clip):
         return self.locations[0][0].sha256[:16]
 
 
-def open_frames(path: Path) -> Recording:
-    """Open a recording or a corpus.
+def open_frames(location: str | Path) -> Recording:
+    """Open a recording, or a corpus in any form that `invar pretrain` takes.
 
     A corpus gives its val and test splits, and its train split too if those are small.
     """
-    if not ((path / MANIFEST).is_file() and any(path.glob("*.tar"))):
-        return open_recording(path)
-    corpus = Corpus.open(path)
+    if not names_corpus(str(location)):
+        return open_recording(options.path(str(location)))
+    splits: Sequence[str] = SPLITS[1:]
+    corpus = open_corpus([str(location)], splits=splits)
+    if sum(map(corpus.count, splits)) < ENOUGH_HELD_OUT:
+        splits = SPLITS
+        corpus = open_corpus([str(location)])
     locations = defaultdict(list)
-    held_out = SPLITS[1:]
-    for split in held_out if sum(map(corpus.count, held_out)) >= ENOUGH_HELD_OUT else SPLITS:
+    for split in splits:
         for shard, index in corpus.evenly_spaced(split, MAX_SAMPLES):
-            sample = shard.read(path, index)
-            locations[sample.episode, sample.record["camera"]["name"]].append((shard, index))
+            sample = shard.read(corpus.folder, index)
+            locations[sample.episode, sample.camera].append((shard, index))
+    if not locations:
+        raise InvarError(f"{corpus.name} has no pairs. Check it with `invar inspect`.")
     clips: list[Clip] = [
         CorpusClip(episode, camera, len(samples), DEFAULT_FPS, corpus, samples)
         for (episode, camera), samples in locations.items()
     ]
-    return Recording(path, clips, [])
+    return Recording(corpus.folder, clips, [])
 
 
 def is_calibrated(clip: Clip) -> bool:

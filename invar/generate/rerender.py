@@ -33,16 +33,16 @@ MIN_VIDEO_S = 4
 def open_setup(corpus: Corpus) -> RenderSetup:
     """The setup that made a corpus, after a check that its input files have not changed."""
     if corpus.config.get("twin"):
-        raise InvarError(f"{corpus.folder} holds real frames, which cannot be rendered again.")
+        raise InvarError(f"{corpus.name} holds real frames, which cannot be rendered again.")
     if corpus.config.get("env"):  # A manifest must never make a module run.
         raise InvarError(
-            f"{corpus.folder} was rendered in an environment, which a stored file may not open. "
+            f"{corpus.name} was rendered in an environment, which a stored file may not open. "
             "Run its `invar render` command again to check it."
         )
     setup = RenderSetup(parse(RenderConfig, corpus.config))
     for name, value in setup.identity().items():
         if corpus.source["inputs"].get(name) != value:
-            raise InvarError(f"The {name} that {corpus.folder} was made from changed. Restore it.")
+            raise InvarError(f"The {name} that {corpus.name} was made from changed. Restore it.")
     return setup
 
 

@@ -78,7 +78,14 @@ class MetricsLogger:
         started = (folder / RUN).stat().st_mtime_ns
         run_id = hashlib.sha256(f"{folder!r} {started}".encode()).hexdigest()[:16]
         options = {
-            "wandb": {"id": run_id, "name": folder.name, "resume": "allow", "dir": str(folder)},
+            "wandb": {
+                "id": run_id,
+                "name": folder.name,
+                "resume": "allow",
+                "dir": str(folder),
+                # Its metadata holds the command line, and so any URL's signature.
+                "settings": {"x_disable_meta": True},
+            },
             "mlflow": {"run_name": folder.name},
         }
         try:

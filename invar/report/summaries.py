@@ -67,9 +67,12 @@ def _rows(labels: dict[str, MetricLabel], *columns: MetricValues) -> list[Row]:
 def patch_matching(result: PatchMatchingResult) -> list[Summary]:
     rows = _rows(metric_labels.PATCH_MATCHING, result["backbone"], result)
     rows.append(Row("Errors removed", ["", PERCENT.format(result, "errors_removed")]))
+    unmasked = ""
+    if count := result.get("unmasked_pairs"):
+        unmasked = f"{count} have no mask, so their scenery counts too. "
     note = (
         f"{result['pairs']} {result['split']} pairs from {result['episodes']} episodes were "
-        f"scored. {INTERVALS}\n{verdict.patch_matching(result)}"
+        f"scored. {unmasked}{INTERVALS}\n{verdict.patch_matching(result)}"
     )
     return [Summary("", ["Backbone", "Encoder"], rows, note)]
 

@@ -192,12 +192,14 @@ def test_another_tracker_gets_the_same_metrics(tmp_path, corpus, tiny, monkeypat
     monkeypatch.setenv("WANDB_MODE", "offline")
     monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
     arguments = "--data", corpus.folder, "--out", tmp_path, "--trackers", "wandb"
+    monkeypatch.setattr("sys.argv", ["invar", "--data", "http://127.0.0.1:1/a?sig=hidden-words"])
     try:
         run_cli("pretrain", "--config", TINY, *arguments)
     finally:
         wandb.teardown()
     (record,) = tmp_path.glob("wandb/offline-*/*.wandb")
     assert repr(read_metrics(tmp_path)[2]["feature_rank"]).encode() in record.read_bytes()
+    assert not [x for x in tmp_path.rglob("*") if x.is_file() and b"hidden-words" in x.read_bytes()]
     for name, message in (("wandbb", "Did you mean 'wandb'"), ("aim", "pip install aim")):
         with pytest.raises(InvarError, match=message):
             pretrain(tiny({"trackers": name}), [corpus.folder], tmp_path)

@@ -6,7 +6,7 @@ installed protocol, or a chain of them.
 
 import os
 from collections.abc import Awaitable, Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
@@ -106,7 +106,7 @@ def _filesystem(scheme: str, process: int) -> Any:
     if scheme == "gs":
         from gcsfs.core import GCSFileSystem  # The package's default adds experimental gRPC calls.
 
-        session["middlewares"] = (_raise_refusals,)
+        session["middlewares"] = (partial(_raise_refusals, passed=404),)  # It handles that itself.
         return GCSFileSystem(access="read_only", session_kwargs=session, **uncached)
     if scheme == "hf":
         from huggingface_hub import HfFileSystem
@@ -119,10 +119,12 @@ def _filesystem(scheme: str, process: int) -> Any:
     return HTTPFileSystem(encoded=True, client_kwargs=session, **uncached)
 
 
-async def _raise_refusals(request: "ClientRequest", send: Send) -> "ClientResponse":
+async def _raise_refusals(
+    request: "ClientRequest", send: Send, passed: int = 0
+) -> "ClientResponse":
     """Keep a refusal's headers, which the backends drop, and keep them from retrying it at once."""
     response = await send(request)
-    if response.status >= 400 and response.status != 404:
+    if response.status >= 400 and response.status != passed:
         response.close()
         raise ReplyError(response.status, response.headers)
     return response

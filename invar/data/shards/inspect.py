@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -52,9 +53,12 @@ def _read_all(corpus: Corpus, shard: Shard, report: VerificationReport) -> str |
         try:
             sample = shard.read(corpus.folder, index)
             views = [sample.clean(), *map(sample.randomized, range(sample.num_views))]
-            sizes = {view.size for view in views}
-            if len(sizes | {sample.mask().shape[::-1]} if sample.has_mask else sizes) > 1:
-                return f"the images of {sample.key} differ in size"
+            sizes = [view.size for view in views]
+            if sample.has_mask:
+                height, width = sample.mask().shape[:2]
+                sizes.append((width, height))
+            if len({Fraction(*size) for size in sizes}) > 1:
+                return f"the images of {sample.key} differ in shape"
         except CorruptDataError as error:
             return error.reason
         for kind, label in _labels(sample).items():
@@ -68,16 +72,16 @@ def _labels(sample: Sample) -> dict[str, str]:
     labels = {
         "robot": record.get("robot"),
         "task": record.get("task"),
-        "camera": record.get("camera", {}).get("name"),
-        "expert": {True: "succeeded", False: "failed", None: None}[record.get("success")],
+        "camera": sample.camera,
+        "expert": {"True": "succeeded", "False": "failed"}.get(str(record.get("success"))),
     }
-    return {kind: label for kind, label in labels.items() if label}
+    return {kind: str(label) for kind, label in labels.items() if label}
 
 
 def draw_mask(sample: Sample) -> Image.Image:
     """Draw the mask, with a color for each role and a shade for each part."""
     mask = sample.mask()
-    palette = np.zeros((int(mask.max()) + 1, 3), np.uint8)
+    palette = np.zeros((2**16, 3), np.uint8)
     for id_, part in sample.record["mask_ids"].items():
         shade = 1 - 0.4 * (int(id_) * 0.618 % 1)
         palette[int(id_)] = np.multiply(ROLE_COLORS[part["role"]], shade)

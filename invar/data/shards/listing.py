@@ -88,7 +88,7 @@ def _list_local(argument: str) -> CorpusListing:
         return CorpusListing(str(path), None, [str(path)])
     if path.is_dir() and not _has_our_manifest(path):
         check_manifest_kept(path)
-        names = list_files(path, ("",), 10 * MAX_SHARDS)
+        names = list_files(path, ("",), 10 * MAX_SHARDS, _is_archive)
         listing = _shards_among(str(path), [str(path / name) for name in names])
         if listing.tars and not (path / "corpus" / MANIFEST).is_file():
             return listing
@@ -129,6 +129,10 @@ def _list_remote(url: str) -> CorpusListing:
     )
 
 
+def _is_archive(name: str) -> bool:
+    return is_shard_name(name) or bool(_ARCHIVE.fullmatch(name))
+
+
 def _is_visible(name: str) -> bool:
     return not any(part.startswith((".", "__MACOSX")) for part in name.split("/"))
 
@@ -138,7 +142,7 @@ def _shards_among(location: str, files: list[str]) -> CorpusListing:
     tars = list(filter(is_shard_name, files))
     if len(tars) > MAX_SHARDS:
         raise InvarError(f"{location} holds over {MAX_SHARDS} shards. Give fewer.")
-    others = [file for file in files if _ARCHIVE.fullmatch(file) and not is_shard_name(file)]
+    others = [file for file in files if _is_archive(file) and not is_shard_name(file)]
     if not others:
         return CorpusListing(location, None, tars)
     note = f"{len(others)} archive(s), such as {others[0]}, are left out: not named as shards are."

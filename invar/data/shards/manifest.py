@@ -79,6 +79,12 @@ class Corpus:
     source: CorpusSource
     planned_pairs: int
     shards: list[Shard]
+    label: str = ""
+    """What the user gave, if that was not the local folder of one manifest."""
+
+    @property
+    def name(self) -> str:
+        return self.label or str(self.folder)
 
     @classmethod
     def read(cls, folder: Path) -> "Corpus":
@@ -176,7 +182,7 @@ class Corpus:
         for shard in self.shards:
             if shard.name == name and index.isdecimal() and int(index) < shard.count:
                 return shard.read(self.folder, int(index))
-        raise InvarError(f"{self.folder} has no sample '{key}'. Keys look like train-000000-00012.")
+        raise InvarError(f"{self.name} has no sample '{key}'. Keys look like train-000000-00012.")
 
     def samples(self, split: str, limit: int) -> Iterator[Sample]:
         for shard, index in self.evenly_spaced(split, limit):

@@ -119,6 +119,13 @@ class Sample:
         return str(self.record.get("episode", self.key))
 
     @property
+    def camera(self) -> str:
+        """The camera's name. Other people's records may give just that, or nothing."""
+        camera = self.record.get("camera")
+        name = camera.get("name") if isinstance(camera, dict) else camera
+        return name if isinstance(name, str) else ""
+
+    @property
     def is_real(self) -> bool:
         """Whether its randomized view is a real frame, and its clean view that frame's render."""
         return "twin" in self.record

@@ -102,17 +102,20 @@ class Shard:
 
     def damage(self, folder: Path, *, verify_hash: bool) -> str | None:
         """What is wrong with this shard on disk, or None."""
-        tar = self.tar(folder)
-        for path in (tar, self.sidecar(folder)):
+        return self.damage_in(self.tar(folder), self.sidecar(folder), verify_hash=verify_hash)
+
+    def damage_in(self, tar: Path, sidecar: Path, *, verify_hash: bool) -> str | None:
+        """What is wrong with these copies of the shard's two files, or None."""
+        for path, suffix in ((tar, "tar"), (sidecar, "json")):
             if not path.is_file():
-                return f"{path.name} is missing"
+                return f"{self.name}.{suffix} is missing"
         if (size := tar.stat().st_size) != self.bytes:
-            return f"{tar.name} has {size} bytes instead of {self.bytes}"
+            return f"{self.name}.tar has {size} bytes instead of {self.bytes}"
         if verify_hash:
             if sha256(tar) != self.sha256:
-                return f"{tar.name} does not match its checksum"
-            if _sidecar_differs(self, folder):
-                return f"{self.sidecar(folder).name} does not match its shard"
+                return f"{self.name}.tar does not match its checksum"
+            if _sidecar_differs(self, tar, sidecar):
+                return f"{self.name}.json does not match its shard"
         return None
 
 
@@ -191,13 +194,13 @@ def _read_sidecar(sidecar: Path, expected_hash: str, count: int) -> tuple[np.nda
     return offsets, checksums
 
 
-def _sidecar_differs(shard: Shard, folder: Path) -> bool:
+def _sidecar_differs(shard: Shard, tar_path: Path, sidecar_path: Path) -> bool:
     try:
-        sidecar = SIDECAR.read(shard.sidecar(folder))
+        sidecar = SIDECAR.read(sidecar_path)
     except InvarError:
         return True
     starts: dict[str, int] = {}
-    with tarfile.open(shard.tar(folder)) as tar:
+    with tarfile.open(tar_path) as tar:
         for member in tar:
             starts.setdefault(member.name.partition(".")[0], member.offset)
         offsets = [*starts.values(), tar.offset]

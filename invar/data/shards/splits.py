@@ -24,8 +24,13 @@ _SPLIT_WORDS = {
 _FILLER = "shards?|sets?|splits?|data|dataset|pairs|part|chunk|of|v|tar|t?gz|t?bz|t?xz|lzma|t?zst"
 
 
-def assign_splits(listings: Sequence[CorpusListing], patterns: Patterns) -> list[Splits]:
-    """Split each listing's tars. A name that may or may not hold a tar out needs a pattern."""
+def assign_splits(listings: Sequence[CorpusListing], patterns: Patterns | None) -> list[Splits]:
+    """Split each listing's tars. A name that may or may not hold a tar out needs a pattern.
+
+    A command that takes no patterns passes None. It trains nothing, so such a tar is not held out.
+    """
+    takes_patterns = patterns is not None
+    patterns = patterns or {}
     roots = [_root(listing) for listing in listings]
     top = len(PurePath(os.path.commonpath(roots)).parts) if roots else 0
     unused = {(split, pattern) for split in patterns for pattern in patterns[split]}
@@ -36,13 +41,13 @@ def assign_splits(listings: Sequence[CorpusListing], patterns: Patterns) -> list
             matches = _matches(parts[top:], patterns)
             unused -= set(matches)
             split = matches[0][0] if matches else _by_name(parts, top, len(root.parts))
-            if split == UNCLEAR:
+            if split == UNCLEAR and takes_patterns:
                 raise InvarError(
                     f"The name of {urls.shown(tar)} leaves open whether it is held out. Say so "
                     "with --data.train, --data.val or --data.test, which take patterns such as "
                     f"'{'/'.join((*parts[top:-1], re.split(r'[0-9]', parts[-1])[0]))}*'."
                 )
-            splits[split].append(tar)
+            splits["train" if split == UNCLEAR else split].append(tar)
     if unused:
         split, pattern = min(unused)
         raise InvarError(

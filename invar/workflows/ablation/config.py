@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from pydantic import Field
 
 from invar import config
+from invar._utils.options import Arg
 from invar.config import Count, DirName, Names, Positive, Text, settings
 from invar.errors import InvarError, suggest
 from invar.workflows.benchmark.config import Seeds
@@ -33,7 +34,7 @@ class AblateConfig:
     only: Names = ()
     """Train just these variants, in this order. The table holds whatever has been scored."""
 
-    unseen: DirName
+    unseen: Annotated[Text, Arg("CORPUS")]
     """A corpus to score on, of a robot that is not in the training data."""
     pairs: Annotated[Count, Field(ge=4, le=2000)] = 400
     """The number of pairs to score from the val split of the `unseen` corpus."""

@@ -6,6 +6,7 @@ from pathlib import Path
 from invar._utils.progress import Advance, track
 from invar.data.real.twin import Twin
 from invar.data.shards import Corpus
+from invar.data.shards.opening import open_corpus
 from invar.errors import InvarError
 from invar.eval.models import EvalModel, load_model_pair
 from invar.eval.retention.datasets import open_probes
@@ -46,7 +47,7 @@ class StudyProbes:
     def __init__(
         self, study: AblateConfig, patch_size: int, real_episodes: Collection[str]
     ) -> None:
-        self.unseen = Corpus.open(_path(study.unseen))
+        self.unseen = open_corpus([study.unseen], splits=[SPLIT])
         self.suffixes = _open_image_probes(study, self.unseen)
         self.twins_fit = True
         if study.twins:

@@ -125,6 +125,8 @@ class Study:
         return requested
 
     def _trains_on_unseen(self) -> bool:
+        if self.config.unseen in self.data:
+            return True
         corpora = [location.corpus for location in list_corpora(self.data) if location.corpus]
         return any(corpus.fingerprint == self.probes.unseen.fingerprint for corpus in corpora)
 
