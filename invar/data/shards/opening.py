@@ -135,6 +135,8 @@ def names_corpus(location: str) -> bool:
     if urls.is_url(location):
         return True
     path = Path(location).expanduser()
+    if is_shard_name(path.name) and not path.is_dir():
+        return True
     if (path / MANIFEST).is_file() and any(path.glob("*.tar")):
         return True
     try:

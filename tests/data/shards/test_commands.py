@@ -39,7 +39,7 @@ def real(corpus, tmp_path):
     for index, sample in enumerate(corpus.samples("train", 24)):
         path = tmp_path / f"real/episode_{index // 4}/{index}.png"
         path.parent.mkdir(parents=True, exist_ok=True)
-        sample.randomized().save(path)
+        sample.clean().save(path)
     write_tar(tmp_path / "real/backup.tar", [("0.png", b"")])
     return tmp_path / "real"
 
