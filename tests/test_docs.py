@@ -5,6 +5,7 @@ names or folders, the page has a fixture in `PRELUDES` that makes them.
 """
 
 import ast
+import contextlib
 import importlib.util
 import json
 import re
@@ -80,6 +81,8 @@ def trained_policy():
 def exported_encoder(encoder_folder):
     shutil.copytree(encoder_folder, "encoder")
     run_cli("export", "encoder", "--out", "encoder", "--onnx", "480x640")
+    with contextlib.chdir(unpack_fixtures(Path("release"))):
+        run_cli("policy", "export", "--policy", "policy", "--out", "../policy.onnx")
     return {"pixels": pixels(28, 42)[1], "frames": random_frames(1, 480, 640)}
 
 

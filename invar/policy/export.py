@@ -85,9 +85,10 @@ def export_policy(
     noise = torch.randn(2, len(policy.head.pose_mean), generator=torch.Generator().manual_seed(0))
     inputs[PROPRIOCEPTION] = (policy.head.pose_mean + policy.head.pose_spread * noise).numpy()
     actions = policy(frames, inputs[PROPRIOCEPTION])
-    encoder = policy.extractor and EncoderGraph(policy.extractor.backbone, tiled=not gpu)
+    encoder = None
     examples = [torch.from_numpy(inputs[PROPRIOCEPTION])]
     if extractor := policy.extractor:
+        encoder = EncoderGraph(extractor.backbone, tiled=not gpu)
         grids = extractor.grids(policy.frame_sizes)
         examples += [torch.zeros(2, *grid, extractor.encoder.dim) for grid in grids]
     head = trace(_ExecutedActions(policy.head, actions.shape[1]), examples, "This policy's head")

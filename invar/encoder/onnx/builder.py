@@ -36,7 +36,7 @@ class GraphBuilder:
 
     def output(self, name: str, value: Value, shape: Sequence[int] | None = None) -> None:
         self._nodes.append(helper.make_node("Identity", [value], [name]))
-        full_shape = None if shape is None else ["batch", *shape]
+        full_shape: list[str | int] | None = None if shape is None else ["batch", *shape]
         self._outputs.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, full_shape))
 
     def __call__(self, operator: str, *operands: Operand, **attributes: Any) -> Value:

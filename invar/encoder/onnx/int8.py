@@ -112,7 +112,7 @@ def _observe(
         graph = GraphBuilder()
         network = VitGraph(graph, vit, stem)
         network.emit(graph.input("frames", TensorProto.UINT8, frames.shape[1:]), blocks)
-        observers = []
+        observers: list[ChannelStatistics] = []
         for taps, by_name in zip(network.taps, statistics, strict=True):
             for name, value in taps.items():
                 graph.output(f"tap{len(observers)}", value)

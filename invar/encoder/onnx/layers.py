@@ -79,6 +79,10 @@ class TransformerBlock:
     fc2: Projection
     logit_scales: Tensor | None = None
 
+    @property
+    def is_quantized(self) -> bool:
+        return self.logit_scales is not None
+
 
 def is_standard(vit: Any) -> bool:
     """Whether `read_blocks` knows every part of this ViT, as it does for DINOv2 and DINOv3."""

@@ -65,6 +65,8 @@ class VitGraph:
         if block.gate:
             gate = block.gate.emit(graph, normed)
             hidden = graph("Mul", graph("Mul", gate, graph("Sigmoid", gate)), hidden)
+        elif block.is_quantized:  # The tanh form errs by far less than an int8 step.
+            hidden = graph("FastGelu", hidden, domain=RUNTIME_DOMAIN)
         else:  # ONNX Runtime fuses GELU in this order of operations.
             erf = graph("Erf", graph("Div", hidden, np.float32(math.sqrt(2))))
             doubled = graph("Mul", hidden, graph("Add", erf, np.float32(1)))
@@ -116,7 +118,8 @@ class VitGraph:
         tiles = min(MAX_TILES, math.ceil(count * count / TILE_LOGITS))
         rows = [len(tile) for tile in np.array_split(range(count), tiles)]
         widths = [block.width // block.heads] * block.heads
-        if block.logit_scales is not None:
+        if block.is_quantized:
+            # The projections have scaled them to whole levels already.
             query = graph("QuantizeLinear", query, np.float32(1), np.uint8(128))
             key = graph("QuantizeLinear", key, np.float32(1), np.int8(0))
         queries = graph.split(query, widths, axis=2)
