@@ -39,7 +39,7 @@ def real(corpus, tmp_path):
     for index, sample in enumerate(corpus.samples("train", 24)):
         path = tmp_path / f"real/episode_{index // 4}/{index}.png"
         path.parent.mkdir(parents=True, exist_ok=True)
-        sample.randomized().save(path)
+        sample.clean().save(path)
     write_tar(tmp_path / "real/backup.tar", [("0.png", b"")])
     return tmp_path / "real"
 
@@ -149,6 +149,7 @@ def test_simulated_frames_are_the_same_in_every_form(published, corpus, web, fol
         "eval ood --encoder random:test_vit --size 64 --frames 10 --json {out}/result.json",
         "eval figures --encoder random:test_vit --size 64 --frames 1 --out {out}",
         "eval gap --encoder random:test_vit --size 64 --frames 10 --out {out}",
+        "calibrate camera --no-plate --out {out}/camera.json",
     ],
     ids=lambda command: command.split()[1],
 )

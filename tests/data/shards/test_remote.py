@@ -38,6 +38,12 @@ def test_every_form_reads_the_same_pairs_and_downloads_them_once(site, folder):
         shades_of(f"{site.url}/elsewhere")
 
 
+def test_a_hub_address_may_name_a_revision(hf, folder):
+    write_pairs(folder / "a/0.tar", [1])
+    assert shades_of(f"{hf.url}@v2/a") == shades_of(f"{hf.url}@v2/*/*.tar") == [1]
+    assert any("/resolve/v2/a/0.tar" in request.path for request in hf.log.requests)
+
+
 def test_a_shard_that_changes_on_its_server_is_read_again(site, folder):
     for shade in (1, 2):
         os.utime(write_pairs(folder / "0.tar", [shade]), (shade, shade))
