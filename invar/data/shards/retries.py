@@ -150,6 +150,6 @@ def _reply(error: BaseException) -> ReplyError | None:
     match getattr(error, "response", None):
         case {"ResponseMetadata": {"HTTPStatusCode": status, "HTTPHeaders": headers}}:
             return ReplyError(status, headers)
-        case object(status_code=status, headers=headers):  # type: ignore[misc]
+        case object(status_code=status, headers=headers):
             return ReplyError(status, headers)
     return None
