@@ -74,6 +74,12 @@ def test_the_recompile_limit_holds_within_its_block():
     assert torch._dynamo.config.recompile_limit == before
 
 
+def test_a_backends_failure_arrives_with_its_cause():
+    with pytest.raises(compat.compiler_error()) as raised:
+        torch.compile(lambda x: 2 * x, backend=lambda *_: 1 / 0)(torch.ones(2))
+    assert isinstance(raised.value.inner_exception, ZeroDivisionError)
+
+
 def test_the_fused_lerp_is_lerp():
     tensors = [torch.zeros(2), torch.ones(3)]
     compat.fused_lerp_(tensors, [torch.full((2,), 4.0), torch.full((3,), 5.0)], 0.25)
