@@ -14,7 +14,7 @@ CLIPPED = "clipped by the calibration"
 
 
 def check_shot(shot: CameraShot) -> str | None:
-    share = shot.foreground.mean()
+    share = np.count_nonzero(shot.foreground) / shot.foreground.size
     return "empty" if share < MIN_FOREGROUND else "blocked" if share > MAX_FOREGROUND else None
 
 
@@ -38,11 +38,11 @@ def check_views(shot: CameraShot, views: list[RenderedView]) -> str | None:
     is_foreground = shot.renderer.scene.is_foreground
     for view in views:
         changed = view.mask != shot.mask
-        if shot.foreground[changed].any() or is_foreground[view.mask[changed]].any():
+        if (shot.foreground & changed).any() or is_foreground[view.mask[changed]].any():
             return "misaligned"
-        coarse = view.image[::4, ::4]
-        if np.mean(coarse.max(axis=-1) < BLACK) > MAX_CLIPPED:
+        coarse = np.moveaxis(view.image[::4, ::4], -1, 0).copy()
+        if np.mean(coarse.max(axis=0) < BLACK) > MAX_CLIPPED:
             return "black"
-        if np.mean(coarse.min(axis=-1) > WHITE) > MAX_CLIPPED:
+        if np.mean(coarse.min(axis=0) > WHITE) > MAX_CLIPPED:
             return "blown out"
     return None

@@ -96,7 +96,7 @@ class _PoseSampler:
     def _move_joint(self, rng: np.random.Generator, joint: int, spread: float) -> None:
         model = self.model
         qpos = self.data.qpos
-        kind = model.jnt_type[joint]
+        kind = Joint(int(model.jnt_type[joint]))  # A NumPy integer is slow to compare with these.
         start = model.jnt_qposadr[joint]
         limited = model.jnt_limited[joint]
         low, high = model.jnt_range[joint]

@@ -96,10 +96,10 @@ class DomainRandomizer:
         active = self._active(appearance)
         for factor, params in active:
             factor.apply_to_scene(shot, params)
-        image = shot.renderer.color()
         if not masked:
-            return shot.renderer.downsample(image), None
+            return shot.renderer.downsample(shot.renderer.color()), None
         mask = shot.renderer.opaque_mask()
+        image = shot.renderer.color()
         for factor, params in active:
             image = factor.apply_to_render(image, mask, shot, params)
         return shot.renderer.downsample(image), mask

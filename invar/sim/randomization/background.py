@@ -9,6 +9,7 @@ from invar.sim.randomization.sampling import Appearance, FactorParams, uniform
 from invar.sim.scene import SKY, Scene
 
 PICTURE_SIZE = 192
+LEVELS = np.tile(np.arange(256), 3)
 
 
 class Background(Factor):
@@ -28,7 +29,9 @@ class Background(Factor):
     def apply_to_scene(self, shot: CameraShot, params: FactorParams) -> None:
         renderer = shot.renderer
         renderer.mjv_scene.flags[mujoco.mjtRndFlag.mjRND_SKYBOX] = False  # It will be covered.
-        if renderer.translucent:
+        if not renderer.translucent:
+            renderer.painted_over = self._covered(renderer.scene, params)
+        else:
             # A translucent geom must be rendered over black, for the picture to be added behind it.
             covered = self._covered(renderer.scene, params)
             for id_, geom in renderer.model_geoms():
@@ -64,6 +67,6 @@ class Background(Factor):
         if self._last is None or self._last[0] != key:
             picture = Image.fromarray(self.bank.make_picture(params["texture"], PICTURE_SIZE))
             picture = picture.filter(ImageFilter.GaussianBlur(params["blur"]))
-            picture = picture.point(lambda value: value * params["brightness"])
+            picture = picture.point(np.rint(LEVELS * params["brightness"]).tolist())
             self._last = key, picture.resize((size[0], size[1]), Image.Resampling.BILINEAR)
         return self._last[1]

@@ -30,7 +30,9 @@ class Sensor(Factor):
         # A camera makes up for dim light with gain, and gain brings noise.
         shortfall = 255 * params["target_brightness"] / max(image.mean(), 1)
         exposure = float(np.clip(shortfall ** params["auto_exposure"], *EXPOSURE_LIMITS))
-        gain, offset = (np.array(params[name], np.float32) for name in ("gain", "offset"))
+        # NumPy is several times faster along a whole row than along one pixel's three channels.
+        row = image.shape[1], 1
+        gain, offset = (np.tile(np.float32(params[name]), row) for name in ("gain", "offset"))
         signal = (image * (exposure * gain / 255) + offset).clip(0, 1)
         signal = gaussian_filter(signal, params["blur"], axes=(0, 1), truncate=3)
         variance = exposure * params["shot_noise"] * signal + exposure**2 * params["read_noise"]

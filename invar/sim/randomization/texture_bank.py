@@ -44,7 +44,9 @@ class TextureBank:
 
     def paintable(self, scene: Scene, role: str) -> np.ndarray:
         """The geoms of a role that are not protected."""
-        return np.setdiff1d(scene.geoms(role), self._protected_geoms(scene))
+        geoms = scene.geoms(role)
+        protected = self._protected_geoms(scene)
+        return np.setdiff1d(geoms, protected) if protected else geoms
 
     def protected_parts(self, scene: Scene) -> list[int]:
         """The mask ids of the protected geoms, flexes, skins and tendons."""

@@ -22,7 +22,9 @@ def make_texture(params: FactorParams, size: int) -> np.ndarray:
     ramp = np.stack([np.interp(levels, stops, channel) for channel in colors.T], axis=-1)
     pixels = ramp.astype(np.float32).take((pattern.clip(0, 1) * 255).astype(np.uint8), axis=0)
     wear = 1 + rng.uniform(0, 0.4) * (_fractal(rng, size, 8) - 0.5)
-    return (pixels * (255 * wear)[..., None]).clip(0, 255).astype(np.uint8)
+    for channel in np.moveaxis(pixels, -1, 0):  # Broadcasting over three values would be slower.
+        channel *= 255 * wear
+    return pixels.clip(0, 255).astype(np.uint8)
 
 
 def _axes(rng: Rng, size: int, low: float, high: float) -> tuple[np.ndarray, np.ndarray]:
@@ -43,7 +45,7 @@ def _fractal(rng: Rng, size: int, cells: int) -> np.ndarray:
     layers = [
         0.55**level * _smooth(rng, size, cells << level, cells << level) for level in range(4)
     ]
-    total = np.sum(layers, axis=0)
+    total = sum(layers[1:], layers[0])
     return (total - total.min()) / np.ptp(total)
 
 

@@ -6,6 +6,7 @@ Only a copy of the model is changed, so mass and contact stay as they were.
 import copy
 import io
 import zipfile
+from collections.abc import Callable
 from contextlib import suppress
 
 import fast_simplification
@@ -17,7 +18,8 @@ from invar._utils.cache import Cache
 
 MIN_FACES = 150
 HEAVY_FACES = 400  # A mesh with no more faces than this is left alone.
-ERROR_SAMPLES = 20_000
+STALLED_FACES = 5000  # A mesh that is left with more is decimated again, by `thin_out`.
+NEIGHBORS = 16
 ERROR_QUANTILE = 0.99
 CACHE_VERSION = 1
 
@@ -41,6 +43,8 @@ def decimate_model(model: mujoco.MjModel, tolerance: float) -> mujoco.MjModel:
         vertices = light.mesh_vert[light.mesh_vertadr[mesh] :][: light.mesh_vertnum[mesh]]
         span = slice(light.mesh_faceadr[mesh], light.mesh_faceadr[mesh] + light.mesh_facenum[mesh])
         fewer_vertices, faces = _simplify_cached((vertices, light.mesh_face[span]), tolerance)
+        if len(faces) > STALLED_FACES:
+            fewer_vertices, faces = _simplify_cached((fewer_vertices, faces), tolerance, again=True)
         count = len(fewer_vertices)
         if len(faces) < light.mesh_facenum[mesh] and count <= light.mesh_normalnum[mesh]:
             vertices[:count] = fewer_vertices
@@ -55,19 +59,26 @@ def simplify(mesh: Mesh, tolerance: float) -> Mesh:
     """Merge nearby vertices, then collapse as many edges as leaves the surface in place."""
     # Edge collapse alone stalls on the screw holes and open seams of CAD models.
     merged = _merge_vertices(mesh, 2 * tolerance)
-    vertices, faces = merged
-    if not len(faces):
-        return mesh
+    return _collapse_edges(merged, tolerance, _Surface) if len(merged[1]) else mesh
+
+
+def thin_out(mesh: Mesh, tolerance: float) -> Mesh:
+    """Collapse edges as `simplify` does, with a slower measure that thin shells cannot fool."""
+    return _collapse_edges(mesh, tolerance, _ExactSurface)
+
+
+def _collapse_edges(mesh: Mesh, tolerance: float, sample: Callable[[Mesh], "_Surface"]) -> Mesh:
+    vertices, faces = mesh
     size = np.ptp(vertices, axis=0).max()  # The library's thresholds suit a mesh of unit size.
-    surface = _Surface(merged)
+    surface = sample(mesh)
     count = MIN_FACES
     while count < 0.8 * len(faces):
         points, triangles = fast_simplification.simplify(vertices / size, faces, target_count=count)
         candidate = points * size, triangles
-        if len(triangles) and surface.distance(_Surface(candidate)) < tolerance:
+        if len(triangles) and surface.distance(sample(candidate)) < tolerance:
             return candidate
         count = round(1.5 * max(count, len(triangles)))
-    return merged
+    return mesh
 
 
 def _merge_vertices(mesh: Mesh, cell: float) -> Mesh:
@@ -85,16 +96,19 @@ def _merge_vertices(mesh: Mesh, cell: float) -> Mesh:
 class _Surface:
     """Points spread evenly over a mesh, each with its face's normal."""
 
+    SAMPLES = 20_000
+
     def __init__(self, mesh: Mesh) -> None:
         rng = np.random.default_rng(0)
         corners = mesh[0][mesh[1]].astype(np.float64)
         normals = _face_normals(corners)
         areas = np.linalg.norm(normals, axis=1)
-        faces = rng.choice(len(areas), ERROR_SAMPLES, p=areas / areas.sum())
-        weights = rng.dirichlet(np.ones(3), ERROR_SAMPLES)
-        self.points = np.einsum("nc,ncx->nx", weights, corners[faces])
+        faces = rng.choice(len(areas), self.SAMPLES, p=areas / areas.sum())
+        weights = rng.dirichlet(np.ones(3), self.SAMPLES)
+        self.triangles = corners[faces]
+        self.points = np.einsum("nc,ncx->nx", weights, self.triangles)
         self.normals = normals[faces] / areas[faces, None]
-        self.spacing = np.sqrt(areas.sum() / 2 / ERROR_SAMPLES)
+        self.spacing = np.sqrt(areas.sum() / 2 / self.SAMPLES)
         self.tree = KDTree(self.points)
 
     def distance(self, other: "_Surface") -> float:
@@ -105,6 +119,30 @@ class _Surface:
         gaps, nearest = other.tree.query(self.points)
         off_plane = np.abs(((self.points - other.points[nearest]) * other.normals[nearest]).sum(1))
         return float(np.quantile(np.maximum(off_plane, gaps - 2 * other.spacing), ERROR_QUANTILE))
+
+
+class _ExactSurface(_Surface):
+    """Measures to the triangles of several near points. The nearest may lie across a thin wall."""
+
+    SAMPLES = 200_000  # Fewer would miss the slivers that CAD models are made of.
+
+    def _distance_to(self, other: _Surface) -> float:
+        points = self.points[:5000]
+        _, nearest = other.tree.query(points, NEIGHBORS)
+        distances = _distance_to_triangles(points[:, None], other.triangles[nearest])
+        return float(np.quantile(distances.min(axis=1), ERROR_QUANTILE))
+
+
+def _distance_to_triangles(points: np.ndarray, triangles: np.ndarray) -> np.ndarray:
+    """The distance from each point (..., 3) to its triangle (..., 3, 3)."""
+    edges = np.roll(triangles, -1, axis=-2) - triangles
+    offsets = points[..., None, :] - triangles
+    along = ((offsets * edges).sum(-1) / (edges**2).sum(-1)).clip(0, 1)
+    to_edges = np.linalg.norm(offsets - along[..., None] * edges, axis=-1).min(axis=-1)
+    normals = np.cross(edges[..., 0, :], edges[..., 1, :])
+    is_over = ((np.cross(edges, offsets) * normals[..., None, :]).sum(-1) >= 0).all(axis=-1)
+    to_plane = abs((offsets[..., 0, :] * normals).sum(-1)) / np.linalg.norm(normals, axis=-1)
+    return np.where(is_over, to_plane, to_edges)
 
 
 def _face_normals(corners: np.ndarray) -> np.ndarray:
@@ -118,9 +156,9 @@ def _normals(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
     return normals / np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-20)
 
 
-def _simplify_cached(mesh: Mesh, tolerance: float) -> Mesh:
+def _simplify_cached(mesh: Mesh, tolerance: float, again: bool = False) -> Mesh:
     settings = f"{CACHE_VERSION} {tolerance} {fast_simplification.__version__}".encode()
-    key = settings + mesh[0].tobytes() + mesh[1].tobytes()
+    key = (b"thin " if again else b"") + settings + mesh[0].tobytes() + mesh[1].tobytes()
     cache = Cache("meshes", evict=False)
     if content := cache.read(key):
         with (
@@ -128,7 +166,7 @@ def _simplify_cached(mesh: Mesh, tolerance: float) -> Mesh:
             np.load(io.BytesIO(content)) as saved,
         ):
             return saved["vertices"], saved["faces"]
-    vertices, faces = simplify(mesh, tolerance)
+    vertices, faces = (thin_out if again else simplify)(mesh, tolerance)
     buffer = io.BytesIO()
     np.savez(buffer, vertices=vertices, faces=faces)
     cache.write(key, buffer.getvalue())

@@ -5,7 +5,7 @@ physics. Edges are smoothed by supersampling at twice the size: in software that
 much as multisampling, and it cannot invent mask ids.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Self
 
@@ -17,6 +17,7 @@ from invar.sim import versions
 from invar.sim.render import camera, lens
 from invar.sim.render.context import TextureSlots, gl_context
 from invar.sim.render.decimate import decimate_model
+from invar.sim.render.occlusion import IdBuffer, describe_geometry, unneeded_geoms
 from invar.sim.render.shadows import ShadowFocus
 from invar.sim.scene import OPAQUE, OTHER, SKY, Scene
 
@@ -55,12 +56,15 @@ class Renderer:
         gl_context().make_current()
         decimated = decimate_model(model, mesh_tolerance)
         self._context = mujoco.MjrContext(decimated, mujoco.mjtFontScale.mjFONTSCALE_50)
+        self._context.readDepthMap = mujoco.mjtDepthMap.mjDEPTH_ZEROFAR  # This one is not rounded.
         self.textures = TextureSlots(model, self._context)
         self._shadows = ShadowFocus(scene, self._context)
         self._options = scene.visibility.option()
         self.mjv_scene = mujoco.MjvScene(model, maxgeom=model.ngeom + model.nsite + MAX_EXTRA_GEOMS)
         self.translucent: list[mujoco.MjvGeom] = []  # entries of `mjv_scene`
+        self.painted_over = np.zeros(len(scene.parts), bool)  # by part: its color will go unused
         self._warp: np.ndarray | None = None
+        self._buffers: tuple[object, list[IdBuffer]] = (None, [])  # a view, and its id buffers
         self._entries = self.mjv_scene.geoms  # MuJoCo builds this tuple again on each access.
 
     def __enter__(self) -> Self:
@@ -89,12 +93,15 @@ class Renderer:
         mjv_scene = self.mjv_scene
         categories = mujoco.mjtCatBit.mjCAT_STATIC | mujoco.mjtCatBit.mjCAT_DYNAMIC
         mjv_camera = viewpoint.resolve(model)
+        # An endless floor is centered under the camera, which would otherwise be the last view's.
+        mujoco.mjv_updateCamera(model, data, mjv_camera, mjv_scene)
         mujoco.mjv_updateScene(model, data, self._options, None, mjv_camera, categories, mjv_scene)
         mjv_scene.flags[_Flag.mjRND_REFLECTION] = self.scene.visibility.reflections
         mjv_scene.flags[_Flag.mjRND_SKYBOX] = True
         for gl_camera in mjv_scene.camera:
             gl_camera.frustum_width = 0  # Pixels are square, whatever the sensor's shape.
         self.translucent = []
+        self.painted_over[:] = False
         for geom in self._entries[: mjv_scene.ngeom]:
             alpha = geom.rgba[3]
             if alpha == 0:
@@ -154,18 +161,30 @@ class Renderer:
         return ((part_of[key], geom) for key, geom in keyed if key in part_of)
 
     def color(self) -> np.ndarray:
-        """Render the color image, (2H, 2W, 3) uint8."""
+        """Render the color image, (2H, 2W, 3) uint8. It is quicker after this view's mask."""
         self._shadows.fit(self.mjv_scene)
-        return self._render()
+        geoms = self._entries[: self.mjv_scene.ngeom]
+        unneeded = []
+        for buffer in self._known_buffers()[-1:]:
+            if buffer.geometry == describe_geometry(geoms):
+                unneeded = unneeded_geoms(
+                    self.scene, self.mjv_scene, geoms, buffer, self.painted_over
+                )
+        with self.without(unneeded):
+            return self._through_lens(self._draw())
 
-    def _render(self) -> np.ndarray:
+    def _draw(self, depth: np.ndarray | None = None) -> np.ndarray:
+        """The pixels of `mjv_scene`, bottom row first. `depth` is filled too, if it is given."""
         pixels = np.empty((self._rect.height, self._rect.width, 3), np.uint8)
         mujoco.mjr_render(self._rect, self.mjv_scene, self._context)
-        mujoco.mjr_readPixels(pixels, None, self._rect, self._context)
+        mujoco.mjr_readPixels(pixels, depth, self._rect, self._context)
+        return pixels
+
+    def _through_lens(self, pixels: np.ndarray) -> np.ndarray:
         if self._warp is None:
-            return pixels[::-1]
+            return pixels[::-1].copy()  # Pillow is slow to read rows that run backwards.
         # The lens is symmetric, so it may be applied while the rows are still upside down.
-        return pixels.reshape(-1, 3).take(self._warp, axis=0)[::-1]
+        return pixels.reshape(-1, *pixels.shape[2:]).take(self._warp[::-1], axis=0)
 
     def mask(self) -> np.ndarray:
         """Render the mask, (2H, 2W) uint16, of indices into `scene.parts`.
@@ -201,12 +220,12 @@ class Renderer:
             geom.rgba[:3] = geom.emission = 1
             self.textures.strip(geom)
         with self.without(opaque):
-            opacity = self._render()[..., 0]
+            opacity = self._through_lens(self._draw())[..., 0]
         self.mjv_scene.flags[:] = flags
         return 255 - opacity
 
     @contextmanager
-    def without(self, geoms: list[mujoco.MjvGeom]) -> Iterator[None]:
+    def without(self, geoms: Sequence[mujoco.MjvGeom]) -> Iterator[None]:
         """Leave these entries of `mjv_scene` out of what is rendered meanwhile."""
         kinds = [geom.type for geom in geoms]
         for geom in geoms:
@@ -224,16 +243,49 @@ class Renderer:
         return downsample_color(pixels, self.supersample)
 
     def _segment(self, left_out: list[mujoco.MjvGeom]) -> np.ndarray:
-        id_flags = [int(_Flag.mjRND_SEGMENT), int(_Flag.mjRND_IDCOLOR)]
-        self.mjv_scene.flags[id_flags] = True
+        geoms = self._entries[: self.mjv_scene.ngeom]
         with self.without(left_out):
-            pixels = self._render()
-        self.mjv_scene.flags[id_flags] = False
-        parts = np.full(self.mjv_scene.ngeom + 1, SKY, np.uint16)
-        for geom in self._entries[: self.mjv_scene.ngeom]:
+            buffer = self._id_buffer(geoms)
+        parts = np.full(len(geoms) + 1, SKY, np.uint16)
+        for geom in geoms:
             parts[geom.segid + 1] = self._part(geom)
         parts[0] = SKY
-        return parts.take(pixels[..., 0] | pixels[..., 1].astype(np.uint16) << 8)
+        return parts.take(self._through_lens(buffer.ids))
+
+    def _id_buffer(self, geoms: Sequence[mujoco.MjvGeom]) -> IdBuffer:
+        """If this view's first geoms are as they were in its first mask, only the rest is drawn."""
+        geometry = describe_geometry(geoms)
+        known = self._known_buffers()[:1]
+        count = len(known[0].geometry) if known else 0
+        if known and known[0].geometry == geometry:
+            buffers = known
+        elif known and known[0].geometry == geometry[:count]:
+            with self.without(geoms[:count]):
+                buffers = [known[0], known[0].under(self._draw_ids(geometry))]
+        else:
+            buffers = [self._draw_ids(geometry)]
+        self._buffers = self._view_key(), buffers
+        return buffers[-1]
+
+    def _known_buffers(self) -> list[IdBuffer]:
+        """The first and the latest id buffer of this view. A flex or a skin moves unnoticed."""
+        key, buffers = self._buffers
+        is_rigid = not (self.scene.model.nflex or self.scene.model.nskin)
+        return buffers if buffers and is_rigid and key == self._view_key() else []
+
+    def _view_key(self) -> tuple[object, ...]:
+        view = mujoco.mjv_averageCamera(*self.mjv_scene.camera)
+        frustum = (view.frustum_center, view.frustum_bottom, view.frustum_top, view.frustum_near)
+        return (self.height, self.width, *view.pos, *view.forward, *view.up, *frustum)
+
+    def _draw_ids(self, geometry: list[tuple[object, ...]]) -> IdBuffer:
+        id_flags = [int(_Flag.mjRND_SEGMENT), int(_Flag.mjRND_IDCOLOR)]
+        nearness = np.empty((self._rect.height, self._rect.width), np.float32)
+        self.mjv_scene.flags[id_flags] = True
+        pixels = self._draw(nearness)
+        self.mjv_scene.flags[id_flags] = False
+        ids = pixels[..., :2].view("<u2")[..., 0].copy()  # Red is the low byte, and green the high.
+        return IdBuffer(ids, nearness, geometry, mujoco.mjv_averageCamera(*self.mjv_scene.camera))
 
     def _part(self, geom: mujoco.MjvGeom) -> int:
         if geom.objtype == _GEOM:
