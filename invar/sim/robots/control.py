@@ -4,12 +4,13 @@ Each motion is a generator of control vectors, one for each control step. It nev
 simulation, so an expert can act only as a policy can.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
 import mink
 import mujoco
 import numpy as np
+from scipy.interpolate import PchipInterpolator
 
 from invar.sim.robots import Arm, Robot
 
@@ -112,6 +113,32 @@ class IKController:
             qpos[self._joints] = self._controls[self._servos] = start + share * (goal - start)
             self._ik_state.update(qpos)
             self.pose = self._ik_state.get_transform_frame_to_world(self.arm.tool, "site")
+            yield self._controls.copy()
+
+    def through(self, poses: Sequence[mink.SE3], times: Sequence[float]) -> Motion:
+        """Pass through each pose at its time (s) without stopping, on a spline in joint space."""
+        knots = [self.angles]
+        for pose in poses:
+            *_, end = self.move(pose.translation(), pose.rotation())
+            knots.append(end[self._servos])
+        steps = np.arange(1, round(times[-1] * CONTROL_HZ) + 1)
+        for angles in PchipInterpolator([0, *times], knots)(steps / CONTROL_HZ):
+            self._controls[self._servos] = angles
+            yield self._controls.copy()
+
+    def swing(self, position: np.ndarray, rotation: mink.SO3, seconds: float) -> Motion:
+        """Take the tool to a pose along a straight line in joint space.
+
+        The pose is solved from the home posture, so the wrist can cross its singularity on the way.
+        """
+        start = self.angles
+        qpos = self._ik_state.q
+        qpos[self._joints] = list(self.arm.home.values())
+        self._ik_state.update(qpos)
+        self.pose = self._ik_state.get_transform_frame_to_world(self.arm.tool, "site")
+        *_, end = self.move(position, rotation)
+        for share in _eased(seconds):
+            self._controls[self._servos] = start + share * (end[self._servos] - start)
             yield self._controls.copy()
 
     def hand(self, pose: str, seconds: float = 0.3) -> Motion:

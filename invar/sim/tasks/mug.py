@@ -1,5 +1,8 @@
 """Stand up a mug that lies on its side."""
 
+import math
+from typing import NamedTuple
+
 import mink
 import mujoco
 import numpy as np
@@ -11,9 +14,36 @@ from invar.sim.tasks.tabletop import Tabletop
 from invar.sim.tasks.task import Task
 
 MAX_LEAN = np.radians(10)
-SLANT = np.radians(45)  # between the fingers and the mug's axis
 HAND_ROOM = 0.13  # the radius kept free around the mug (m)
-PINCH_DEPTH = 0.014  # below the rim (m)
+# The wrist is bent up from here on, and so never crosses its singularity on the way into the mug.
+LOOK_DISTANCE = 0.2  # from the table's center (m)
+LOOK_HEIGHT = 0.17  # m
+LOOK_PITCH = np.radians(10)  # of the fingers, below the horizontal
+PITCH = np.radians(25)  # as they enter the mug
+TURN_SHARE = 0.85  # The hand turns only this much of the way to the mug's axis, to spare the wrist.
+CARRY_HEIGHT = 0.13  # of the tool (m)
+CARRY_PITCH = np.radians(105)  # The mug hangs at an angle to the fingers.
+RELEASE_GAP = 0.004  # m. Pressed onto the table, the mug would jam on the tapered fingers.
+
+
+class Waypoint(NamedTuple):
+    """A pose on the way into the mug, and the standard deviations by which the expert misses it."""
+
+    time: float  # since the approach began (s)
+    depth: float  # along the fingers, past the mouth (m)
+    height: float  # m
+    error: float  # m
+    yaw_error: float  # rad
+
+
+# The first aims are rough, as a person's are. Demonstrations that are always lined up would never
+# show a policy how to correct its own aim from the wrist camera.
+APPROACH = (
+    Waypoint(time=0.9, depth=-0.07, height=0.05, error=0.02, yaw_error=0.22),
+    Waypoint(time=1.4, depth=-0.03, height=0, error=0.008, yaw_error=0.07),
+    Waypoint(time=1.8, depth=0.005, height=0, error=0, yaw_error=0),
+    Waypoint(time=2.2, depth=0.04, height=0, error=0, yaw_error=0),
+)
 
 
 def mug(shape: Primitive) -> None:
@@ -47,8 +77,8 @@ class Mug(Task):
         body.quat = (lying @ mink.SO3.from_z_radians(roll)).wxyz
         body.pos = np.append(place, self._radius + 0.003) - lying.apply(self._height / 2 * UP)
 
-        # The hand comes in by the mouth. The nearer arm does it, and stands the mug on its own
-        # side, because by then the hand may point back at the shoulder, which shortens its reach.
+        # The hand comes in by the mouth. The nearer arm does it, and stands the mug on its side
+        # of the table.
         wrist = place + 0.17 * lying.apply(UP)[:2]
         self._arm = int(wrist[0] > 0)
         self._spot = table.reserve(np.array([np.copysign(0.11, wrist[0]), place[1]]), 0.08)
@@ -62,44 +92,62 @@ class Mug(Task):
         return bool(upright) and released and at_rest(data, self.mug)
 
     def expert(self, rng: np.random.Generator, data: mujoco.MjData, arms: Controllers) -> Motion:
-        """Pinch the wall across from the handle, one finger inside, and swing the mug upright."""
-        body = data.body(self.mug)
+        """Look, put the closed fingers in the mouth, spread them, and point the hand down.
+
+        The fingers center the mug as they spread, wherever its handle is. A pinch on the wall would
+        need twice the precision, at a pose where the wrist is singular.
+        """
+        yield from together(*map(_look, arms))
         arm = arms[self._arm]
-        grasp = _pose(data, self.mug) @ self._pinch(body.xmat[7] > 0)
-        point = grasp.translation()
-        inwards = grasp.rotation().apply(UP)
-        yield from arm.move(point - 0.06 * inwards + 0.1 * UP, grasp.rotation(), speed=0.55)
-        yield from arm.move(point - 0.05 * inwards)
-        yield from arm.move(point, speed=0.6)
-        yield from arm.wait(0.15)
-        yield from arm.hand("closed", 0.5)
-        yield from arm.wait(0.1)
-        yield from arm.move(point + 0.07 * UP, speed=0.8)
-        # The second move makes up for slip in the first, and aims low as the servos stop short.
-        for height in (0.05, -0.006):
-            yield from self._stand(data, arm, np.append(self._spot, height))
-            yield from arm.wait(0.2)
-        # Sliding outwards keeps the inner finger off the far wall of a small mug.
-        point = arm.pose.translation() - 0.012 * body.xmat[::3]
-        yield from together(arm.hand("open", 0.4), arm.move(point))
-        yield from arm.move(point - 0.03 * arm.pose.rotation().apply(UP) + 0.06 * UP, speed=0.6)
+        yield from together(self._approach(rng, data, arm), _close_then_spread(arm))
+        yield from arm.move(arm.pose.translation() + 0.07 * UP, speed=0.9)
+        down = _pitched(arm, _bearing(data, arm, self._spot), CARRY_PITCH)
+        yield from arm.swing(np.append(self._spot, CARRY_HEIGHT), down, 1.4)
+        grip_height = np.linalg.norm(data.site(arm.arm.tool).xpos - data.body(self.mug).xpos)
+        yield from arm.move(np.append(self._spot, grip_height + RELEASE_GAP), speed=0.6)
+        yield from arm.hand("closed")
+        yield from arm.move(arm.pose.translation() + 0.09 * UP, speed=0.8)
 
-    def _pinch(self, y_is_up: bool) -> mink.SE3:
-        """The tool's pose in the mug's frame: coming from above, with the wrist camera on top."""
-        side = 1 if y_is_up else -1
-        rotation = mink.SO3.from_rpy_radians(0, np.pi + SLANT, side * np.pi / 2)
-        point = np.array([-self._radius, 0, self._height - PINCH_DEPTH])
-        return mink.SE3.from_rotation_and_translation(rotation, point)
-
-    def _stand(self, data: mujoco.MjData, arm: IKController, place: np.ndarray) -> Motion:
-        """Turn the held mug upright by the shortest way, and take its base to `place`."""
-        held = _pose(data, self.mug)
-        turn = np.empty(4)
-        mujoco.mju_quatZ2Vec(turn, held.rotation().apply(UP))
-        upright = mink.SO3(turn).inverse() @ held.rotation()
-        goal = mink.SE3.from_rotation_and_translation(upright, place) @ held.inverse() @ arm.pose
-        yield from arm.move(goal.translation(), goal.rotation(), speed=0.5)
+    def _approach(self, rng: np.random.Generator, data: mujoco.MjData, arm: IKController) -> Motion:
+        """One curve into the mug. A policy sees no velocity, so it would stall at every stop."""
+        body = data.body(self.mug)
+        axis = body.xmat[2::3]
+        mouth = body.xpos + self._height * axis
+        bearing = _bearing(data, arm, mouth)
+        turn = _wrap(np.arctan2(-axis[1], -axis[0]) - arm.arm.heading - bearing)
+        poses = []
+        for waypoint in APPROACH:
+            yaw = bearing + TURN_SHARE * turn + rng.normal(0, waypoint.yaw_error)
+            rotation = _pitched(arm, yaw, PITCH)
+            offset = np.append(rng.normal(0, waypoint.error, 2), waypoint.height)
+            point = mouth + waypoint.depth * rotation.apply(UP) + offset
+            poses.append(mink.SE3.from_rotation_and_translation(rotation, point))
+        return arm.through(poses, [waypoint.time for waypoint in APPROACH])
 
 
-def _pose(data: mujoco.MjData, name: str) -> mink.SE3:
-    return mink.SE3(np.concatenate([data.body(name).xquat, data.body(name).xpos]))
+def _close_then_spread(arm: IKController) -> Motion:
+    yield from arm.hand("closed", 0.5)
+    yield from arm.wait(APPROACH[-1].time - 0.55)
+    yield from arm.hand("open", 0.4)
+
+
+def _pitched(arm: IKController, yaw: float, pitch: float) -> mink.SO3:
+    return arm.down(yaw, np.pi / 2 - pitch)
+
+
+def _look(arm: IKController) -> Motion:
+    """Tilt the wrist camera up. From above, a mug's mouth cannot be told from its base."""
+    position = np.array([-LOOK_DISTANCE * np.cos(arm.arm.heading), 0, LOOK_HEIGHT])
+    yield from arm.swing(position, _pitched(arm, 0, LOOK_PITCH), 0.6)
+    yield from arm.wait(0.2)
+
+
+def _bearing(data: mujoco.MjData, arm: IKController, point: np.ndarray) -> float:
+    """The angle from the arm's heading to `point`, as seen from its waist (rad)."""
+    waist = next(iter(arm.arm.home))
+    x, y = point[:2] - data.joint(waist).xanchor[:2]
+    return _wrap(np.arctan2(y, x) - arm.arm.heading)
+
+
+def _wrap(angle: float) -> float:
+    return math.remainder(angle, math.tau)

@@ -3,10 +3,13 @@ import numpy as np
 import pytest
 
 from invar.sim.envs.task_env import TaskEnv, run_expert
+from invar.sim.robots.control import arm_controllers
+from invar.sim.tasks.bodies import touching
 from tests.helpers import real_data
 
 GRIPPERS = [6, 13]
-OPEN = 0.037
+WRIST_ANGLES = [4, 11]
+CLOSED = 0.002
 
 
 @pytest.fixture
@@ -27,8 +30,11 @@ def pose_mug(env, lean, height):
 
 
 @pytest.mark.parametrize("seed", [0, 1])
-def test_the_expert_succeeds(env, seed):
-    assert run_expert(env, seed).success
+def test_the_expert_succeeds_and_enters_the_mug_clear_of_the_wrist_singularity(env, seed):
+    episode = run_expert(env, seed)
+    assert episode.success
+    entering = episode.actions[:, GRIPPERS].min(axis=1).argmin() + np.arange(20, 40)
+    assert episode.actions[entering][:, WRIST_ANGLES].max() < -0.2
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -40,23 +46,29 @@ def test_the_mug_stays_on_its_side_if_left_alone(env, seed):
 
 def test_dropping_the_mug_fails(env):
     env.reset(seed=0)
-    dropped = False
+    mug = env.data.body(env.task.mug)
     for action in env.expert():
-        dropped |= env.data.body(env.task.mug).xipos[2] > 0.07
-        if dropped:
-            action[GRIPPERS] = OPEN
-        assert not env.step(action)[2]
-    assert dropped
+        env.step(action)
+        if mug.xmat[8] > 0.9:
+            break
+    assert not env.is_lost
+    env.data.ctrl[GRIPPERS] = CLOSED  # The fingers hold it from inside.
+    assert not succeeds_from_here(env)
+    assert env.is_lost
 
 
 def test_a_mug_held_upright_on_the_table_does_not_count(env):
     env.reset(seed=0)
     mug = env.data.body(env.task.mug)
     for action in env.expert():
-        env.step(action)
-        if mug.xpos[2] < 0.005 and mug.xmat[8] > 0.99:
+        if mug.xmat[8] > 0.9 and (action[GRIPPERS] < env.data.ctrl[GRIPPERS]).any():
             break
+        env.step(action)
+    arm = arm_controllers(env.robot, env.data)[env.task._arm]
+    for action in arm.move(arm.pose.translation() - (0, 0, mug.xpos[2] + 0.01)):
+        env.step(action)
     assert not succeeds_from_here(env)
+    assert "table" in touching(env.data, env.task.mug)
     assert mug.xmat[8] > 0.99
 
 
