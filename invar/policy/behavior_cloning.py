@@ -15,6 +15,7 @@ from invar.errors import InvarError
 from invar.policy.config import PolicyConfig
 from invar.policy.data import PolicyDataset
 from invar.policy.feature_cache import CachedFeatures
+from invar.policy.feature_noise import noise_scale
 from invar.policy.head import PolicyHead, PolicyHeadConfig
 
 HELD_OUT_EVERY = 20  # episodes
@@ -53,6 +54,8 @@ class BehaviorCloning:
         with _seeded(config.seed, device):
             self.head = PolicyHead(head_config, config.dropout).to(device)
         self._fit_statistics()
+        pooling = self.head.attention
+        self.noise = config.disturbance * noise_scale(pooling.varying_share) if pooling else 0.0
         self.ema_head = copy.deepcopy(self.head).eval().requires_grad_(False)
         self.optimizer = torch.optim.AdamW(
             self.head.parameters(), config.lr, (0.9, 0.99), 1e-8, config.weight_decay, fused=True
@@ -101,7 +104,7 @@ class BehaviorCloning:
     def _train_step(self, step: int, frames: np.ndarray, views: np.ndarray) -> Tensor:
         self.optimizer.param_groups[0]["lr"] = self.config.lr * min(1, step / WARMUP_STEPS)
         with autocast(self.device, bf16=False):
-            loss = self.head.loss(*self._batch(frames, views), self.config.disturbance)
+            loss = self.head.loss(*self._batch(frames, views), self.noise)
         self.optimizer.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(self.head.parameters(), 1)

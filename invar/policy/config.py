@@ -128,7 +128,8 @@ class PolicyConfig(RuntimeConfig):
     dropout: Annotated[Share, Field(lt=1)] = 0.1
     """The dropout rate in the head."""
     disturbance: Annotated[NonNegative, Field(le=4)] = 0.5
-    """The strength, from 0 to 4, of the noise that augments the encoder's features in training."""
+    """The strength, from 0 to 4, of the noise that augments the encoder's features in training.
+    It is lowered by up to half where little of the scene ever changes."""
     seed: NonNegativeInt = 0
     """The seed of the head's initial weights, the order of the frames and the noise."""
     validation_episodes: Annotated[NonNegativeInt, Field(le=10_000)] = 20

@@ -6,6 +6,16 @@ from torch import Tensor, nn
 MAX_FADING = 0.6
 MIXED_PATCH_WEIGHT = 0.5
 NOISE_VECTORS = 512
+FULL_NOISE_SHARE = 0.18  # Views of an arm at a table have more than this, and Push-T's have half.
+MIN_NOISE_SCALE = 0.5
+
+
+def noise_scale(varying_share: float) -> float:
+    """How much of the noise to add, given the share of the features' variance between frames.
+
+    The noise is relative to their whole variance, so it drowns the signal of a mostly still scene.
+    """
+    return min(1, max(MIN_NOISE_SCALE, varying_share / FULL_NOISE_SHARE))
 
 
 def augment_tokens(tokens: Tensor, projection: nn.Linear, strength: float) -> Tensor:

@@ -91,6 +91,11 @@ class CrossAttentionPooling(nn.Module):
         gate = variance / (variance + GATE_SATURATION * variance.mean())
         self.weight[:] = gate / gate.max()
 
+    @property
+    def varying_share(self) -> float:
+        """The share of the features' variance that is between frames, and not between positions."""
+        return 1 - float(self.usual.square().mean())
+
     def forward(self, patches: Tensor, proprioception: Tensor, noise: float) -> Tensor:
         cameras, rows, columns = patches.shape[1:4]
         by_camera = [_patch_positions(*grid) for grid in self.grids or [(rows, columns)]]

@@ -20,7 +20,7 @@ from invar.policy.behavior_cloning import BehaviorCloning
 from invar.policy.episodes import NO_PHOTOS
 from invar.policy.feature_cache import cached_features
 from invar.policy.feature_extractor import FeatureExtractor
-from invar.policy.feature_noise import augment_tokens
+from invar.policy.feature_noise import augment_tokens, noise_scale
 from invar.policy.rollout import rollout
 from invar.policy.train import checkpoint_epochs, open_data, train_policy
 from tests.helpers import recorded
@@ -98,6 +98,17 @@ def test_statistics_in_batches_are_those_of_all_the_frames():
     tokens -= tokens.mean(dim=2, keepdim=True)
     torch.testing.assert_close(pooling.spread, tokens.std(correction=0))
     torch.testing.assert_close(pooling.usual * pooling.spread, tokens.mean(dim=0))
+
+
+@pytest.mark.parametrize(("still_std", "scale"), [(1, 1), (2.6, 0.72), (10, 0.5)])
+def test_a_mostly_still_scene_gets_less_noise(still_std, scale):
+    torch.manual_seed(0)
+    still = torch.randn(2, 3, 4, 8)
+    still = (still - still.mean(dim=(1, 2), keepdim=True)) / still.std()
+    pooling = head.CrossAttentionPooling(HEAD_CONFIG, 0)
+    pooling.fit_statistics(torch.randn(500, 2, 3, 4, 8) + still_std * still)
+    assert pooling.varying_share == pytest.approx(1 / (1 + still_std**2), rel=0.1)
+    assert noise_scale(pooling.varying_share) == pytest.approx(scale, abs=0.07)
 
 
 def test_the_head_ignores_a_position_where_nothing_varied_in_training():
