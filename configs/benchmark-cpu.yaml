@@ -12,20 +12,18 @@ policy:
 
 rollout:
   episodes: 50
-  videos: 2
+  videos: 1
 
 benchmark:
-  seeds: [0, 1]
   conditions: [clean, all]
   tasks:
+    - {task: lift, demos: {episodes: 100}, policy: {size: 84, stride: 4}}  # as in the quickstart
+    - {task: red_one, policy: {stride: 6}}
     - {task: grasp, demos: {episodes: 600}}
-    - {task: bottles, demos: {episodes: 700}, policy: {stride: 20, lr: 2e-3}, rollout: {seed: 1}}
-    - {task: pour, policies: [invar, backbone], seeds: [0]}
-    - {task: mug, policies: [invar, backbone], seeds: [0]}
-    - task: pusht
-      policies: [invar, backbone]
-      seeds: [0]
-      demos: {episodes: 1000}
-      # The expert has several ways round the block, and the block fills little of the frame.
-      policy: {stride: 8, modes: 6, disturbance: 0.25}
-      rollout: {seed: 1}
+    - {task: bottles, demos: {episodes: 700}, policy: {stride: 20, lr: 2e-3, epochs: 80}}
+    - {task: pour}
+    - task: mug
+      demos: {episodes: 600, noise: 0.2}
+      policy: {lr: 2e-3, epochs: 80}
+    # The expert has several ways round the block.
+    - {task: pusht, demos: {episodes: 1000}, policy: {stride: 8, modes: 6}}

@@ -9,12 +9,17 @@ policy:
   stride: 4
   validation_episodes: 50
 
+rollout:
+  videos: 2
+
 benchmark:
   seeds: [0, 1, 2]
   conditions: [clean, lighting, surfaces, clutter, all, objects]
   tasks:
+    - {task: lift}
+    - {task: red_one}
     - {task: grasp}
-    - {task: bottles, rollout: {seed: 1}}
+    - {task: bottles}
     - {task: pour}
-    - {task: mug}
-    - {task: pusht, demos: {episodes: 1000}, policy: {modes: 6, disturbance: 0.25}, rollout: {seed: 1}}
+    - {task: mug, demos: {noise: 0.2}}
+    - {task: pusht, demos: {episodes: 1000}, policy: {modes: 6}}

@@ -228,7 +228,7 @@ class PolicyBenchmark(RecipeCommand):
     """A new folder, or one to resume."""
     config: RecipeName = ""
     """A shipped recipe or a YAML file. quickstart, the default, has one task, benchmark-cpu has
-    five, and benchmark-full has those at full size. --env and --data default to benchmark-env."""
+    seven, and benchmark-full has those at full size. --env and --data default to benchmark-env."""
     backbone: Annotated[str | None, ENCODER] = None
     """The encoder to compare with. By default, the one that --encoder was trained from."""
     json: OptionalFile = None

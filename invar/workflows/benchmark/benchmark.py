@@ -89,7 +89,7 @@ class Benchmark:
         return self._report()
 
     def _claim(self) -> None:
-        """Tasks, policies, seeds and conditions may be added later. Nothing else may change."""
+        """Tasks, policies, seeds and conditions may be added later. No result may go stale."""
         self.result_files.check(self.inputs)
         file = self.result_files.json_file
         if file and file.exists() and file.stat().st_size:
@@ -100,11 +100,15 @@ class Benchmark:
             pass
 
     def _merge(self, stored: BenchmarkRecord, requested: BenchmarkRecord) -> BenchmarkRecord:
-        check_same(self.out, stored["inputs"], requested["inputs"])
+        inputs = stored["inputs"]
+        # The baselines do not depend on the encoder, so they can run before it is trained.
+        if not any((self._task_folder(task) / "invar").exists() for task in stored["tasks"]):
+            inputs = inputs | {"encoder": requested["inputs"]["encoder"]}
+        check_same(self.out, inputs, requested["inputs"])
         started = {t: s for t, s in stored["tasks"].items() if self._task_folder(t).exists()}
         self._check_settings(self.out, started, "--out")
         tasks = {task: started.get(task, {}) | steps for task, steps in requested["tasks"].items()}
-        return BenchmarkRecord(inputs=stored["inputs"], tasks=stored["tasks"] | tasks)
+        return BenchmarkRecord(inputs=inputs, tasks=stored["tasks"] | tasks)
 
     def _check_settings(self, path: Path, stored: dict[str, TaskSettings], flag: str) -> None:
         for task, settings in self.settings.items():
@@ -159,6 +163,8 @@ class Benchmark:
             return None
         if any(r["inputs"]["policy"] != metadata["chosen"]["weights"] for r in rollouts.values()):
             return None  # The policy was trained again, which `rollout` will report.
+        if policy == "invar" and metadata["inputs"]["encoder"] != self.inputs["encoder"]:
+            return None  # Another process trained it on its own encoder, which training refuses.
         episodes = {condition: result["episodes"] for condition, result in rollouts.items()}
         return PolicyTrial(task, policy, seed, metadata, episodes)
 

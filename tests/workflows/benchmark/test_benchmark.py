@@ -9,12 +9,16 @@ from scipy.stats import binomtest
 
 from invar import InvarError
 from invar.data.real import video
+from invar.encoder.loading import load_backbone
+from invar.encoder.provenance import find_backbone
 from invar.metrics.intervals import wilson_interval
 from invar.metrics.learning import epochs_to_reach
 from invar.workflows.benchmark.config import POLICIES, read_benchmark
 from invar.workflows.benchmark.scores import PolicyTrial, tabulate
 from tests.helpers import TINY, cli_refuses, run_cli
 from tests.policy.tools import InProcessPool, truncate_episodes
+
+TASKS = {"lift", "red_one", "grasp", "bottles", "pour", "mug", "pusht"}
 
 
 def test_the_benchmark_runs_to_a_page_and_then_resumes(tmp_path, encoder_path, monkeypatch):
@@ -28,7 +32,14 @@ def test_the_benchmark_runs_to_a_page_and_then_resumes(tmp_path, encoder_path, m
         *("--rollout.episodes", 1, "--rollout.videos", 1, "--policy.cameras", "wrist"),
         *("--policy.stride", 40, "--conditions", "clean"),  # Randomized frames are slow to render.
     )
+    # The baselines run first, before there is an encoder, and are kept when it comes.
+    backbone_path = find_backbone(load_backbone(encoder_path).training)
+    stand_in = ("--encoder", backbone_path, "--backbone", backbone_path)
+    run_cli(*flags, *stand_in, "--policies", "backbone,blind", "--json", tmp_path / "early.json")
+    early = {path: path.stat().st_mtime_ns for path in out.glob("lift/*/*/*/*.json")}
     run_cli(*flags)
+    assert len(early) == 4 and early == {path: path.stat().st_mtime_ns for path in early}
+    assert "encoder was" in cli_refuses(*flags, *stand_in, "--json", tmp_path / "other.json")
     result = json.loads(file.read_text())
     assert {p: list(rates) for p, rates in result["success"].items()} == {
         policy: ["clean"] for policy in POLICIES
@@ -66,12 +77,20 @@ def test_the_benchmark_runs_to_a_page_and_then_resumes(tmp_path, encoder_path, m
 
 def test_the_full_recipe_covers_every_transfer_task_and_condition():
     _, plans = read_benchmark("benchmark-full", {"policy.epochs": "7", "textures": "photos"})
-    assert {plan.demos.task for plan in plans} == {"grasp", "bottles", "pour", "mug", "pusht"}
+    assert {plan.demos.task for plan in plans} == TASKS
     for plan in plans:
         assert set(plan.trainings) == {(name, seed) for name in POLICIES for seed in range(3)}
         assert {(c.epochs, c.textures) for c in plan.trainings.values()} == {(7, "photos")}
         assert len(plan.rollouts) == 5 + (plan.demos.task == "grasp")
         assert {config.episodes for config in plan.rollouts.values()} == {50}
+
+
+def test_every_task_of_the_cpu_recipe_has_every_baseline_and_the_same_episodes():
+    _, plans = read_benchmark("benchmark-cpu", {"rollout.seed": 2})
+    assert {plan.demos.task for plan in plans} == TASKS
+    for plan in plans:
+        assert {policy for policy, _ in plan.trainings} == set(POLICIES)
+        assert {config.seed for config in plan.rollouts.values()} == {2}
 
 
 def test_a_task_changes_its_own_settings_alone():
