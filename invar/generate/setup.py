@@ -109,7 +109,8 @@ class RenderSetup:
         if not self.is_built_in:
             raise InvarError(f"There is {problem}. {suggest(pattern, names)}")
         # A task's objects vary from one episode to the next, so a later one may still have it.
-        kinds = {kind.__name__ for kinds in (*KINDS.values(), MORE_KINDS) for kind in kinds}
+        kinds = {kind.__name__ for kinds in KINDS.values() for kind in kinds}
+        kinds |= {kind.__name__ for kind in MORE_KINDS}
         if not any(fnmatchcase(kind, pattern) for kind in kinds):
             console.print(f"The first scenes have {problem}. {suggest(pattern, names | kinds)}")
 

@@ -45,6 +45,17 @@ def test_the_corpus_verifies_and_gives_the_same_samples():
     assert corpus.fingerprint == EXPECTED["fingerprint"]
 
 
+@pytest.mark.slow
+def test_the_corpus_is_finished_as_it_began_with_repainted_objects():
+    before = Corpus.open(Path("corpus"))
+    appearances = [sample.record["appearance"] for sample in before.samples("val", 100)]
+    Path("corpus/val-000000.tar").unlink()
+    run_cli("render", "--config", RECIPE, "--out", "corpus")
+    after = Corpus.open(Path("corpus")).samples("val", 100)
+    assert [sample.record["appearance"] for sample in after] == appearances
+    assert "object" in appearances[0][0]["materials"]
+
+
 def test_the_unfinished_run_exports_the_same_encoder():
     run_cli("export", "run", "--out", "halfway")
     assert_features("halfway", EXPECTED["halfway_features"])
