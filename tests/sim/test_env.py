@@ -93,7 +93,7 @@ def test_success_must_hold_for_a_second():
 def test_the_unseen_robot_and_the_transfer_tasks_and_objects_are_in_no_recipe():
     mixes = [entry for name in recipes() for entry in load(RenderConfig, "render", name).mix]
     shipped = {(entry.robot, task) for entry in mixes for task in entry.tasks}
-    assert {"builtin", "aloha"} <= {robot for robot, _ in shipped} <= set(ROBOTS) - {"so101"}
+    assert {robot for robot, _ in shipped} == set(ROBOTS) - {"so101"}
     transfer = {name for name, task in TASKS.items() if task.FOR_TRANSFER}
     assert transfer == {"pour", "bottles", "mug", "grasp_unseen", "red_one"}
     assert not transfer & {task for _, task in shipped}
