@@ -52,7 +52,7 @@ class Export(Command):
     """Add an ONNX graph for each of these frame sizes, or for 224x224 if you name none."""
     gpu: bool = False
     """With --onnx, also add graphs that keep each attention whole, as a GPU's engines prefer."""
-    int8: Annotated[Path | None, FRAMES] = None
+    int8: Annotated[str | None, FRAMES] = None
     """With --onnx, also add int8 graphs for ONNX Runtime, calibrated on this recording: a video, a
     folder of pictures or videos, a LeRobot dataset, a twin or a corpus."""
     cameras: Annotated[tuple[str, ...], Arg("NAME")] = ()

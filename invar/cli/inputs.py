@@ -145,7 +145,7 @@ def open_frames(path: str | Path) -> "Recording":
 
 
 def open_calibration(
-    recording: Path | None, cameras: tuple[str, ...]
+    recording: str | None, cameras: tuple[str, ...]
 ) -> "Callable[[tuple[int, int]], CalibrationFrames] | None":
     """A source of frames of any size from the recording of --int8, if that flag is given."""
     if not recording:

@@ -178,7 +178,7 @@ class PolicyExport(Command):
     """Where the policy's encoder is, if it has moved since training."""
     gpu: bool = False
     """Keep each attention whole, as a GPU's engines prefer."""
-    int8: Annotated[Path | None, FRAMES] = None
+    int8: Annotated[str | None, FRAMES] = None
     """Quantize the encoder for ONNX Runtime on a CPU, calibrated on this recording."""
     cameras: Annotated[tuple[str, ...], Arg("NAME")] = ()
     """A camera of --int8 to calibrate on, once for each. By default, all of them."""

@@ -167,6 +167,15 @@ def test_each_command_with_simulated_frames_takes_signed_bare_shards(
     assert holds(tmp_path / "out", "url-secret") == []
 
 
+def test_int8_calibrates_on_a_signed_remote_corpus(published, corpus, web, tmp_path):
+    def export(name, data):
+        run_cli("export", "random:test_vit", "--out", tmp_path / name, "--onnx", 32, "--int8", data)
+        return (tmp_path / name / "onnx/32x32-int8.onnx").read_bytes()
+
+    assert export("web", f"{web.url}/corpus?sig=url-secret") == export("local", corpus.folder)
+    assert holds(tmp_path / "web", "url-secret") == []
+
+
 def test_an_ablation_scores_a_remote_corpus(published, corpus, web):
     def inputs(unseen):
         config = AblateConfig(unseen=str(unseen), variants={"base": {}}, teraflops=1)
