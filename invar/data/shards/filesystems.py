@@ -107,7 +107,10 @@ def _filesystem(scheme: str, process: int) -> Any:
         from gcsfs.core import GCSFileSystem  # The package's default adds experimental gRPC calls.
 
         session["middlewares"] = (partial(_raise_refusals, passed=404),)  # It handles that itself.
-        return GCSFileSystem(access="read_only", session_kwargs=session, **uncached)
+        # It gives each request a timeout of its own, which replaces the session's.
+        return GCSFileSystem(
+            access="read_only", requests_timeout=timeout, session_kwargs=session, **uncached
+        )
     if scheme == "hf":
         from huggingface_hub import HfFileSystem
 

@@ -100,6 +100,26 @@ def test_patience_ends_with_an_error_that_is_not_damage(web, clock, wait, waits)
     assert not isinstance(error.value, CorruptDataError)
 
 
+@pytest.mark.parametrize("site", ["web", "gs"], indirect=True)
+def test_a_download_that_stalls_starts_again(site, folder, monkeypatch):
+    write_pairs(folder / "0.tar", [1, 2])
+    reply = servers.Web.reply
+    hung_up = []
+
+    def stall_once(handler, status, headers=None, body=b""):
+        if len(site.log.downloads) != 1 or not handler.is_download():
+            return reply(handler, status, headers, body)
+        handler.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Length: %d\r\n\r\n" % len(body))
+        handler.wfile.write(body[:100])
+        handler.connection.settimeout(30)
+        return hung_up.append(handler.rfile.read(1) == b"")
+
+    monkeypatch.setattr(servers.Web, "reply", stall_once)
+    monkeypatch.setattr(filesystems, "TIMEOUT_S", 1)
+    assert shades_of(f"{site.url}/0.tar") == [1, 2]
+    assert hung_up == [True]
+
+
 def test_a_full_disk_is_not_blamed_on_the_network(clock):
     def write():
         raise OSError(errno.ENOSPC, "No space left on device")
