@@ -59,7 +59,7 @@ def has_flock(path: Path) -> bool:
 def _acquire_lease(path: Path, patience_s: float) -> SoftFileLease:
     """Past `patience_s`, wait until the holder gives a sign of life or its lease has run out."""
     lease = SoftFileLease(
-        path, lease_duration=LEASE_S, heartbeat_interval=HEARTBEAT_S, on_compromise=_exit_if_taken
+        path, lease_duration=LEASE_S, heartbeat_interval=HEARTBEAT_S, on_compromise=_exit_on_loss
     )
     started = time.monotonic()
     touched = _last_touched(path)
@@ -86,12 +86,14 @@ def _last_touched(path: Path) -> int | None:
     return None
 
 
-def _exit_if_taken(loss: LeaseCompromise) -> None:
-    """A process that was suspended for too long must not write beside its successor.
+def _exit_on_loss(loss: LeaseCompromise) -> None:
+    """End the process, since a lost lease is no longer renewed and lets a second writer in.
 
     Every output survives a kill, so ending at once is safe.
     """
-    if loss.reason == "owner-changed":
-        message = f"invar: Another process took over {loss.lock_file} while this one was stalled.\n"
-        os.write(2, os.fsencode(message))
-        os._exit(1)
+    message = (
+        f"invar: The lock {loss.lock_file} was lost ({loss.reason}), so another process may be "
+        "writing there. Run the same command again to resume.\n"
+    )
+    os.write(2, os.fsencode(message))
+    os._exit(1)

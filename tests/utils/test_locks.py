@@ -78,7 +78,18 @@ def test_a_suspended_holder_that_lost_its_lock_stops_when_it_wakes(tmp_path, mon
         with sole_writer(tmp_path / LOCK, tmp_path):
             holder.send_signal(signal.SIGCONT)
             assert holder.wait(30) == 1
-        assert "Another process took over" in holder.stdout.read()
+        assert "was lost (owner-changed)" in holder.stdout.read()
+
+
+def test_it_also_stops_if_its_successor_has_come_and_gone(tmp_path, monkeypatch):
+    remove_flock(monkeypatch)
+    with held_on_another_node(tmp_path / LOCK) as holder:
+        holder.send_signal(signal.SIGSTOP)
+        with sole_writer(tmp_path / LOCK, tmp_path):
+            pass
+        holder.send_signal(signal.SIGCONT)
+        assert holder.wait(30) == 1
+        assert "was lost (marker-missing)" in holder.stdout.read()
 
 
 @pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
