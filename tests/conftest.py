@@ -9,6 +9,7 @@ import pytest
 from filelock import FileLock
 from hypothesis import settings
 
+from invar.errors import InvarError
 from invar.sim.render.gl import find_backend
 from tests.helpers import ROOT, TINY, invar
 
@@ -24,7 +25,11 @@ os.environ.setdefault("LP_NUM_THREADS", "0")
 # These tests use torch and MuJoCo in one process, where triton must load before Mesa does.
 with suppress(ImportError):
     import triton  # noqa: F401
-find_backend().activate()
+try:
+    find_backend().activate()
+except InvarError:
+    if not os.environ.get("INVAR_REQUIRE_CUDA"):  # The CUDA tests render nothing.
+        raise
 
 # A shell starts background jobs with Ctrl-C ignored, which the commands under test would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -6,17 +6,24 @@ import pytest
 import torch
 
 from invar.config import load
+from invar.data.shards import Corpus
 from invar.pretrain.compositing import Compositor
 from invar.pretrain.config import PretrainConfig
 from invar.pretrain.launch import pretrain
 from invar.pretrain.logger import read_metrics
-from tests.helpers import finish
+from tests.helpers import ROOT, finish
 from tests.pretrain.tools import EVERYTHING, batches_of, final_state, flags, launch, method_for
 
 pytestmark = pytest.mark.cuda
 EAGER = EVERYTHING | {"precision": "fp32", "compile": False, "workers": 2}
 FAST = EAGER | {"precision": "bf16", "compile": True}
 DINOV3 = {"backbone": "random:vit_small_plus_patch16_dinov3"}
+
+
+@pytest.fixture(scope="module")
+def corpus():
+    """A stored corpus, since rendering one would take time and need OpenGL."""
+    return Corpus.open(ROOT / "tests/release/692b614/corpus")
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +49,9 @@ def test_compiled_bf16_resumes_and_follows_fp32(tmp_path, corpus, reference, con
     )
     (tmp_path / "checkpoints/step-00000006/checkpoint.json").unlink()
     assert "Resuming at step 3" in finish(launch(config, ranks, *arguments, env={}))
-    assert losses(tmp_path) == pytest.approx(losses(reference), rel=0.05)
+    # Training amplifies bf16's rounding. On a CPU it is under 1% at first, and later up to 7%.
+    assert losses(tmp_path)[:2] == pytest.approx(losses(reference)[:2], rel=0.04)
+    assert losses(tmp_path) == pytest.approx(losses(reference), rel=0.15)
     assert {weight.dtype for weight in final_state(tmp_path)["teacher"].values()} == {torch.float32}
 
 
