@@ -32,6 +32,9 @@ TABLE = "gpu-check.md"
 PRELOADED = ["invar.pretrain.launch", "torch._dynamo", "torch._inductor.compile_fx", "stock"]
 # It keeps imports from starting CUDA, after which a forked process could not use it.
 NVML_CHECK = "PYTORCH_NVML_BASED_CUDA_CHECK"
+# A stopped part gives no figures, so it may take this many times its share from the last parts.
+OVERRUN = 2
+MORE_TIME = "Raise --minutes, or use --only."
 
 
 class Outcome(TypedDict):
@@ -85,12 +88,12 @@ def go_offline(work: Path) -> None:
 def run_parts(parts: dict[str, Part], setup: Setup, limit_s: float) -> dict[str, Outcome]:
     """Run the parts in turn. The files are written after each, in case the check is stopped."""
     started = time.monotonic()
+    scale = limit_s / sum(part.share_s for part in parts.values())
     outcomes: dict[str, Outcome] = {}
     for name, part in parts.items():
         later_s = sum(parts[other].share_s for other in parts if other not in (*outcomes, name))
         left_s = limit_s - (time.monotonic() - started)
-        # A part may use what earlier ones left over, but none of what later ones need.
-        allowed_s = max(left_s - later_s, left_s * part.share_s / (part.share_s + later_s))
+        allowed_s = min(left_s, max(OVERRUN * scale * part.share_s, left_s - scale * later_s))
         outcome = outcomes[name] = run_isolated(name, part, setup, allowed_s)
         print(f"{name}: {outcome['status']} in {outcome['seconds']:.0f} s", flush=True)
         result = {
@@ -106,6 +109,9 @@ def run_parts(parts: dict[str, Part], setup: Setup, limit_s: float) -> dict[str,
 
 
 def run_isolated(name: str, part: Part, setup: Setup, limit_s: float) -> Outcome:
+    if limit_s <= 0:
+        reason = f"No time was left for it. {MORE_TIME}"
+        return Outcome(status="failed", seconds=0, figures={}, reason=reason)
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(PRELOADED)
     reply = setup.work / f"{name}.json"
@@ -120,7 +126,7 @@ def run_isolated(name: str, part: Part, setup: Setup, limit_s: float) -> Outcome
             process.join(limit_s)
             reason = f"It crashed with code {process.exitcode}."
             if process.is_alive():
-                reason = f"It was stopped after {limit_s:.0f} s. Raise --minutes, or use --only."
+                reason = f"It was stopped after {limit_s:.0f} s. {MORE_TIME}"
         finally:
             _kill_family(process.pid, process.is_alive())
             process.join(5)

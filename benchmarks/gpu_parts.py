@@ -211,7 +211,10 @@ def steps(setup: Setup, recipe: str, stack: str, compile: bool) -> Figures:
     """Whole steps from shards on disk. The warm-up also uses up the batches that wait ready."""
     import training
 
-    window, warm_up = (48, 48) if setup.on_gpu else (1, 1)
+    window = warm_up = 1
+    if setup.on_gpu:
+        window = 24 if recipe == "paper" else 48
+        warm_up = 48 if compile else window  # Batches pile up while the first step compiles.
     config = replace(_recipe(setup, recipe), steps=warm_up + window, log_every=window)
     # The CPU form compiles only the stock stack, since invar does not compile there by default.
     compile = compile and (setup.on_gpu or stack == "stock")
@@ -317,25 +320,25 @@ STEPS = (
 )
 PROFILE = "{gpu_ms:.0f} ms of GPU kernels in a step of {step_ms:.0f} ms, in `{file}`"
 
-# The quick parts come first, and leave their spare time to those that compile.
+
+def _timed(recipe: str, stack: str, share_s: float, compile: bool) -> Part:
+    return Part(partial(steps, recipe=recipe, stack=stack, compile=compile), share_s, STEPS)
+
+
+# The quick parts come first, and then the others by importance, in case the time runs out.
 PARTS = {
-    "machine": Part(machine, 20, MACHINE),
+    "machine": Part(machine, 15, MACHINE),
     "latency": Part(latency, 10, LATENCY),
     "render-one": Part(partial(render, all_workers=False), 20, RENDER),
     "render-all": Part(partial(render, all_workers=True), 25, RENDER),
-    "policy-epoch": Part(policy_epoch, 25, EPOCH),
-    "rollout": Part(policy_rollout, 15, "{steps_per_s:,.0f} steps/s over {episodes} episode(s)"),
-    **{
-        f"{label}{suffix}": Part(
-            partial(steps, recipe=recipe, stack=stack, compile=compile), share_s + extra_s, STEPS
-        )
-        for label, recipe, share_s in (("default", "gpu", 20), ("paper", "paper", 35))
-        for suffix, stack, compile, extra_s in (
-            ("-stock", "stock", False, 0),
-            ("", "invar", True, 20),
-            ("-stock-compiled", "stock", True, 15),
-        )
-    },
-    "profile": Part(profile, 15, PROFILE),
-    "cuda-tests": Part(cuda_tests, 100, "{passed} passed, {skipped} skipped"),
+    "policy-epoch": Part(policy_epoch, 30, EPOCH),
+    "rollout": Part(policy_rollout, 20, "{steps_per_s:,.0f} steps/s over {episodes} episode(s)"),
+    "paper": _timed("paper", "invar", 65, compile=True),
+    "paper-stock": _timed("paper", "stock", 30, compile=False),
+    "cuda-tests": Part(cuda_tests, 80, "{passed} passed, {skipped} skipped"),
+    "profile": Part(profile, 25, PROFILE),
+    "default": _timed("gpu", "invar", 45, compile=True),
+    "default-stock": _timed("gpu", "stock", 20, compile=False),
+    "paper-stock-compiled": _timed("paper", "stock", 45, compile=True),
+    "default-stock-compiled": _timed("gpu", "stock", 35, compile=True),
 }

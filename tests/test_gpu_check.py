@@ -34,7 +34,7 @@ def works(setup):
 if __name__ == "__main__":
     gpu_check.PRELOADED.clear()
     gpu_parts.PARTS.clear()
-    for part, share_s in ((hangs, 3), (raises, 20), (crashes, 20), (works, 17)):
+    for part, share_s in ((hangs, 1.5), (raises, 20), (crashes, 20), (works, 18.5)):
         gpu_parts.PARTS[part.__name__] = Part(part, share_s, "on a GPU: {on_gpu}")
     gpu_check.main()
 """
@@ -87,3 +87,11 @@ def test_a_part_that_hangs_raises_or_crashes_does_not_stop_the_rest(tmp_path, mo
     assert "and more" in (tmp_path / "logs/raises.txt").read_text()
     pid = int((tmp_path / "pid").read_text())
     assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    assert subprocess.run([*command[:-1], "0"], capture_output=True).returncode == 1
+    assert read(tmp_path)[1].count("No time was left") == 4
+
+
+def test_a_broken_opengl_does_not_stop_the_cuda_tests(monkeypatch):
+    monkeypatch.setenv("MUJOCO_GL", "broken")
+    monkeypatch.setenv("INVAR_REQUIRE_CUDA", "1")
+    subprocess.run([sys.executable, "-c", "import tests.conftest"], cwd=ROOT, check=True)
