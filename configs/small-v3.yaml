@@ -46,7 +46,7 @@ pretrain:
     focus: 0.7
     compositing: {backdrop: 0.7}
   loss:
-    semantic: {weight: 1.0}
+    semantic: {features: 0.3, backdrop_scenery: 0.3}
     cls: {weight: 0.1}
   adapters: {rank: 32, blocks: 6}
   optim: {lr: 1.0e-3, warmup_share: 0.05}

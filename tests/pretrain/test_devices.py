@@ -36,7 +36,7 @@ class HostTensors(TorchDispatchMode):
         return result
 
 
-@pytest.mark.parametrize("recipe", ["quickstart", "gpu", "paper"])
+@pytest.mark.parametrize("recipe", ["quickstart", "gpu", "paper", "small-v3"])
 def test_a_step_stays_on_its_device_and_reads_nothing_back(corpus, monkeypatch, recipe):
     changes = {"batch_size": 2, "accumulation_steps": 1, "precision": "fp32"}
     config = load(PretrainConfig, "pretrain", recipe, changes)

@@ -11,6 +11,7 @@ so it teaches only that it is no robot, and an unlabeled photograph teaches only
 """
 
 import functools
+import math
 from typing import ClassVar
 
 import torch
@@ -18,7 +19,6 @@ from torch import Tensor
 from torch.nn import functional
 
 from invar.config import Share, settings
-from invar.metrics.matching import patch_centers
 from invar.pretrain.loader.masks import SCENERY, UNKNOWN, PartKind, part_kinds
 from invar.pretrain.losses.base import (
     AlignedPatches,
@@ -36,8 +36,6 @@ SECTIONS = (
 # The code's entries are scenery, then an object's place and color, and then the robot's.
 FIRST_ROBOT_ENTRY = 7
 CODE_DIM = FIRST_ROBOT_ENTRY + 5 + len(SECTIONS)
-# From RGB about mid-gray to red-green, yellow-blue and brightness, which lighting changes most.
-OPPONENT_COLORS = ((1.0, -1.0, 0.0), (0.5, 0.5, -1.0), (0.25, 0.25, 0.25))
 OBJECT_LENGTH = 0.7  # of an object's entry, where a robot's is 1
 SCENERY_SHARE = 0.25  # of each crop's weight, however much scenery there is
 
@@ -93,8 +91,8 @@ class SemanticLoss(LossTerm):
 def target_codes(ids: Tensor, colors: Tensor, features: float) -> Tensor:
     """(..., CODE_DIM), from the part ids (..., samples) and colors (..., samples, 3) of patches."""
     kinds = part_kinds(ids)
-    side = round(ids.shape[-1] ** 0.5)
-    offsets = 2 * patch_centers(side, side).to(colors) - 1
+    ramp = torch.arange(math.isqrt(ids.shape[-1]), device=ids.device)
+    offsets = (2 * torch.cartesian_prod(ramp, ramp).flip(1) + 1) / len(ramp) - 1  # x and y
 
     def presence(mask: Tensor, values: Tensor | None = None) -> Tensor:
         """The root of the mask's coverage, which keeps thin parts strong, or that times a mean."""
@@ -106,11 +104,10 @@ def target_codes(ids: Tensor, colors: Tensor, features: float) -> Tensor:
     is_object = kinds == PartKind.OBJECT
     is_robot = kinds > PartKind.OBJECT
     is_gripper = (kinds == PartKind.FINGER) | (kinds == PartKind.HAND)
-    opponent = (colors - 0.5) @ colors.new_tensor(OPPONENT_COLORS).T
     entries = [
         OBJECT_LENGTH * presence(is_object),
         presence(is_object, offsets),
-        presence(is_object, opponent),
+        presence(is_object, _opponent_colors(colors)),
         presence(is_robot),
         presence(is_robot, offsets),
         presence(is_gripper, offsets),
@@ -120,6 +117,12 @@ def target_codes(ids: Tensor, colors: Tensor, features: float) -> Tensor:
     length = ((1 - features) * foreground).sqrt()
     parts = length * functional.normalize(torch.cat(entries, dim=-1), dim=-1)
     return torch.cat([(1 - foreground).sqrt(), parts], dim=-1)
+
+
+def _opponent_colors(colors: Tensor) -> Tensor:
+    """Red-green, yellow-blue, and a smaller entry for brightness, which lighting changes most."""
+    red, green, blue = (colors - 0.5).unbind(dim=-1)
+    return torch.stack([red - green, (red + green) / 2 - blue, (red + green + blue) / 4], dim=-1)
 
 
 @functools.cache
