@@ -40,6 +40,7 @@ from invar.pretrain.loader.batches import BatchDataset, load_batches
 from invar.pretrain.loader.sources import open_data
 from invar.pretrain.logger import read_metrics
 from invar.pretrain.run import Run
+from invar.report.metric_labels import PLAIN
 
 PRECISIONS = ("fp32", "bf16")
 METRICS = ("relative_error", "keypoint", "iou")
@@ -135,10 +136,7 @@ def compare_transfer(encoders: dict[str, str], args: argparse.Namespace) -> None
     contrasts += [(f"fp32, seed {seed}", "fp32, seed 0") for seed in range(1, args.seeds)]
     for after, before in contrasts:
         change: Any = scores[after].change_from(scores[before])
-        cells = [
-            "{:+.3f} ({:+.3f} to {:+.3f})".format(change[metric], *change["intervals"][metric])
-            for metric in METRICS
-        ]
+        cells = [PLAIN.signed.format(change, metric) for metric in METRICS]
         print(f"| {after}, less {before} | {' | '.join(cells)} |")
 
 
