@@ -94,7 +94,7 @@ def find_flag(word: str, flags: Iterable[Flag]) -> Flag | None:
     """The flag that `word` names. Its field's own name is accepted as well."""
     name = flag_name(word.removeprefix("--").replace("-", "_"))
     for flag in flags:
-        if flag.name == name:
+        if name in (flag.name, flag_name(flag.path)):
             return flag
     return None
 

@@ -173,7 +173,8 @@ def _read(name: str, fetch: Fetch) -> Backbone:
     architecture = config.get("architecture")
     model_args = config.get("model_args") or {}
     if layout := TRANSFORMERS_LAYOUTS.get(str(config.get("model_type"))):
-        architecture, model_args = layout.architecture(config)
+        architecture, layout_args = layout.architecture(config)
+        model_args = layout_args | model_args
     if not isinstance(architecture, str):
         raise InvarError(
             f"{name} is in neither timm's layout nor that of a DINOv2 or DINOv3 ViT in "

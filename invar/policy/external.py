@@ -9,8 +9,7 @@ from pathlib import Path
 
 from invar.data.real.demonstrations import Demonstrations, open_demonstrations
 from invar.errors import InvarError
-from invar.sim.envs.adapters import robosuite
-from invar.sim.envs.spec import EnvSpec
+from invar.sim.envs.spec import EnvSpec, has_robosuite
 
 
 def env_label(env: EnvSpec) -> str:
@@ -20,7 +19,7 @@ def env_label(env: EnvSpec) -> str:
 
 def recorded_env(demos: Demonstrations) -> EnvSpec | None:
     """The robosuite environment that these demonstrations name, if robosuite is installed."""
-    if demos.env_args and robosuite.can_run():
+    if demos.env_args and has_robosuite():
         return EnvSpec.from_robomimic(demos.env_args)
     return None
 

@@ -8,7 +8,7 @@ import mujoco
 import numpy as np
 import pytest
 
-from invar.sim.envs.adapters import robosuite as robosuite_adapter
+from invar.sim.envs.spec import has_robosuite
 
 SIDE = 96
 PUCK = """<mujoco><worldbody><light pos="0 0 2"/><geom name="floor" type="plane" size="1 1 .1"/>
@@ -56,7 +56,7 @@ def require(package):
     # gymnasium-robotics 1.4.2 relies on this comparison, which is false in recent MuJoCo.
     runs = package != "gymnasium_robotics" or np.int32(2) in (mujoco.mjtJoint.mjJNT_SLIDE,)
     if package == "robosuite":  # The dev install has its files alone, for their robots.
-        runs = robosuite_adapter.can_run()
+        runs = has_robosuite()
     if not (importlib.util.find_spec(package) and runs):
         is_promised = os.environ.get("INVAR_REQUIRE_SIMULATOR") == package
         reason = f"needs {package}, on a MuJoCo that it supports: run make test-sims"

@@ -149,6 +149,6 @@ def test_frames_caps_what_is_encoded_and_a_camera_may_hold_an_equals_sign(tmp_pa
     run_cli("eval", "gap", *sides, *flags, "--out", tmp_path / "gap")
     result = json.loads((tmp_path / "gap/result.json").read_text())
     assert result["inputs"]["cameras"] == {"cam=1": "cam=1"}
-    # The OOD probe has four sets of ten, two probes match two copies of ten, and the pictures
-    # take about ten more.
-    assert 40 <= sum(batches) <= 100
+    # The OOD probe has four sets of ten, two probes match two copies of ten, two color probes
+    # take ten each, and the pictures about ten more.
+    assert 40 <= sum(batches) <= 110

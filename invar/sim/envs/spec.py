@@ -152,3 +152,8 @@ def _import(source: str) -> ModuleType:
 def _search_first(folder: Path) -> None:
     if str(folder) not in sys.path:
         sys.path.insert(0, str(folder))
+
+
+def has_robosuite() -> bool:
+    """Whether robosuite is installed with its dependencies. Our robots need only its files."""
+    return all(map(importlib.util.find_spec, ("robosuite", "numba", "termcolor")))

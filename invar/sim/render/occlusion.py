@@ -54,6 +54,12 @@ class IdBuffer:
         nearness = np.maximum(added.nearness, self.nearness)
         return IdBuffer(ids, nearness, added.geometry, self.camera)
 
+    def to_depth(self, nearness: np.ndarray) -> np.ndarray:
+        """Convert values of the depth buffer to meters along the optical axis."""
+        near = self.camera.frustum_near
+        far = self.camera.frustum_far
+        return near * far / (near + nearness * (far - near))
+
     @cached_property
     def seen(self) -> set[int]:
         """The `segid` of each geom that has a pixel."""
@@ -68,7 +74,6 @@ class IdBuffer:
         rows, columns = (np.linspace(0, side, TILES + 1).astype(int) for side in (height, width))
         camera = self.camera
         near = camera.frustum_near
-        far = camera.frustum_far
         # The sky receives no shadow, so it must not stretch a tile's volume.
         solid = np.where(self.ids > 0, self.nearness, np.float32(1))
         extremes = np.stack(
@@ -77,7 +82,7 @@ class IdBuffer:
                 for extreme, values in ((np.maximum, self.nearness), (np.minimum, solid))
             ]
         )
-        depths = near * far / (near + extremes * (far - near))
+        depths = self.to_depth(extremes)
         pixel = (camera.frustum_top - camera.frustum_bottom) / height
         ups = (camera.frustum_bottom + pixel * rows) / near
         rights = (camera.frustum_center + pixel * (columns - width / 2)) / near

@@ -206,6 +206,11 @@ class Renderer:
             return opaque_mask
         return np.where(is_foreground.take(opaque_mask), opaque_mask, self._segment(panes))
 
+    def mask_depth(self) -> np.ndarray:
+        """(2H, 2W): the depth in meters, along the optical axis, of the last mask's pixels."""
+        buffer = self._buffers[1][-1]
+        return self._through_lens(buffer.to_depth(buffer.nearness))
+
     def transmittance(self) -> np.ndarray:
         """Render the share of the light from behind that passes translucent geoms, in 255ths.
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import invar
-from invar.sim.envs.adapters import robosuite
+from invar.sim.envs.spec import has_robosuite
 from invar.sim.envs.task_env import TaskEnv
 from invar.sim.robots import ROBOTS, manipulators, robosuite_models
 from invar.sim.robots.control import arm_controllers, go_home
@@ -40,7 +40,7 @@ def test_at_rest_the_tool_points_down_and_the_wrist_camera_sees_it(name):
     model = robot.model
     assert ((model.geom_group < 3) == (model.geom_contype == 0)).all()  # No hull is drawn.
     assert model.nu == len(robot.arms[0].home) + robot.arms[0].has_hand
-    assert "robosuite" not in sys.modules or robosuite.can_run()
+    assert "robosuite" not in sys.modules or has_robosuite()
 
 
 @pytest.mark.parametrize("name", COVERING)

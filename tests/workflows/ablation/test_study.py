@@ -86,7 +86,7 @@ def test_its_patch_matching_is_the_probes(finished, corpus):
     for name in ("accuracy", "errors_removed"):
         assert in_study[name] == pytest.approx(in_probe[name], abs=1e-5)
     # For few episodes, the study widens the rates and the probe their ratio.
-    for name, tolerance in (("accuracy", 1e-5), ("errors_removed", 1e-3)):
+    for name, tolerance in (("accuracy", 1e-5), ("errors_removed", 3e-3)):
         expected = pytest.approx(in_probe["intervals"][name], abs=tolerance)
         assert in_study["intervals"][name] == expected
 

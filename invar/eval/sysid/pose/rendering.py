@@ -46,11 +46,7 @@ class PinholeRenderer(Renderer):
     def depth_image(self, qpos: np.ndarray, camera: Pinhole) -> DepthImage:
         self._aim(qpos, camera)
         parts = self.mask()
-        buffer = np.empty(parts.shape, np.float32)
-        mujoco.mjr_readPixels(None, buffer, self._rect, self._context)
-        gl_camera = self.mjv_scene.camera[0]
-        near = gl_camera.frustum_near
-        depth = near / (1 - buffer[::-1] * (1 - near / gl_camera.frustum_far))
+        depth = self.mask_depth()
         body = self._part_body[parts]
         # Cloth counts as an object, but has no body to carry its points.
         foreground = self.scene.is_foreground[parts] & (body > 0)

@@ -3,7 +3,6 @@
 import copy
 import gc
 import importlib
-import importlib.util
 import logging
 import re
 from collections.abc import Iterator
@@ -21,6 +20,7 @@ from invar.sim.envs.adapters.base import (
     is_instance,
     space_of,
 )
+from invar.sim.envs.spec import has_robosuite
 from invar.sim.visibility import Visibility
 
 # Group 0 holds the collision shapes. Sites are drawn, but a reset makes most of them transparent.
@@ -107,14 +107,9 @@ class RobosuiteAdapter(Adapter):
         return self.core._get_observations(force_update=True)
 
 
-def can_run() -> bool:
-    """Whether robosuite is installed with its dependencies. Our robots need only its files."""
-    return all(map(importlib.util.find_spec, ("robosuite", "numba", "termcolor")))
-
-
 def make_task(task: str, arguments: dict[str, Any]) -> Any:
     """A task of robosuite's own registry. `arguments` are data, which may come from a file."""
-    if not can_run():
+    if not has_robosuite():
         raise InvarError(f"The task {task} needs robosuite. Run: pip install robosuite")
     logging.getLogger("robosuite_logs").addFilter(lambda record: record.levelno >= logging.ERROR)
     robosuite = importlib.import_module("robosuite")
