@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import invar
+from invar.sim.envs.adapters import robosuite
 from invar.sim.envs.spec import has_robosuite
 from invar.sim.envs.task_env import TaskEnv
 from invar.sim.robots import ROBOTS, manipulators, robosuite_models
