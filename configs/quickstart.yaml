@@ -1,4 +1,4 @@
-# The whole job on two CPU cores, in under twenty minutes.
+# The whole job on two CPU cores, in about a quarter of an hour.
 
 render:
   pairs: 2400

@@ -1,5 +1,5 @@
-# A general encoder, for many robots and for objects that it has never seen. It needs photographs:
-# see "A general encoder" in benchmarks/README.md for the commands.
+# One encoder for many robots and scenes. No bundled encoder has been trained with it yet.
+# "A general encoder" in benchmarks/README.md has the commands, which add photographs.
 
 render:
   pairs: 24000
@@ -46,7 +46,7 @@ pretrain:
     focus: 0.7
     compositing: {backdrop: 0.7}
   loss:
-    semantic: {features: 0.3, backdrop_scenery: 0.3}
+    foreground: {weight: 1.0}
     cls: {weight: 0.1}
   adapters: {rank: 32, blocks: 6}
   optim: {lr: 1.0e-3, warmup_share: 0.05}

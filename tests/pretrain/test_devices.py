@@ -36,9 +36,12 @@ class HostTensors(TorchDispatchMode):
         return result
 
 
-@pytest.mark.parametrize("recipe", ["quickstart", "gpu", "paper", "small-v3"])
-def test_a_step_stays_on_its_device_and_reads_nothing_back(corpus, monkeypatch, recipe):
+@pytest.mark.parametrize(
+    ("recipe", "term"), [("quickstart", "semantic"), ("gpu", "foreground"), ("paper", "prototype")]
+)
+def test_a_step_stays_on_its_device_and_reads_nothing_back(corpus, monkeypatch, recipe, term):
     changes = {"batch_size": 2, "accumulation_steps": 1, "precision": "fp32"}
+    changes[f"loss.{term}.weight"] = 1
     config = load(PretrainConfig, "pretrain", recipe, changes)
     architecture = "vit_small_patch14_dinov2"
     if "dinov3" in config.backbone:

@@ -53,8 +53,10 @@ def test_the_loss_counts_only_what_is_known():
     remainder = np.linalg.svd(AXES.numpy())[2][semantic.CODE_DIM :]
     features = cosine(remainder @ student.numpy(), remainder @ teacher.numpy())
     identity = np.eye(semantic.CODE_DIM)
-    on_scenery = np.square(code - identity[0])
+    length = np.linalg.norm(remainder @ student.numpy()) / student.norm().item()
+    on_scenery = np.square(code - identity[0]) + length**2 * identity[0]
     on_hand = np.square(code - 0.5 * (identity[7] + identity[13])).sum()
+    on_hand += (length - 0.5**0.5) ** 2
     share = semantic.SCENERY_SHARE
 
     assert loss_of(student, teacher, UNKNOWN) == pytest.approx(features, rel=1e-4)

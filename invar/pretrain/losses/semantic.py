@@ -3,7 +3,7 @@
 Each patch, scaled to unit length, is split into a code z along fixed orthonormal directions and a
 remainder r. With y as the code that the simulator's mask gives, and t as the teacher's remainder,
 
-    L = weighted mean over the patches of |z - y|^2 + (1 - cos(r, t))
+    L = weighted mean over the patches of |z - y|^2 + (|r| - sqrt(1 - |y|^2))^2 + 1 - cos(r, t)
 
 The code means the same for every robot and object, so it carries over to ones that were never
 rendered. Each part of the loss counts only where its target is known: a backdrop may show objects,
@@ -74,12 +74,17 @@ class SemanticLoss(LossTerm):
         student = functional.normalize(group.student, dim=-1)
         teacher = group.in_window(group.teacher)
         code = student @ axes.T
-        remainders = (student - code @ axes, teacher - teacher @ axes.T @ axes)
-        feature_errors = 1 - functional.cosine_similarity(*remainders, dim=-1)
+        remainder = student - code @ axes
+        teacher = teacher - teacher @ axes.T @ axes
+        feature_errors = 1 - functional.cosine_similarity(remainder, teacher, dim=-1)
 
-        errors = (code - target_codes(ids, colors, self.config.features)).square()
+        target = target_codes(ids, colors, self.config.features)
+        errors = (code - target).square()
+        # The code's error alone barely grows with a short remainder, and would leave halos.
+        length = (1 - target.square().sum(dim=-1)).clamp(min=0).sqrt()
+        length_errors = (torch.linalg.vector_norm(remainder, dim=-1) - length).square()
         robot_errors = errors[..., FIRST_ROBOT_ENTRY:].sum(dim=-1)
-        other_errors = errors[..., :FIRST_ROBOT_ENTRY].sum(dim=-1)
+        other_errors = errors[..., :FIRST_ROBOT_ENTRY].sum(dim=-1) + length_errors
         trust = torch.where(has_backdrop, self.config.backdrop_scenery, 1.0)[..., None]
 
         on_scenery = area_weights(ids == SCENERY) * (robot_errors + trust * other_errors)
