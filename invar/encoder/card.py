@@ -27,8 +27,8 @@ _TRAINING = """
 {validation}
 ## Limits
 
-It was trained to ignore color and texture, so it may not tell apart objects that differ only in
-those. It may do worse on real images than its backbone.
+It was trained to ignore whatever its corpus randomized. If that repainted the objects, it may not
+tell them apart by color or texture. It may do worse on real images than its backbone.
 """
 _WARNING = """It was also trained to give all scenery one feature. It may erase any object that its
 corpus did not show, so do not expect it to serve in other scenes.
