@@ -13,6 +13,8 @@ from safetensors.torch import save
 from invar import InvarError
 from invar._utils.files import atomic, write_json
 from invar.encoder import bundled
+from invar.encoder.lora import lora_factors
+from invar.encoder.provenance import public_record
 from invar.encoder.saving import CARD, CONFIG
 from invar.encoder.vit import weights_hash
 from invar.pretrain.export import load_initial_vit, training_record
@@ -34,16 +36,15 @@ def bundle(folder: Path, name: str, card: Path, revision: str, strength: float =
         raise InvarError(f"{folder} is not a finished run with adapters. Give one that is.")
     state = run.checkpoints.load(config.steps, config.exported_network)[config.exported_network]
     adapters = {
-        key.removeprefix("vit."): (tensor * (strength if key.endswith(".up") else 1)).half()
-        for key, tensor in state.items()
-        if key.endswith((".up", ".down"))
+        key: (factor * (strength if key.endswith(".up") else 1)).half()
+        for key, factor in lora_factors(state).items()
     }
     content = save(adapters)
     if len(content) > MAX_BYTES:
         raise InvarError(f"The adapters take {len(content) / 1e6:.1f} MB. Train a lower rank.")
     vit = load_initial_vit(run)
     bundled.merge_lora(vit, adapters)
-    training = training_record(run, config.steps, strength)
+    training = public_record(training_record(run, config.steps, strength))
     record: bundled.BundledConfig = {
         "weights": weights_hash(vit),
         "revision": revision,

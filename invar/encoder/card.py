@@ -22,7 +22,7 @@ HUB_LICENSES = frozenset(
 _TRAINING = """
 ## Training
 
-{steps} steps on {pairs} {kind} and {real} real frames.
+{steps} on {pairs} {kind} and {real} real frames.
 `config.json` holds the whole recipe. The backbone's own card credits the data that it saw.
 {validation}
 ## Limits
@@ -129,8 +129,12 @@ def _training_section(training: TrainingRecord) -> str:
             f"\n{verdict}In validation, its {scores['metric']} was {scores['score']:.3f}, against "
             f"the backbone's {scores['backbone_score']:.3f}.\n"
         )
+    steps = f"{training['steps']} steps"
+    if earlier := training.get("earlier_stages"):
+        total = training["steps"] + sum(stage["steps"] for stage in earlier)
+        steps = f"{total} steps in {len(earlier) + 1} runs, the last of them"
     text = _TRAINING.format(
-        steps=training["steps"], pairs=corpus["pairs"], kind=kind, real=real, validation=validation
+        steps=steps, pairs=corpus["pairs"], kind=kind, real=real, validation=validation
     )
     erases_scenery = training.get("config", {}).get("loss", {}).get("foreground")
     return text + _WARNING if erases_scenery else text

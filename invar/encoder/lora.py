@@ -37,6 +37,11 @@ def add_lora(vit: Any, rank: int, blocks: int | None = None) -> None:
                 setattr(parent, name, LoraLinear(layer, rank))
 
 
+def lora_factors(state: dict[str, Tensor]) -> dict[str, Tensor]:
+    """The adapters alone from a student's or teacher's state, by their names in the ViT."""
+    return {k.removeprefix("vit."): v for k, v in state.items() if k.endswith((".up", ".down"))}
+
+
 def merge_lora_state(state: dict[str, Tensor]) -> dict[str, Tensor]:
     """The ViT's weights from a student's or teacher's state, with any LoRA adapters merged in."""
     weights = {k.removeprefix("vit."): v for k, v in state.items() if k.startswith("vit.")}

@@ -1,6 +1,7 @@
 """Any timm ViT behind one interface: normalized pixels in, CLS and a grid of patches out."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
@@ -36,6 +37,14 @@ class ValidationScores(TypedDict):
     is_worse: bool
 
 
+class StageRecord(TypedDict):
+    """An earlier run, whose adapters an encoder's training started from."""
+
+    corpus: dict[str, Any]
+    steps: int
+    config: dict[str, Any]
+
+
 class TrainingRecord(TypedDict):
     """How invar fine-tuned an encoder: from which backbone, on which data, with which config."""
 
@@ -52,6 +61,7 @@ class TrainingRecord(TypedDict):
     base_model: NotRequired[str]
     """The nearest model on the Hub that it descends from."""
     validation: NotRequired[ValidationScores]
+    earlier_stages: NotRequired[list[StageRecord]]
 
 
 @dataclass(frozen=True)
@@ -147,8 +157,12 @@ def fold_normalization(vit: Any, mean: Any, std: Any) -> None:
 
 def weights_hash(vit: nn.Module) -> str:
     """A short SHA-256 of the tensors' names and fp32 values, which identifies an encoder."""
+    return tensors_hash(vit.state_dict())
+
+
+def tensors_hash(tensors: Mapping[str, Tensor]) -> str:
     digest = hashlib.sha256()
-    for name, tensor in sorted(vit.state_dict().items()):
+    for name, tensor in sorted(tensors.items()):
         digest.update(name.encode())
         digest.update(tensor.float().cpu().contiguous().numpy())
     return digest.hexdigest()[:16]

@@ -15,6 +15,7 @@ from invar.pretrain.distributed.engine import Engine
 from invar.pretrain.method import SelfDistillation
 from invar.pretrain.network import Network
 from invar.pretrain.views import MultiCrop
+from invar.pretrain.warm_start import WarmStart
 
 
 def build_method(
@@ -23,6 +24,7 @@ def build_method(
     cls_tokens: Tensor | None = None,
     state: State | None = None,
     compositor: Compositor | None = None,
+    warm_start: WarmStart | None = None,
 ) -> SelfDistillation:
     """Build the method of `engine.config`, from the ViT `backbone` or from a checkpoint's `state`.
 
@@ -38,6 +40,8 @@ def build_method(
             heads[name] = head
     if config.adapters:
         add_lora(vit, config.adapters.rank, config.adapters.blocks)
+    if warm_start:
+        warm_start.copy_into(vit)
     student = Network(vit, heads, engine.bf16, config.loss.reads_patches).to(engine.device).train()
     # Head initialization may round differently on each rank, and DDP never syncs the teacher.
     engine.ranks.copy_from_main(nn.ModuleList([student.heads, *terms.values()]))

@@ -86,6 +86,8 @@ class ViewsConfig:
     """The share of the pairs whose crops are placed over a random robot link or object."""
     compositing: CompositingConfig | None = None
     """Paste the foreground of the student's randomized crops over new backdrops at every step."""
+    hardest: bool = False
+    """Of each pair's aligned student crops, train only on the one with the highest loss."""
 
     def __post_init__(self) -> None:
         if any(crops.aligned and crops.size > self.teacher.size for crops in self.student):
@@ -120,6 +122,9 @@ class LoraConfig:
     """The rank of the LoRA adapter on each linear layer."""
     blocks: Count | None = None
     """Adapt only this many blocks, counted from the last. By default, all of them."""
+    init: str | None = None
+    """A finished run or a bundled encoder, whose adapters to start from. A frozen teacher is
+    still the backbone without them."""
 
 
 @settings

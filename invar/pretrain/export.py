@@ -12,7 +12,14 @@ from invar.encoder.loading import load_backbone
 from invar.encoder.lora import merge_lora_state
 from invar.encoder.provenance import hub_id
 from invar.encoder.saving import save_encoder
-from invar.encoder.vit import Backbone, TrainingRecord, ValidationScores, build_vit, weights_hash
+from invar.encoder.vit import (
+    Backbone,
+    StageRecord,
+    TrainingRecord,
+    ValidationScores,
+    build_vit,
+    weights_hash,
+)
 from invar.errors import InvarError
 from invar.pretrain.diagnostics import diagnose_features
 from invar.pretrain.logger import read_metrics
@@ -54,7 +61,9 @@ def load_initial_vit(run: Run) -> nn.Module:
 
 def training_record(run: Run, step: int, strength: float) -> TrainingRecord:
     """How an encoder was trained. `public_record` takes the paths out of this, for its folder."""
-    parent: Mapping[str, Any] = run.backbone.get("training") or {}
+    # The record of a warm start covers all that its backbone had seen.
+    earlier = run.warm_start["training"] if run.warm_start else None
+    parent: Mapping[str, Any] = earlier or run.backbone.get("training") or {}
     corpus: dict[str, Any] = dict(run.corpus)
     hashes = f"{parent.get('trained_on', '')} {corpus.pop('trained_on', '')}"
     record: TrainingRecord = {
@@ -70,6 +79,11 @@ def training_record(run: Run, step: int, strength: float) -> TrainingRecord:
         "network": run.config.exported_network,
         "config": dump(run.config),
     }
+    if earlier:
+        stage = StageRecord(
+            corpus=earlier["corpus"], steps=earlier["steps"], config=earlier["config"]
+        )
+        record["earlier_stages"] = [*earlier.get("earlier_stages", []), stage]
     ancestors = (run.backbone["name"], parent.get("base_model", ""), parent.get("backbone", ""))
     if base_model := next(filter(None, map(hub_id, ancestors)), None):
         record["base_model"] = base_model

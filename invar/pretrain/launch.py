@@ -31,6 +31,7 @@ from invar.pretrain.run import RUN, Run, run_folder
 from invar.pretrain.signals import launcher_notes
 from invar.pretrain.throughput import flops_per_pair
 from invar.pretrain.views import MultiCrop
+from invar.pretrain.warm_start import WarmStart
 
 
 def pretrain(config: PretrainConfig, data: Sequence[str | Path], out: Path) -> None:
@@ -44,10 +45,14 @@ def pretrain(config: PretrainConfig, data: Sequence[str | Path], out: Path) -> N
         corrupt.check()
         backbone = load_backbone(config.backbone)
         config.views.check_fits(patch_size(backbone.vit))
+        lora = config.adapters
+        warm_start = WarmStart.open(lora, backbone) if lora and lora.init else None
         # A new run reads its photographs now, so that a bad one is refused before any writing.
         compositor = None if (out / RUN).exists() else load_compositor(dataset, engine)
 
-        run = Run.describe(out, config, dataset, backbone)
+        run = Run.describe(
+            out, config, dataset, backbone, warm_start.describe() if warm_start else None
+        )
         start = ranks.on_main(lambda: stack.enter_context(run.start_or_resume()))
         ranks.on_all(run.check_shared)
         if start == config.steps:
@@ -67,7 +72,7 @@ def pretrain(config: PretrainConfig, data: Sequence[str | Path], out: Path) -> N
             None if state else ranks.on_main(lambda: _cls_tokens(backbone.vit, dataset, engine))
         )
         compositor = compositor or load_compositor(dataset, engine)
-        method = build_method(backbone.vit, engine, tokens, state, compositor)
+        method = build_method(backbone.vit, engine, tokens, state, compositor, warm_start)
         del state
 
         def start_observers() -> Observers:
@@ -76,7 +81,9 @@ def pretrain(config: PretrainConfig, data: Sequence[str | Path], out: Path) -> N
             )
             logger = stack.enter_context(closing(MetricsLogger(run, start, engine.accelerator)))
             detector = CollapseDetector(config, map(LogRecord.from_row, read_metrics(out)))
-            return Observers(TrainingMonitor(backbone, dataset, engine), logger, detector)
+            # Validation must leave out whatever the first adapters were trained on.
+            origin = replace(backbone, training=warm_start.training) if warm_start else backbone
+            return Observers(TrainingMonitor(origin, dataset, engine), logger, detector)
 
         observers = ranks.keep_on_main(start_observers)
         flops = flops_per_pair(config, backbone.vit)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypedDict, cast
+from typing import Any, NotRequired, TypedDict, cast
 
 import yaml
 
@@ -38,6 +38,13 @@ class BackboneRecord(TypedDict):
     weights: str
 
 
+class WarmStartRecord(TypedDict):
+    """The adapters that a run starts from: their hash, and how they were trained."""
+
+    weights: str
+    training: TrainingRecord
+
+
 class RunRecord(TypedDict):
     """The content of run.json."""
 
@@ -45,6 +52,7 @@ class RunRecord(TypedDict):
     config: dict[str, Any]
     corpus: DataRecord
     backbone: BackboneRecord
+    warm_start: NotRequired[WarmStartRecord | None]
 
 
 FORMAT = Format[RunRecord]("run", 1, ("config", "corpus", "backbone"))
@@ -62,6 +70,7 @@ class Run:
     config: PretrainConfig
     corpus: DataRecord
     backbone: BackboneRecord
+    warm_start: WarmStartRecord | None = None
 
     @classmethod
     def read(cls, folder: Path) -> "Run":
@@ -73,16 +82,21 @@ class Run:
             config = parse(PretrainConfig, record["config"])
         except InvarError as error:
             raise InvarError(f"In {folder / RUN}: {error}") from None
-        return cls(folder, config, record["corpus"], record["backbone"])
+        return cls(folder, config, record["corpus"], record["backbone"], record.get("warm_start"))
 
     @classmethod
     def describe(
-        cls, folder: Path, config: PretrainConfig, data: TrainingData, backbone: Backbone
+        cls,
+        folder: Path,
+        config: PretrainConfig,
+        data: TrainingData,
+        backbone: Backbone,
+        warm_start: WarmStartRecord | None = None,
     ) -> "Run":
         """The run that these inputs would start. Nothing is written yet."""
         origin = {key: value for key, value in vars(backbone).items() if key != "vit"}
         origin["weights"] = weights_hash(backbone.vit)
-        return cls(folder, config, data.describe(), cast(BackboneRecord, origin))
+        return cls(folder, config, data.describe(), cast(BackboneRecord, origin), warm_start)
 
     @property
     def checkpoints(self) -> Checkpoints:
@@ -93,7 +107,11 @@ class Run:
         """Claim the folder, and yield the step to go on from."""
         config = dump(self.config)
         record = RunRecord(
-            invar=__version__, config=config, corpus=self.corpus, backbone=self.backbone
+            invar=__version__,
+            config=config,
+            corpus=self.corpus,
+            backbone=self.backbone,
+            warm_start=self.warm_start,
         )
         with run_folder(self.folder).claim(record, self._identity) as stored:
             if "trained_on" not in stored["corpus"]:  # From here on, pictures count by content.
@@ -107,8 +125,13 @@ class Run:
 
     def _identity(self, record: RunRecord) -> dict[str, Any]:
         run = self._from_record(self.folder, record)
-        weights = {"the hash of the backbone's weights": run.backbone["weights"]}
-        return identity(run.config, run.corpus) | weights
+        fields = identity(run.config, run.corpus)
+        if run.warm_start:  # The adapters count by their hash, so that their run may move.
+            fields["adapters"]["init"] = "given"
+        return fields | {
+            "the hash of the backbone's weights": run.backbone["weights"],
+            "the hash of the first adapters": run.warm_start and run.warm_start["weights"],
+        }
 
     def check_shared(self) -> list[None]:
         """Refuse a folder that this rank cannot see, since every rank reads the checkpoints."""

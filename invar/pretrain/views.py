@@ -74,11 +74,8 @@ class MultiCrop:
                 ]
                 pixels, has_backdrop = map(torch.stack, zip(*composites, strict=True))
             if windows and batch.masks:
-                side = crops.size // self.patch_size
-                ids = _patch_samples(batch.masks.part_ids[:, None].float(), boxes, side)
-                colors = _patch_samples(clean, boxes, side) / 255
-                known = PatchPixels(ids[..., 0].long(), colors, has_backdrop)
-                windows = windows._replace(pixels=known)
+                ids = _patch_samples(batch.masks.part_ids, boxes, crops.size // self.patch_size)
+                windows = windows._replace(pixels=PatchPixels(ids, has_backdrop))
             views.student.append(normalize(pixels))
             views.windows.append(windows)
         return views
@@ -99,10 +96,10 @@ class MultiCrop:
         return boxes, Windows(teacher_crops, patch_index)
 
 
-def _patch_samples(frames: Tensor, boxes: Tensor, side: int) -> Tensor:
-    """(V, B, side * side, samples, C): a grid of pixels in each patch of each box."""
-    samples = _crop(frames, boxes, side * MASK_SAMPLES, "nearest")
-    return rearrange(samples, "v b c (h y) (w x) -> v b (h w) (y x) c", h=side, w=side)
+def _patch_samples(part_ids: Tensor, boxes: Tensor, side: int) -> Tensor:
+    """(V, B, side * side, samples): the ids of a grid of pixels in each patch of each box."""
+    samples = _crop(part_ids[:, None].float(), boxes, side * MASK_SAMPLES, "nearest").long()
+    return rearrange(samples, "v b 1 (h y) (w x) -> v b (h w) (y x)", h=side, w=side)
 
 
 def _random_boxes(uniforms: Tensor, scale: tuple[float, float], mirror: Tensor) -> Tensor:

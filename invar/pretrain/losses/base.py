@@ -31,7 +31,6 @@ class PatchPixels(NamedTuple):
     """What the simulator knows of a square grid of samples within each of a student's patches."""
 
     part_ids: Tensor  # (V, B, n, samples)
-    colors: Tensor  # (V, B, n, samples, 3): the clean render's, in [0, 1]
     has_backdrop: Tensor  # (V, B): whether the crop's scenery was replaced
 
 

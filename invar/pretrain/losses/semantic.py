@@ -1,13 +1,17 @@
-"""Semantic distillation: a few directions of a patch say what it shows, and the rest keep DINO's.
+"""Semantic distillation: robots stand out, objects keep their features, and scenery fades.
 
-Each patch, scaled to unit length, is split into a code z along fixed orthonormal directions and a
-remainder r. With y as the code that the simulator's mask gives, and t as the teacher's remainder,
+Each patch, scaled to unit length, is split into a code along fixed orthonormal axes and a
+remainder. There is an axis for scenery, one for objects, and one for each section of an arm. Where
+the simulator knows what a patch shows, L = 1 - cos(s, target), and a pure patch's target is
 
-    L = weighted mean over the patches of |z - y|^2 + (|r| - sqrt(1 - |y|^2))^2 + 1 - cos(r, t)
+    scenery:  c[scenery]
+    kind k:   a * (sqrt(1 - f) * c[k] + sqrt(f) * t) + sqrt(1 - a^2) * c[scenery]
 
-The code means the same for every robot and object, so it carries over to ones that were never
-rendered. Each part of the loss counts only where its target is known: a backdrop may show objects,
-so it teaches only that it is no robot, and an unlabeled photograph teaches only the remainder.
+where t is the teacher's remainder at unit length, a is the kind's amplitude, and f is its share of
+the teacher's features. A mixed patch's squared lengths are means over its pixels.
+
+An encoder for many scenes cannot know which objects matter. So a backdrop may keep an object's
+amplitude, and an unlabeled photograph teaches only the direction of the remainder.
 """
 
 import functools
@@ -29,15 +33,15 @@ from invar.pretrain.losses.base import (
     area_weights,
 )
 
-SECTIONS = (
-    *(PartKind.FINGER, PartKind.HAND, PartKind.WRIST),
-    *(PartKind.FOREARM, PartKind.UPPER_ARM, PartKind.BASE),
-)
-# The code's entries are scenery, then an object's place and color, and then the robot's.
-FIRST_ROBOT_ENTRY = 7
-CODE_DIM = FIRST_ROBOT_ENTRY + 5 + len(SECTIONS)
-OBJECT_LENGTH = 0.7  # of an object's entry, where a robot's is 1
-SCENERY_SHARE = 0.25  # of each crop's weight, however much scenery there is
+ROBOT_KINDS = [kind for kind in PartKind if kind > PartKind.OBJECT]
+OBJECT_CODE_DIM = 3
+ROBOT_CODE_DIM = len(ROBOT_KINDS) + 2
+CENTROID_UNIT = 0.6  # A centroid this far from a patch's center takes half of its code.
+
+SCENERY_WEIGHT = 0.25
+ROBOT_WEIGHT = 0.375
+OBJECT_WEIGHT = 0.6  # An object's amplitude is lower, and so are its errors.
+UNLABELED_WEIGHT = 1.0
 
 
 @settings
@@ -47,19 +51,25 @@ class SemanticLossConfig(LossTermConfig):
     NEEDS_ALIGNED: ClassVar = True
     NEEDS_MASKS: ClassVar = True
 
-    features: Share = 0.5
-    """The share of a robot's or an object's patch, by squared length, that keeps the teacher's
-    features. The rest is its code."""
-    backdrop_scenery: Share = 0.0
-    """How strongly a pasted backdrop is taught to be scenery, with the objects in it. At 0 it is
-    only taught not to be a robot."""
+    robot_amplitude: Share = 0.85
+    """How far a robot's patch turns away from the scenery's vector, as the sine of the angle."""
+    object_amplitude: Share = 0.6
+    """The same for an object's patch."""
+    robot_features: Share = 0.5
+    """The share of a robot's squared amplitude that keeps the teacher's features. The rest is a
+    code for the section of the arm."""
+    object_features: Share = 0.6
+    """The same for an object. The rest is one code for all objects."""
+    photo_amplitude: Share = 0.25
+    """The same for an unlabeled photograph, and the most that a backdrop may keep. At 0 they are
+    erased, with the objects in them."""
 
     def build(self, name: str) -> LossTerm:
         return SemanticLoss(self, name)
 
 
 class SemanticLoss(LossTerm):
-    """A regression of each patch's code, and a cosine loss on the rest of it."""
+    """A cosine loss on patches, whose targets mean the same for every robot and object."""
 
     config: SemanticLossConfig
 
@@ -69,69 +79,81 @@ class SemanticLoss(LossTerm):
     def _loss(self, group: AlignedPatches) -> Tensor:
         """(V,): the mean over the batch for each crop of a group."""
         assert group.pixels is not None
-        ids, colors, has_backdrop = group.pixels
+        ids, has_backdrop = group.pixels
         axes = code_axes(group.student.shape[-1], ids.device)
         student = functional.normalize(group.student, dim=-1)
-        teacher = group.in_window(group.teacher)
-        code = student @ axes.T
-        remainder = student - code @ axes
-        teacher = teacher - teacher @ axes.T @ axes
-        feature_errors = 1 - functional.cosine_similarity(remainder, teacher, dim=-1)
+        teacher = functional.normalize(_without(group.in_window(group.teacher), axes), dim=-1)
 
-        target = target_codes(ids, colors, self.config.features)
-        errors = (code - target).square()
-        # The code's error alone barely grows with a short remainder, and would leave halos.
-        length = (1 - target.square().sum(dim=-1)).clamp(min=0).sqrt()
-        length_errors = (torch.linalg.vector_norm(remainder, dim=-1) - length).square()
-        robot_errors = errors[..., FIRST_ROBOT_ENTRY:].sum(dim=-1)
-        other_errors = errors[..., :FIRST_ROBOT_ENTRY].sum(dim=-1) + length_errors
-        trust = torch.where(has_backdrop, self.config.backdrop_scenery, 1.0)[..., None]
+        kinds = part_kinds(ids)
+        # The root keeps an object that is smaller than a patch from fading away.
+        objects = _coverage(kinds == PartKind.OBJECT).sqrt()
+        robot = _coverage(kinds > PartKind.OBJECT)
+        scenery = _coverage(ids == SCENERY)
+        unlabeled = _coverage(ids == UNKNOWN)
 
-        on_scenery = area_weights(ids == SCENERY) * (robot_errors + trust * other_errors)
-        on_parts = area_weights(ids > UNKNOWN) * (robot_errors + other_errors + feature_errors)
-        unlabeled = area_weights(ids == UNKNOWN) * feature_errors
-        return (on_parts.lerp(on_scenery, SCENERY_SHARE) + unlabeled).sum(dim=2).mean(dim=1)
+        config = self.config
+        object_power = config.object_amplitude**2 * objects
+        robot_power = config.robot_amplitude**2 * robot
+        kept = object_power * config.object_features + robot_power * config.robot_features
+        kept = kept + config.photo_amplitude**2 * unlabeled
+        codes = [
+            (object_power * (1 - config.object_features)).sqrt() * _object_code(kinds),
+            (robot_power * (1 - config.robot_features)).sqrt() * _robot_code(kinds),
+        ]
+        things = torch.cat(codes, dim=-1) @ axes[:-1] + kept.sqrt() * teacher
+        behind = has_backdrop[..., None, None] * (scenery == 1)
+        things = things + behind * self._faded(student.detach(), axes)
+        rest = (1 - things.square().sum(dim=-1, keepdim=True)).clamp(min=0).sqrt()
+        target = functional.normalize(things + rest * axes[-1], dim=-1)
 
+        weights = (
+            SCENERY_WEIGHT * area_weights(scenery)
+            + ROBOT_WEIGHT * area_weights(robot)
+            + OBJECT_WEIGHT * area_weights(objects)
+            + UNLABELED_WEIGHT * area_weights(unlabeled)
+        )
+        return (weights * (1 - (student * target).sum(dim=-1))).sum(dim=2).mean(dim=1)
 
-def target_codes(ids: Tensor, colors: Tensor, features: float) -> Tensor:
-    """(..., CODE_DIM), from the part ids (..., samples) and colors (..., samples, 3) of patches."""
-    kinds = part_kinds(ids)
-    ramp = torch.arange(math.isqrt(ids.shape[-1]), device=ids.device)
-    offsets = (2 * torch.cartesian_prod(ramp, ramp).flip(1) + 1) / len(ramp) - 1  # x and y
-
-    def presence(mask: Tensor, values: Tensor | None = None) -> Tensor:
-        """The root of the mask's coverage, which keeps thin parts strong, or that times a mean."""
-        coverage = mask.float().mean(dim=-1, keepdim=True)
-        if values is None:
-            return coverage.sqrt()
-        return (mask[..., None] * values).mean(dim=-2) / coverage.sqrt().clamp(min=1e-6)
-
-    is_object = kinds == PartKind.OBJECT
-    is_robot = kinds > PartKind.OBJECT
-    is_gripper = (kinds == PartKind.FINGER) | (kinds == PartKind.HAND)
-    entries = [
-        OBJECT_LENGTH * presence(is_object),
-        presence(is_object, offsets),
-        presence(is_object, _opponent_colors(colors)),
-        presence(is_robot),
-        presence(is_robot, offsets),
-        presence(is_gripper, offsets),
-        *(presence(kinds == section) for section in SECTIONS),
-    ]
-    foreground = (ids > SCENERY).float().mean(dim=-1, keepdim=True)
-    length = ((1 - features) * foreground).sqrt()
-    parts = length * functional.normalize(torch.cat(entries, dim=-1), dim=-1)
-    return torch.cat([(1 - foreground).sqrt(), parts], dim=-1)
+    def _faded(self, student: Tensor, axes: Tensor) -> Tensor:
+        """The part of each patch that an object could explain, no longer than a photograph's."""
+        kept = _without(student, axes[OBJECT_CODE_DIM:])
+        length = torch.linalg.vector_norm(kept, dim=-1, keepdim=True)
+        return kept * (self.config.photo_amplitude / length.clamp(min=1e-6)).clamp(max=1)
 
 
-def _opponent_colors(colors: Tensor) -> Tensor:
-    """Red-green, yellow-blue, and a smaller entry for brightness, which lighting changes most."""
-    red, green, blue = (colors - 0.5).unbind(dim=-1)
-    return torch.stack([red - green, (red + green) / 2 - blue, (red + green + blue) / 4], dim=-1)
+def _object_code(kinds: Tensor) -> Tensor:
+    """(..., OBJECT_CODE_DIM) of unit length: that there is an object, and where in the patch."""
+    centroid = _centroid(kinds == PartKind.OBJECT)
+    return functional.normalize(functional.pad(centroid, (1, 0), value=CENTROID_UNIT), dim=-1)
+
+
+def _robot_code(kinds: Tensor) -> Tensor:
+    """(..., ROBOT_CODE_DIM) of unit length: the sections in the patch, and where they lie."""
+    shares = torch.cat([_coverage(kinds == kind) for kind in ROBOT_KINDS], dim=-1)
+    sections = CENTROID_UNIT * functional.normalize(shares.sqrt(), dim=-1)
+    centroid = _centroid(kinds > PartKind.OBJECT)
+    return functional.normalize(torch.cat([sections, centroid], dim=-1), dim=-1)
+
+
+def _coverage(mask: Tensor) -> Tensor:
+    return mask.float().mean(dim=-1, keepdim=True)
+
+
+def _centroid(mask: Tensor) -> Tensor:
+    """(..., 2): the mean x and y of a square grid of samples, with the patch's edges at ±1."""
+    side = math.isqrt(mask.shape[-1])
+    ramp = (2 * torch.arange(side, device=mask.device) + 1) / side - 1
+    positions = torch.cartesian_prod(ramp, ramp).flip(1)
+    return mask.float() @ positions / mask.sum(dim=-1, keepdim=True).clamp(min=1)
+
+
+def _without(patches: Tensor, axes: Tensor) -> Tensor:
+    return patches - patches @ axes.T @ axes
 
 
 @functools.cache
 def code_axes(dim: int, device: torch.device) -> Tensor:
-    """(CODE_DIM, dim): orthonormal rows, the same on every rank and in every run."""
-    vectors = torch.randn(dim, CODE_DIM, generator=torch.Generator().manual_seed(0))
+    """Orthonormal rows for the object's code, the robot's and scenery, the same in every run."""
+    count = OBJECT_CODE_DIM + ROBOT_CODE_DIM + 1
+    vectors = torch.randn(dim, count, generator=torch.Generator().manual_seed(0))
     return torch.linalg.qr(vectors).Q.T.to(device)

@@ -1,0 +1,86 @@
+"""Starting a run's LoRA adapters from those of an earlier run, or of a bundled encoder."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from invar.encoder import bundled
+from invar.encoder.lora import lora_factors
+from invar.encoder.saving import CONFIG
+from invar.encoder.vit import Backbone, TrainingRecord, tensors_hash, weights_hash
+from invar.errors import InvarError
+from invar.pretrain.config import LoraConfig
+from invar.pretrain.export import training_record
+from invar.pretrain.run import RUN, Run, WarmStartRecord
+
+
+@dataclass(frozen=True)
+class WarmStart:
+    """Trained LoRA factors, by their names in the ViT, and how they were trained."""
+
+    factors: Mapping[str, Tensor]
+    training: TrainingRecord
+
+    @classmethod
+    def open(cls, config: LoraConfig, backbone: Backbone) -> "WarmStart":
+        """Read what `config.init` names, and check that it fits the backbone and the adapters."""
+        name = config.init
+        assert name
+        read = _read_bundled if name in bundled.names() else _read_run
+        start, base_name, base_weights = read(name)
+        if base_weights != weights_hash(backbone.vit):
+            raise InvarError(
+                f"The adapters of {name} were trained on {base_name}, whose weights are not those "
+                f"of {backbone.name}. Give that as --backbone."
+            )
+        downs = {key: factor for key, factor in start.factors.items() if key.endswith(".down")}
+        rank = max(map(len, downs.values()))
+        blocks = len({key.split(".")[1] for key in downs})
+        if rank > config.rank or blocks > (config.blocks or blocks):
+            raise InvarError(
+                f"The adapters of {name} have rank {rank} in {blocks} blocks. Set --adapters.rank "
+                "and --adapters.blocks at least that high."
+            )
+        return start
+
+    def describe(self) -> WarmStartRecord:
+        return {"weights": tensors_hash(self.factors), "training": self.training}
+
+    @torch.no_grad()
+    def copy_into(self, vit: nn.Module) -> None:
+        """Any further ranks and blocks stay as they were made, and so change nothing at first."""
+        for name, factor in self.factors.items():
+            rows, columns = factor.shape
+            vit.get_parameter(name)[:rows, :columns] = factor
+
+
+def _read_bundled(name: str) -> tuple[WarmStart, str, str]:
+    """The adapters, and the name and the hash of the weights that they add to."""
+    bundled_config = bundled.FORMAT.read(bundled.FOLDER / name / CONFIG)
+    training = bundled_config["training"]
+    start = WarmStart(load_file(bundled.FOLDER / name / bundled.ADAPTERS), training)
+    if parent := bundled_config.get("continues"):
+        return start, parent, bundled.FORMAT.read(bundled.FOLDER / parent / CONFIG)["weights"]
+    return start, training["backbone"], training["backbone_weights"]
+
+
+def _read_run(name: str) -> tuple[WarmStart, str, str]:
+    folder = Path(name).expanduser()
+    if not (folder / RUN).is_file():
+        raise InvarError(
+            f"'adapters.init' is {name}, which is neither a run nor a bundled encoder "
+            f"({', '.join(bundled.names())}). An exported encoder has no adapters, so give its run."
+        )
+    run = Run.read(folder)
+    config = run.config
+    if not config.adapters:
+        raise InvarError(f"{folder} has no adapters. Export it, and give that as --backbone.")
+    if run.checkpoints.latest() < config.steps:
+        raise InvarError(f"{folder} is unfinished. Run its `invar pretrain` command again first.")
+    state = run.checkpoints.load(config.steps, config.exported_network)[config.exported_network]
+    start = WarmStart(lora_factors(state), training_record(run, config.steps, 1))
+    return start, run.backbone["name"], run.backbone["weights"]
