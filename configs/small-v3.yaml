@@ -37,19 +37,19 @@ render:
 
 pretrain:
   backbone: facebook/dinov2-small
-  steps: 700
-  batch_size: 6
+  steps: 4000
+  batch_size: 16
   views:
     frame_size: 224
-    teacher: {size: 112, scale: [0.2, 0.9]}
+    teacher: {size: 112, scale: [0.2, 1.0]}
     student: [{size: 112, aligned: true}]
     focus: 0.7
-    compositing: {backdrop: 0.7}
+    compositing: {backdrop: 0.6, anchored: 0.4}
   loss:
-    foreground: {weight: 1.0}
-    cls: {weight: 0.1}
-  adapters: {rank: 32, blocks: 6}
-  optim: {lr: 1.0e-3, warmup_share: 0.05}
+    semantic: {weight: 1.0}
+    cls: {weight: 0.03}
+  adapters: {rank: 64, blocks: 6}
+  optim: {lr: 1.0e-3, warmup_share: 0.02, final_lr_share: 0.1}
   validation: {pairs: 0, probe_pairs: 0, every: 100000, select_by: last}
-  log_every: 50
-  checkpoint_every: 350
+  log_every: 100
+  checkpoint_every: 500

@@ -43,6 +43,8 @@ class Composite(NamedTuple):
 
     pixels: Tensor  # (B, 3, S, S)
     has_backdrop: Tensor  # (B,): whether the scenery was replaced
+    reference: Tensor  # (B, 3, S, S): the clean crop, over the same backdrop if it is anchored
+    is_anchored: Tensor  # (B,)
 
 
 class Compositor:
@@ -88,7 +90,10 @@ class Compositor:
 
         is_clean = random.bernoulli(config.clean)
         pixels = torch.where(is_clean, clean, self._camera(pixels, random))
-        return Composite(pixels, (replaced & ~is_clean).flatten())
+        has_backdrop = replaced & ~is_clean
+        is_anchored = has_backdrop & random.bernoulli(config.anchored)
+        reference = torch.where(is_anchored, backdrop.lerp(clean, alpha), clean)
+        return Composite(pixels, has_backdrop.flatten(), reference, is_anchored.flatten())
 
     def _camera(self, pixels: Tensor, random: BatchRandom) -> Tensor:
         """Apply one camera to all layers, so that sharpness and noise do not tell them apart."""

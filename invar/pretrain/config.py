@@ -67,6 +67,9 @@ class CompositingConfig:
     backdrop: Share = 0.85
     """The share of the student's other crops whose scenery is replaced by a backdrop. For real
     pairs it is 0.3 of this."""
+    anchored: Share = 0.0
+    """The share of the backdrops that the teacher sees too, behind the clean render. The
+    `semantic` term then keeps their features, which reduces forgetting."""
 
 
 @settings
@@ -86,12 +89,23 @@ class ViewsConfig:
     """The share of the pairs whose crops are placed over a random robot link or object."""
     compositing: CompositingConfig | None = None
     """Paste the foreground of the student's randomized crops over new backdrops at every step."""
-    hardest: bool = False
-    """Of each pair's aligned student crops, train only on the one with the highest loss."""
 
     def __post_init__(self) -> None:
         if any(crops.aligned and crops.size > self.teacher.size for crops in self.student):
             raise ValueError("an aligned student crop cannot be larger than the teacher's")
+        first, *others = self.student
+        is_same = first.aligned and not first.clean and first.size == self.teacher.size
+        if self.anchors_backdrops and (
+            others or not is_same or first.count * self.teacher.count > 1
+        ):
+            raise ValueError(
+                "compositing.anchored needs one teacher's crop, and one aligned student crop of "
+                "the same size from the randomized view"
+            )
+
+    @property
+    def anchors_backdrops(self) -> bool:
+        return bool(self.compositing and self.compositing.anchored)
 
     @property
     def num_uniforms(self) -> int:
@@ -265,6 +279,11 @@ class PretrainConfig:
         for name, term in self.loss.active().items():
             if term.NEEDS_ALIGNED and not counts:
                 raise ValueError(f"loss.{name} needs crops in views.student with 'aligned: true'")
+            if term.NEEDS_ALIGNED and self.views.anchors_backdrops and name != "semantic":
+                raise ValueError(
+                    f"loss.{name} needs a teacher that sees no backdrop, so set "
+                    "views.compositing.anchored to 0"
+                )
             if term.NEEDS_TWO_ALIGNED and (len(counts) < 2 or len(set(counts)) > 1):
                 raise ValueError(
                     f"loss.{name} needs two or more aligned entries in views.student, of one count"

@@ -13,7 +13,6 @@ Unlike DINO, the two networks see different renders, so the student learns to ig
 build.py constructs the parts, and views.py cuts the crops.
 """
 
-import itertools
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -26,9 +25,9 @@ from invar.pretrain.checkpoints import State
 from invar.pretrain.config import PretrainConfig
 from invar.pretrain.distributed.engine import Engine
 from invar.pretrain.loader.batches import Batch
-from invar.pretrain.losses.base import LossInputs, LossTerm, NetworkOutput, PatchPixels, Windows
+from invar.pretrain.losses.base import LossInputs, LossTerm
 from invar.pretrain.network import Network
-from invar.pretrain.views import MultiCrop, Views
+from invar.pretrain.views import MultiCrop
 
 
 @dataclass
@@ -52,8 +51,6 @@ class SelfDistillation:
             views = self.multi_crop(micro_batch)
             with torch.no_grad():
                 teacher_output = self.teacher([views.teacher])  # clean crops
-                if self.config.views.hardest:
-                    views = self._hardest(views, teacher_output)
             with self.engine.accumulating() as student:
                 student_output = student(views.student)  # randomized crops
                 progress = step / self.config.steps
@@ -69,29 +66,6 @@ class SelfDistillation:
             with self.engine.gathered_student():
                 ema_update(self.teacher, self.student, schedules.ema_momentum(self.config, step))
         return metrics | self._end_step(grad_norm)
-
-    def _hardest(self, views: Views, teacher: NetworkOutput) -> Views:
-        """Keep each pair's crop with the highest loss, of one group with one teacher's crop."""
-        (crops,), (windows,) = views.student, views.windows
-        assert windows and windows.pixels
-        student = self.student([crops])
-        losses = torch.zeros(crops.shape[:2], device=crops.device)
-        for draw, pair in itertools.product(*map(range, losses.shape)):
-            one = (slice(draw, draw + 1), slice(pair, pair + 1))
-            own = (slice(0, 1), slice(pair, pair + 1))
-            pixels = PatchPixels(*(tensor[one] for tensor in windows.pixels))
-            inputs = LossInputs(
-                NetworkOutput(student.cls[one], [student.patches[0][one]], {}),
-                NetworkOutput(teacher.cls[own], [teacher.patches[0][own]], {}),
-                [Windows([0], windows.patch_index[one], pixels)],
-                0,
-            )
-            losses[draw, pair] = self._losses(inputs)["loss"]
-        chosen = (losses.argmax(dim=0)[None], torch.arange(losses.shape[1])[None])
-        pixels = PatchPixels(*(tensor[chosen] for tensor in windows.pixels))
-        return Views(
-            views.teacher, [crops[chosen]], [Windows([0], windows.patch_index[chosen], pixels)]
-        )
 
     def _losses(self, inputs: LossInputs) -> dict[str, Tensor]:
         """The weighted sum as "loss", and each term as "loss/NAME"."""

@@ -63,7 +63,7 @@ class MultiCrop:
             else:
                 boxes = _random_boxes(uniforms, crops.scale, mirror)
             pixels = _crop(clean if crops.clean else randomized, boxes, crops.size) / 255
-            has_backdrop = pixels.new_zeros(pixels.shape[:2], dtype=torch.bool)
+            has_backdrop = is_anchored = pixels.new_zeros(pixels.shape[:2], dtype=torch.bool)
             if self.compositor and batch.masks and not crops.clean:
                 alpha = _crop((batch.masks.part_ids[:, None] != SCENERY).float(), boxes, crops.size)
                 composites = [
@@ -72,10 +72,14 @@ class MultiCrop:
                         _crop(clean, boxes, crops.size) / 255, pixels, alpha, strict=True
                     )
                 ]
-                pixels, has_backdrop = map(torch.stack, zip(*composites, strict=True))
+                pixels, has_backdrop, reference, is_anchored = map(
+                    torch.stack, zip(*composites, strict=True)
+                )
+                if config.anchors_backdrops:
+                    views = views._replace(teacher=normalize(reference))
             if windows and batch.masks:
                 ids = _patch_samples(batch.masks.part_ids, boxes, crops.size // self.patch_size)
-                windows = windows._replace(pixels=PatchPixels(ids, has_backdrop))
+                windows = windows._replace(pixels=PatchPixels(ids, has_backdrop, is_anchored))
             views.student.append(normalize(pixels))
             views.windows.append(windows)
         return views

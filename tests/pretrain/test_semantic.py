@@ -1,28 +1,56 @@
-"""The semantic term, on patches whose codes are worked out by hand."""
+"""The semantic term, on patches whose targets are worked out by hand."""
 
 import numpy as np
 import pytest
 import torch
 from scipy.spatial.distance import cosine
 
+from invar import InvarError
 from invar.data.shards import RenderedPair
-from invar.pretrain.loader.masks import SCENERY, UNKNOWN, PartKind, part_ids, part_kinds
+from invar.encoder.vit import normalize
+from invar.pretrain.compositing import Compositor
+from invar.pretrain.loader.masks import IGNORED, SCENERY, UNKNOWN, PartKind, part_ids, part_kinds
 from invar.pretrain.losses import semantic
 from invar.pretrain.losses.base import LossInputs, NetworkOutput, PatchPixels, Windows
+from invar.pretrain.views import MultiCrop
+from tests.pretrain.tools import batches_of
 
+CPU = torch.device("cpu")
 DIM = 32
-AXES = semantic.code_axes(DIM, torch.device("cpu"))
 OBJECT = 8 + PartKind.OBJECT
 HAND = 16 + PartKind.HAND
+WRIST = 24 + PartKind.WRIST
+AMPLITUDES = {"robot_amplitude": 0.8, "object_amplitude": 0.6, "photo_amplitude": 0.28}
+TERM = semantic.SemanticLossConfig(**AMPLITUDES, robot_features=0.36, object_features=0.64)
+
+# These tests work in a basis whose first 13 vectors are the code's axes.
+AXES = semantic.code_axes(DIM, CPU).double().numpy()
+BASIS = np.vstack([AXES, np.linalg.svd(AXES)[2][len(AXES) :]])
+IS_OBJECT, OBJECT_X, _, _, _, IS_HAND, IS_WRIST, _, _, _, _, ROBOT_Y, IS_SCENERY = np.eye(DIM)[:13]
+STUDENT, TEACHER = np.random.default_rng(0).normal(size=(2, DIM))
 
 
-def loss_of(student, teacher, part_id, has_backdrop=False, **options):
-    """The loss of a crop of four patches, each all of one part in mid-gray."""
-    ids = torch.full((1, 1, 4, 4), part_id)
-    pixels = PatchPixels(ids, torch.full((1, 1, 4, 4, 3), 0.5), torch.tensor([[has_backdrop]]))
-    outputs = [NetworkOutput(None, [x.expand(1, 1, 4, DIM)], {}) for x in (student, teacher)]
-    inputs = LossInputs(*outputs, [Windows([0], torch.arange(4).view(1, 1, 4), pixels)], 0)
-    return semantic.SemanticLossConfig(**options).build("semantic")(inputs).item()
+def unit(vector):
+    return vector / np.linalg.norm(vector)
+
+
+def remainder(vector):
+    return unit(vector * (np.arange(DIM) >= len(AXES)))
+
+
+def loss_of(ids, has_backdrop=False, is_anchored=False, student=STUDENT):
+    """The loss of a crop of 16 like patches. `ids` are one's 2x2 samples, row by row."""
+    flags = (torch.tensor([[flag]]) for flag in (has_backdrop, is_anchored))
+    pixels = PatchPixels(torch.tensor(ids).expand(1, 1, 16, 4), *flags)
+    patches = (torch.tensor(x @ BASIS).expand(1, 1, 16, DIM) for x in (student, TEACHER))
+    outputs = [NetworkOutput(None, [x], {}) for x in patches]
+    inputs = LossInputs(*outputs, [Windows([0], torch.arange(16).view(1, 1, 16), pixels)], 0)
+    return TERM.build("semantic")(inputs).item()
+
+
+def expected(weight, things):
+    target = things + (1 - things @ things) ** 0.5 * IS_SCENERY
+    return pytest.approx(weight * cosine(STUDENT, target), rel=1e-4)
 
 
 def test_parts_are_sorted_into_objects_and_sections_of_an_arm():
@@ -35,35 +63,71 @@ def test_parts_are_sorted_into_objects_and_sections_of_an_arm():
     assert kinds[0].tolist() == [-1, *PartKind]
 
 
-def test_a_code_says_what_is_where_in_a_patch_and_an_objects_color():
-    ids = torch.tensor([[SCENERY] * 4, [OBJECT, SCENERY] * 2, [HAND] * 4])
-    red = torch.tensor([1.0, 0, 0]).expand(3, 4, 3)
-    scenery, left_half, hand = semantic.target_codes(ids, red, features=0.36).numpy()
-    np.testing.assert_allclose(scenery, np.eye(semantic.CODE_DIM)[0])
-    entries = np.array([semantic.OBJECT_LENGTH, -0.5, 0, 1, 0.5, -0.125])
-    entries *= 0.8 * 0.5**0.5 / np.linalg.norm(entries)
-    np.testing.assert_allclose(left_half, [0.5**0.5, *entries, *[0] * 11], atol=1e-6)
-    assert np.flatnonzero(hand).tolist() == [7, 13]
-    np.testing.assert_allclose(hand[[7, 13]], 0.8 * 0.5**0.5, atol=1e-6)
+def test_a_patch_of_one_kind_has_its_code_and_the_teachers_features():
+    features = remainder(TEACHER)
+    assert loss_of([SCENERY] * 4) == expected(0.25, np.zeros(DIM))
+    assert loss_of([HAND] * 4) == expected(0.375, 0.8 * (0.8 * IS_HAND + 0.6 * features))
+    assert loss_of([OBJECT] * 4) == expected(0.6, 0.6 * (0.6 * IS_OBJECT + 0.8 * features))
+    assert loss_of([UNKNOWN] * 4) == expected(0.5, 0.28 * features)
+    assert loss_of([IGNORED] * 4) == 0
 
 
-def test_the_loss_counts_only_what_is_known():
-    student, teacher = torch.randn(2, DIM, generator=torch.Generator().manual_seed(0))
-    code = (AXES @ student / student.norm()).numpy()
-    remainder = np.linalg.svd(AXES.numpy())[2][semantic.CODE_DIM :]
-    features = cosine(remainder @ student.numpy(), remainder @ teacher.numpy())
-    identity = np.eye(semantic.CODE_DIM)
-    length = np.linalg.norm(remainder @ student.numpy()) / student.norm().item()
-    on_scenery = np.square(code - identity[0]) + length**2 * identity[0]
-    on_hand = np.square(code - 0.5 * (identity[7] + identity[13])).sum()
-    on_hand += (length - 0.5**0.5) ** 2
-    share = semantic.SCENERY_SHARE
+def test_a_mixed_patch_says_how_much_of_what_lies_where():
+    features = remainder(TEACHER)
+    on_the_left = 0.6 * unit(0.6 * IS_OBJECT - 0.5 * OBJECT_X) + 0.8 * features
+    assert loss_of([OBJECT, SCENERY] * 2) == expected(0.85, 0.6 * 0.5**0.25 * on_the_left)
+    below = 0.8 * unit(0.6 * unit(IS_HAND + IS_WRIST) + 0.5 * ROBOT_Y) + 0.6 * features
+    assert loss_of([SCENERY, SCENERY, HAND, WRIST]) == expected(0.625, 0.8 * 0.5**0.5 * below)
 
-    assert loss_of(student, teacher, UNKNOWN) == pytest.approx(features, rel=1e-4)
-    assert loss_of(student, teacher, SCENERY) == pytest.approx(share * on_scenery.sum(), rel=1e-4)
-    assert loss_of(student, teacher, SCENERY, True, backdrop_scenery=0.1) == pytest.approx(
-        share * (on_scenery[7:].sum() + 0.1 * on_scenery[:7].sum()), rel=1e-4
-    )
-    assert loss_of(student, teacher, HAND, features=0.5) == pytest.approx(
-        (1 - share) * (on_hand + features), rel=1e-4
-    )
+
+def test_a_backdrop_may_show_faint_objects_and_no_robot():
+    faint = 0.1 * IS_OBJECT + 0.2 * remainder(STUDENT)
+    assert loss_of([SCENERY] * 4, True, student=IS_SCENERY + faint) == pytest.approx(0, abs=1e-6)
+    assert loss_of([SCENERY] * 4, False, student=IS_SCENERY + faint) > 5e-3
+    assert loss_of([SCENERY] * 4, True, student=IS_SCENERY + 0.2 * IS_HAND) > 4e-3
+    allowed = STUDENT * ((np.arange(DIM) < 3) | (np.arange(DIM) >= len(AXES)))
+    assert loss_of([SCENERY] * 4, True) == expected(0.25, 0.28 * unit(allowed))
+
+
+def test_an_anchored_crop_takes_the_teachers_features_for_its_backdrop_alone():
+    assert loss_of([SCENERY] * 4, True, True) == expected(0.5, 0.28 * remainder(TEACHER))
+    own = remainder(STUDENT)
+    assert loss_of([HAND] * 4, True, True) == expected(0.375, 0.8 * (0.8 * IS_HAND + 0.6 * own))
+
+
+ANCHORED = {
+    "views.student": "[{size: 80, aligned: true}]",
+    "views.compositing": "{clean: 0, backdrop: 1, anchored: 0.5}",
+    "loss": "{semantic: {}, patch: null, relation: null, contrast: null}",
+    "batch_size": 12,
+}
+
+
+def test_the_teacher_sees_the_students_backdrop_only_where_it_is_anchored(tiny, corpus_path):
+    config = tiny(ANCHORED)
+    batch = batches_of(config, corpus_path)[0]
+    compositor = Compositor(config.views.compositing, None, CPU)
+    compositor.pictures[:] = torch.tensor([0, 255, 0], dtype=torch.uint8)
+    views = MultiCrop(config.views, 16, compositor)(batch)
+    clean = MultiCrop(config.views, 16)(batch).teacher[0]
+    pixels = views.windows[0].pixels
+    anchored = pixels.is_anchored[0]
+    assert 0 < anchored.sum() < len(anchored)
+    torch.testing.assert_close(views.teacher[0, ~anchored], clean[~anchored], atol=1e-4, rtol=0)
+    green = normalize(torch.tensor([0.0, 1, 0]).view(3, 1, 1))
+    is_green = (views.teacher[0, anchored] - green).abs().amax(dim=1) < 1e-3
+    scenery = (pixels.part_ids[0, anchored] == SCENERY).float().mean(dim=(1, 2))
+    torch.testing.assert_close(is_green.float().mean(dim=(1, 2)), scenery, atol=0.08, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"views.student": "[{size: 48, aligned: true}]"}, "of the same size"),
+        ({"views.student": "[{size: 80, aligned: true, count: 2}]"}, "one aligned student crop"),
+        ({"loss.foreground": "{}"}, "loss.foreground needs a teacher that sees no backdrop"),
+    ],
+)
+def test_anchored_backdrops_are_refused_where_they_would_spoil_a_target(tiny, change, message):
+    with pytest.raises(InvarError, match=message):
+        tiny(ANCHORED | change)

@@ -56,7 +56,7 @@ def test_the_student_goes_on_and_the_teacher_stays_the_backbone(
     assert after.trained_on == before.trained_on  # with the photograph, which it never saw itself
     assert [stage["steps"] for stage in after.training["earlier_stages"]] == [3]
     assert "5 steps in 2 runs" in after.card
-    assert "warm" not in json.dumps(after.training)  # No path is published.
+    assert str(first.parent) not in json.dumps(after.training)
 
 
 def test_a_run_resumes_from_moved_adapters_and_from_no_others(first, tiny, corpus_path, tmp_path):

@@ -20,8 +20,8 @@ class LossConfig:
     """Masked feature distillation: robots and objects keep the teacher's patch features, and all
     scenery gets one fixed vector. It needs aligned student crops."""
     semantic: SemanticLossConfig | None = None
-    """Semantic distillation: a few directions of each patch code the section of an arm or an
-    object's color, and the others keep the teacher's features. It needs aligned student crops."""
+    """Semantic distillation: robots and objects get codes that all scenes share beside the
+    teacher's features, and scenery fades. It needs aligned student crops."""
     prototype: DinoLossConfig | None = None
     """DINO's loss, as the INVAR paper uses it: cross-entropy between the teacher's and the
     student's distributions over prototypes."""

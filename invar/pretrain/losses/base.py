@@ -32,6 +32,7 @@ class PatchPixels(NamedTuple):
 
     part_ids: Tensor  # (V, B, n, samples)
     has_backdrop: Tensor  # (V, B): whether the crop's scenery was replaced
+    is_anchored: Tensor  # (V, B): whether the teacher saw the same backdrop
 
 
 class Windows(NamedTuple):
@@ -142,6 +143,6 @@ def aligned_patches(inputs: LossInputs) -> Iterator[AlignedPatches]:
 
 
 def area_weights(mask: Tensor) -> Tensor:
-    """(V, B, n, samples) bool -> (V, B, n): each patch's share of its crop's masked area."""
+    """(V, B, n, samples) in [0, 1] -> (V, B, n): each patch's share of its crop's masked area."""
     coverage = mask.float().mean(dim=-1)
     return coverage / coverage.sum(dim=2, keepdim=True).clamp(min=MIN_AREA)

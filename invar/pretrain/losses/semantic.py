@@ -1,17 +1,15 @@
 """Semantic distillation: robots stand out, objects keep their features, and scenery fades.
 
-Each patch, scaled to unit length, is split into a code along fixed orthonormal axes and a
-remainder. There is an axis for scenery, one for objects, and one for each section of an arm. Where
-the simulator knows what a patch shows, L = 1 - cos(s, target), and a pure patch's target is
+    L = weighted mean over the patches i of 1 - cos(s_i, target_i)
 
-    scenery:  c[scenery]
-    kind k:   a * (sqrt(1 - f) * c[k] + sqrt(f) * t) + sqrt(1 - a^2) * c[scenery]
+A few fixed orthonormal axes carry codes that mean the same for every robot and object. With t as
+the rest of the teacher's patch at unit length, a patch that shows one kind of thing has the target
 
-where t is the teacher's remainder at unit length, a is the kind's amplitude, and f is its share of
-the teacher's features. A mixed patch's squared lengths are means over its pixels.
+    a * (sqrt(1 - f) * code + sqrt(f) * t) + sqrt(1 - a^2) * c[scenery]
 
-An encoder for many scenes cannot know which objects matter. So a backdrop may keep an object's
-amplitude, and an unlabeled photograph teaches only the direction of the remainder.
+where a is that kind's amplitude and f its share of the teacher's features. Rendered scenery has
+a = 0. An encoder for many scenes cannot know which objects matter, so a photograph is only faded:
+it has a small a, and f = 1. docs/method.md gives the targets of mixed patches.
 """
 
 import functools
@@ -38,10 +36,11 @@ OBJECT_CODE_DIM = 3
 ROBOT_CODE_DIM = len(ROBOT_KINDS) + 2
 CENTROID_UNIT = 0.6  # A centroid this far from a patch's center takes half of its code.
 
+# Each kind gets this weight in a crop, however much of it there is.
 SCENERY_WEIGHT = 0.25
 ROBOT_WEIGHT = 0.375
-OBJECT_WEIGHT = 0.6  # An object's amplitude is lower, and so are its errors.
-UNLABELED_WEIGHT = 1.0
+OBJECT_WEIGHT = 0.6
+PHOTO_WEIGHT = 0.5
 
 
 @settings
@@ -51,18 +50,19 @@ class SemanticLossConfig(LossTermConfig):
     NEEDS_ALIGNED: ClassVar = True
     NEEDS_MASKS: ClassVar = True
 
-    robot_amplitude: Share = 0.85
+    robot_amplitude: Share = 0.95
     """How far a robot's patch turns away from the scenery's vector, as the sine of the angle."""
-    object_amplitude: Share = 0.6
-    """The same for an object's patch."""
+    object_amplitude: Share = 0.65
+    """How far an object's patch turns away from the scenery's vector."""
+    photo_amplitude: Share = 0.15
+    """How far an anchored backdrop or an unlabeled frame turns away from the scenery's vector, and
+    the most that any other backdrop may. At 0 they are erased, with the objects in them."""
     robot_features: Share = 0.5
-    """The share of a robot's squared amplitude that keeps the teacher's features. The rest is a
-    code for the section of the arm."""
+    """The share of a robot's squared amplitude that keeps the teacher's features. The rest codes
+    the section of the arm, and its place in the patch."""
     object_features: Share = 0.6
-    """The same for an object. The rest is one code for all objects."""
-    photo_amplitude: Share = 0.25
-    """The same for an unlabeled photograph, and the most that a backdrop may keep. At 0 they are
-    erased, with the objects in them."""
+    """The share of an object's squared amplitude that keeps the teacher's features. The rest codes
+    its place in the patch."""
 
     def build(self, name: str) -> LossTerm:
         return SemanticLoss(self, name)
@@ -79,46 +79,58 @@ class SemanticLoss(LossTerm):
     def _loss(self, group: AlignedPatches) -> Tensor:
         """(V,): the mean over the batch for each crop of a group."""
         assert group.pixels is not None
-        ids, has_backdrop = group.pixels
-        axes = code_axes(group.student.shape[-1], ids.device)
+        ids = group.pixels.part_ids
+        is_backdrop = (ids == SCENERY).all(dim=-1, keepdim=True)
+        is_backdrop = is_backdrop & group.pixels.has_backdrop[..., None, None]
+        is_anchored = group.pixels.is_anchored[..., None, None]
+        ids = ids.masked_fill(is_backdrop & is_anchored, UNKNOWN)
+
+        # An anchored crop's teacher sees the foreground over the backdrop, which changes its
+        # features. There the student's own stand in for them, so that only the code is taught.
         student = functional.normalize(group.student, dim=-1)
-        teacher = functional.normalize(_without(group.in_window(group.teacher), axes), dim=-1)
+        own = student.detach()
+        features = torch.where(is_anchored & ~is_backdrop, own, group.in_window(group.teacher))
+        axes = code_axes(student.shape[-1], ids.device)
+        things = self._things(ids, functional.normalize(_without(features, axes), dim=-1), axes)
+        things = things + (is_backdrop & ~is_anchored) * self._faded(own, axes)
+        scenery = (1 - things.square().sum(dim=-1, keepdim=True)).clamp(min=0).sqrt()
+        distance = 1 - functional.cosine_similarity(student, things + scenery * axes[-1], dim=-1)
+        return (_weights(ids) * distance).sum(dim=2).mean(dim=1)
 
-        kinds = part_kinds(ids)
-        # The root keeps an object that is smaller than a patch from fading away.
-        objects = _coverage(kinds == PartKind.OBJECT).sqrt()
-        robot = _coverage(kinds > PartKind.OBJECT)
-        scenery = _coverage(ids == SCENERY)
-        unlabeled = _coverage(ids == UNKNOWN)
-
+    def _things(self, ids: Tensor, features: Tensor, axes: Tensor) -> Tensor:
+        """(V, B, n, D): the targets less their scenery, from the ids (V, B, n, samples)."""
         config = self.config
-        object_power = config.object_amplitude**2 * objects
-        robot_power = config.robot_amplitude**2 * robot
-        kept = object_power * config.object_features + robot_power * config.robot_features
-        kept = kept + config.photo_amplitude**2 * unlabeled
+        kinds = part_kinds(ids)
+        object_power = config.object_amplitude**2 * _object_presence(kinds)
+        robot_power = config.robot_amplitude**2 * _coverage(kinds > PartKind.OBJECT)
+        photo_power = config.photo_amplitude**2 * _coverage(ids == UNKNOWN)
         codes = [
             (object_power * (1 - config.object_features)).sqrt() * _object_code(kinds),
             (robot_power * (1 - config.robot_features)).sqrt() * _robot_code(kinds),
         ]
-        things = torch.cat(codes, dim=-1) @ axes[:-1] + kept.sqrt() * teacher
-        behind = has_backdrop[..., None, None] * (scenery == 1)
-        things = things + behind * self._faded(student.detach(), axes)
-        rest = (1 - things.square().sum(dim=-1, keepdim=True)).clamp(min=0).sqrt()
-        target = functional.normalize(things + rest * axes[-1], dim=-1)
-
-        weights = (
-            SCENERY_WEIGHT * area_weights(scenery)
-            + ROBOT_WEIGHT * area_weights(robot)
-            + OBJECT_WEIGHT * area_weights(objects)
-            + UNLABELED_WEIGHT * area_weights(unlabeled)
-        )
-        return (weights * (1 - (student * target).sum(dim=-1))).sum(dim=2).mean(dim=1)
+        kept = object_power * config.object_features + robot_power * config.robot_features
+        return torch.cat(codes, dim=-1) @ axes[:-1] + (kept + photo_power).sqrt() * features
 
     def _faded(self, student: Tensor, axes: Tensor) -> Tensor:
         """The part of each patch that an object could explain, no longer than a photograph's."""
         kept = _without(student, axes[OBJECT_CODE_DIM:])
         length = torch.linalg.vector_norm(kept, dim=-1, keepdim=True)
         return kept * (self.config.photo_amplitude / length.clamp(min=1e-6)).clamp(max=1)
+
+
+def _weights(ids: Tensor) -> Tensor:
+    kinds = part_kinds(ids)
+    return (
+        SCENERY_WEIGHT * area_weights(ids == SCENERY)
+        + ROBOT_WEIGHT * area_weights(kinds > PartKind.OBJECT)
+        + OBJECT_WEIGHT * area_weights(_object_presence(kinds))
+        + PHOTO_WEIGHT * area_weights(ids == UNKNOWN)
+    )
+
+
+def _object_presence(kinds: Tensor) -> Tensor:
+    """The root of the coverage, which keeps an object that is smaller than a patch from fading."""
+    return _coverage(kinds == PartKind.OBJECT).sqrt()
 
 
 def _object_code(kinds: Tensor) -> Tensor:
@@ -128,7 +140,7 @@ def _object_code(kinds: Tensor) -> Tensor:
 
 
 def _robot_code(kinds: Tensor) -> Tensor:
-    """(..., ROBOT_CODE_DIM) of unit length: the sections in the patch, and where they lie."""
+    """(..., ROBOT_CODE_DIM) of unit length: the sections in the patch, and where the robot is."""
     shares = torch.cat([_coverage(kinds == kind) for kind in ROBOT_KINDS], dim=-1)
     sections = CENTROID_UNIT * functional.normalize(shares.sqrt(), dim=-1)
     centroid = _centroid(kinds > PartKind.OBJECT)
