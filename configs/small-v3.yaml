@@ -37,7 +37,7 @@ render:
 
 pretrain:
   backbone: facebook/dinov2-small
-  steps: 4000
+  steps: 3000
   batch_size: 16
   views:
     frame_size: 224

@@ -37,7 +37,7 @@ class HostTensors(TorchDispatchMode):
 
 
 @pytest.mark.parametrize(
-    ("recipe", "term"), [("quickstart", "semantic"), ("gpu", "foreground"), ("paper", "prototype")]
+    ("recipe", "term"), [("small-v3", "semantic"), ("gpu", "foreground"), ("paper", "prototype")]
 )
 def test_a_step_stays_on_its_device_and_reads_nothing_back(corpus, monkeypatch, recipe, term):
     changes = {"batch_size": 2, "accumulation_steps": 1, "precision": "fp32"}
