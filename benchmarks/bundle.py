@@ -14,7 +14,7 @@ from invar import InvarError
 from invar._utils.files import atomic, write_json
 from invar.encoder import bundled
 from invar.encoder.lora import lora_factors
-from invar.encoder.provenance import public_record
+from invar.encoder.provenance import WITHHELD, public_name, public_record
 from invar.encoder.saving import CARD, CONFIG
 from invar.encoder.vit import weights_hash
 from invar.pretrain.export import load_initial_vit, training_record
@@ -34,6 +34,8 @@ def bundle(folder: Path, name: str, card: Path, revision: str, strength: float =
         raise InvarError(f"The strength is {strength}. Give one above 0, and at most 1.")
     if not config.adapters or run.checkpoints.latest() < config.steps:
         raise InvarError(f"{folder} is not a finished run with adapters. Give one that is.")
+    if public_name(run.backbone["name"]) == WITHHELD:
+        raise InvarError(f"The backbone of {folder} is a local folder, which users cannot load.")
     state = run.checkpoints.load(config.steps, config.exported_network)[config.exported_network]
     adapters = {
         key: (factor * (strength if key.endswith(".up") else 1)).half()

@@ -6,7 +6,7 @@ from pathlib import Path
 from huggingface_hub import ModelCardData
 
 from invar.encoder.provenance import WITHHELD, hub_id, public_name
-from invar.encoder.vit import Backbone, TrainingRecord, patch_size
+from invar.encoder.vit import Backbone, TrainingRecord, patch_size, stages
 
 DINOV3_LICENSE_URL = "https://ai.meta.com/resources/models-and-libraries/dinov3-license"
 NO_LICENSE_TEXT = "Its text did not come with the backbone."
@@ -129,12 +129,12 @@ def _training_section(training: TrainingRecord) -> str:
             f"\n{verdict}In validation, its {scores['metric']} was {scores['score']:.3f}, against "
             f"the backbone's {scores['backbone_score']:.3f}.\n"
         )
-    steps = f"{training['steps']} steps"
-    if earlier := training.get("earlier_stages"):
-        total = training["steps"] + sum(stage["steps"] for stage in earlier)
-        steps = f"{total} steps in {len(earlier) + 1} runs, the last of them"
+    runs = stages(training)
+    steps = f"{sum(run['steps'] for run in runs)} steps"
+    if len(runs) > 1:
+        steps += f" in {len(runs)} runs, the last of them"
     text = _TRAINING.format(
         steps=steps, pairs=corpus["pairs"], kind=kind, real=real, validation=validation
     )
-    erases_scenery = training.get("config", {}).get("loss", {}).get("foreground")
+    erases_scenery = any(run["config"].get("loss", {}).get("foreground") for run in runs)
     return text + _WARNING if erases_scenery else text

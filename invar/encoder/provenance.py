@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from invar._utils.cache import Cache
-from invar.encoder.vit import TrainingRecord
+from invar.encoder.vit import TrainingRecord, stages
 
 WITHHELD = "(local)"
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
@@ -44,8 +44,9 @@ def public_record(training: TrainingRecord) -> TrainingRecord:
     record["backbone"] = public_name(training["backbone"])
     if base_model := hub_id(training.get("base_model", "")):
         record["base_model"] = base_model
-    if "backbone" in record.get("config", {}):
-        record["config"]["backbone"] = record["backbone"]
+    for stage in stages(record):
+        if "backbone" in stage["config"]:
+            stage["config"]["backbone"] = record["backbone"]
     return record
 
 

@@ -38,7 +38,7 @@ class ValidationScores(TypedDict):
 
 
 class StageRecord(TypedDict):
-    """An earlier run, whose adapters an encoder's training started from."""
+    """One of the runs that trained an encoder, each from the adapters of the one before."""
 
     corpus: dict[str, Any]
     steps: int
@@ -62,6 +62,14 @@ class TrainingRecord(TypedDict):
     """The nearest model on the Hub that it descends from."""
     validation: NotRequired[ValidationScores]
     earlier_stages: NotRequired[list[StageRecord]]
+
+
+def stages(training: TrainingRecord) -> list[StageRecord]:
+    """Every run that trained an encoder's adapters, in order."""
+    last = StageRecord(
+        corpus=training["corpus"], steps=training["steps"], config=training.get("config", {})
+    )
+    return [*training.get("earlier_stages", []), last]
 
 
 @dataclass(frozen=True)
@@ -96,7 +104,8 @@ class Backbone:
         """Hashes of the data that it trained on, which must not be scored. See `data.overlap`."""
         if not self.training:
             return frozenset()
-        splits = (source["fingerprint"] for source in self.training["corpus"].get("corpora", ()))
+        corpora = (stage["corpus"].get("corpora", ()) for stage in stages(self.training))
+        splits = (source["fingerprint"] for sources in corpora for source in sources)
         return frozenset([*self.training.get("trained_on", "").split(), *splits])
 
 
@@ -164,5 +173,5 @@ def tensors_hash(tensors: Mapping[str, Tensor]) -> str:
     digest = hashlib.sha256()
     for name, tensor in sorted(tensors.items()):
         digest.update(name.encode())
-        digest.update(tensor.float().cpu().contiguous().numpy())
+        digest.update(tensor.float().cpu().contiguous().numpy().data)
     return digest.hexdigest()[:16]

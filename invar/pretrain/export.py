@@ -14,10 +14,10 @@ from invar.encoder.provenance import hub_id
 from invar.encoder.saving import save_encoder
 from invar.encoder.vit import (
     Backbone,
-    StageRecord,
     TrainingRecord,
     ValidationScores,
     build_vit,
+    stages,
     weights_hash,
 )
 from invar.errors import InvarError
@@ -80,10 +80,7 @@ def training_record(run: Run, step: int, strength: float) -> TrainingRecord:
         "config": dump(run.config),
     }
     if earlier:
-        stage = StageRecord(
-            corpus=earlier["corpus"], steps=earlier["steps"], config=earlier["config"]
-        )
-        record["earlier_stages"] = [*earlier.get("earlier_stages", []), stage]
+        record["earlier_stages"] = stages(earlier)
     ancestors = (run.backbone["name"], parent.get("base_model", ""), parent.get("backbone", ""))
     if base_model := next(filter(None, map(hub_id, ancestors)), None):
         record["base_model"] = base_model

@@ -31,7 +31,7 @@ from invar.pretrain.run import RUN, Run, run_folder
 from invar.pretrain.signals import launcher_notes
 from invar.pretrain.throughput import flops_per_pair
 from invar.pretrain.views import MultiCrop
-from invar.pretrain.warm_start import WarmStart
+from invar.pretrain.warm_start import WarmStart, with_history
 
 
 def pretrain(config: PretrainConfig, data: Sequence[str | Path], out: Path) -> None:
@@ -45,8 +45,7 @@ def pretrain(config: PretrainConfig, data: Sequence[str | Path], out: Path) -> N
         corrupt.check()
         backbone = load_backbone(config.backbone)
         config.views.check_fits(patch_size(backbone.vit))
-        lora = config.adapters
-        warm_start = WarmStart.open(lora, backbone) if lora and lora.init else None
+        warm_start = WarmStart.open(config.adapters, backbone)
         # A new run reads its photographs now, so that a bad one is refused before any writing.
         compositor = None if (out / RUN).exists() else load_compositor(dataset, engine)
 
@@ -81,9 +80,8 @@ def pretrain(config: PretrainConfig, data: Sequence[str | Path], out: Path) -> N
             )
             logger = stack.enter_context(closing(MetricsLogger(run, start, engine.accelerator)))
             detector = CollapseDetector(config, map(LogRecord.from_row, read_metrics(out)))
-            # Validation must leave out whatever the first adapters were trained on.
-            origin = replace(backbone, training=warm_start.training) if warm_start else backbone
-            return Observers(TrainingMonitor(origin, dataset, engine), logger, detector)
+            monitor = TrainingMonitor(with_history(backbone, warm_start), dataset, engine)
+            return Observers(monitor, logger, detector)
 
         observers = ranks.keep_on_main(start_observers)
         flops = flops_per_pair(config, backbone.vit)

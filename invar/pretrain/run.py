@@ -125,13 +125,9 @@ class Run:
 
     def _identity(self, record: RunRecord) -> dict[str, Any]:
         run = self._from_record(self.folder, record)
-        fields = identity(run.config, run.corpus)
-        if run.warm_start:  # The adapters count by their hash, so that their run may move.
-            fields["adapters"]["init"] = "given"
-        return fields | {
-            "the hash of the backbone's weights": run.backbone["weights"],
-            "the hash of the first adapters": run.warm_start and run.warm_start["weights"],
-        }
+        first_adapters = run.warm_start["weights"] if run.warm_start else None
+        weights = {"the hash of the backbone's weights": run.backbone["weights"]}
+        return identity(run.config, run.corpus, first_adapters) | weights
 
     def check_shared(self) -> list[None]:
         """Refuse a folder that this rank cannot see, since every rank reads the checkpoints."""
@@ -146,10 +142,15 @@ class Run:
         return []
 
 
-def identity(config: PretrainConfig, corpus: Mapping[str, Any]) -> dict[str, Any]:
+def identity(
+    config: PretrainConfig, corpus: Mapping[str, Any], first_adapters: str | None
+) -> dict[str, Any]:
     """What decides a run's result. Files count by their content, so that they may move."""
     fields = resume_settings(config)
     fields["validation"]["twins"] = corpus.get("twins", [])
+    fields["the hash of the first adapters"] = first_adapters
+    if config.adapters:
+        fields["adapters"]["init"] = None
     if config.anchor:
         fields["anchor"]["frames"] = None
     if config.views.compositing:

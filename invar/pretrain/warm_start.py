@@ -1,7 +1,7 @@
 """Starting a run's LoRA adapters from those of an earlier run, or of a bundled encoder."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
@@ -26,10 +26,11 @@ class WarmStart:
     training: TrainingRecord
 
     @classmethod
-    def open(cls, config: LoraConfig, backbone: Backbone) -> "WarmStart":
+    def open(cls, config: LoraConfig | None, backbone: Backbone) -> "WarmStart | None":
         """Read what `config.init` names, and check that it fits the backbone and the adapters."""
+        if not (config and config.init):
+            return None
         name = config.init
-        assert name
         read = _read_bundled if name in bundled.names() else _read_run
         start, base_name, base_weights = read(name)
         if base_weights != weights_hash(backbone.vit):
@@ -47,8 +48,12 @@ class WarmStart:
             )
         return start
 
+    @property
+    def weights(self) -> str:
+        return tensors_hash(self.factors)
+
     def describe(self) -> WarmStartRecord:
-        return {"weights": tensors_hash(self.factors), "training": self.training}
+        return {"weights": self.weights, "training": self.training}
 
     @torch.no_grad()
     def copy_into(self, vit: nn.Module) -> None:
@@ -56,6 +61,11 @@ class WarmStart:
         for name, factor in self.factors.items():
             rows, columns = factor.shape
             vit.get_parameter(name)[:rows, :columns] = factor
+
+
+def with_history(backbone: Backbone, start: WarmStart | None) -> Backbone:
+    """The backbone, recorded as having seen all that the first adapters were trained on."""
+    return replace(backbone, training=start.training) if start else backbone
 
 
 def _read_bundled(name: str) -> tuple[WarmStart, str, str]:

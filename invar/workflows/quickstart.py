@@ -24,6 +24,7 @@ from invar.pretrain.loader.sources import open_photos
 from invar.pretrain.logger import read_metrics
 from invar.pretrain.preflight import check_gpus
 from invar.pretrain.run import RUN, Run
+from invar.pretrain.warm_start import WarmStart, with_history
 from invar.report import verdict
 from invar.report.training_page import PcaExample, TrainingReport, write_training_page
 
@@ -71,7 +72,7 @@ def check_ready(training: PretrainConfig, out: Path) -> Backbone:
     open_photos(training)
     backbone = load_backbone(training.backbone)
     training.views.check_fits(patch_size(backbone.vit))
-    return backbone
+    return with_history(backbone, WarmStart.open(training.adapters, backbone))
 
 
 def write_report(

@@ -7,7 +7,6 @@ from scipy.spatial.distance import cosine
 
 from invar import InvarError
 from invar.data.shards import RenderedPair
-from invar.encoder.vit import normalize
 from invar.pretrain.compositing import Compositor
 from invar.pretrain.loader.masks import IGNORED, SCENERY, UNKNOWN, PartKind, part_ids, part_kinds
 from invar.pretrain.losses import semantic
@@ -91,6 +90,7 @@ def test_a_backdrop_may_show_faint_objects_and_no_robot():
 
 def test_an_anchored_crop_takes_the_teachers_features_for_its_backdrop_alone():
     assert loss_of([SCENERY] * 4, True, True) == expected(0.5, 0.28 * remainder(TEACHER))
+    assert loss_of([UNKNOWN] * 4, True, True) == loss_of([UNKNOWN] * 4)
     own = remainder(STUDENT)
     assert loss_of([HAND] * 4, True, True) == expected(0.375, 0.8 * (0.8 * IS_HAND + 0.6 * own))
 
@@ -103,21 +103,25 @@ ANCHORED = {
 }
 
 
-def test_the_teacher_sees_the_students_backdrop_only_where_it_is_anchored(tiny, corpus_path):
+def test_the_teacher_sees_the_students_backdrop_only_where_it_is_anchored(
+    tiny, corpus_path, monkeypatch
+):
+    monkeypatch.setattr("invar.pretrain.compositing.OCCLUDED_SHARE", 0)
     config = tiny(ANCHORED)
     batch = batches_of(config, corpus_path)[0]
     compositor = Compositor(config.views.compositing, None, CPU)
-    compositor.pictures[:] = torch.tensor([0, 255, 0], dtype=torch.uint8)
+    compositor._camera = lambda pixels, _: pixels
     views = MultiCrop(config.views, 16, compositor)(batch)
     clean = MultiCrop(config.views, 16)(batch).teacher[0]
     pixels = views.windows[0].pixels
     anchored = pixels.is_anchored[0]
     assert 0 < anchored.sum() < len(anchored)
     torch.testing.assert_close(views.teacher[0, ~anchored], clean[~anchored], atol=1e-4, rtol=0)
-    green = normalize(torch.tensor([0.0, 1, 0]).view(3, 1, 1))
-    is_green = (views.teacher[0, anchored] - green).abs().amax(dim=1) < 1e-3
+    is_shared = (views.teacher[0] - views.student[0][0]).abs().amax(dim=1) < 1e-3
     scenery = (pixels.part_ids[0, anchored] == SCENERY).float().mean(dim=(1, 2))
-    torch.testing.assert_close(is_green.float().mean(dim=(1, 2)), scenery, atol=0.08, rtol=0)
+    torch.testing.assert_close(
+        is_shared[anchored].float().mean(dim=(1, 2)), scenery, atol=0.08, rtol=0
+    )
 
 
 @pytest.mark.parametrize(

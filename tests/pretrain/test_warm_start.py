@@ -15,6 +15,7 @@ from invar.encoder.lora import merge_lora_state
 from invar.pretrain.export import export
 from invar.pretrain.launch import pretrain
 from invar.pretrain.run import Run
+from invar.workflows.quickstart import check_ready
 from tests.pretrain.tools import final_state
 
 FIRST = {"adapters": "{rank: 2, blocks: 2}", "optim.lr": 0.02, "validation.pairs": 0, "steps": 3}
@@ -56,15 +57,21 @@ def test_the_student_goes_on_and_the_teacher_stays_the_backbone(
     assert after.trained_on == before.trained_on  # with the photograph, which it never saw itself
     assert [stage["steps"] for stage in after.training["earlier_stages"]] == [3]
     assert "5 steps in 2 runs" in after.card
-    assert str(first.parent) not in json.dumps(after.training)
+    assert after.training["earlier_stages"][0]["config"]["backbone"] == "random:test_vit"
+    stored = (tmp_path / "weights/mine/config.json").read_text() + json.dumps(after.training)
+    assert str(first.parent) not in stored
 
 
 def test_a_run_resumes_from_moved_adapters_and_from_no_others(first, tiny, corpus_path, tmp_path):
     def train(init, name):
-        pretrain(tiny(STILL | {"adapters.init": str(init)}), [corpus_path], tmp_path / name)
+        changes = {"adapters.init": str(init), "optim.lr": 0.02, "checkpoint_every": 1}
+        pretrain(tiny(STILL | changes), [corpus_path], tmp_path / name)
 
     train(first, "run")
+    whole = final_state(tmp_path / "run")
+    shutil.rmtree(Run.read(tmp_path / "run").checkpoints.path(2))
     train(shutil.copytree(first, tmp_path / "moved"), "run")
+    torch.testing.assert_close(final_state(tmp_path / "run"), whole)
     with pytest.raises(InvarError, match="hash of the first adapters"):
         train(shutil.copytree(tmp_path / "run", tmp_path / "other"), "run")
 
@@ -86,3 +93,5 @@ def test_adapters_that_do_not_fit_are_refused(first, run_path, tiny, corpus_path
         with pytest.raises(InvarError, match=message):
             pretrain(config, [corpus_path], tmp_path / "run")
         assert not (tmp_path / "run").exists()
+        with pytest.raises(InvarError, match=message):
+            check_ready(config, tmp_path / "quickstart")

@@ -89,7 +89,8 @@ class SemanticLoss(LossTerm):
         # features. There the student's own stand in for them, so that only the code is taught.
         student = functional.normalize(group.student, dim=-1)
         own = student.detach()
-        features = torch.where(is_anchored & ~is_backdrop, own, group.in_window(group.teacher))
+        is_photo = (ids == UNKNOWN).all(dim=-1, keepdim=True)
+        features = torch.where(is_anchored & ~is_photo, own, group.in_window(group.teacher))
         axes = code_axes(student.shape[-1], ids.device)
         things = self._things(ids, functional.normalize(_without(features, axes), dim=-1), axes)
         things = things + (is_backdrop & ~is_anchored) * self._faded(own, axes)

@@ -26,6 +26,7 @@ from invar.pretrain.launch import pretrain
 from invar.pretrain.loader.sources import DataRecord, open_data
 from invar.pretrain.run import identity
 from invar.pretrain.throughput import flops_per_pair
+from invar.pretrain.warm_start import WarmStart, with_history
 from invar.report import charts
 from invar.report.ablation import chart, markdown
 from invar.workflows.ablation.config import BACKBONE, AblateConfig, AblationTrial, errors_naming
@@ -45,6 +46,7 @@ class TrialScores(TypedDict):
 
     config: NotRequired[dict[str, Any]]
     corpus: NotRequired[DataRecord]
+    first_adapters: NotRequired[str | None]  # a hash of those that `adapters.init` named
     weights: NotRequired[str]  # a hash of the weights that were scored
     figures: dict[str, list[float]]  # each metric's value, and then its bootstrap resamples
 
@@ -80,13 +82,18 @@ class Study:
         vit = backbone.vit
         self.trials: list[AblationTrial] = []
         self.corpora: dict[str, DataRecord] = {}  # A variant's seeds share their data.
+        self.first_adapters: dict[str, str | None] = {}  # each variant's hash
+        seen = set(backbone.real_episodes)
         for trial in trials:
             with errors_naming(trial.variant):
                 self.trials.append(self._fit_to_budget(trial, vit))
                 if trial.variant not in self.corpora:
                     self.corpora[trial.variant] = open_data(data, trial.config).describe()
-        real_episodes = {name for c in self.corpora.values() for name in c["real_episodes"]}
-        self.probes = StudyProbes(config, patch_size(vit), real_episodes | backbone.real_episodes)
+                    start = WarmStart.open(trial.config.adapters, backbone)
+                    self.first_adapters[trial.variant] = start.weights if start else None
+                    seen |= with_history(backbone, start).real_episodes
+        seen |= {name for corpus in self.corpora.values() for name in corpus["real_episodes"]}
+        self.probes = StudyProbes(config, patch_size(vit), seen)
         self.inputs = {"teraflops": config.teraflops, "backbone": weights_hash(vit)}
         self.inputs |= self.probes.inputs
         self.warnings = self.probes.warnings()
@@ -185,6 +192,7 @@ class Study:
         return TrialScores(
             config=dump(trial.config),
             corpus=self.corpora[trial.variant],
+            first_adapters=self.first_adapters[trial.variant],
             figures=self._score(str(encoder)),
             weights=sha256(encoder / WEIGHTS),
         )
@@ -198,8 +206,10 @@ class Study:
         if not scores:
             return None
         if trial:
-            stored = identity(parse(PretrainConfig, scores["config"]), scores["corpus"])
-            requested = identity(trial.config, self.corpora[trial.variant])
+            config = parse(PretrainConfig, scores["config"])
+            stored = identity(config, scores["corpus"], scores.get("first_adapters"))
+            variant = trial.variant
+            requested = identity(trial.config, self.corpora[variant], self.first_adapters[variant])
             check_same(output.path, stored, requested, "rename the variant, or delete that folder")
         return {name: np.array(values) for name, values in scores["figures"].items()}
 

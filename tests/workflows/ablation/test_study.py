@@ -11,6 +11,7 @@ from invar.eval.models import load_model_pair
 from invar.eval.patch_matching import patch_matching
 from invar.pretrain.logger import read_metrics
 from invar.workflows.ablation.config import read_study
+from invar.workflows.ablation.scoring import StudyProbes
 from invar.workflows.ablation.study import Study
 from tests.helpers import ROOT, TINY, cli_refuses, recorded, run_cli
 from tests.pretrain.tools import batches_of, method_for
@@ -241,3 +242,29 @@ def test_a_recipe_without_variants_is_refused(corpus_path, tmp_path):
 def test_our_studies_still_parse(path):
     study, trials = read_study(str(path), {})
     assert {trial.variant for trial in trials} == set(study.variants)
+
+
+@pytest.mark.slow
+def test_first_adapters_count_by_their_weights_and_their_episodes_are_left_out(
+    finished, corpus_path, tmp_path, monkeypatch
+):
+    runs = finished[1] / "variants/adapters é"
+    first = shutil.copytree(runs / "seed-0/run", tmp_path / "first")
+    record = json.loads((first / "run.json").read_text())
+    record["corpus"]["real_episodes"] = ["0123456789abcdef"]
+    (first / "run.json").write_text(json.dumps(record))
+    variants = f"\n    warm: {{adapters: {{rank: 2, init: {first}}}}}\n"
+    recipe = write_study(tmp_path, corpus_path, variants)
+    left_out = set()
+
+    def probes(config, patch_size, trained_on):
+        left_out.update(trained_on)
+        return StudyProbes(config, patch_size, trained_on)
+
+    monkeypatch.setattr("invar.workflows.ablation.study.StudyProbes", probes)
+    open_study(recipe, corpus_path, tmp_path / "out").run()
+    assert "0123456789abcdef" in left_out
+    shutil.rmtree(first)
+    shutil.copytree(runs / "seed-1/run", first)
+    with pytest.raises(InvarError, match="hash of the first adapters"):
+        open_study(recipe, corpus_path, tmp_path / "out").run()
