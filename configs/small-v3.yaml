@@ -1,5 +1,5 @@
-# One encoder for many robots and scenes. No bundled encoder has been trained with it yet.
-# "A general encoder" in benchmarks/README.md has the commands, which add photographs.
+# One encoder for many robots and scenes. This stage goes on from the adapters of small-v3-start.
+# The model card of invar-small-v3-preview has the commands, which add photographs.
 
 render:
   pairs: 24000
@@ -37,19 +37,20 @@ render:
 
 pretrain:
   backbone: facebook/dinov2-small
-  steps: 3000
-  batch_size: 16
+  steps: 500
+  batch_size: 12
+  seed: 1
   views:
     frame_size: 224
     teacher: {size: 112, scale: [0.2, 1.0]}
     student: [{size: 112, aligned: true}]
     focus: 0.7
-    compositing: {backdrop: 0.6, anchored: 0.4}
+    compositing: {backdrop: 0.6, anchored: 0.5}
   loss:
     semantic: {weight: 1.0}
     cls: {weight: 0.03}
   adapters: {rank: 64, blocks: 6}
-  optim: {lr: 1.0e-3, warmup_share: 0.02, final_lr_share: 0.1}
+  optim: {lr: 5.0e-4, warmup_share: 0.05, weight_decay: 1.0}
   validation: {pairs: 0, probe_pairs: 0, every: 100000, select_by: last}
   log_every: 100
   checkpoint_every: 500

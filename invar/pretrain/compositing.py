@@ -110,6 +110,8 @@ class Compositor:
         position = random.uniform()
         position = torch.where(is_photo, 1 - photos * (1 - position), (1 - photos) * position)
         zoom = 1.6 * random.log_uniform(1.6)
+        # Enlarged for a big crop, a backdrop would be told from the foreground by its blur.
+        zoom = (zoom * min(1, backdrops.SIDE / 2 / size)).clamp(min=1)
         return _random_crop(self.pictures, position, random, size, zoom) / 255
 
     def _noise_field(self, random: BatchRandom, size: int) -> Tensor:

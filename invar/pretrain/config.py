@@ -137,8 +137,8 @@ class LoraConfig:
     blocks: Count | None = None
     """Adapt only this many blocks, counted from the last. By default, all of them."""
     init: str | None = None
-    """A finished run or a bundled encoder, whose adapters to start from. A frozen teacher is
-    still the backbone without them."""
+    """A finished run, RUN@STEP or a bundled encoder, whose adapters to start from. A frozen
+    teacher is still the backbone without them."""
 
 
 @settings

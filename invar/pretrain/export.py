@@ -32,7 +32,7 @@ def export(folder: Path, out: Path, checkpoint: str = "best", strength: float = 
     `checkpoint` is "best", "last" or a step. `strength` scales the change from the backbone.
     """
     run = Run.read(folder)
-    step = _choose_step(run, checkpoint)
+    step = choose_step(run, checkpoint)
     reached = run.checkpoints.steps()[-1]
     note = f" The run is unfinished, at step {reached}." if reached < run.config.steps else ""
     console.print(f"Exporting step {step} of {run.config.steps}.{note}")
@@ -121,7 +121,7 @@ def _check_sound(run: Run, training: TrainingRecord, is_chosen_for_user: bool) -
         )
 
 
-def _choose_step(run: Run, choice: str) -> int:
+def choose_step(run: Run, choice: str) -> int:
     checkpoints = run.checkpoints
     if not (steps := checkpoints.steps()):
         raise InvarError(

@@ -14,7 +14,7 @@ from invar.encoder.saving import CONFIG
 from invar.encoder.vit import Backbone, TrainingRecord, tensors_hash, weights_hash
 from invar.errors import InvarError
 from invar.pretrain.config import LoraConfig
-from invar.pretrain.export import training_record
+from invar.pretrain.export import choose_step, training_record
 from invar.pretrain.run import RUN, Run, WarmStartRecord
 
 
@@ -79,7 +79,10 @@ def _read_bundled(name: str) -> tuple[WarmStart, str, str]:
 
 
 def _read_run(name: str) -> tuple[WarmStart, str, str]:
-    folder = Path(name).expanduser()
+    location, _, chosen = name.rpartition("@")
+    if not (location and chosen.isdecimal()):
+        location, chosen = name, ""
+    folder = Path(location).expanduser()
     if not (folder / RUN).is_file():
         raise InvarError(
             f"'adapters.init' is {name}, which is neither a run nor a bundled encoder "
@@ -89,8 +92,9 @@ def _read_run(name: str) -> tuple[WarmStart, str, str]:
     config = run.config
     if not config.adapters:
         raise InvarError(f"{folder} has no adapters. Export it, and give that as --backbone.")
-    if run.checkpoints.latest() < config.steps:
-        raise InvarError(f"{folder} is unfinished. Run its `invar pretrain` command again first.")
-    state = run.checkpoints.load(config.steps, config.exported_network)[config.exported_network]
-    start = WarmStart(lora_factors(state), training_record(run, config.steps, 1))
+    if not chosen and run.checkpoints.latest() < config.steps:
+        raise InvarError(f"{folder} is unfinished. Finish it, or name a step as {folder}@STEP.")
+    step = choose_step(run, chosen or "last")
+    state = run.checkpoints.load(step, config.exported_network)[config.exported_network]
+    start = WarmStart(lora_factors(state), training_record(run, step, 1))
     return start, run.backbone["name"], run.backbone["weights"]

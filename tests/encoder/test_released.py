@@ -16,7 +16,11 @@ from tests import helpers
 
 pytestmark = pytest.mark.slow
 
-RELEASED = {"invar-small-v1": "c5a82b9b986a95a7", "invar-small-v2": "72fde894be2cb0b7"}
+RELEASED = {
+    "invar-small-v1": "c5a82b9b986a95a7",
+    "invar-small-v2": "72fde894be2cb0b7",
+    "invar-small-v3-preview": "403a426fbdc4ef7d",
+}
 
 
 @pytest.fixture(scope="module")

@@ -19,7 +19,7 @@ from invar.encoder.vit import MEAN, STD
 from invar.errors import InvarError
 from invar.generate import RenderConfig, render_corpus
 from invar.pretrain import photometric
-from invar.pretrain.compositing import Compositor
+from invar.pretrain.compositing import BatchRandom, Compositor
 from invar.pretrain.config import UNIFORMS_PER_COMPOSITE, CompositingConfig, PretrainConfig
 from invar.pretrain.launch import pretrain
 from invar.pretrain.loader.batches import BatchDataset
@@ -197,3 +197,13 @@ def test_attention_in_bf16_on_a_cpu_has_the_fused_kernels_values_and_gradients()
             output = functional.scaled_dot_product_attention(*leaf, dropout_p=0.0).float()
         found.append((output, *torch.autograd.grad(output.square().sum(), leaf)))
     torch.testing.assert_close(*found, atol=0.08, rtol=0.03)
+
+
+def test_a_big_crops_backdrop_is_no_blurrier_than_a_small_ones():
+    compositor = Compositor(CompositingConfig(), None, CPU)
+    uniforms = torch.rand(64, 8, generator=torch.Generator().manual_seed(0))
+    small, big = (
+        compositor._backdrop(BatchRandom(uniforms), size).diff(dim=-1).abs().mean()
+        for size in (112, 224)
+    )
+    assert big > 0.75 * small

@@ -20,7 +20,9 @@ OBJECT = 8 + PartKind.OBJECT
 HAND = 16 + PartKind.HAND
 WRIST = 24 + PartKind.WRIST
 AMPLITUDES = {"robot_amplitude": 0.8, "object_amplitude": 0.6, "photo_amplitude": 0.28}
-TERM = semantic.SemanticLossConfig(**AMPLITUDES, robot_features=0.36, object_features=0.64)
+TERM = semantic.SemanticLossConfig(
+    **AMPLITUDES, robot_features=0.36, object_features=0.64, robot_centroid=0.4
+)
 
 # These tests work in a basis whose first 13 vectors are the code's axes.
 AXES = semantic.code_axes(DIM, CPU).double().numpy()
@@ -75,7 +77,7 @@ def test_a_mixed_patch_says_how_much_of_what_lies_where():
     features = remainder(TEACHER)
     on_the_left = 0.6 * unit(0.6 * IS_OBJECT - 0.5 * OBJECT_X) + 0.8 * features
     assert loss_of([OBJECT, SCENERY] * 2) == expected(0.85, 0.6 * 0.5**0.25 * on_the_left)
-    below = 0.8 * unit(0.6 * unit(IS_HAND + IS_WRIST) + 0.5 * ROBOT_Y) + 0.6 * features
+    below = 0.8 * unit(0.6 * unit(IS_HAND + IS_WRIST) + 0.4 * 0.5 * ROBOT_Y) + 0.6 * features
     assert loss_of([SCENERY, SCENERY, HAND, WRIST]) == expected(0.625, 0.8 * 0.5**0.5 * below)
 
 

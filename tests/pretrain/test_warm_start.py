@@ -33,15 +33,15 @@ def first(shared, corpus_path, tiny):
     return shared("warm start", train) / "run"
 
 
-@pytest.mark.parametrize("is_bundled", [False, True])
+@pytest.mark.parametrize("form", ["{run}", "{run}@3", "mine"])
 def test_the_student_goes_on_and_the_teacher_stays_the_backbone(
-    first, tiny, corpus_path, tmp_path, monkeypatch, is_bundled
+    first, tiny, corpus_path, tmp_path, monkeypatch, form
 ):
     monkeypatch.setattr(bundled, "FOLDER", tmp_path / "weights")
     (tmp_path / "card.md").touch()
     bundle(first, "mine", tmp_path / "card.md", "abc")
     run = tmp_path / "run"
-    init = "mine" if is_bundled else str(first)
+    init = form.format(run=first)
     pretrain(tiny(STILL | {"adapters.init": init}), [corpus_path], run)
 
     state = final_state(run)
@@ -88,6 +88,7 @@ def test_adapters_that_do_not_fit_are_refused(first, run_path, tiny, corpus_path
         (tmp_path / "encoder", {}, "give its run"),
         (run_path, {}, "has no adapters"),
         (unfinished, {}, "is unfinished"),
+        (f"{first}@2", {}, "no intact checkpoint '2'"),
     ]:
         config = tiny(STILL | changes | {"adapters.init": str(init)})
         with pytest.raises(InvarError, match=message):

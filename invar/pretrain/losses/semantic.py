@@ -20,7 +20,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from invar.config import Share, settings
+from invar.config import NonNegative, Share, settings
 from invar.pretrain.loader.masks import SCENERY, UNKNOWN, PartKind, part_kinds
 from invar.pretrain.losses.base import (
     AlignedPatches,
@@ -52,17 +52,19 @@ class SemanticLossConfig(LossTermConfig):
 
     robot_amplitude: Share = 0.95
     """How far a robot's patch turns away from the scenery's vector, as the sine of the angle."""
-    object_amplitude: Share = 0.65
+    object_amplitude: Share = 0.55
     """How far an object's patch turns away from the scenery's vector."""
-    photo_amplitude: Share = 0.15
+    photo_amplitude: Share = 0.25
     """How far an anchored backdrop or an unlabeled frame turns away from the scenery's vector, and
     the most that any other backdrop may. At 0 they are erased, with the objects in them."""
-    robot_features: Share = 0.5
+    robot_features: Share = 0.6
     """The share of a robot's squared amplitude that keeps the teacher's features. The rest codes
-    the section of the arm, and its place in the patch."""
-    object_features: Share = 0.6
+    the section of the arm."""
+    object_features: Share = 0.8
     """The share of an object's squared amplitude that keeps the teacher's features. The rest codes
     its place in the patch."""
+    robot_centroid: NonNegative = 0.0
+    """The weight of the robot's place in the patch, beside the section in its code."""
 
     def build(self, name: str) -> LossTerm:
         return SemanticLoss(self, name)
@@ -105,9 +107,10 @@ class SemanticLoss(LossTerm):
         object_power = config.object_amplitude**2 * _object_presence(kinds)
         robot_power = config.robot_amplitude**2 * _coverage(kinds > PartKind.OBJECT)
         photo_power = config.photo_amplitude**2 * _coverage(ids == UNKNOWN)
+        robot_code = _robot_code(kinds, config.robot_centroid)
         codes = [
             (object_power * (1 - config.object_features)).sqrt() * _object_code(kinds),
-            (robot_power * (1 - config.robot_features)).sqrt() * _robot_code(kinds),
+            (robot_power * (1 - config.robot_features)).sqrt() * robot_code,
         ]
         kept = object_power * config.object_features + robot_power * config.robot_features
         return torch.cat(codes, dim=-1) @ axes[:-1] + (kept + photo_power).sqrt() * features
@@ -140,11 +143,11 @@ def _object_code(kinds: Tensor) -> Tensor:
     return functional.normalize(functional.pad(centroid, (1, 0), value=CENTROID_UNIT), dim=-1)
 
 
-def _robot_code(kinds: Tensor) -> Tensor:
+def _robot_code(kinds: Tensor, centroid_weight: float) -> Tensor:
     """(..., ROBOT_CODE_DIM) of unit length: the sections in the patch, and where the robot is."""
     shares = torch.cat([_coverage(kinds == kind) for kind in ROBOT_KINDS], dim=-1)
     sections = CENTROID_UNIT * functional.normalize(shares.sqrt(), dim=-1)
-    centroid = _centroid(kinds > PartKind.OBJECT)
+    centroid = centroid_weight * _centroid(kinds > PartKind.OBJECT)
     return functional.normalize(torch.cat([sections, centroid], dim=-1), dim=-1)
 
 
