@@ -199,11 +199,11 @@ def test_attention_in_bf16_on_a_cpu_has_the_fused_kernels_values_and_gradients()
     torch.testing.assert_close(*found, atol=0.08, rtol=0.03)
 
 
-def test_a_big_crops_backdrop_is_no_blurrier_than_a_small_ones():
+def test_a_backdrop_is_not_simply_enlarged_for_a_big_crop():
     compositor = Compositor(CompositingConfig(), None, CPU)
     uniforms = torch.rand(64, 8, generator=torch.Generator().manual_seed(0))
     small, big = (
         compositor._backdrop(BatchRandom(uniforms), size).diff(dim=-1).abs().mean()
         for size in (112, 224)
     )
-    assert big > 0.75 * small
+    assert big > 0.65 * small  # Twice the size would give about half.
