@@ -291,7 +291,8 @@ def test_a_users_data_gets_full_size_defaults_and_the_policy_hides_their_home(
     flags = "--data", path, "--encoder", tmp_path / "encoder", "--epochs", 5, "--width", 8
     run_cli("policy", "train", *flags, "--out", out)
     text = (out / "policy.json").read_text()
-    assert (json.loads(text)["frame_sizes"], json.loads(text)["frames"]) == ([[224, 224]], 9)
+    assert json.loads(text)["frame_sizes"] == [[224, 224]]
+    assert json.loads(text)["frames"] == sum(len(user_env.record(seed)[0]) for seed in range(2))
     assert str(tmp_path) not in text
     assert invar.load_policy(out).hz == 50
     quickstart = load(PolicyConfig, "policy", "quickstart")
