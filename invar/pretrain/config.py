@@ -279,7 +279,7 @@ class PretrainConfig:
         for name, term in self.loss.active().items():
             if term.NEEDS_ALIGNED and not counts:
                 raise ValueError(f"loss.{name} needs crops in views.student with 'aligned: true'")
-            if term.NEEDS_ALIGNED and self.views.anchors_backdrops and name != "semantic":
+            if term.NEEDS_ALIGNED and self.views.anchors_backdrops and not term.READS_ANCHORED:
                 raise ValueError(
                     f"loss.{name} needs a teacher that sees no backdrop, so set "
                     "views.compositing.anchored to 0"

@@ -97,9 +97,10 @@ def diagnose_features(rows: Rows, config: PretrainConfig) -> str | None:
     last = rows[-1]
     lost_rank = _stayed(rows, "feature_rank_kept", below=MIN_RANK_KEPT)
     lost_spread = _stayed(rows, "feature_spread_kept", below=MIN_SPREAD_KEPT)
-    # These terms give all scenery one feature on purpose, so rank and spread may fall.
+    # Some terms give all scenery one feature on purpose, so rank and spread may fall.
     # The robot and the objects must still stand out from it.
-    if {"foreground", "semantic"} & set(config.loss.active()) and not config.teacher.uses_ema:
+    flattens_scenery = any(term.FLATTENS_SCENERY for term in config.loss.active().values())
+    if flattens_scenery and not config.teacher.uses_ema:
         if _stayed(rows, "foreground_separation_kept", below=MIN_SEPARATION_KEPT):
             return (
                 "the robot and the objects have much the same features as the scenery, with "

@@ -62,6 +62,10 @@ class LossTermConfig(ABC):
     """Whether it compares two groups of aligned student crops with each other."""
     NEEDS_MASKS: ClassVar = False
     """Whether it reads `Windows.pixels`, which comes from the simulator's segmentation."""
+    FLATTENS_SCENERY: ClassVar = False
+    """Whether it gives all scenery one feature on purpose, which would look like collapse."""
+    READS_ANCHORED: ClassVar = False
+    """Whether it allows for a teacher that sees the student's backdrop."""
 
     weight: NonNegative = 1.0
     """This term's weight in the total loss. 0 turns it off."""

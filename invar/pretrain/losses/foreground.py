@@ -36,6 +36,7 @@ class ForegroundLossConfig(LossTermConfig):
 
     NEEDS_ALIGNED: ClassVar = True
     NEEDS_MASKS: ClassVar = True
+    FLATTENS_SCENERY: ClassVar = True
 
     parts: Share = 0.5
     """The share of a foreground patch's target that is a fixed vector for its link or object. The

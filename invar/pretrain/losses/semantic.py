@@ -49,6 +49,8 @@ class SemanticLossConfig(LossTermConfig):
 
     NEEDS_ALIGNED: ClassVar = True
     NEEDS_MASKS: ClassVar = True
+    FLATTENS_SCENERY: ClassVar = True
+    READS_ANCHORED: ClassVar = True
 
     robot_amplitude: Share = 0.95
     """How far a robot's patch turns away from the scenery's vector, as the sine of the angle."""
