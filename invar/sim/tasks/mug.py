@@ -16,9 +16,12 @@ from invar.sim.tasks.task import Task
 MAX_LEAN = np.radians(10)
 HAND_ROOM = 0.13  # the radius kept free around the mug (m)
 # The wrist is bent up from here on, and so never crosses its singularity on the way into the mug.
-LOOK_DISTANCE = 0.2  # from the table's center (m)
-LOOK_HEIGHT = 0.17  # m
 LOOK_PITCH = np.radians(10)  # of the fingers, below the horizontal
+LOOK_DISTANCE = 0.12  # from the mug's center (m)
+LOOK_HEIGHT = 0.11  # m
+LOOK_ERROR = 0.012  # the standard deviation of the aim (m)
+WAIT_DISTANCE = 0.2  # of the idle hand from the table's center (m)
+WAIT_HEIGHT = 0.17  # m
 PITCH = np.radians(25)  # as they enter the mug
 TURN_SHARE = 0.85  # The hand turns only this much of the way to the mug's axis, to spare the wrist.
 CARRY_HEIGHT = 0.13  # of the tool (m)
@@ -97,9 +100,10 @@ class Mug(Task):
         The fingers center the mug as they spread, wherever its handle is. A pinch on the wall would
         need twice the precision, at a pose where the wrist is singular.
         """
-        yield from together(*map(_look, arms))
+        yield from together(*(self._look(rng, data, arm) for arm in arms))
         arm = arms[self._arm]
-        yield from together(self._approach(rng, data, arm), _close_then_spread(arm))
+        idle = arms[1 - self._arm]
+        yield from together(self._approach(rng, data, arm), _close_then_spread(arm), _retreat(idle))
         yield from arm.move(arm.pose.translation() + 0.07 * UP, speed=0.9)
         down = _pitched(arm, _bearing(data, arm, self._spot), CARRY_PITCH)
         yield from arm.swing(np.append(self._spot, CARRY_HEIGHT), down, 1.4)
@@ -107,6 +111,20 @@ class Mug(Task):
         yield from arm.move(np.append(self._spot, grip_height + RELEASE_GAP), speed=0.6)
         yield from arm.hand("closed")
         yield from arm.move(arm.pose.translation() + 0.09 * UP, speed=0.8)
+
+    def _look(self, rng: np.random.Generator, data: mujoco.MjData, arm: IKController) -> Motion:
+        """Center the mug in the wrist camera, from near and low, where its mouth shows.
+
+        This needs only the mug's position, which a policy reads far better than its direction.
+        """
+        body = data.body(self.mug)
+        center = body.xpos + self._height / 2 * body.xmat[2::3]
+        aim = center[:2] + rng.normal(0, LOOK_ERROR, 2)
+        bearing = _bearing(data, arm, aim)
+        heading = arm.arm.heading + bearing
+        place = aim - LOOK_DISTANCE * np.array([np.cos(heading), np.sin(heading)])
+        yield from arm.swing(np.append(place, LOOK_HEIGHT), _pitched(arm, bearing, LOOK_PITCH), 1)
+        yield from arm.wait(0.2)
 
     def _approach(self, rng: np.random.Generator, data: mujoco.MjData, arm: IKController) -> Motion:
         """One curve into the mug. A policy sees no velocity, so it would stall at every stop."""
@@ -135,11 +153,9 @@ def _pitched(arm: IKController, yaw: float, pitch: float) -> mink.SO3:
     return arm.down(yaw, np.pi / 2 - pitch)
 
 
-def _look(arm: IKController) -> Motion:
-    """Tilt the wrist camera up. From above, a mug's mouth cannot be told from its base."""
-    position = np.array([-LOOK_DISTANCE * np.cos(arm.arm.heading), 0, LOOK_HEIGHT])
-    yield from arm.swing(position, _pitched(arm, 0, LOOK_PITCH), 0.6)
-    yield from arm.wait(0.2)
+def _retreat(arm: IKController) -> Motion:
+    position = np.array([-WAIT_DISTANCE * np.cos(arm.arm.heading), 0, WAIT_HEIGHT])
+    return arm.swing(position, _pitched(arm, 0, LOOK_PITCH), 1.2)
 
 
 def _bearing(data: mujoco.MjData, arm: IKController, point: np.ndarray) -> float:

@@ -49,7 +49,7 @@ def test_dropping_the_mug_fails(env):
     mug = env.data.body(env.task.mug)
     for action in env.expert():
         env.step(action)
-        if mug.xmat[8] > 0.9:
+        if mug.xmat[8] > 0.9 and mug.xpos[2] > 0.065:  # A fall of up to 5 cm is allowed.
             break
     assert not env.is_lost
     env.data.ctrl[GRIPPERS] = CLOSED  # The fingers hold it from inside.
