@@ -6,6 +6,7 @@ pretrain:
   batch_size: 16
   seed: 0
   views:
+    sizes: []
     compositing: {anchored: 0.4}
   loss:
     semantic:
@@ -14,5 +15,6 @@ pretrain:
       robot_features: 0.5
       object_features: 0.6
       robot_centroid: 1.0
+      fidelity: 0
   optim: {lr: 1.0e-3, warmup_share: 0.02, final_lr_share: 0.1, weight_decay: 0.04}
   keep_checkpoints: 3

@@ -37,20 +37,21 @@ render:
 
 pretrain:
   backbone: facebook/dinov2-small
-  steps: 500
-  batch_size: 12
-  seed: 1
+  steps: 4800
+  batch_size: 16
+  seed: 2
   views:
     frame_size: 224
     teacher: {size: 112, scale: [0.2, 1.0]}
     student: [{size: 112, aligned: true}]
+    sizes: [112, 154, 84, 210, 112]  # Policies on a CPU use the small ones, and probes the large.
     focus: 0.7
     compositing: {backdrop: 0.6, anchored: 0.5}
   loss:
     semantic: {weight: 1.0}
     cls: {weight: 0.03}
   adapters: {rank: 64, blocks: 6}
-  optim: {lr: 5.0e-4, warmup_share: 0.05, weight_decay: 1.0}
+  optim: {lr: 6.0e-4, warmup_share: 0.01, weight_decay: 0.3}
   validation: {pairs: 0, probe_pairs: 0, every: 100000, select_by: last}
   log_every: 100
-  checkpoint_every: 500
+  checkpoint_every: 400

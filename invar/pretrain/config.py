@@ -1,6 +1,7 @@
 """The `pretrain:` section of a recipe. `--help` imports this, so it must not need timm."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
@@ -81,6 +82,9 @@ class ViewsConfig:
     student: Annotated[tuple[StudentCropsConfig, ...], Field(min_length=1)]
     """A list of groups of the student's crops, which are cut from the randomized view. Each has a
     `count`, `size` and `scale`, and may be `aligned` with a teacher's crop or `clean`."""
+    sizes: tuple[Pixels, ...] = ()
+    """Sides in pixels that the steps take in turn, for an encoder that must work at many
+    resolutions. They replace the teacher's and the student's crop sizes, which must be equal."""
     frame_size: Pixels = 256
     """Each pair is first cut to a random square, which is resized to this many pixels a side."""
     flip: bool = True
@@ -93,6 +97,8 @@ class ViewsConfig:
     def __post_init__(self) -> None:
         if any(crops.aligned and crops.size > self.teacher.size for crops in self.student):
             raise ValueError("an aligned student crop cannot be larger than the teacher's")
+        if self.sizes and any(crops.size != self.teacher.size for crops in self.student):
+            raise ValueError("sizes needs the teacher's and the student's crops to be of one size")
         first, *others = self.student
         is_same = first.aligned and not first.clean and first.size == self.teacher.size
         if self.anchors_backdrops and (
@@ -102,6 +108,19 @@ class ViewsConfig:
                 "compositing.anchored needs one teacher's crop, and one aligned student crop of "
                 "the same size from the randomized view"
             )
+
+    def at_step(self, step: int) -> "ViewsConfig":
+        """The views of one step, whose crops have that step's size."""
+        if not self.sizes:
+            return self
+        size = self.sizes[step % len(self.sizes)]
+        student = tuple(replace(crops, size=size) for crops in self.student)
+        return replace(self, teacher=replace(self.teacher, size=size), student=student, sizes=())
+
+    @property
+    def cycle(self) -> list["ViewsConfig"]:
+        """The views of successive steps, until they repeat."""
+        return [self.at_step(step) for step in range(len(self.sizes) or 1)]
 
     @property
     def anchors_backdrops(self) -> bool:
@@ -119,11 +138,11 @@ class ViewsConfig:
         return 1 + UNIFORMS_PER_CROP * sum(crops.count for crops in (self.teacher, *self.student))
 
     def check_fits(self, patch_size: int) -> None:
-        for crops in (self.teacher, *self.student):
-            if crops.size % patch_size:
-                nearest = max(1, round(crops.size / patch_size)) * patch_size
+        for size in (*self.sizes, *(crops.size for crops in (self.teacher, *self.student))):
+            if size % patch_size:
+                nearest = max(1, round(size / patch_size)) * patch_size
                 raise InvarError(
-                    f"A crop in 'views' is {crops.size} px, which is not a multiple of this "
+                    f"A crop in 'views' is {size} px, which is not a multiple of this "
                     f"backbone's {patch_size} px patches. Set its size to {nearest}."
                 )
 

@@ -48,7 +48,7 @@ class SelfDistillation:
         metrics: dict[str, Tensor] = defaultdict(lambda: torch.zeros((), device=self.engine.device))
 
         for micro_batch in batch.split(self.engine.micro_batches):
-            views = self.multi_crop(micro_batch)
+            views = self.multi_crop.at_step(step)(micro_batch)
             with torch.no_grad():
                 teacher_output = self.teacher([views.teacher])  # clean crops
             with self.engine.accumulating() as student:

@@ -1,5 +1,6 @@
 """The FLOPs of a step, the device's peak FLOP/s, and the timing of steps."""
 
+import statistics
 import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
@@ -19,7 +20,7 @@ T = TypeVar("T")
 
 
 def flops_per_pair(config: PretrainConfig, vit: Any) -> float:
-    """Count a step's FLOPs in matrix products, for one pair. `vit` is the backbone as loaded."""
+    """A step's mean FLOPs in matrix products, for one pair. `vit` is the backbone as loaded."""
     with torch.device("meta"):
         terms = [term.build(name) for name, term in config.loss.active().items()]
         modules = [term.make_head(vit.embed_dim, None) for term in terms]
@@ -51,8 +52,11 @@ def flops_per_pair(config: PretrainConfig, vit: Any) -> float:
         return 2.0 * crops.count * products
 
     rank = config.adapters.rank if config.adapters else 0
-    teacher = cost(config.views.teacher, rank * config.teacher.uses_ema, backward=False)
-    return teacher + sum(cost(crops, rank, backward=True) for crops in config.views.student)
+    return statistics.mean(
+        cost(views.teacher, rank * config.teacher.uses_ema, backward=False)
+        + sum(cost(crops, rank, backward=True) for crops in views.student)
+        for views in config.views.cycle
+    )
 
 
 def _weights(module: nn.Module) -> int:

@@ -6,7 +6,7 @@ whichever rank it lands, and after any resume.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import torch
@@ -40,6 +40,9 @@ class MultiCrop:
     config: ViewsConfig
     patch_size: int
     compositor: Compositor | None = None
+
+    def at_step(self, step: int) -> "MultiCrop":
+        return replace(self, config=self.config.at_step(step))
 
     def __call__(self, batch: Batch) -> Views:
         config = self.config

@@ -1,5 +1,7 @@
 """The semantic term, on patches whose targets are worked out by hand."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -21,7 +23,7 @@ HAND = 16 + PartKind.HAND
 WRIST = 24 + PartKind.WRIST
 AMPLITUDES = {"robot_amplitude": 0.8, "object_amplitude": 0.6, "photo_amplitude": 0.28}
 TERM = semantic.SemanticLossConfig(
-    **AMPLITUDES, robot_features=0.36, object_features=0.64, robot_centroid=0.4
+    **AMPLITUDES, robot_features=0.36, object_features=0.64, robot_centroid=0.4, fidelity=0
 )
 
 # These tests work in a basis whose first 13 vectors are the code's axes.
@@ -39,14 +41,14 @@ def remainder(vector):
     return unit(vector * (np.arange(DIM) >= len(AXES)))
 
 
-def loss_of(ids, has_backdrop=False, is_anchored=False, student=STUDENT):
+def loss_of(ids, has_backdrop=False, is_anchored=False, student=STUDENT, fidelity=0):
     """The loss of a crop of 16 like patches. `ids` are one's 2x2 samples, row by row."""
     flags = (torch.tensor([[flag]]) for flag in (has_backdrop, is_anchored))
     pixels = PatchPixels(torch.tensor(ids).expand(1, 1, 16, 4), *flags)
     patches = (torch.tensor(x @ BASIS).expand(1, 1, 16, DIM) for x in (student, TEACHER))
     outputs = [NetworkOutput(None, [x], {}) for x in patches]
     inputs = LossInputs(*outputs, [Windows([0], torch.arange(16).view(1, 1, 16), pixels)], 0)
-    return TERM.build("semantic")(inputs).item()
+    return replace(TERM, fidelity=fidelity).build("semantic")(inputs).item()
 
 
 def expected(weight, things):
@@ -95,6 +97,28 @@ def test_an_anchored_crop_takes_the_teachers_features_for_its_backdrop_alone():
     assert loss_of([UNKNOWN] * 4, True, True) == loss_of([UNKNOWN] * 4)
     own = remainder(STUDENT)
     assert loss_of([HAND] * 4, True, True) == expected(0.375, 0.8 * (0.8 * IS_HAND + 0.6 * own))
+
+
+@pytest.mark.parametrize("amplitude", [1, 0.05])
+@pytest.mark.parametrize(
+    ("patch", "weight"),
+    [
+        (([HAND] * 4,), 0.375),
+        (([OBJECT, SCENERY] * 2,), 0.6),
+        (([UNKNOWN] * 4,), 0.5),
+        (([SCENERY] * 4, True, True), 0.5),
+        (([SCENERY] * 4,), 0),
+        (([SCENERY] * 4, True), 0),
+        (([HAND] * 4, True, True), 0),
+    ],
+)
+def test_fidelity_compares_features_however_faint_where_the_teacher_has_them(
+    patch, weight, amplitude
+):
+    student = IS_SCENERY + IS_HAND + amplitude * remainder(STUDENT)
+    added = loss_of(*patch, student=student, fidelity=2) - loss_of(*patch, student=student)
+    drift = cosine(remainder(STUDENT), remainder(TEACHER))
+    assert added == pytest.approx(2 * weight * drift, abs=1e-4)
 
 
 ANCHORED = {

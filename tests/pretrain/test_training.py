@@ -128,12 +128,34 @@ def test_a_frozen_teachers_run_exports_its_student(run_path, encoder_path):
     assert exported.training["steps"] == 6
 
 
+@pytest.mark.parametrize(
+    "changes", [{"views.teacher.size": 98}, {"views.teacher.size": 48, "views.sizes": "[48, 98]"}]
+)
 def test_crops_that_miss_the_patch_grid_are_refused_before_anything_is_written(
-    tmp_path, corpus, tiny
+    tmp_path, corpus, tiny, changes
 ):
     with pytest.raises(InvarError, match="Set its size to 96"):
-        pretrain(tiny({"views.teacher.size": 98}), [corpus.folder], tmp_path / "run")
+        pretrain(tiny(changes), [corpus.folder], tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+def test_steps_take_the_crop_sizes_in_turn_and_cost_their_mean(corpus, tiny):
+    config = tiny({"views.teacher.size": 48, "views.sizes": "[32, 64]"})
+    method = method_for(config)
+    sides = []
+    for network in (method.teacher, method.student):
+        network.vit.patch_embed.register_forward_pre_hook(lambda _, x: sides.append(x[0].shape[-1]))
+    batch = batches_of(config, corpus.folder)[0]
+    for step in (1, 2, 3):
+        method.step(batch, step)
+    assert sides == [64] * 3 + [32] * 3 + [64] * 3
+
+    vit = load_backbone(config.backbone).vit
+    fixed = [
+        tiny({"views.teacher.size": side, "views.student": f"[{crops}, {crops}]"})
+        for side, crops in [(32, "{size: 32, aligned: true}"), (64, "{size: 64, aligned: true}")]
+    ]
+    assert 2 * flops_per_pair(config, vit) == sum(flops_per_pair(each, vit) for each in fixed)
 
 
 @pytest.mark.parametrize("has_bias", [True, False])

@@ -218,5 +218,7 @@ def _count_micro_batches(config: PretrainConfig, on_cuda: bool) -> int:
     if requested or on_cuda:
         return requested or 1
     pairs = config.batch_size // ranks
-    pixels = pairs * sum(crops.count * crops.size**2 for crops in config.views.student)
+    pixels = pairs * max(
+        sum(crops.count * crops.size**2 for crops in views.student) for views in config.views.cycle
+    )
     return min(pairs, math.ceil(pixels / CPU_MICRO_BATCH_PIXELS))

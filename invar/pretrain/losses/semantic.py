@@ -56,7 +56,7 @@ class SemanticLossConfig(LossTermConfig):
     """How far a robot's patch turns away from the scenery's vector, as the sine of the angle."""
     object_amplitude: Share = 0.55
     """How far an object's patch turns away from the scenery's vector."""
-    photo_amplitude: Share = 0.25
+    photo_amplitude: Share = 0.35
     """How far an anchored backdrop or an unlabeled frame turns away from the scenery's vector, and
     the most that any other backdrop may. At 0 they are erased, with the objects in them."""
     robot_features: Share = 0.6
@@ -67,6 +67,9 @@ class SemanticLossConfig(LossTermConfig):
     its place in the patch."""
     robot_centroid: NonNegative = 0.0
     """The weight of the robot's place in the patch, beside the section in its code."""
+    fidelity: NonNegative = 0.5
+    """The weight of a second cosine loss, between the student's and the teacher's features off
+    the codes' axes. It ignores amplitude, so a faded patch must still say what it shows."""
 
     def build(self, name: str) -> LossTerm:
         return SemanticLoss(self, name)
@@ -94,13 +97,18 @@ class SemanticLoss(LossTerm):
         student = functional.normalize(group.student, dim=-1)
         own = student.detach()
         is_photo = (ids == UNKNOWN).all(dim=-1, keepdim=True)
-        features = torch.where(is_anchored & ~is_photo, own, group.in_window(group.teacher))
+        has_teacher = ~is_anchored | is_photo
         axes = code_axes(student.shape[-1], ids.device)
-        things = self._things(ids, functional.normalize(_without(features, axes), dim=-1), axes)
+        features = _without(torch.where(has_teacher, group.in_window(group.teacher), own), axes)
+        things = self._things(ids, functional.normalize(features, dim=-1), axes)
         things = things + (is_backdrop & ~is_anchored) * self._faded(own, axes)
         scenery = (1 - things.square().sum(dim=-1, keepdim=True)).clamp(min=0).sqrt()
         distance = 1 - functional.cosine_similarity(student, things + scenery * axes[-1], dim=-1)
-        return (_weights(ids) * distance).sum(dim=2).mean(dim=1)
+        weights = _thing_weights(ids)
+        loss = (weights + SCENERY_WEIGHT * area_weights(ids == SCENERY)) * distance
+        drift = 1 - functional.cosine_similarity(_without(student, axes), features, dim=-1)
+        loss = loss + self.config.fidelity * weights * has_teacher[..., 0] * drift
+        return loss.sum(dim=2).mean(dim=1)
 
     def _things(self, ids: Tensor, features: Tensor, axes: Tensor) -> Tensor:
         """(V, B, n, D): the targets less their scenery, from the ids (V, B, n, samples)."""
@@ -124,11 +132,10 @@ class SemanticLoss(LossTerm):
         return kept * (self.config.photo_amplitude / length.clamp(min=1e-6)).clamp(max=1)
 
 
-def _weights(ids: Tensor) -> Tensor:
+def _thing_weights(ids: Tensor) -> Tensor:
     kinds = part_kinds(ids)
     return (
-        SCENERY_WEIGHT * area_weights(ids == SCENERY)
-        + ROBOT_WEIGHT * area_weights(kinds > PartKind.OBJECT)
+        ROBOT_WEIGHT * area_weights(kinds > PartKind.OBJECT)
         + OBJECT_WEIGHT * area_weights(_object_presence(kinds))
         + PHOTO_WEIGHT * area_weights(ids == UNKNOWN)
     )
