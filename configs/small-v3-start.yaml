@@ -17,4 +17,5 @@ pretrain:
       robot_centroid: 1.0
       fidelity: 0
   optim: {lr: 1.0e-3, warmup_share: 0.02, final_lr_share: 0.1, weight_decay: 0.04}
+  checkpoint_every: 500
   keep_checkpoints: 3

@@ -1,5 +1,6 @@
-# One encoder for many robots and scenes. This stage goes on from the adapters of small-v3-start.
-# The model card of invar-small-v3-preview has the commands, which add photographs.
+# One encoder for many robots and scenes. This is the last and longest stage of its training.
+# The model card of invar-small-v3-preview has the commands, which add photographs and the
+# adapters to start from.
 
 render:
   pairs: 24000
