@@ -297,9 +297,7 @@ def _recipe(setup: Setup, name: str) -> "PretrainConfig":
     if name == "paper":
         changes |= {"loss.prototype.prototypes": 64, "loss.prototype.hidden": 32}
     config = training.recipe(name, changes)
-    teacher = replace(config.views.teacher, size=32)
-    student = tuple(replace(crops, size=32) for crops in config.views.student)
-    return replace(config, views=replace(config.views, teacher=teacher, student=student))
+    return replace(config, views=config.views.at_size(32))
 
 
 def _corpus(setup: Setup) -> Path:

@@ -111,9 +111,10 @@ class ViewsConfig:
 
     def at_step(self, step: int) -> "ViewsConfig":
         """The views of one step, whose crops have that step's size."""
-        if not self.sizes:
-            return self
-        size = self.sizes[step % len(self.sizes)]
+        return self.at_size(self.sizes[step % len(self.sizes)]) if self.sizes else self
+
+    def at_size(self, size: int) -> "ViewsConfig":
+        """The same views, with every crop of every step this many pixels a side."""
         student = tuple(replace(crops, size=size) for crops in self.student)
         return replace(self, teacher=replace(self.teacher, size=size), student=student, sizes=())
 

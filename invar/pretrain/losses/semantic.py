@@ -10,6 +10,9 @@ the rest of the teacher's patch at unit length, a patch that shows one kind of t
 where a is that kind's amplitude and f its share of the teacher's features. Rendered scenery has
 a = 0. An encoder for many scenes cannot know which objects matter, so a photograph is only faded:
 it has a small a, and f = 1. docs/method.md gives the targets of mixed patches.
+
+That loss barely notices a faint patch's features. So `fidelity` weights a second one, the cosine
+distance from t of the rest of the student's patch, which does not depend on a.
 """
 
 import functools
