@@ -67,6 +67,7 @@ class Primitive:
         mesh = self._lathe([(0, 0), *profile, *inside, (0, WALL_CM)])
         self._add(False, type=Geom.mjGEOM_MESH, meshname=mesh, contype=0, conaffinity=0, density=0)
         self.drum(profile[0][0] - WALL_CM / 2, 0, WALL_CM * 0.9)
+        self.body.geoms[-1].group = 3  # If it were drawn, it would z-fight with the mesh's base.
         ring = np.array([(radius - WALL_CM / 2, z) for radius, z in profile]) * self.scale[1:]
         for low, high in pairwise(ring):
             (radius, z) = (low + high) / 2
