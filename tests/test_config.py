@@ -81,7 +81,8 @@ def test_names_and_counts_may_be_typed_the_short_way():
         ({"precision": "fp16"}, "'auto', 'fp32' or 'bf16'"),
         ({"views.student": "[{size: 98}]"}, "loss.foreground needs crops.*aligned"),
         ({"views.teacher.size": "56"}, "cannot be larger"),
-        ({"views.teacher.size": "224", "views.sizes": "[56]"}, "to be of one size"),
+        ({"views.teacher.size": "224", "views.sizes": "[224]"}, "must share one of those"),
+        ({"views.sizes": "[56]"}, r"give --views.sizes \[\]"),
     ],
 )
 def test_a_bad_field_is_named_with_its_fix(overrides, message):

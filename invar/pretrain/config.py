@@ -84,7 +84,7 @@ class ViewsConfig:
     `count`, `size` and `scale`, and may be `aligned` with a teacher's crop or `clean`."""
     sizes: tuple[Pixels, ...] = ()
     """Sides in pixels that the steps take in turn, for an encoder that must work at many
-    resolutions. They replace the teacher's and the student's crop sizes, which must be equal."""
+    resolutions. They replace the teacher's and the student's crop size, which must be one of them."""
     frame_size: Pixels = 256
     """Each pair is first cut to a random square, which is resized to this many pixels a side."""
     flip: bool = True
@@ -97,8 +97,12 @@ class ViewsConfig:
     def __post_init__(self) -> None:
         if any(crops.aligned and crops.size > self.teacher.size for crops in self.student):
             raise ValueError("an aligned student crop cannot be larger than the teacher's")
-        if self.sizes and any(crops.size != self.teacher.size for crops in self.student):
-            raise ValueError("sizes needs the teacher's and the student's crops to be of one size")
+        crop_sizes = {crops.size for crops in (self.teacher, *self.student)}
+        if self.sizes and (len(crop_sizes) > 1 or self.teacher.size not in self.sizes):
+            raise ValueError(
+                f"sizes is {list(self.sizes)}, so the teacher's and the student's crops must share "
+                "one of those sizes. To set theirs freely, give --views.sizes []"
+            )
         first, *others = self.student
         is_same = first.aligned and not first.clean and first.size == self.teacher.size
         if self.anchors_backdrops and (
@@ -111,7 +115,11 @@ class ViewsConfig:
 
     def at_step(self, step: int) -> "ViewsConfig":
         """The views of one step, whose crops have that step's size."""
-        return self.at_size(self.sizes[step % len(self.sizes)]) if self.sizes else self
+        if not self.sizes:
+            return self
+        # Each round starts one further on, so that no size keeps in phase with the data's mix.
+        rounds, place = divmod(step, len(self.sizes))
+        return self.at_size(self.sizes[(rounds + place) % len(self.sizes)])
 
     def at_size(self, size: int) -> "ViewsConfig":
         """The same views, with every crop of every step this many pixels a side."""
@@ -120,7 +128,7 @@ class ViewsConfig:
 
     @property
     def cycle(self) -> list["ViewsConfig"]:
-        """The views of successive steps, until they repeat."""
+        """The views of one round of steps, which takes each size once."""
         return [self.at_step(step) for step in range(len(self.sizes) or 1)]
 
     @property
@@ -142,8 +150,9 @@ class ViewsConfig:
         for size in (*self.sizes, *(crops.size for crops in (self.teacher, *self.student))):
             if size % patch_size:
                 nearest = max(1, round(size / patch_size)) * patch_size
+                field = "views.sizes" if size in self.sizes else "views"
                 raise InvarError(
-                    f"A crop in 'views' is {size} px, which is not a multiple of this "
+                    f"A crop in '{field}' is {size} px, which is not a multiple of this "
                     f"backbone's {patch_size} px patches. Set its size to {nearest}."
                 )
 

@@ -41,14 +41,14 @@ def remainder(vector):
     return unit(vector * (np.arange(DIM) >= len(AXES)))
 
 
-def loss_of(ids, has_backdrop=False, is_anchored=False, student=STUDENT, fidelity=0):
+def loss_of(ids, has_backdrop=False, is_anchored=False, student=STUDENT, **settings):
     """The loss of a crop of 16 like patches. `ids` are one's 2x2 samples, row by row."""
     flags = (torch.tensor([[flag]]) for flag in (has_backdrop, is_anchored))
     pixels = PatchPixels(torch.tensor(ids).expand(1, 1, 16, 4), *flags)
     patches = (torch.tensor(x @ BASIS).expand(1, 1, 16, DIM) for x in (student, TEACHER))
     outputs = [NetworkOutput(None, [x], {}) for x in patches]
     inputs = LossInputs(*outputs, [Windows([0], torch.arange(16).view(1, 1, 16), pixels)], 0)
-    return replace(TERM, fidelity=fidelity).build("semantic")(inputs).item()
+    return replace(TERM, **settings).build("semantic")(inputs).item()
 
 
 def expected(weight, things):
@@ -119,6 +119,14 @@ def test_fidelity_compares_features_however_faint_where_the_teacher_has_them(
     added = loss_of(*patch, student=student, fidelity=2) - loss_of(*patch, student=student)
     drift = cosine(remainder(STUDENT), remainder(TEACHER))
     assert added == pytest.approx(2 * weight * drift, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("kind", "erasing"),
+    [(UNKNOWN, "photo_amplitude"), (HAND, "robot_features"), (OBJECT, "object_features")],
+)
+def test_fidelity_leaves_alone_what_is_meant_to_lose_its_features(kind, erasing):
+    assert loss_of([kind] * 4, fidelity=2, **{erasing: 0}) == loss_of([kind] * 4, **{erasing: 0})
 
 
 ANCHORED = {

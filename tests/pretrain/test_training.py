@@ -140,20 +140,20 @@ def test_crops_that_miss_the_patch_grid_are_refused_before_anything_is_written(
 
 
 def test_steps_take_the_crop_sizes_in_turn_and_cost_their_mean(corpus, tiny):
-    config = tiny({"views.teacher.size": 48, "views.sizes": "[32, 64]"})
+    config = tiny({"views.teacher.size": 48, "views.sizes": "[48, 64]"})
     method = method_for(config)
     sides = []
     for network in (method.teacher, method.student):
         network.vit.patch_embed.register_forward_pre_hook(lambda _, x: sides.append(x[0].shape[-1]))
     batch = batches_of(config, corpus.folder)[0]
-    for step in (1, 2, 3):
+    for step in range(4):
         method.step(batch, step)
-    assert sides == [64] * 3 + [32] * 3 + [64] * 3
+    assert sides == [48] * 3 + [64] * 6 + [48] * 3  # Each size meets both even and odd steps.
 
     vit = load_backbone(config.backbone).vit
     fixed = [
         tiny({"views.teacher.size": side, "views.student": f"[{crops}, {crops}]"})
-        for side, crops in [(32, "{size: 32, aligned: true}"), (64, "{size: 64, aligned: true}")]
+        for side, crops in [(48, "{size: 48, aligned: true}"), (64, "{size: 64, aligned: true}")]
     ]
     assert 2 * flops_per_pair(config, vit) == sum(flops_per_pair(each, vit) for each in fixed)
 

@@ -110,7 +110,9 @@ class SemanticLoss(LossTerm):
         weights = _thing_weights(ids)
         loss = (weights + SCENERY_WEIGHT * area_weights(ids == SCENERY)) * distance
         drift = 1 - functional.cosine_similarity(_without(student, axes), features, dim=-1)
-        loss = loss + self.config.fidelity * weights * has_teacher[..., 0] * drift
+        # A patch that is meant to lose its features has no direction to keep.
+        keeps_features = (things * features).sum(dim=-1) > 1e-4
+        loss = loss + self.config.fidelity * weights * keeps_features * drift
         return loss.sum(dim=2).mean(dim=1)
 
     def _things(self, ids: Tensor, features: Tensor, axes: Tensor) -> Tensor:
