@@ -7,7 +7,7 @@ pretrain:
   seed: 0
   views:
     sizes: []
-    compositing: {anchored: 0.4}
+    compositing: {backdrop: 0.6, anchored: 0.4}
   loss:
     semantic:
       object_amplitude: 0.65
@@ -16,6 +16,7 @@ pretrain:
       object_features: 0.6
       robot_centroid: 1.0
       fidelity: 0
+  adapters: {blocks: 6}
   optim: {lr: 1.0e-3, warmup_share: 0.02, final_lr_share: 0.1, weight_decay: 0.04}
   checkpoint_every: 500
   keep_checkpoints: 3

@@ -1,4 +1,4 @@
-# One encoder for many robots and scenes. This is the last and longest stage of its training.
+# One encoder for many robots and scenes. This is the last stage of its training.
 # The model card of invar-small-v3-preview has the commands, which add photographs and the
 # adapters to start from.
 
@@ -38,20 +38,20 @@ render:
 
 pretrain:
   backbone: facebook/dinov2-small
-  steps: 4800
+  steps: 4000
   batch_size: 16
-  seed: 2
+  seed: 3
   views:
     frame_size: 224
     teacher: {size: 112, scale: [0.2, 1.0]}
     student: [{size: 112, aligned: true}]
     sizes: [112, 154, 84, 210, 112]  # Policies on a CPU use the small ones, and probes the large.
     focus: 0.7
-    compositing: {backdrop: 0.6, anchored: 0.5}
+    compositing: {backdrop: 0.5, anchored: 0.5}
   loss:
-    semantic: {weight: 1.0}
+    semantic: {weight: 1.0, photo_amplitude: 0.4, fidelity: 1.0}
     cls: {weight: 0.03}
-  adapters: {rank: 64, blocks: 6}
+  adapters: {rank: 64, blocks: 10}  # The most that fit in 8 MB.
   optim: {lr: 6.0e-4, warmup_share: 0.01, weight_decay: 0.3}
   validation: {pairs: 0, probe_pairs: 0, every: 100000, select_by: last}
   log_every: 100
