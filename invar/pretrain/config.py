@@ -84,7 +84,7 @@ class ViewsConfig:
     `count`, `size` and `scale`, and may be `aligned` with a teacher's crop or `clean`."""
     sizes: tuple[Pixels, ...] = ()
     """Sides in pixels that the steps take in turn, for an encoder that must work at many
-    resolutions. They replace the teacher's and the student's crop size, which must be one of them."""
+    resolutions. They replace the size of every crop, which must itself be one of them."""
     frame_size: Pixels = 256
     """Each pair is first cut to a random square, which is resized to this many pixels a side."""
     flip: bool = True
