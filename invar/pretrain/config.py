@@ -129,7 +129,7 @@ class ViewsConfig:
     @property
     def cycle(self) -> list["ViewsConfig"]:
         """The views of one round of steps, which takes each size once."""
-        return [self.at_step(step) for step in range(len(self.sizes) or 1)]
+        return [self.at_size(size) for size in self.sizes] or [self]
 
     @property
     def anchors_backdrops(self) -> bool:
