@@ -16,6 +16,7 @@ pretrain:
       object_features: 0.6
       robot_centroid: 1.0
       fidelity: 0
+      chroma: 0
   adapters: {blocks: 6}
   optim: {lr: 1.0e-3, warmup_share: 0.02, final_lr_share: 0.1, weight_decay: 0.04}
   checkpoint_every: 500

@@ -3,8 +3,8 @@
 # adapters to start from.
 
 render:
-  pairs: 24000
-  seed: 3
+  pairs: 16000
+  seed: 7
   holdout_share: 0.01
   pairs_per_shard: 200
   pairs_per_episode: 8
@@ -15,7 +15,7 @@ render:
   fisheye_share: 0.05
   fixed: [clutter]  # Distractors would teach it to erase objects.
   own_colors: 0.55
-  photo_share: 0.65
+  photo_share: 0.5
   mix:
     - {robot: panda, tasks: [play], weight: 10}
     - {robot: panda, tasks: [grasp, pick_place, stack], weight: 4}
@@ -39,8 +39,8 @@ render:
 pretrain:
   backbone: facebook/dinov2-small
   steps: 4000
-  batch_size: 16
-  seed: 3
+  batch_size: 32
+  seed: 4
   views:
     frame_size: 224
     teacher: {size: 112, scale: [0.2, 1.0]}
@@ -49,7 +49,7 @@ pretrain:
     focus: 0.7
     compositing: {backdrop: 0.5, anchored: 0.5}
   loss:
-    semantic: {weight: 1.0, photo_amplitude: 0.4, fidelity: 1.0}
+    semantic: {weight: 1.0, photo_amplitude: 0.4, object_features: 0.9, fidelity: 1.0, chroma: 1.0}
     cls: {weight: 0.03}
   adapters: {rank: 64, blocks: 10}  # The most that fit in 8 MB.
   optim: {lr: 6.0e-4, warmup_share: 0.01, weight_decay: 0.3}

@@ -67,13 +67,12 @@ class MultiCrop:
                 boxes = _random_boxes(uniforms, crops.scale, mirror)
             pixels = _crop(clean if crops.clean else randomized, boxes, crops.size) / 255
             has_backdrop = is_anchored = pixels.new_zeros(pixels.shape[:2], dtype=torch.bool)
+            reference = _crop(clean, boxes, crops.size) / 255 if batch.masks else pixels
             if self.compositor and batch.masks and not crops.clean:
                 alpha = _crop((batch.masks.part_ids[:, None] != SCENERY).float(), boxes, crops.size)
                 composites = [
                     self.compositor(*layers, batch.masks.is_real, next(composite_uniforms))
-                    for layers in zip(
-                        _crop(clean, boxes, crops.size) / 255, pixels, alpha, strict=True
-                    )
+                    for layers in zip(reference, pixels, alpha, strict=True)
                 ]
                 pixels, has_backdrop, reference, is_anchored = map(
                     torch.stack, zip(*composites, strict=True)
@@ -81,8 +80,13 @@ class MultiCrop:
                 if config.anchors_backdrops:
                     views = views._replace(teacher=normalize(reference))
             if windows and batch.masks:
-                ids = _patch_samples(batch.masks.part_ids, boxes, crops.size // self.patch_size)
-                windows = windows._replace(pixels=PatchPixels(ids, has_backdrop, is_anchored))
+                samples = crops.size // self.patch_size * MASK_SAMPLES
+                ids = _crop(batch.masks.part_ids[:, None].float(), boxes, samples, "nearest")
+                colors = functional.interpolate(reference, (3, samples, samples), mode="area")
+                known = PatchPixels(
+                    _by_patch(ids)[..., 0].long(), has_backdrop, is_anchored, _by_patch(colors)
+                )
+                windows = windows._replace(pixels=known)
             views.student.append(normalize(pixels))
             views.windows.append(windows)
         return views
@@ -103,10 +107,11 @@ class MultiCrop:
         return boxes, Windows(teacher_crops, patch_index)
 
 
-def _patch_samples(part_ids: Tensor, boxes: Tensor, side: int) -> Tensor:
-    """(V, B, side * side, samples): the ids of a grid of pixels in each patch of each box."""
-    samples = _crop(part_ids[:, None].float(), boxes, side * MASK_SAMPLES, "nearest").long()
-    return rearrange(samples, "v b 1 (h y) (w x) -> v b (h w) (y x)", h=side, w=side)
+def _by_patch(crops: Tensor) -> Tensor:
+    """(V, B, C, H, W) -> (V, B, n, samples, C), where a patch is MASK_SAMPLES wide."""
+    return rearrange(
+        crops, "v b c (h y) (w x) -> v b (h w) (y x) c", y=MASK_SAMPLES, x=MASK_SAMPLES
+    )
 
 
 def _random_boxes(uniforms: Tensor, scale: tuple[float, float], mirror: Tensor) -> Tensor:

@@ -96,7 +96,7 @@ def test_the_foreground_term_follows_its_formula():
     student = torch.randn(1, 2, 12, 8)
     teacher = torch.randn(1, 2, 20, 8)
     ids = torch.randint(-1, 4, (1, 2, 12, 3))
-    windows = Windows([0], torch.randint(20, (1, 2, 12)), PatchPixels(ids, None, None))
+    windows = Windows([0], torch.randint(20, (1, 2, 12)), PatchPixels(ids, None, None, None))
     ids[0, 1, 2:] = SCENERY  # too little foreground to get its whole share
     inputs = LossInputs(
         NetworkOutput(None, [student], {}), NetworkOutput(None, [teacher], {}), [windows], 0

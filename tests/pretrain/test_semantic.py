@@ -9,6 +9,7 @@ from scipy.spatial.distance import cosine
 
 from invar import InvarError
 from invar.data.shards import RenderedPair
+from invar.encoder.vit import normalize
 from invar.pretrain.compositing import Compositor
 from invar.pretrain.loader.masks import IGNORED, SCENERY, UNKNOWN, PartKind, part_ids, part_kinds
 from invar.pretrain.losses import semantic
@@ -21,6 +22,7 @@ DIM = 32
 OBJECT = 8 + PartKind.OBJECT
 HAND = 16 + PartKind.HAND
 WRIST = 24 + PartKind.WRIST
+RED, GREEN, BLUE = np.eye(3).tolist()
 AMPLITUDES = {"robot_amplitude": 0.8, "object_amplitude": 0.6, "photo_amplitude": 0.28}
 TERM = semantic.SemanticLossConfig(
     **AMPLITUDES, robot_features=0.36, object_features=0.64, robot_centroid=0.4, fidelity=0
@@ -41,10 +43,11 @@ def remainder(vector):
     return unit(vector * (np.arange(DIM) >= len(AXES)))
 
 
-def loss_of(ids, has_backdrop=False, is_anchored=False, student=STUDENT, **settings):
+def loss_of(ids, has_backdrop=False, is_anchored=False, student=STUDENT, colors=RED, **settings):
     """The loss of a crop of 16 like patches. `ids` are one's 2x2 samples, row by row."""
+    colors = torch.tensor(colors).expand(1, 1, 16, 4, 3)
     flags = (torch.tensor([[flag]]) for flag in (has_backdrop, is_anchored))
-    pixels = PatchPixels(torch.tensor(ids).expand(1, 1, 16, 4), *flags)
+    pixels = PatchPixels(torch.tensor(ids).expand(1, 1, 16, 4), *flags, colors)
     patches = (torch.tensor(x @ BASIS).expand(1, 1, 16, DIM) for x in (student, TEACHER))
     outputs = [NetworkOutput(None, [x], {}) for x in patches]
     inputs = LossInputs(*outputs, [Windows([0], torch.arange(16).view(1, 1, 16), pixels)], 0)
@@ -81,6 +84,22 @@ def test_a_mixed_patch_says_how_much_of_what_lies_where():
     assert loss_of([OBJECT, SCENERY] * 2) == expected(0.85, 0.6 * 0.5**0.25 * on_the_left)
     below = 0.8 * unit(0.6 * unit(IS_HAND + IS_WRIST) + 0.4 * 0.5 * ROBOT_Y) + 0.6 * features
     assert loss_of([SCENERY, SCENERY, HAND, WRIST]) == expected(0.625, 0.8 * 0.5**0.5 * below)
+
+
+def test_chroma_adds_the_color_of_objects_and_photographs_alone():
+    plane = semantic.chroma_axes(DIM, CPU).double().numpy() @ BASIS.T
+    np.testing.assert_allclose(plane @ plane.T, np.eye(2), atol=1e-6)
+    np.testing.assert_allclose(plane[:, : len(AXES)], 0, atol=1e-6)
+    # The primaries lie a third of a turn apart, at their distance from the gray diagonal.
+    for color, degrees in ((RED, 30), (GREEN, 150), (BLUE, 270)):
+        hue = np.array([np.cos(np.radians(degrees)), np.sin(np.radians(degrees))])
+        features = unit(remainder(TEACHER) + 2 * (2 / 3) ** 0.5 * hue @ plane)
+        assert loss_of([UNKNOWN] * 4, colors=color, chroma=2) == expected(0.5, 0.28 * features)
+    assert loss_of([OBJECT] * 4, chroma=2) != pytest.approx(loss_of([OBJECT] * 4))
+    assert loss_of([OBJECT] * 4, colors=[0.7] * 3, chroma=2) == pytest.approx(loss_of([OBJECT] * 4))
+    assert loss_of([HAND] * 4, chroma=2) == loss_of([HAND] * 4)
+    mixed = [OBJECT, OBJECT, HAND, SCENERY]
+    assert loss_of(mixed, colors=[RED, RED, GREEN, BLUE], chroma=2) == loss_of(mixed, chroma=2)
 
 
 def test_a_backdrop_may_show_faint_objects_and_no_robot():
@@ -156,6 +175,9 @@ def test_the_teacher_sees_the_students_backdrop_only_where_it_is_anchored(
     torch.testing.assert_close(
         is_shared[anchored].float().mean(dim=(1, 2)), scenery, atol=0.08, rtol=0
     )
+    seen = torch.nn.functional.avg_pool2d(views.teacher[0], 16).flatten(2)
+    colors = normalize(pixels.colors[0].permute(0, 3, 1, 2)).mean(dim=3)
+    torch.testing.assert_close(colors, seen, atol=0.15, rtol=0)
 
 
 @pytest.mark.parametrize(

@@ -28,11 +28,12 @@ class NetworkOutput(NamedTuple):
 
 
 class PatchPixels(NamedTuple):
-    """What the simulator knows of a square grid of samples within each of a student's patches."""
+    """What is known of a square grid of samples within each of a student's patches."""
 
     part_ids: Tensor  # (V, B, n, samples)
     has_backdrop: Tensor  # (V, B): whether the crop's scenery was replaced
     is_anchored: Tensor  # (V, B): whether the teacher saw the same backdrop
+    colors: Tensor  # (V, B, n, samples, 3): what the teacher saw there, as RGB in [0, 1]
 
 
 class Windows(NamedTuple):

@@ -13,6 +13,9 @@ it has a small a, and f = 1. docs/method.md gives the targets of mixed patches.
 
 That loss barely notices a faint patch's features. So `fidelity` weights a second one, the cosine
 distance from t of the rest of the student's patch, which does not depend on a.
+
+The teacher's own trace of color is faint, and the student loses it among the changes of lighting.
+So `chroma` adds the color of objects and photographs to t, along two more fixed axes.
 """
 
 import functools
@@ -73,6 +76,9 @@ class SemanticLossConfig(LossTermConfig):
     fidelity: NonNegative = 0.5
     """The weight of a second cosine loss, between the student's and the teacher's features off
     the codes' axes. It ignores amplitude, so a faded patch must still say what it shows."""
+    chroma: NonNegative = 0.0
+    """How much of the color of an object or a photograph is added to the teacher's features. At 1,
+    pure red adds 0.8 of their length, and gray adds nothing."""
 
     def build(self, name: str) -> LossTerm:
         return SemanticLoss(self, name)
@@ -102,7 +108,10 @@ class SemanticLoss(LossTerm):
         is_photo = (ids == UNKNOWN).all(dim=-1, keepdim=True)
         has_teacher = ~is_anchored | is_photo
         axes = code_axes(student.shape[-1], ids.device)
-        features = _without(torch.where(has_teacher, group.in_window(group.teacher), own), axes)
+        teacher = functional.normalize(_without(group.in_window(group.teacher), axes), dim=-1)
+        chroma = _chroma(group.pixels.colors, ids) @ chroma_axes(student.shape[-1], ids.device)
+        teacher = teacher + self.config.chroma * chroma
+        features = torch.where(has_teacher, teacher, _without(own, axes))
         things = self._things(ids, functional.normalize(features, dim=-1), axes)
         things = things + (is_backdrop & ~is_anchored) * self._faded(own, axes)
         scenery = (1 - things.square().sum(dim=-1, keepdim=True)).clamp(min=0).sqrt()
@@ -165,6 +174,14 @@ def _robot_code(kinds: Tensor, centroid_weight: float) -> Tensor:
     return functional.normalize(torch.cat([sections, centroid], dim=-1), dim=-1)
 
 
+def _chroma(colors: Tensor, ids: Tensor) -> Tensor:
+    """(..., 2): the mean opponent color of a patch's objects and photographs, or 0 without any."""
+    counted = ((part_kinds(ids) == PartKind.OBJECT) | (ids == UNKNOWN))[..., None]
+    mean = (colors * counted).sum(dim=-2) / counted.sum(dim=-2).clamp(min=1)
+    red, green, blue = mean.unbind(dim=-1)
+    return torch.stack([(red - green) / 2**0.5, (red + green - 2 * blue) / 6**0.5], dim=-1)
+
+
 def _coverage(mask: Tensor) -> Tensor:
     return mask.float().mean(dim=-1, keepdim=True)
 
@@ -187,3 +204,11 @@ def code_axes(dim: int, device: torch.device) -> Tensor:
     count = OBJECT_CODE_DIM + ROBOT_CODE_DIM + 1
     vectors = torch.randn(dim, count, generator=torch.Generator().manual_seed(0))
     return torch.linalg.qr(vectors).Q.T.to(device)
+
+
+@functools.cache
+def chroma_axes(dim: int, device: torch.device) -> Tensor:
+    """Two more orthonormal rows, off the codes' axes."""
+    vectors = torch.randn(2, dim, generator=torch.Generator().manual_seed(1))
+    vectors = _without(vectors, code_axes(dim, torch.device("cpu")))
+    return torch.linalg.qr(vectors.T).Q.T.to(device)
