@@ -38,7 +38,7 @@ render:
 
 pretrain:
   backbone: facebook/dinov2-small
-  steps: 4000
+  steps: 5000
   batch_size: 32
   seed: 4
   views:
