@@ -38,6 +38,7 @@ FORMAT = Format[DemosMetadata](
 STATE_PREFIX = "state/"
 ARRAYS = ("states", "proprioception", "actions", "placed")
 ATTEMPTS_PER_WORKER = 4  # between two saves
+OPENING_STEPS = 10
 MIN_SUCCESS_RATE = 0.1
 MIN_ATTEMPTS_TO_JUDGE = 40
 
@@ -124,6 +125,8 @@ def record_demos(config: DemosConfig, out: Path, workers: WorkerPool) -> Demos:
     with output.claim(empty, itemgetter("config")) as metadata:
         entries = metadata["episodes"]
         _repair(Demos(out, metadata, env), human, config.noise, workers)
+        if 0 < len(entries) < total and not (human or env):
+            _check_same_expert(Demos(out, metadata), config.noise, workers)
         with track("Recording", total, len(entries)) as advance:
             while len(entries) < total:
                 count = min(total - len(entries), ATTEMPTS_PER_WORKER * workers.count)
@@ -156,6 +159,18 @@ def _repair(demos: Demos, human: HumanDemos | None, noise: float, workers: Worke
             raise InvarError(
                 f"{path} comes out differently here. Restore it, or record a new folder."
             )
+
+
+def _check_same_expert(demos: Demos, noise: float, workers: WorkerPool) -> None:
+    """Refuse to finish a recording that another version of the expert began."""
+    (again,) = workers.run([RecordDemo(demos.spec(0), noise)])
+    # Only the opening is compared, since contacts magnify another processor's rounding.
+    stored = demos.read(0).actions[:OPENING_STEPS]
+    if not again or not np.allclose(again.actions[:OPENING_STEPS], stored, atol=1e-3):
+        raise InvarError(
+            f"The expert now moves differently from the one that began {demos.folder}, and a "
+            "policy would have to imitate both. Give a new --out."
+        )
 
 
 def _is_intact(path: Path, entry: DemoEntry) -> bool:

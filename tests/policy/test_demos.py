@@ -6,9 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from safetensors.numpy import load_file, save_file
 
 import invar
 from invar import InvarError
+from invar._utils.files import sha256
 from invar.policy.demos import Demos, record_demos
 from invar.policy.episodes import NO_PHOTOS, CameraRig
 from invar.policy.jobs import RecordDemo, RenderDemo
@@ -66,6 +68,22 @@ def test_a_stopped_recording_resumes_to_the_same_episodes_with_other_workers(dem
         assert record_demos(config_of("demos"), out, two).metadata == demos.metadata
         with pytest.raises(InvarError, match="seed was 0 and is now 1"):
             record_demos(config_of("demos", seed=1), out, two)
+
+
+def test_a_recording_is_finished_only_by_the_expert_that_began_it(demos, workers, tmp_path):
+    out = shutil.copytree(demos.folder, tmp_path / "demos")
+    first = demos.metadata["episodes"][0]
+    stopped = {"episodes": [first], "attempts": 1, "finished": False}
+    (out / "demos.json").write_text(json.dumps(demos.metadata | stopped))
+    assert record_demos(config_of("demos"), out, workers).metadata == demos.metadata
+
+    episode = out / "episodes/000000.safetensors"
+    arrays = load_file(episode)
+    save_file(arrays | {"actions": arrays["actions"] + 0.01}, episode)
+    stopped["episodes"] = [first | {"sha256": sha256(episode)}]
+    (out / "demos.json").write_text(json.dumps(demos.metadata | stopped))
+    with pytest.raises(InvarError, match="expert now moves differently"):
+        record_demos(config_of("demos"), out, workers)
 
 
 def test_a_damaged_episode_is_refused_and_then_recorded_again(demos, workers, tmp_path):
