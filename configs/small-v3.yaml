@@ -3,7 +3,7 @@
 # adapters to start from.
 
 render:
-  pairs: 16000
+  pairs: 12000
   seed: 7
   holdout_share: 0.01
   pairs_per_shard: 200
