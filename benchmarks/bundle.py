@@ -17,7 +17,7 @@ from invar.encoder.lora import lora_factors
 from invar.encoder.provenance import WITHHELD, public_name, public_record
 from invar.encoder.saving import CARD, CONFIG
 from invar.encoder.vit import weights_hash
-from invar.pretrain.export import load_initial_vit, training_record
+from invar.pretrain.export import check_sound, load_initial_vit, training_record
 from invar.pretrain.run import Run
 
 MAX_BYTES = 8_000_000
@@ -36,6 +36,8 @@ def bundle(folder: Path, name: str, card: Path, revision: str, strength: float =
         raise InvarError(f"{folder} is not a finished run with adapters. Give one that is.")
     if public_name(run.backbone["name"]) == WITHHELD:
         raise InvarError(f"The backbone of {folder} is a local folder, which users cannot load.")
+    training = public_record(training_record(run, config.steps, strength))
+    check_sound(run, training, is_chosen_for_user=False)
     state = run.checkpoints.load(config.steps, config.exported_network)[config.exported_network]
     adapters = {
         key: (factor * (strength if key.endswith(".up") else 1)).half()
@@ -46,7 +48,6 @@ def bundle(folder: Path, name: str, card: Path, revision: str, strength: float =
         raise InvarError(f"The adapters take {len(content) / 1e6:.1f} MB. Train a lower rank.")
     vit = load_initial_vit(run)
     bundled.merge_lora(vit, adapters)
-    training = public_record(training_record(run, config.steps, strength))
     record: bundled.BundledConfig = {
         "weights": weights_hash(vit),
         "revision": revision,

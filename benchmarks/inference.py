@@ -91,7 +91,7 @@ def quartiles(values: np.ndarray, style: str) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--encoder", default="invar-small-v1")
+    parser.add_argument("--encoder", default="invar-small-v3")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     parser.add_argument("--gpu-graph", action="store_true", help="also time untiled attention")
     parser.add_argument("--profile", action="store_true", help="give shares by operator instead")

@@ -48,7 +48,7 @@ def print_row(name: str, int8: TransferMeasurement, fp32: TransferMeasurement, l
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--encoder", default="invar-small-v2")
+    parser.add_argument("--encoder", default="invar-small-v3")
     parser.add_argument("--frames", type=int, default=TransferConfig.frames)
     parser.add_argument("--seeds", type=int, default=TransferConfig.seeds)
     args = parser.parse_args()

@@ -1,6 +1,6 @@
 # One encoder for many robots and scenes. This is the last stage of its training.
-# The model card of invar-small-v3-preview has the commands, which add photographs and the
-# adapters to start from.
+# The model card of invar-small-v3 has the commands, which add photographs and the adapters to
+# start from.
 
 render:
   pairs: 12000

@@ -44,8 +44,8 @@ def random_frames(*shape):
 
 @pytest.fixture
 def encoder_folder(shared):
-    """The first block of a bundled encoder, which is quick to run and to export."""
-    return shared("docs/encoder", lambda path: save_encoder(shallow("invar-small-v1", 1), path))
+    """One block with a bundled encoder's training record, which is quick to run and to export."""
+    return shared("docs/encoder", lambda path: save_encoder(shallow("invar-small-v3", 1), path))
 
 
 @pytest.fixture

@@ -75,7 +75,7 @@ def test_a_plain_install_loads_the_bundled_encoder_and_says_what_else_to_install
     command = install(wheel, tmp_path / "env")
     code = (
         "import importlib.util as u, invar, numpy; "
-        "print(invar.load('invar-small-v1')(numpy.zeros((28, 42, 3), 'uint8')).patches.shape); "
+        "print(invar.load('invar-small-v3')(numpy.zeros((28, 42, 3), 'uint8')).patches.shape); "
         "print(u.find_spec('mujoco'), u.find_spec('accelerate'), invar.__file__)"
     )
     options = {"cwd": tmp_path, "env": OUTSIDE}

@@ -13,7 +13,7 @@ class KeypointEncoder(nn.Module):
 
     def __init__(
         self,
-        name: str = "invar-small-v1",
+        name: str = "invar-small-v3",
         input_range: Sequence[float] = (0, 1),
         keypoints: int = 32,
         features: int = 64,

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 class Policy(nn.Module):
     """An MLP on the keypoints of each camera and the joint positions."""
 
-    def __init__(self, cameras: int, joints: int, encoder: str = "invar-small-v1") -> None:
+    def __init__(self, cameras: int, joints: int, encoder: str = "invar-small-v3") -> None:
         super().__init__()
         self.vision = KeypointEncoder(encoder, features=64)
         self.head = nn.Sequential(

@@ -1,7 +1,7 @@
 """An observation core for robomimic. Import it before you train or load a policy, and set:
 
 observation.encoder.rgb.core_class = "InvarCore"
-observation.encoder.rgb.core_kwargs = {"name": "invar-small-v1", "feature_dimension": 64}
+observation.encoder.rgb.core_kwargs = {"name": "invar-small-v3", "feature_dimension": 64}
 """
 
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ class InvarCore(EncoderCore):
     """
 
     def __init__(
-        self, input_shape: Sequence[int], name: str = "invar-small-v1", feature_dimension: int = 64
+        self, input_shape: Sequence[int], name: str = "invar-small-v3", feature_dimension: int = 64
     ) -> None:
         super().__init__(input_shape)
         self.feature_dimension = feature_dimension

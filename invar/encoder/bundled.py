@@ -28,6 +28,7 @@ class BundledConfig(TypedDict):
     """Another bundled encoder, whose factors are merged first."""
 
 
+RECOMMENDED = "invar-small-v3"
 FOLDER = Path(__file__).with_name("weights")
 ADAPTERS = "adapters.safetensors"
 FORMAT = Format[BundledConfig]("adapters", 1, ("weights", "revision", "training"))

@@ -110,7 +110,7 @@ def _resolve(name: str, revision: str | None) -> Backbone:
     repo = repo if revision else HUB_ALIASES.get(repo, repo)
     if not HUB_ID.fullmatch(repo):
         raise InvarError(
-            f"'{name}' is not a folder, a bundled encoder ({', '.join(bundled.names())}), a timm "
+            f"'{name}' is not a folder, a bundled encoder such as {bundled.RECOMMENDED}, a timm "
             "model or a Hub id such as facebook/dinov2-small. "
             "Check the path. `invar export` makes an encoder's folder from a run."
         )

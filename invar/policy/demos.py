@@ -163,10 +163,10 @@ def _repair(demos: Demos, human: HumanDemos | None, noise: float, workers: Worke
 
 def _check_same_expert(demos: Demos, noise: float, workers: WorkerPool) -> None:
     """Refuse to finish a recording that another version of the expert began."""
-    (again,) = workers.run([RecordDemo(demos.spec(0), noise)])
     # Only the opening is compared, since contacts magnify another processor's rounding.
     stored = demos.read(0).actions[:OPENING_STEPS]
-    if not again or not np.allclose(again.actions[:OPENING_STEPS], stored, atol=1e-3):
+    (again,) = workers.run([RecordDemo(demos.spec(0), noise, stop_after=len(stored))])
+    if not again or len(again.actions) < len(stored) or abs(again.actions - stored).max() > 1e-3:
         raise InvarError(
             f"The expert now moves differently from the one that began {demos.folder}, and a "
             "policy would have to imitate both. Give a new --out."

@@ -150,6 +150,8 @@ class RecordDemo:
 
     spec: EpisodeSpec
     noise: float
+    stop_after: int | None = None
+    """Return the first steps, this many, without waiting for success."""
 
     def __call__(self) -> Demo | None:
         from invar.policy.rendering import snapshot, stack_snapshots
@@ -166,7 +168,7 @@ class RecordDemo:
             offset[arm] = NOISE_CORRELATION * offset[arm] + push
             steps.append((snapshot(env), env.proprioception(observation), action))
             observation, _, success, truncated, _ = env.step(action + offset)
-            if success:
+            if success or len(steps) == self.stop_after:
                 states, proprioception, actions = zip(*steps, strict=True)
                 qpos, rest = stack_snapshots(states)
                 placed = env.scene.model.qpos0.copy()

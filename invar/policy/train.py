@@ -16,6 +16,7 @@ from invar._utils.folders import OutputFolder
 from invar._utils.processes import reuse_freed_memory
 from invar._utils.progress import console, track
 from invar.config import resume_settings
+from invar.encoder import bundled
 from invar.encoder.loading import choose_device
 from invar.errors import InvarError
 from invar.metrics.learning import epochs_to_reach
@@ -69,7 +70,7 @@ def train_policy(
         if not encoder:
             raise InvarError(
                 "Name an --encoder: the one that `invar adapt` made for this scene, or else "
-                "facebook/dinov2-small. Only a blind policy, with --camera '[]', needs none."
+                f"{bundled.RECOMMENDED}. Only a blind policy, with --camera '[]', needs none."
             )
         extractor = FeatureExtractor(encoder, device, config.precision)
     sizes = [extractor.frame_size(config.size, x) for x in data.aspects] if extractor else []

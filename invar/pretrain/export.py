@@ -37,7 +37,7 @@ def export(folder: Path, out: Path, checkpoint: str = "best", strength: float = 
     note = f" The run is unfinished, at step {reached}." if reached < run.config.steps else ""
     console.print(f"Exporting step {step} of {run.config.steps}.{note}")
     training = training_record(run, step, strength)
-    _check_sound(run, training, is_chosen_for_user=checkpoint == "best")
+    check_sound(run, training, is_chosen_for_user=checkpoint == "best")
     network = run.config.exported_network
     weights = merge_lora_state(run.checkpoints.load(step, network)[network])
     if strength != 1:
@@ -105,7 +105,7 @@ def _validation_scores(run: Run, step: int) -> ValidationScores | None:
     return ValidationScores(metric=metric, score=score, backbone_score=baseline, is_worse=is_worse)
 
 
-def _check_sound(run: Run, training: TrainingRecord, is_chosen_for_user: bool) -> None:
+def check_sound(run: Run, training: TrainingRecord, is_chosen_for_user: bool) -> None:
     """Never pass a collapsed checkpoint off as the best, nor a worse one as an improvement."""
     step = training["steps"]
     if diagnosis := diagnose_features([_logged(run, step)], run.config):

@@ -85,8 +85,8 @@ def _read_run(name: str) -> tuple[WarmStart, str, str]:
     folder = Path(location).expanduser()
     if not (folder / RUN).is_file():
         raise InvarError(
-            f"'adapters.init' is {name}, which is neither a run nor a bundled encoder "
-            f"({', '.join(bundled.names())}). An exported encoder has no adapters, so give its run."
+            f"'adapters.init' is {name}, which is neither a run nor a bundled encoder such as "
+            f"{bundled.RECOMMENDED}. An exported encoder has no adapters, so give its run."
         )
     run = Run.read(folder)
     config = run.config

@@ -13,6 +13,7 @@ from invar._utils.folders import OutputFolder, check_same
 from invar._utils.progress import console, track
 from invar.data.real.twin import QPOS, Twin
 from invar.data.shards import Corpus
+from invar.encoder import bundled
 from invar.encoder.acceleration import has_bf16
 from invar.encoder.loading import choose_device
 from invar.encoder.vit import patch_size
@@ -268,4 +269,5 @@ def _probe_iou(probe: SegmentationProbe, model: EvalModel) -> float:
 
 
 def _worse_notice(models: ModelPair, where: str) -> str:
-    return f"This encoder is worse than its backbone {where}. Use {models.backbone.name} instead."
+    others = " or ".join(dict.fromkeys([models.backbone.name, bundled.RECOMMENDED]))
+    return f"This encoder is worse than its backbone {where}. Use {others} instead."

@@ -78,7 +78,7 @@ def test_a_name_is_never_reused_and_only_adapters_are_bundled(mine, lora_run, ru
         bundle(run_path, "mine-v2", mine / "README.md", "abc")
     with pytest.raises(InvarError, match="no revisions"):
         invar.load("mine-v1", revision="main")
-    with pytest.raises(InvarError, match=r"bundled encoder \(mine-v1\)"):
+    with pytest.raises(InvarError, match="a bundled encoder such as invar-small-v3"):
         invar.load("mine")
 
 

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.slow
 RELEASED = {
     "invar-small-v1": "c5a82b9b986a95a7",
     "invar-small-v2": "72fde894be2cb0b7",
-    "invar-small-v3-preview": "21a97caea188d434",
+    "invar-small-v3": "84bab6bb44f18abf",
 }
 
 

@@ -16,7 +16,7 @@ renderer.render()
 
 import invar, torch
 frame = renderer.render()
-print(invar.load("invar-small-v1")(frame).cls.shape)
+print(invar.load("invar-small-v3")(frame).cls.shape)
 weight = torch.nn.Parameter(torch.ones(1))
 weight.grad = torch.ones(1)
 torch.optim.AdamW([weight]).step()

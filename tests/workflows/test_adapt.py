@@ -137,6 +137,7 @@ def test_an_encoder_that_is_worse_than_its_start_says_so(twin_path, tmp_path, mo
         assert result["worse_than_start"] == is_worse
         assert any(notice in warning for warning in result["warnings"]) == is_worse
         assert (f"<h1>{notice}" in (tmp_path / "report.html").read_text()) == is_worse
+        assert ("Use random:test_vit or invar-small-v3" in "".join(result["warnings"])) == is_worse
         assert result["samples"]["<my> rig/side"]["frames"] == 24
 
 

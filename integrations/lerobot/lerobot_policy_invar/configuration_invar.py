@@ -14,7 +14,7 @@ class InvarConfig(ACTConfig):
     """ACT's config, with an invar encoder. The fields for ACT's ResNet have no effect."""
 
     # The encoder may be any name or folder that `invar.load` takes.
-    encoder: str = "invar-small-v1"
+    encoder: str = "invar-small-v3"
     # Frames are resized until their shorter side is this, and never cropped. 0 leaves them alone.
     image_size: int = 224
     # Training fills this in, so that a checkpoint opens without the encoder's own folder.

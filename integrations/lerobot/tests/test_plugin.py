@@ -47,7 +47,7 @@ def dataset(folder):
 
 @pytest.fixture(scope="module")
 def checkpoints(folder):
-    run("invar", "export", "invar-small-v1", "--out", folder / "encoder")
+    run("invar", "export", "invar-small-v3", "--out", folder / "encoder")
     run(
         "lerobot-train",
         *("--policy.type=invar", f"--policy.encoder={folder / 'encoder'}", *SMALL_ACT.split()),
@@ -96,7 +96,7 @@ def test_act_sees_the_frozen_encoders_own_features(checkpoints, dataset):
         lambda *call: captured.append(call[2]["feature_map"])
     )
     policy.select_action(preprocess(step))
-    ours = invar.load("invar-small-v1", input_range=(0, 1))(frame).patches
+    ours = invar.load("invar-small-v3", input_range=(0, 1))(frame).patches
     torch.testing.assert_close(captured[0][0].permute(1, 2, 0), ours)
 
 
@@ -111,7 +111,7 @@ def test_settings_that_would_spoil_the_features_are_refused(checkpoints):
     with pytest.raises(ValueError, match="normalizes frames itself"):
         InvarConfig(normalization_mapping={"VISUAL": NormalizationMode.MEAN_STD})
     with pytest.raises(invar.InvarError, match="was trained on"):
-        InvarPolicy.from_pretrained(checkpoints[0], cli_overrides=["--encoder=invar-small-v1"])
+        InvarPolicy.from_pretrained(checkpoints[0], cli_overrides=["--encoder=invar-small-v3"])
 
 
 def test_deleting_an_episode_keeps_the_statistics(folder, dataset):
@@ -123,6 +123,6 @@ def test_deleting_an_episode_keeps_the_statistics(folder, dataset):
 
 
 def test_each_camera_keeps_its_proportions():
-    backbone = FeatureMap(invar.load("invar-small-v1", input_range=(0, 1)), 28)
+    backbone = FeatureMap(invar.load("invar-small-v3", input_range=(0, 1)), 28)
     for size, grid in [((120, 60), (4, 2)), ((1100, 2200), (2, 4))]:
         assert backbone(torch.rand(1, 3, *size))["feature_map"].shape[2:] == grid
