@@ -166,7 +166,8 @@ def _check_same_expert(demos: Demos, noise: float, workers: WorkerPool) -> None:
     # Only the opening is compared, since contacts magnify another processor's rounding.
     stored = demos.read(0).actions[:OPENING_STEPS]
     (again,) = workers.run([RecordDemo(demos.spec(0), noise, stop_after=len(stored))])
-    if not again or len(again.actions) < len(stored) or abs(again.actions - stored).max() > 1e-3:
+    opening = again.actions if again else stored[:0]
+    if len(opening) < len(stored) or not np.allclose(opening, stored, atol=1e-3):
         raise InvarError(
             f"The expert now moves differently from the one that began {demos.folder}, and a "
             "policy would have to imitate both. Give a new --out."
