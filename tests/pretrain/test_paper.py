@@ -85,7 +85,8 @@ def lightlys_head(ours):
 
 @pytest.mark.filterwarnings("ignore:.*weight_norm")
 def test_its_loss_gradients_and_center_are_lightlys(corpus):
-    config = load(PretrainConfig, "pretrain", "paper", SMALL | {"optim.clip_norm": 1e9})
+    exact = {"optim.clip_norm": 1e9, "precision": "fp32"}  # as the reference is computed
+    config = load(PretrainConfig, "pretrain", "paper", SMALL | exact)
     vit = load_backbone(config.backbone).vit
     vit.blocks = vit.blocks[:3]
     for block in vit.blocks:  # untrained, they are so small that the blocks would hardly count
