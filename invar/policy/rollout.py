@@ -165,9 +165,9 @@ def mean_scores(scores: list[EpisodeScore]) -> RolloutScores:
     return means
 
 
-def bootstrap_episodes(values: Sequence[float] | np.ndarray, seed: int = 0) -> intervals.Bootstrap:
+def bootstrap_episodes(values: Sequence[float] | np.ndarray) -> intervals.Bootstrap:
     """The mean of one value for each episode, resampled over the episodes."""
-    return intervals.bootstrap_mean(values, list(map(str, range(len(values)))), seed)
+    return intervals.bootstrap_mean(values, list(map(str, range(len(values)))))
 
 
 def video_file(folder: Path, episode: int) -> Path:

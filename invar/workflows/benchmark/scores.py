@@ -84,10 +84,10 @@ def tabulate(trials: list[PolicyTrial], planned: int) -> BenchmarkScores:
     bounds: dict[str, dict[str, tuple[float, float]]] = {policy: {} for policy in rates}
     outcomes: dict[str, dict[str, np.ndarray]] = {policy: {} for policy in rates}
     for (policy, condition), by_task in _successes(common.values()).items():
-        # A task's index seeds its resampling, so that the policies' bootstraps are paired.
-        bootstraps = [bootstrap_episodes(values, index) for index, values in by_task.items()]
-        rates[policy][condition] = np.mean(bootstraps, axis=0)
-        outcomes[policy][condition] = np.concatenate(list(by_task.values()))
+        # An episode has one appearance in every task and for every policy, so all of these
+        # bootstraps draw the same episodes.
+        rates[policy][condition] = np.mean([bootstrap_episodes(x) for x in by_task], axis=0)
+        outcomes[policy][condition] = np.concatenate(by_task)
         bounds[policy][condition] = _wilson(outcomes[policy][condition])
 
     def difference(first: tuple[str, str], second: tuple[str, str]) -> tuple[Bootstrap, np.ndarray]:
@@ -123,13 +123,13 @@ def tabulate(trials: list[PolicyTrial], planned: int) -> BenchmarkScores:
 
 def _successes(
     tasks: Iterable[dict[str, list[PolicyTrial]]],
-) -> dict[tuple[str, str], dict[int, np.ndarray]]:
-    """Each episode's success, by policy and condition, and then by the task's index."""
-    successes: dict[tuple[str, str], dict[int, np.ndarray]] = defaultdict(dict)
-    for index, runs in enumerate(tasks):
+) -> dict[tuple[str, str], list[np.ndarray]]:
+    """Each episode's success, by policy and condition, and then by task."""
+    successes: dict[tuple[str, str], list[np.ndarray]] = defaultdict(list)
+    for runs in tasks:
         for policy, seeds in runs.items():
             for condition in seeds[0].episodes:
-                successes[policy, condition][index] = _by_episode(seeds, condition, "success")
+                successes[policy, condition].append(_by_episode(seeds, condition, "success"))
     return successes
 
 

@@ -124,6 +124,15 @@ def trial(task, policy, seed, clean, shifted):
     return PolicyTrial(task, policy, seed, training, episodes)
 
 
+def test_tasks_that_fail_in_the_same_appearances_do_not_narrow_a_difference():
+    def interval(tasks):
+        shifted = {"invar": "1101" * 10, "backbone": "01000" * 8}
+        trials = [trial(t, p, 0, "1" * 40, shifted[p]) for t in tasks for p in shifted]
+        return tabulate(trials, len(trials))["invar_minus"]["backbone"]["intervals"]["all"]
+
+    assert interval("abcd") == pytest.approx(interval("a"))
+
+
 def test_means_are_paired_and_leave_out_a_task_that_some_policy_did_not_run():
     trials = [
         trial("a", "invar", 0, "1110", "1100"),
