@@ -1,4 +1,5 @@
-# `invar adapt` on a CPU: the quickstart's method, on one scene. See docs/adapt.md.
+# `invar adapt` on a CPU: the quickstart's method, on one scene and from the bundled encoder.
+# See docs/adapt.md.
 base: quickstart
 
 render:
@@ -11,6 +12,7 @@ render:
   state_jitter: 0.2
 
 pretrain:
+  backbone: invar-small-v3
   # At equal compute, many small steps gain more than a few large ones.
   steps: 2400
   batch_size: 4

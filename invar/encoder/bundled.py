@@ -40,6 +40,12 @@ def names() -> list[str]:
     return sorted(path.parent.name for path in FOLDER.glob(f"*/{CONFIG}"))
 
 
+def name_of(weights: str) -> str | None:
+    """The bundled encoder whose weights have this hash, wherever they were loaded from."""
+    hashes = {FORMAT.read(FOLDER / name / CONFIG)["weights"]: name for name in names()}
+    return hashes.get(weights)
+
+
 def load(name: str, load_backbone: BackboneLoader) -> Backbone:
     """Merge the LoRA factors of `name` into its backbone, and check the hash of the result."""
     config = FORMAT.read(FOLDER / name / CONFIG)
@@ -80,7 +86,7 @@ def _load_original(name: str, config: BundledConfig, load_backbone: BackboneLoad
     cause = str(errors[0]).split(". ")[0]
     raise InvarError(
         f"{name} is built on {origin}. {cause}. Check the network. For a machine with none, run "
-        f"`invar export {name} --out FOLDER` on one that has."
+        f"`invar export {name} --out FOLDER` on one that has, and give that folder in its place."
     )
 
 

@@ -24,11 +24,15 @@ _TRAINING = """
 
 {steps} on {pairs} {kind} and {real} real frames.
 `config.json` holds the whole recipe. The backbone's own card credits the data that it saw.
-{validation}
+{ancestor}{validation}
 ## Limits
 
 It was trained to ignore whatever its corpus randomized. If that repainted the objects, it may not
 tell them apart by color or texture. It may do worse on real images than its backbone.
+"""
+_ANCESTOR = """
+It descends from `{name}`, which comes with the invar package and has training data of its own.
+`invar export {name} --out DIR` writes the card that credits that data's makers.
 """
 _WARNING = """It was also trained to give all scenery one feature. It may erase any object that its
 corpus did not show, so do not expect it to serve in other scenes.
@@ -133,8 +137,14 @@ def _training_section(training: TrainingRecord) -> str:
     steps = f"{sum(run['steps'] for run in runs)} steps"
     if len(runs) > 1:
         steps += f" in {len(runs)} runs, the last of them"
+    name = training.get("bundled_ancestor")
     text = _TRAINING.format(
-        steps=steps, pairs=corpus["pairs"], kind=kind, real=real, validation=validation
+        steps=steps,
+        pairs=corpus["pairs"],
+        kind=kind,
+        real=real,
+        ancestor=_ANCESTOR.format(name=name) if name else "",
+        validation=validation,
     )
     erases_scenery = any(run["config"].get("loss", {}).get("foreground") for run in runs)
     return text + _WARNING if erases_scenery else text

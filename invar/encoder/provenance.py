@@ -14,6 +14,7 @@ _HASHES = re.compile(r"[0-9a-f]{16}( [0-9a-f]{16})*|")
 # Only these fields keep their text. A new field is withheld until it is listed here.
 _WORD_FIELDS = frozenset(
     {
+        "bundled_ancestor",
         "network",
         "metric",
         "precision",

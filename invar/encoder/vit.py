@@ -60,6 +60,8 @@ class TrainingRecord(TypedDict):
     """Hashes of its training shards, pairs and pictures, with spaces between them."""
     base_model: NotRequired[str]
     """The nearest model on the Hub that it descends from."""
+    bundled_ancestor: NotRequired[str]
+    """The nearest bundled encoder that it descends from, whose card credits that one's data."""
     validation: NotRequired[ValidationScores]
     earlier_stages: NotRequired[list[StageRecord]]
 

@@ -8,6 +8,7 @@ from torch import nn
 
 from invar._utils.progress import console
 from invar.config import dump
+from invar.encoder import bundled
 from invar.encoder.loading import load_backbone
 from invar.encoder.lora import merge_lora_state
 from invar.encoder.provenance import hub_id
@@ -84,6 +85,8 @@ def training_record(run: Run, step: int, strength: float) -> TrainingRecord:
     ancestors = (run.backbone["name"], parent.get("base_model", ""), parent.get("backbone", ""))
     if base_model := next(filter(None, map(hub_id, ancestors)), None):
         record["base_model"] = base_model
+    if ancestor := _bundled_start(run) or parent.get("bundled_ancestor"):
+        record["bundled_ancestor"] = ancestor
     if strength == 1 and (scores := _validation_scores(run, step)):
         record["validation"] = scores
     return record
@@ -91,6 +94,14 @@ def training_record(run: Run, step: int, strength: float) -> TrainingRecord:
 
 def _logged(run: Run, step: int) -> dict[str, Any]:
     return next((row for row in read_metrics(run.folder) if row["step"] == step), {})
+
+
+def _bundled_start(run: Run) -> str | None:
+    """The bundled encoder that gave `run` its first adapters, or else its backbone."""
+    adapters = run.config.adapters
+    if adapters and adapters.init in bundled.names():
+        return adapters.init
+    return bundled.name_of(run.backbone["weights"])
 
 
 def _validation_scores(run: Run, step: int) -> ValidationScores | None:

@@ -58,6 +58,25 @@ def test_a_bundle_can_continue_another_and_keeps_its_backbone(mine, tiny, corpus
     assert load_model_pair("mine-v2").backbone.name == "random:test_vit"
 
 
+def test_a_descendants_card_names_the_bundle_however_it_was_reached(
+    mine, lora_run, tiny, corpus_path, tmp_path
+):
+    def names_it(label, run):
+        export(run, tmp_path / label)
+        return "It descends from `mine-v1`" in (tmp_path / label / "README.md").read_text()
+
+    assert not names_it("unrelated", lora_run)
+    save_encoder(load_backbone("mine-v1"), tmp_path / "offline")
+    starts = {
+        "child": {"backbone": str(tmp_path / "offline")},
+        "grandchild": {"backbone": str(tmp_path / "child")},
+        "warm": {"adapters.init": "mine-v1"},
+    }
+    for label, start in starts.items():
+        pretrain(tiny(LORA | start | {"steps": 1}), [corpus_path], run := tmp_path / f"{label}-run")
+        assert names_it(label, run)
+
+
 def test_strength_scales_the_change_from_the_backbone(mine, lora_run, run_path, tmp_path):
     def change(name):
         ours, backbone = (load_backbone(source).vit for source in (name, "random:test_vit"))

@@ -12,6 +12,7 @@ from PIL import Image
 from invar.data.real.twin import Twin
 from invar.data.shards import Corpus
 from invar.data.shards.inspect import verify
+from invar.encoder import bundled
 from invar.errors import InvarError
 from invar.eval.models import load_model_pair
 from invar.eval.transfer import evaluate, views
@@ -151,6 +152,23 @@ def test_a_scene_alone_gives_an_encoder_and_says_that_no_real_frame_was_scored(t
     metric = "probe_iou" if "probe_iou" in result else "accuracy"
     assert result["worse_than_start"] == (result[metric] < result["backbone"][metric])
     assert load_model_pair(str(out / "encoder")).backbone.name == "random:test_vit"
+
+
+@pytest.mark.slow
+def test_the_default_start_is_the_recommended_encoder_and_the_card_names_it(tmp_path):
+    (scene := tmp_path / "scene.xml").write_text(rig.SCENE.format(extra=""))
+    render = {"pairs": 10, "holdout_share": 0.2, "height": 56, "width": 70, "workers": 1}
+    request = AdaptRequest(
+        mjcf=scene,
+        recipe="adapt",
+        render_overrides=render | {"cameras": ["side"]},
+        pretrain_overrides={"steps": 1, "batch_size": 2},
+    )
+    result = adapt(request, tmp_path / "out")
+    assert result["backbone"]["encoder"] == bundled.RECOMMENDED
+    card = (tmp_path / "out/encoder/README.md").read_text()
+    assert f"It descends from `{bundled.RECOMMENDED}`" in card
+    assert "base_model: facebook/dinov2-small" in card
 
 
 @pytest.mark.parametrize(
