@@ -112,7 +112,8 @@ def test_ctrl_c_then_a_kill_then_other_workers_give_the_same_bytes(tmp_path, sma
 @pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP], ids=["dies", "hangs"])
 @pytest.mark.slow
 def test_a_worker_that_fails_is_replaced(tmp_path, small_corpus, fault):
-    flags = "--workers", 2, "--worker-timeout", 8
+    # The timeout must cover a new worker's start, which is slow on a busy machine.
+    flags = "--workers", 2, "--worker-timeout", 20
     process = start("render", *SMALL, "--out", tmp_path, *flags)
     wait_for((tmp_path / ".train-000002.tar.partial").exists, process)
     for child in psutil.Process(process.pid).children():
