@@ -2,7 +2,9 @@
 
 import hashlib
 import re
+from collections.abc import Mapping
 from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -13,6 +15,7 @@ from invar._utils.results import RESULT, ResultFiles
 from invar.config import resume_settings
 from invar.data.real.demonstrations import Demonstrations, open_demonstrations
 from invar.eval.models import load_model_pair
+from invar.policy.config import RuntimeConfig
 from invar.policy.demos import DEMOS, Demos, record_demos
 from invar.policy.episodes import PhotoFolders
 from invar.policy.human import read_human_demos
@@ -23,6 +26,7 @@ from invar.policy.rollout import FORMAT as ROLLOUT_FORMAT
 from invar.policy.rollout import has_videos, rollout, video_file
 from invar.policy.train import train_policy
 from invar.report.policy_page import EpisodeVideos, write_policy_page
+from invar.sim.envs.conditions import CONDITIONS
 from invar.sim.workers import WorkerPool
 from invar.workflows.benchmark.config import BenchmarkConfig, TaskPlan
 from invar.workflows.benchmark.scores import BenchmarkResult, PolicyTrial, TaskSettings, tabulate
@@ -64,7 +68,8 @@ class Benchmark:
         self.backbone = models.backbone.name
         if models.encoder.weights_hash == models.backbone.weights_hash:
             console.print(f"{encoder} is its own backbone. Name another with --backbone.")
-        self.inputs = models.inputs | PhotoFolders.of(config).hashes()
+        self._hash_photos = cache(PhotoFolders.hashes)
+        self.inputs = models.inputs | self._hash_photos(PhotoFolders.of(config))
         self.settings = {task: _task_settings(plan) for task, plan in self.plans.items()}
         self.result_files = ResultFiles(json_file)
 
@@ -165,8 +170,19 @@ class Benchmark:
             return None  # The policy was trained again, which `rollout` will report.
         if policy == "invar" and metadata["inputs"]["encoder"] != self.inputs["encoder"]:
             return None  # Another process trained it on its own encoder, which training refuses.
+        training = self.plans[task].trainings[policy, seed]
+        randomized = [(metadata["inputs"], training)] if training.draws else []
+        randomized += [(r["inputs"], conditions[c]) for c, r in rollouts.items() if CONDITIONS[c]]
+        if not all(self._has_same_photos(*step) for step in randomized):
+            return None  # Training or the rollout will refuse, and name the folder that changed.
         episodes = {condition: result["episodes"] for condition, result in rollouts.items()}
         return PolicyTrial(task, policy, seed, metadata, episodes)
+
+    def _has_same_photos(self, stored: Mapping[str, Any], config: RuntimeConfig) -> bool:
+        """Whether a step ran with the photographs that its config names now."""
+        photos = PhotoFolders.of(config)
+        hashes = self._hash_photos(photos)
+        return all(stored.get(use) == hashes.get(use) for use in vars(photos))
 
     def _report(self) -> BenchmarkResult:
         with self.output.lock():

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 from scipy.stats import binomtest
 
 from invar import InvarError
@@ -73,6 +74,29 @@ def test_the_benchmark_runs_to_a_page_and_then_resumes(tmp_path, encoder_path, m
     rollout["inputs"]["policy"] = "an earlier one"
     rollout_file.write_text(json.dumps(rollout))
     assert "policy was an earlier one" in cli_refuses(*flags)
+
+
+def test_finished_trials_are_refused_with_other_photographs(tmp_path, encoder_path, monkeypatch):
+    monkeypatch.setattr("invar.workflows.benchmark.benchmark.WorkerPool", InProcessPool)
+    truncate_episodes(monkeypatch, 2)
+    photos = tmp_path / "photos"
+    photos.mkdir()
+    for color in ("red", "green", "blue"):
+        Image.new("RGB", (64, 64), color).save(photos / f"{color}.png")
+    flags = (
+        *("policy", "benchmark", "--config", TINY, "--encoder", encoder_path, "--workers", 1),
+        *("--out", tmp_path / "out", "--policies", "backbone_dr", "--conditions", "clean,lighting"),
+        *("--demos.episodes", 2, "--policy.validation-episodes", 0, "--policy.stride", 100),
+        *("--policy.cameras", "wrist", "--rollout.episodes", 1, "--rollout.videos", 0),
+    )
+    run_cli(*flags, "--policy.textures", photos)
+    assert re.search(r"textures was \w+ and is now None", cli_refuses(*flags))
+
+    moved = photos.rename(tmp_path / "moved")
+    flags = (*flags, "--policy.textures", moved)
+    run_cli(*flags)
+    assert json.loads((tmp_path / "out/result.json").read_text())["success"]["backbone_dr"]
+    assert "backgrounds was None" in cli_refuses(*flags, "--rollout.backgrounds", moved)
 
 
 def test_the_full_recipe_covers_every_transfer_task_and_condition():
