@@ -171,6 +171,7 @@ class Benchmark:
         if policy == "invar" and metadata["inputs"]["encoder"] != self.inputs["encoder"]:
             return None  # Another process trained it on its own encoder, which training refuses.
         training = self.plans[task].trainings[policy, seed]
+        randomized: list[tuple[dict[str, Any], RuntimeConfig]]
         randomized = [(metadata["inputs"], training)] if training.draws else []
         randomized += [(r["inputs"], conditions[c]) for c, r in rollouts.items() if CONDITIONS[c]]
         if not all(self._has_same_photos(*step) for step in randomized):
